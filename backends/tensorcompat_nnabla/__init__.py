@@ -1,0 +1,118 @@
+"""The nnabla backend: static graphs, auto_forward, and NdArray."""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import nnabla as nn
+import numpy as np
+
+from tensorcompat.extend import Array, Backend, Kernel, Tensor, trees
+from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
+from tensorcompat_nnabla.kernels import KERNELS
+
+# On every call, nnabla's compiled modules search the disk for this module, which does not exist,
+# and then fall back. Recording that it is absent makes small calls several times faster.
+sys.modules.setdefault("nnabla.nnabla", None)  # type: ignore[arg-type]
+
+
+class NnablaBackend(Backend):
+    name = "nnabla"
+    version = nn.__version__
+    tensor_types = tensors.TYPES
+    dtypes = ("bool", "int32", "int64", "float32")
+    kernels = KERNELS
+    autodiff = NnablaAutodiff()
+    modes = ("static", "auto_forward", "ndarray")
+
+    def dtype_of(self, x: Tensor) -> str:
+        return tensors.dtype_of(x)
+
+    def from_numpy(
+        self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        tensors.require_exact(array)
+        x = self.constant(array, array.dtype.name, None if requires_grad else like)
+        if requires_grad:
+            x.need_grad = True
+            x.grad.zero()
+        return x
+
+    def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
+        # Integers are stored as such, so an index table is exact until arithmetic touches it.
+        data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
+        return data if isinstance(like, nn.NdArray) else tensors.as_variable(data, dtype)
+
+    def to_numpy(self, xs: Sequence[Tensor]) -> list[Array]:
+        tensors.evaluate(xs)
+        return [tensors.read(x) for x in xs]
+
+    def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
+        kinds = {type(x) for x in operands}
+        if nn.NdArray not in kinds:
+            return self._run_on_variables(kernel, operands, params)
+        # With one NdArray among its inputs, nnabla would cut the graph and read unevaluated zeros.
+        lifted = [tensors.as_variable(x) if isinstance(x, nn.NdArray) else x for x in operands]
+        if any(isinstance(x, nn.Variable) for x in operands):
+            return self._run_on_variables(kernel, lifted, params)
+        with nn.auto_forward():
+            return trees.map_leaves(
+                tensors.as_array, self._run_on_variables(kernel, lifted, params)
+            )
+
+    def _run_on_variables(
+        self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]
+    ) -> Any:
+        variables = [x for x in operands if isinstance(x, nn.Variable)]
+        for x in variables if kernel.reads_operands else ():
+            tensors.prepare(x)
+        out = self._run_natively(kernel, operands, params, variables)
+        if out is NotImplemented:
+            out = kernel.decompose(operands, params)
+            if kernel.vjp is None:
+                return out
+        if not isinstance(out, nn.Variable):
+            return out
+        if any(out == x for x in variables):
+            out = nn.functions.identity(out)
+        dtype = kernel.result_dtype(operands, params)
+        tensors.finish(out, dtype)
+        if kernel.is_atomic:
+            if kernel.vjp is None or dtype != "float32":
+                out.need_grad = False
+            else:
+                record(kernel, operands, params, out)
+        return out
+
+    def _run_natively(
+        self,
+        kernel: Kernel,
+        operands: Sequence[Any],
+        params: Mapping[str, Any],
+        variables: Sequence[Tensor],
+    ) -> Any:
+        # Many of nnabla's functions end the process on an empty tensor, so none gets one.
+        if kernel.decomposition is None:
+            shape = kernel.vacuous_shape(operands, params)
+            if shape is not None:
+                return self.constant(np.zeros(shape, np.float32), "float32", None)
+        elif any(0 in x.shape for x in variables) or (is_recording() and not kernel.is_atomic):
+            # Inside tc.vjp, only steps with tensorcompat's own rules are right to every order.
+            return NotImplemented
+        native = self.kernels.get(kernel.name)
+        return NotImplemented if native is None else native(*operands, **params)
+
+    def manual_seed(self, seed: int) -> None:
+        nn.seed(seed % 2**31)
+
+    @contextmanager
+    def mode(self, name: str) -> Iterator[Tensor]:
+        with nn.auto_forward(name == "auto_forward"):
+            yield nn.NdArray(()) if name == "ndarray" else None
+
+
+backend = NnablaBackend()

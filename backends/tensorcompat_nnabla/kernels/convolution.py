@@ -1,0 +1,26 @@
+"""Convolutions."""
+
+from __future__ import annotations
+
+import nnabla.functions as F
+
+from tensorcompat.extend import KERNELS as CORE
+from tensorcompat.extend import Shape, Tensor
+from tensorcompat_nnabla.kernels.tables import KERNELS
+
+
+@KERNELS.register("convolution")
+def _convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    *,
+    stride: Shape,
+    pads: tuple[tuple[int, int], ...],
+    dilation: Shape,
+    groups: int,
+) -> Tensor:
+    for dim, (before, after) in enumerate(pads, 2):
+        x = CORE["pad_zeros"](x, dim=dim, before=0, after=after - before)
+    padding = [before for before, _ in pads]
+    return F.convolution(x, weight, bias, 1, padding, stride, dilation, groups)

@@ -1,0 +1,148 @@
+"""What nnabla does not keep track of: a tensor's dtype, and whether its values are current."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import nnabla as nn
+import numpy as np
+
+from tensorcompat.extend import ArgumentError, Array, Tensor, UnsupportedError, dtypes
+
+TYPES = (nn.Variable, nn.NdArray)
+
+# From here up, float32 skips integers.
+EXACT_LIMIT = 2**24
+# nnabla walks and frees its graphs by recursion, and overflows a stack of 8 MB not far above this.
+DEPTH_LIMIT = 20_000
+
+
+class Tag(NamedTuple):
+    """Kept in `Variable.info`, the only slot that can be written."""
+
+    dtype: str
+    computed_eagerly: bool
+
+
+def dtype_of(x: Tensor) -> str:
+    if isinstance(x, nn.Variable):
+        if type(x.info) is Tag:
+            return x.info.dtype
+        if x.parent is not None:
+            return "float32"
+        x = x.data
+    try:
+        stored = np.dtype(x.dtype)
+    except RuntimeError:  # It has no values yet.
+        return "float32"
+    return "float32" if stored.kind == "f" else str(stored.name)
+
+
+def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
+    """A Variable that shares the memory of an NdArray."""
+    x = nn.Variable(data.shape)
+    x.data = data
+    # Under auto_forward, nnabla clears a Variable's memory once Python lets go of it.
+    x.persistent = True
+    if dtype is None:
+        dtype = dtype_of(data)
+        _require_exact_values(data, dtype)
+    x.info = Tag(dtype, computed_eagerly=True)
+    return x
+
+
+def as_array(x: Tensor) -> Tensor:
+    """The NdArray of a computed Variable. It holds its dtype by being stored in it."""
+    x.persistent = True
+    if (dtype := dtype_of(x)) != dtype_of(x.data):
+        x.data.cast(np.dtype(dtype).type)
+    return x.data
+
+
+def prepare(x: Tensor) -> None:
+    """Makes an operand fit to be read. A static Variable reads as zeros until it is evaluated."""
+    if type(x.info) is not Tag and x.parent is None:
+        _require_exact_values(x.data, dtype_of(x))
+    if nn.get_auto_forward() and not _has_values(x.data):
+        evaluate([x])
+
+
+def finish(out: Tensor, dtype: str) -> None:
+    """Tags the result of a kernel, and refuses one that nnabla cannot hold."""
+    eager = nn.get_auto_forward()
+    out.info = Tag(dtype, eager)
+    if eager:
+        _require_exact_values(out.data, dtype)
+    if out.rank > DEPTH_LIMIT:
+        raise UnsupportedError(
+            f"nnabla ends the process on a graph much deeper than {DEPTH_LIMIT:,} functions; "
+            "cut it with tc.asarray, or compute on NdArray"
+        )
+
+
+def _has_values(data: Tensor) -> bool:
+    return bool(data.size == 0 or (data.modification_count > 0 and not data.clear_called))
+
+
+def _is_current(x: Tensor) -> bool:
+    """Whether reading `x` needs no forward pass, which would redraw its random numbers."""
+    if not isinstance(x, nn.Variable) or x.parent is None:
+        return True
+    if type(x.info) is Tag and x.info.computed_eagerly:
+        return True
+    return type(x.info) is not Tag and nn.get_auto_forward() and _has_values(x.data)
+
+
+def _graph_inputs(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
+    seen, pending = set(outputs), list(outputs)
+    while pending:
+        x = pending.pop()
+        if (function := x.parent) is None:
+            yield x
+            continue
+        fresh = set(function.inputs) - seen
+        seen |= fresh
+        pending += fresh
+
+
+def evaluate(xs: Sequence[Tensor]) -> None:
+    """Brings all `xs` up to date in one forward pass."""
+    stale = list({x: None for x in xs if not _is_current(x)})
+    current = [x for x in xs if _is_current(x)]
+    for x in (*current, *_graph_inputs(stale)):
+        if not _has_values(x.data if isinstance(x, nn.Variable) else x):
+            raise ArgumentError(
+                f"a tensor of shape {x.shape} has no values: it was never given any, "
+                "or nnabla has cleared them"
+            )
+    if stale:
+        nn.forward_all(stale)
+
+
+def read(x: Tensor) -> Array:
+    dtype = dtype_of(x)
+    if x.size == 0:
+        return np.zeros(x.shape, dtype)
+    data = x.data if isinstance(x, nn.Variable) else x
+    _require_exact_values(data, dtype)
+    return np.array(data.get_data("r"), dtype=dtype, order="C")
+
+
+def _require_exact_values(data: Tensor, dtype: str) -> None:
+    if dtype in dtypes.INTEGERS and data.size:
+        _require_below_limit(data.get_data("r"))
+
+
+def require_exact(array: Array) -> None:
+    if array.dtype.kind == "i" and array.size:
+        _require_below_limit(array)
+
+
+def _require_below_limit(values: Array) -> None:
+    low, high = values.min(), values.max()
+    if not -EXACT_LIMIT < low <= high < EXACT_LIMIT:
+        raise UnsupportedError(
+            "nnabla computes integers in float32, which is exact only below 2**24; "
+            f"got {float(high if high >= EXACT_LIMIT else low):.0f}"
+        )

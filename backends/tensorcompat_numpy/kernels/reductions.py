@@ -1,0 +1,19 @@
+"""Reductions and products."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorcompat.extend import Array, Shape
+from tensorcompat_numpy.kernels.tables import KERNELS
+
+KERNELS["matmul"] = np.matmul
+
+
+@KERNELS.register("sum")
+def _sum(x: Array, *, dims: Shape) -> Any:
+    # NumPy adds pairwise only along the fastest axis; along others, float32 would lose digits.
+    wide = np.float64 if x.dtype.kind == "f" else x.dtype
+    return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype, copy=False)

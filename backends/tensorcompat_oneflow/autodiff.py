@@ -1,0 +1,93 @@
+"""Gradients through oneflow.autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import EagerAutodiff, Function, Kernel, Tensor, dtypes
+from tensorcompat_oneflow.layout import packed
+from tensorcompat_oneflow.recompute import recompute
+
+# Function.apply would need a new class for each call, since only tensors may be arguments.
+apply_function = flow._oneflow_internal.autograd.AutogradFunctionBase.apply
+
+
+def run_with_rules(
+    kernel: Kernel, compute: Function, operands: Sequence[Any], params: Mapping[str, Any]
+) -> Tensor:
+    """`compute(operands)`, differentiated by tensorcompat's rules in place of OneFlow's."""
+    positions = [
+        position
+        for position, x in enumerate(operands)
+        if isinstance(x, flow.Tensor) and x.requires_grad and kernel.has_gradient(position)
+    ]
+    if not positions or not dtypes.is_float(kernel.result_dtype(operands, params)):
+        with flow.no_grad():
+            return compute(operands)
+    # The closures must not hold the tracked tensors, or recompute could not free them.
+    untracked = [None if position in positions else x for position, x in enumerate(operands)]
+
+    def with_tracked(tensors: Sequence[Tensor]) -> list[Any]:
+        tracked = dict(zip(positions, tensors, strict=True))
+        return [tracked.get(position, x) for position, x in enumerate(untracked)]
+
+    def forward(context: Any, *tensors: Tensor) -> Tensor:
+        out = compute(with_tracked([x.detach() for x in tensors]))
+        # Saving `out` itself would make a cycle that is never freed.
+        context.save_for_backward(*tensors, out.detach())
+        return out
+
+    def backward(context: Any, cotangent: Tensor) -> tuple[Tensor, ...]:
+        *tensors, out = context.saved_tensors
+        saved = with_tracked(tensors)
+        if kernel.rounds and flow.is_grad_enabled():
+            out = kernel(*saved, **params)
+        gradients = (kernel.gradient(place, cotangent, out, saved, params) for place in positions)
+        # OneFlow accumulates in place, so no gradient may share memory with another tensor.
+        return tuple(x.clone() for x in gradients)
+
+    return apply_function(kernel.name, forward, backward, *(operands[place] for place in positions))
+
+
+class OneFlowAutodiff(EagerAutodiff):
+    def is_recording(self) -> bool:
+        return bool(flow.is_grad_enabled())
+
+    def recording(self) -> AbstractContextManager[Any]:
+        context: AbstractContextManager[Any] = flow.enable_grad()
+        return context
+
+    def alias(self, x: Tensor, *, detach: bool) -> Tensor:
+        x = packed(x)
+        return (x.detach().requires_grad_() if detach else x).clone()
+
+    def parents(self, node: Any) -> Iterable[Any]:
+        parents: Iterable[Any] = node.next_functions
+        return parents
+
+    def gradients(
+        self,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        cotangents: Sequence[Tensor],
+        *,
+        retain_graph: bool,
+        create_graph: bool,
+    ) -> Sequence[Tensor | None]:
+        # An unused input raises or yields NaN, so each is also an output, with a zero cotangent.
+        # The clones keep the roots distinct, and no root an ancestor of another.
+        with flow.enable_grad():
+            roots = [x.clone() for x in (*outputs, *inputs)]
+        zeros = [flow.zeros(x.shape, dtype=x.dtype, device=x.device) for x in inputs]
+        seeds = [*(packed(cotangent).clone() for cotangent in cotangents), *zeros]
+        gradients: Sequence[Tensor] = flow.autograd.grad(
+            roots, list(inputs), seeds, retain_graph, create_graph
+        )
+        return gradients
+
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        return recompute(function) if flow.is_grad_enabled() else function()

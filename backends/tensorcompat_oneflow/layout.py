@@ -1,0 +1,23 @@
+"""Guards against OneFlow's views.
+
+`detach` forgets a view's storage offset, so a view of the detached tensor reads the wrong
+elements. Autograd detaches every tensor that it saves.
+"""
+
+from __future__ import annotations
+
+from tensorcompat.extend import Tensor
+
+
+def packed(x: Tensor) -> Tensor:
+    """`x` in contiguous memory, with no offset."""
+    if 0 in x.shape:
+        return x
+    if not x.is_contiguous():
+        return x.contiguous()
+    return x.clone() if x.storage_offset() else x
+
+
+def viewable(x: Tensor) -> Tensor:
+    """`x`, safe to take a view of. A leaf may be a detached view, and nothing tells if it is."""
+    return x.clone() if x.is_leaf else x

@@ -1,0 +1,82 @@
+"""The PyTorch backend."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import torch
+
+from tensorcompat.extend import ArgumentError, Array, Backend, Tensor
+from tensorcompat_torch.autodiff import TorchAutodiff
+from tensorcompat_torch.kernels import KERNELS
+from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS
+
+_NAMES = {dtype: name for name, dtype in DTYPES.items()}
+
+
+class TorchBackend(Backend):
+    name = "torch"
+    version = str(torch.__version__)
+    tensor_types = (torch.Tensor,)
+    dtypes = tuple(DTYPES)
+    kernels = KERNELS
+    shortcuts = SHORTCUTS
+    autodiff = TorchAutodiff()
+
+    def dtype_of(self, x: Tensor) -> str:
+        return _NAMES.get(x.dtype) or str(x.dtype).removeprefix("torch.")
+
+    def from_numpy(
+        self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        return torch.from_numpy(array).to(_device(like, device)).requires_grad_(requires_grad)
+
+    def anchor(self, like: Tensor, device: Any) -> Tensor:
+        return torch.empty((), device=_device(like, device))
+
+    def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
+        return torch.from_numpy(np.array(array, order="C")).to(like.device, DTYPES[dtype])
+
+    def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
+        return [_to_numpy(x) for x in tensors]
+
+    def manual_seed(self, seed: int) -> None:
+        torch.manual_seed(seed)
+
+    def device_of(self, x: Tensor) -> Any:
+        return x.device
+
+    def parse_device(self, device: Any) -> Any:
+        try:
+            return torch.empty(0, device=device).device
+        except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+            reason = str(error).partition("\n")[0]
+            raise ArgumentError(f"torch cannot use the device {device}: {reason}") from error
+
+    def uses_host_memory(self, x: Tensor) -> bool:
+        return not torch.compiler.is_compiling() and bool(x.is_cpu)
+
+    def is_compiling(self) -> bool:
+        return torch.compiler.is_compiling()
+
+    def mixes_precision(self, x: Tensor) -> bool:
+        return not x.is_meta and torch.is_autocast_enabled(x.device.type)
+
+
+def _device(like: Tensor, device: Any) -> Any:
+    if device is not None:
+        return device
+    return torch.empty(0).device if like is None else like.device
+
+
+def _to_numpy(x: Tensor) -> Array:
+    if x.is_meta:
+        raise ArgumentError("a tensor on the meta device has no values")
+    if x.dtype == torch.bfloat16:
+        x = x.float()
+    return np.array(x.detach().to_dense().numpy(force=True), order="C")
+
+
+backend = TorchBackend()

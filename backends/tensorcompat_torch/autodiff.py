@@ -1,0 +1,48 @@
+"""Gradients through torch.autograd."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch.utils.checkpoint import checkpoint
+
+from tensorcompat.extend import EagerAutodiff, Tensor
+
+
+class TorchAutodiff(EagerAutodiff):
+    def is_recording(self) -> bool:
+        return torch.is_grad_enabled()
+
+    @contextmanager
+    def recording(self) -> Iterator[None]:
+        # Under inference mode, enable_grad alone records nothing, and every gradient would be 0.
+        with torch.inference_mode(False), torch.enable_grad():
+            yield
+
+    def alias(self, x: Tensor, *, detach: bool) -> Tensor:
+        if detach:
+            x = (x.clone() if x.is_inference() else x).detach().requires_grad_()
+        return x.view_as(x)
+
+    def parents(self, node: Any) -> Iterable[Any]:
+        return (parent for parent, _ in node.next_functions if parent is not None)
+
+    def gradients(
+        self,
+        outputs: Sequence[Tensor],
+        inputs: Sequence[Tensor],
+        cotangents: Sequence[Tensor],
+        *,
+        retain_graph: bool,
+        create_graph: bool,
+    ) -> Sequence[Tensor | None]:
+        return torch.autograd.grad(
+            outputs, inputs, cotangents, retain_graph, create_graph, allow_unused=True
+        )
+
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        # From its arguments, checkpoint learns which devices' generators to restore.
+        return checkpoint(lambda *_: function(), *tensors, use_reentrant=False)

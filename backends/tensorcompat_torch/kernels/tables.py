@@ -1,0 +1,35 @@
+"""The tables that the kernel files fill."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from typing import Any, TypeVar
+
+import torch
+
+from tensorcompat.extend import Function, Table, dtypes
+
+F = TypeVar("F", bound=Function)
+
+DTYPES: dict[str, torch.dtype] = {
+    name: getattr(torch, name) for name in (*dtypes.DTYPES, *dtypes.HALVES)
+}
+FLOATS = (*dtypes.FLOATS, *dtypes.HALVES)
+
+KERNELS = Table()
+SHORTCUTS: dict[str, dict[Any, Function]] = {}
+
+
+def shortcut(op: str, accepted: Iterable[str] = DTYPES) -> Callable[[F], F]:
+    """Registers a function to try before the checks of `op`, on inputs of the accepted dtypes.
+
+    It gets every argument, by position unless it is keyword-only. It must raise or return
+    NotImplemented where the checks would refuse. For a valid call that it cannot serve it must
+    return NotImplemented, since torch.compile cannot recover from an error.
+    """
+
+    def add(function: F) -> F:
+        SHORTCUTS[op] = {DTYPES[name]: function for name in accepted}
+        return function
+
+    return add

@@ -1,0 +1,1 @@
+"""The conformance suite behind `tensorcompat check`. All of it is private."""

@@ -1,0 +1,192 @@
+"""What a case should give, and how closely.
+
+Values come from the op's NumPy reference. Derivatives come from tensorcompat's rules in float64,
+and finite differences of that reference check them in turn.
+"""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import dtypes, tolerance, trees
+from tensorcompat.backend import Array
+from tensorcompat.tolerance import Expectation
+from tensorcompat_conformance import routes, shadow
+from tensorcompat_conformance.case import Case, widened
+from tensorcompat_conformance.shadow import NOISY_RUNS, Shadow
+from tensorcompat_conformance.values import FLOAT_REGIMES
+
+_STEP = 1e-6
+
+
+@contextmanager
+def _quietly(seed: int, runs: int = NOISY_RUNS) -> Iterator[None]:
+    shadow.backend.manual_seed(seed)
+    shadow.backend.runs = runs
+    with np.errstate(all="ignore"), warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        yield
+
+
+def _shadows(arrays: Sequence[Array]) -> list[Shadow]:
+    return [shadow.backend.from_numpy(array) for array in arrays]
+
+
+class Oracle:
+    def __init__(self, case: Case) -> None:
+        self.case = case
+        self._rng = np.random.default_rng(case.seed + 1)
+        self._expected: dict[str, list[Expectation] | None] = {}
+        with _quietly(case.seed):
+            self.outputs = case.reference()
+            result = case.call(_shadows(case.leaves), "shadow")
+        self.returns_sequence = isinstance(result, (tuple, list))
+        self._traced = trees.leaves(result)
+        self.dtypes = [out.dtype for out in self._traced]
+        self._floats = [i for i, dtype in enumerate(self.dtypes) if dtypes.is_float(dtype)]
+        self.routes = ["value", *self._derivative_routes()]
+        wanted = len(self.routes) > 1
+        self.cotangents = [self._random(self._traced[i]) for i in self._floats if wanted]
+        self.tangents = [self._random(case.leaves[i]) for i in case.wrt if wanted]
+
+    def _random(self, like: Any) -> Array:
+        return np.asarray(self._rng.standard_normal(like.shape), like.dtype)
+
+    def _derivative_routes(self) -> list[str]:
+        """A derivative means nothing where an input is NaN or a result is not finite."""
+        with np.errstate(over="ignore"):
+            results = [self.outputs[i].astype(self.dtypes[i]) for i in self._floats]
+        if not (self.case.wrt and results and all(np.isfinite(out).all() for out in results)):
+            return []
+        if any(np.isnan(leaf).any() for leaf in self.case.leaves):
+            return []
+        second_order = routes.CHECK_OF_ROUTE[self.case.extra_route] == "second_gradient"
+        if second_order and not all(np.isfinite(leaf).all() for leaf in self.case.leaves):
+            return ["vjp", "backward"]
+        return ["vjp", "backward", self.case.extra_route]
+
+    def expected(self, route: str) -> list[Expectation] | None:
+        """None if there is nothing to compare with: a second derivative at a singularity."""
+        route = routes.without_backward(route)
+        if route not in self._expected:
+            with _quietly(self.case.seed):
+                self._expected[route] = self._compute(route)
+        return self._expected[route]
+
+    def _compute(self, route: str) -> list[Expectation] | None:
+        if route == "value":
+            return [self._value(position) for position in range(len(self.outputs))]
+        if route == "vjp_of_recompute":
+            values, gradients = self.expected("value"), self.expected("vjp")
+            assert values is not None and gradients is not None
+            return [*(values[position] for position in self._floats), *gradients]
+        results = self._run(routes.function_of(route), _shadows(self.case.leaves))
+        if route != "vjp" and not all(np.isfinite(x.exact).all() for x in results):
+            return None
+        return [_derivative(x) for x in results]
+
+    def _run(self, route: Callable[..., Any], leaves: Sequence[Shadow]) -> list[Shadow]:
+        function = self.case.differentiable(leaves, "shadow")
+        inputs = [leaves[position] for position in self.case.wrt]
+        return list(route(function, inputs, _shadows(self.cotangents), _shadows(self.tangents)))
+
+    def _value(self, position: int) -> Expectation:
+        values, traced = self.outputs[position], self._traced[position]
+        if position not in self._floats or values.shape != traced.shape:
+            return Expectation(values, traced.dtype, np.zeros(values.shape))
+        spread = _largest_finite(traced.spread())
+        # An unstable decomposition must not excuse itself, so the reference has the last word.
+        ceiling = tolerance.noise_level(traced.dtype) * self._input_scale
+        if (spread > ceiling).any():
+            spread = np.minimum(spread, ceiling + 4 * self._reference_spread(position))
+        return Expectation(
+            values, traced.dtype, tolerance.allowed_error(values, spread, traced.dtype)
+        )
+
+    @cached_property
+    def _input_scale(self) -> float:
+        magnitudes = [np.abs(1.0 * x[np.isfinite(x)]).max(initial=1) for x in self.case.leaves]
+        return float(max(magnitudes, default=1))
+
+    def _reference_spread(self, position: int) -> Array:
+        level = tolerance.noise_level(self.dtypes[position])
+        rng = np.random.default_rng(self.case.seed)
+
+        def disturbed(x: Array) -> Array:
+            if x.dtype.kind != "f":
+                return x
+            return np.asarray(widened(x) * (1 + level * rng.standard_normal(x.shape)))
+
+        runs = [
+            self.case.reference([disturbed(x) for x in self.case.leaves])[position]
+            for _ in range(NOISY_RUNS)
+        ]
+        return _largest_finite(np.abs(np.array(runs) - self.outputs[position]))
+
+    def self_check(self, route: str) -> str | None:
+        """What is wrong with the expectation itself, if anything."""
+        check = routes.CHECK_OF_ROUTE[route]
+        if check == "value":
+            kinds = [np.dtype(dtype).kind for dtype in self.dtypes]
+            if kinds != [out.dtype.kind for out in self.outputs]:
+                found = [out.dtype.name for out in self.outputs]
+                return f"the op gives the dtypes {self.dtypes}, and its reference {found}"
+            return None
+        # Other regimes sit on kinks on purpose, or have no step size that suits them.
+        smooth = set(self.case.labels) & set(FLOAT_REGIMES) <= {"ordinary"}
+        expected = self.expected(route) if smooth and check != "recompute" else None
+        if expected is None or not all(np.isfinite(x.values).all() for x in expected):
+            return None
+        weights = [1.0] if route == "jvp_of_jvp" else self.tangents
+        terms = _terms([x.values for x in expected], weights)
+        with _quietly(self.case.seed, runs=0):
+            measure = self._loss_terms if check == "gradient" else self._slope_terms
+            return _disagreement(terms, [measure(self._moved(k * _STEP)) for k in (-1, 0, 1)])
+
+    def _moved(self, distance: float) -> list[Array]:
+        leaves = [widened(x) for x in self.case.leaves]
+        for position, tangent in zip(self.case.wrt, self.tangents, strict=True):
+            leaves[position] = np.asarray(leaves[position] + distance * widened(tangent))
+        return leaves
+
+    def _loss_terms(self, leaves: Sequence[Array]) -> Array:
+        outputs = self.case.reference(leaves)
+        return _terms([outputs[position] for position in self._floats], self.cotangents)
+
+    def _slope_terms(self, leaves: Sequence[Array]) -> Array:
+        pairs = zip(leaves, self.case.leaves, strict=True)
+        moved = [shadow.backend.constant(x, old.dtype.name, None) for x, old in pairs]
+        gradients = self._run(lambda f, xs, cs, _: routes.gradient_of(f, cs)(*xs), moved)
+        return _terms([x.exact for x in gradients], self.tangents)
+
+
+def _derivative(x: Shadow) -> Expectation:
+    # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
+    spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
+    allowed = np.where(np.isfinite(x.exact), tolerance.allowed_error(x.exact, spread, x.dtype), 0)
+    return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
+
+
+def _largest_finite(distances: Array) -> Array:
+    return np.asarray(np.where(np.isfinite(distances), distances, 0).max(axis=0))
+
+
+def _terms(arrays: Sequence[Array], weights: Sequence[Any]) -> Array:
+    return np.concatenate([np.ravel(x * weight) for x, weight in zip(arrays, weights, strict=True)])
+
+
+def _disagreement(terms: Array, samples: Sequence[Array]) -> str | None:
+    before, here, after = samples
+    backward, forward = (here - before) / _STEP, (after - here) / _STEP
+    estimate = (backward.sum() + forward.sum()) / 2
+    # The one-sided differences part at a kink, under strong curvature and by rounding.
+    doubt = np.abs(forward - backward).sum() + 1e-8 * (np.abs(here).sum() + 1)
+    if abs(terms.sum() - estimate) > doubt + 1e-6 * np.abs(terms).sum():
+        return f"the rules give the slope {terms.sum():.9g}, and finite differences {estimate:.9g}"
+    return None

@@ -1,0 +1,90 @@
+"""The worker's part of a check: runs a case on its backend, and sends back what came out."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+import tensorcompat as tc
+from tensorcompat import trees
+from tensorcompat.backend import Array, Backend, Tensor
+from tensorcompat_conformance.case import Case
+from tensorcompat_conformance.routes import function_of
+
+
+def mode_of(case: Case, modes: Sequence[str]) -> str:
+    return modes[case.variant % len(modes)]
+
+
+def needs_gradients(case: Case, route: str) -> bool:
+    """Whether the leaves are made with `requires_grad`. Only a native backward pass depends on it."""
+    return route.startswith("backward") or (route != "invalid" and case.variant >= 6)
+
+
+def probe(
+    backend: Backend,
+    case: dict[str, Any],
+    routes: Sequence[str],
+    cotangents: Sequence[Array],
+    tangents: Sequence[Array],
+) -> Iterator[dict[str, Any]]:
+    """One reply for each route, so that a crash is blamed on the right one."""
+    for route in routes:
+        yield observe(backend, Case(**case), route, cotangents, tangents)
+
+
+def observe(
+    backend: Backend,
+    case: Case,
+    route: str,
+    cotangents: Sequence[Array] = (),
+    tangents: Sequence[Array] = (),
+) -> dict[str, Any]:
+    results = None
+    try:
+        with backend.mode(mode_of(case, backend.modes)) as like:
+
+            def make(array: Array, requires_grad: bool = False) -> Tensor:
+                return tc.asarray(array, backend.name, like=like, requires_grad=requires_grad)
+
+            tracked = case.wrt if needs_gradients(case, route) else ()
+            leaves = [make(array, i in tracked) for i, array in enumerate(case.leaves)]
+            if route in ("value", "invalid"):
+                results = trees.leaves(case.call(leaves, backend.name))
+            else:
+                results = function_of(route)(
+                    case.differentiable(leaves, backend.name),
+                    [leaves[position] for position in case.wrt],
+                    [make(array) for array in cotangents],
+                    [make(array) for array in tangents],
+                )
+            arrays = list(tc.to_numpy(results))
+            return {
+                "arrays": arrays,
+                "complaint": _complaint(backend, case, leaves, results, arrays),
+            }
+    except Exception as error:
+        return {
+            "error": type(error).__name__,
+            "message": str(error),
+            "from_to_numpy": results is not None,
+        }
+
+
+def _complaint(
+    backend: Backend,
+    case: Case,
+    leaves: Sequence[Tensor],
+    results: Sequence[Tensor],
+    arrays: Sequence[Array],
+) -> str | None:
+    for result, array in zip(results, arrays, strict=True):
+        said = (tc.backend_of(result), tc.dtype_of(result), tuple(result.shape))
+        if said != (backend.name, array.dtype.name, array.shape):
+            return f"the result says that it is {said}, and reads as {array.dtype}{array.shape}"
+    for position, (now, before) in enumerate(zip(tc.to_numpy(leaves), case.leaves, strict=True)):
+        if now.tobytes() != np.ascontiguousarray(before).tobytes():
+            return f"the input x{position} was modified"
+    return None

@@ -1,0 +1,61 @@
+"""Judges what a worker sent back."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from tensorcompat.tolerance import Expectation
+
+FAILURES = ("mismatch", "crash", "timeout")
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: str
+    detail: str = ""
+    # The largest error, as a fraction of what is allowed.
+    error: float = 0.0
+
+    @property
+    def failed(self) -> bool:
+        return self.outcome in FAILURES
+
+
+def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> Verdict:
+    if "error" in reply:
+        return Verdict("mismatch", f"raised {reply['error']}: {reply['message'].strip()[:600]}")
+    if reply["complaint"]:
+        return Verdict("mismatch", reply["complaint"])
+    found = [f"{x.dtype.name}{list(x.shape)}" for x in reply["arrays"]]
+    wanted = [f"{x.dtype}{list(x.values.shape)}" for x in expected]
+    if found != wanted:
+        return Verdict("mismatch", f"gave {', '.join(found)}; expected {', '.join(wanted)}")
+    worst = 0.0
+    for position, (actual, expectation) in enumerate(zip(reply["arrays"], expected, strict=True)):
+        excess = expectation.excess(actual)
+        worst = max(worst, float(excess.max(initial=0)))
+        if worst > 1:
+            index = tuple(int(i) for i in np.unravel_index(excess.argmax(), excess.shape))
+            detail = (
+                f"result {position}{list(index)} is {actual[index]}; expected "
+                f"{expectation.values[index]} within {expectation.allowed[index]:.2g}"
+            )
+            return Verdict("mismatch", detail, worst)
+    return Verdict("pass", error=worst)
+
+
+def judge_refusal(reply: Mapping[str, Any], expected: Mapping[str, Any]) -> Verdict:
+    """`expected` is the NumPy backend's reply to the same bad call."""
+    if "error" not in reply:
+        return Verdict("mismatch", "a bad call gave a result; expected ArgumentError")
+    raised = f"raised {reply['error']}: {reply['message'].strip()[:600]}"
+    if reply["error"] != "ArgumentError":
+        return Verdict("mismatch", f"{raised}; expected ArgumentError")
+    # A static graph sees values only when it runs, and by then the op's name is lost.
+    if reply["message"] != expected.get("message") and not reply["from_to_numpy"]:
+        return Verdict("mismatch", f"{raised}; on NumPy: {expected.get('message', 'no error')}")
+    return Verdict("pass")

@@ -1,0 +1,5 @@
+import sys
+
+from tensorcompat.cli import main
+
+sys.exit(main())

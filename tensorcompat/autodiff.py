@@ -1,0 +1,243 @@
+"""Gradients of functions, computed by each framework's own autograd."""
+
+from __future__ import annotations
+
+import threading
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tensorcompat import checks, dtypes, ops, trees
+from tensorcompat.backend import Autodiff, Function, Tensor
+from tensorcompat.dispatch import backend_for, find_backend, leading_backend
+from tensorcompat.errors import ArgumentError, Error, blame
+from tensorcompat.graph.tape import TapeAutodiff
+
+_TAPE = TapeAutodiff()
+
+
+class _Nesting(threading.local):
+    derivatives = 0
+    replays = 0
+
+
+_nesting = _Nesting()
+
+
+def derivative_order() -> int:
+    """How many reverse passes the enclosing `vjp`, `grad` and `jvp` calls will stack up."""
+    return _nesting.derivatives
+
+
+def is_replaying() -> bool:
+    """Whether `recompute` is rebuilding values, so that no state may change."""
+    return _nesting.replays > 0
+
+
+@contextmanager
+def _nested(derivatives: int = 0, replays: int = 0) -> Iterator[None]:
+    _nesting.derivatives += derivatives
+    _nesting.replays += replays
+    try:
+        yield
+    finally:
+        _nesting.derivatives -= derivatives
+        _nesting.replays -= replays
+
+
+@contextmanager
+def _checks_of(name: str) -> Iterator[None]:
+    """Names `name` in errors. The user's function runs outside, so its ops keep their names."""
+    try:
+        yield
+    except Error as error:
+        raise blame(name, error)  # noqa: B904
+
+
+def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
+    return leading_backend(tensors).autodiff or _TAPE
+
+
+def _require_callable(fn: object) -> None:
+    if not callable(fn):
+        raise ArgumentError(f"fn must be callable; got {checks.describe(fn)}")
+
+
+def _is_float_tensor(x: object) -> bool:
+    backend = find_backend(x)
+    return backend is not None and dtypes.is_float(backend.dtype_of(x))
+
+
+def _float_leaves(args: Sequence[Any]) -> list[Tensor]:
+    leaves = trees.leaves(args)
+    if not leaves:
+        raise ArgumentError("there must be a tensor to differentiate by; got none")
+    named = {f"argument {position}": leaf for position, leaf in enumerate(leaves)}
+    for name, leaf in named.items():
+        checks.floats(**{name: leaf})
+    checks.tensors(**named)
+    return leaves
+
+
+def _matching(given: Any, model: Any, name: str) -> list[Tensor]:
+    """The tensors of `given` that stand where `model` has floats. They must be alike."""
+    leaves = trees.matching_leaves(given, model)
+    if leaves is None:
+        raise ArgumentError(
+            f"{name} must have the structure {checks.describe(model)}; got {checks.describe(given)}"
+        )
+    found = []
+    for leaf, counterpart in zip(leaves, trees.leaves(model), strict=True):
+        if _is_float_tensor(counterpart):
+            checks.floats(**{name: leaf})
+            dtype, _ = checks.tensors(**{"its tensor": counterpart, name: leaf})
+            checks.shape_of(leaf, name, tuple(counterpart.shape))
+            found.append(ops.astype(leaf, dtype))
+    return found
+
+
+def _vjp(
+    name: str, fn: Function, args: Sequence[Any], *, once: bool, order: int = 1
+) -> tuple[Any, Function]:
+    with _checks_of(name):
+        _require_callable(fn)
+        primals = _float_leaves(args)
+    result: Any = None
+
+    def flat_function(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
+        nonlocal result
+        with _nested(derivatives=order):
+            result = fn(*trees.refill(args, inputs))
+        with _checks_of(name):
+            outputs = [leaf for leaf in trees.leaves(result) if find_backend(leaf) is not None]
+            if not outputs:
+                raise ArgumentError(f"fn must return a tensor; got {checks.describe(result)}")
+            for output in outputs:
+                checks.tensors(**{"the argument": primals[0], "the result": output})
+        return [output for output in outputs if _is_float_tensor(output)]
+
+    outputs, flat_pullback = autodiff_for(primals).vjp(flat_function, primals, once=once)
+    remaining = iter(outputs)
+    result = trees.map_leaves(lambda x: next(remaining) if _is_float_tensor(x) else x, result)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        with _checks_of(name):
+            cotangents = _matching(cotangent, result, "the cotangent")
+        gradients = [
+            ops.zeros_like(primal) if gradient is None else gradient
+            for primal, gradient in zip(primals, flat_pullback(cotangents), strict=True)
+        ]
+        return tuple(trees.refill(args, gradients))
+
+    return result, pullback
+
+
+def vjp(fn: Callable[..., Any], *args: Any) -> tuple[Any, Callable[[Any], tuple[Any, ...]]]:
+    """`fn(*args)`, and a pullback that maps a cotangent of it to one gradient for each argument.
+
+    Arguments and results may be tuples, lists and dicts of tensors. An unused argument gets
+    zeros. The cotangent of a result that is no float is ignored.
+
+    >>> out, pullback = tc.vjp(tc.mul, tc.asarray(2.0), tc.asarray(3.0))
+    >>> pullback(tc.asarray(1.0))
+    (array(3., dtype=float32), array(2., dtype=float32))
+    """
+    return _vjp("vjp", fn, args, once=False)
+
+
+def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[..., Any]:
+    """The function that gives the gradient of the scalar `fn` by the arguments at `argnums`.
+
+    >>> tc.grad(tc.grad(tc.cos))(tc.asarray(0.0))
+    array(-1., dtype=float32)
+    """
+    with _checks_of("grad"):
+        _require_callable(fn)
+        named = checks.integers(argnums, "argnums")
+
+    def gradient_function(*args: Any, **kwargs: Any) -> Any:
+        with _checks_of("grad"):
+            if not args:
+                raise ArgumentError("there must be a positional argument; got none")
+            positions = checks.axes(named, len(args), "argnums")
+
+        def of_chosen(*chosen: Any) -> Tensor:
+            replaced = dict(zip(positions, chosen, strict=True))
+            return fn(*(replaced.get(place, arg) for place, arg in enumerate(args)), **kwargs)
+
+        out, pullback = _vjp("grad", of_chosen, [args[place] for place in positions], once=True)
+        with _checks_of("grad"):
+            checks.floats(**{"the result of fn": out})
+            if any(size != 1 for size in out.shape):
+                raise ArgumentError(f"fn must return one number; got shape {tuple(out.shape)}")
+        gradients = pullback(ops.ones_like(out))
+        return gradients[0] if checks.is_integer(argnums) else gradients
+
+    return gradient_function
+
+
+def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:
+    """`fn(*primals)`, and its derivative along `tangents`. A result that is no float gets None.
+
+    >>> tc.jvp(tc.sin, (tc.asarray(0.0),), (tc.asarray(2.0),))
+    (array(0., dtype=float32), array(2., dtype=float32))
+    """
+    with _checks_of("jvp"):
+        if not isinstance(primals, (tuple, list)):
+            raise ArgumentError(f"primals must be a tuple; got {checks.describe(primals)}")
+        _float_leaves(primals)
+        directions = _matching(tangents, primals, "each tangent")
+    # A pullback is linear, so its own pullback is the forward derivative. No framework here has a
+    # forward mode that is right when nested.
+    out, pullback = _vjp("jvp", fn, primals, once=False, order=2)
+    placeholders = [ops.zeros_like(x) for x in trees.leaves(out) if _is_float_tensor(x)]
+
+    def in_place_of_floats(tensors: Sequence[Tensor]) -> Any:
+        remaining = iter(tensors)
+        return trees.map_leaves(lambda x: next(remaining) if _is_float_tensor(x) else None, out)
+
+    def flat_pullback(*cotangents: Tensor) -> list[Tensor]:
+        return trees.leaves(pullback(in_place_of_floats(cotangents)))
+
+    if not placeholders:
+        return out, in_place_of_floats([])
+    _, pushforward = _vjp("jvp", flat_pullback, placeholders, once=True)
+    derivatives = pushforward(directions)
+    sources = [*filter(_is_float_tensor, trees.leaves(out)), *directions]
+    if not any(autodiff_for([x]).tracks(x) for x in sources):
+        derivatives = [ops.stop_gradient(derivative) for derivative in derivatives]
+    return out, in_place_of_floats(derivatives)
+
+
+def recompute(fn: Callable[..., Any], *args: Any) -> Any:
+    """`fn(*args)`, with its intermediates dropped, and rebuilt in the backward pass.
+
+    Random draws replay, and the state of `tc.nn` layers changes once.
+
+    >>> tc.grad(lambda x: tc.recompute(tc.sin, x))(tc.asarray(0.0))
+    array(1., dtype=float32)
+    """
+    tensors = [leaf for leaf in trees.leaves(args) if find_backend(leaf) is not None]
+    if not callable(fn) or len({backend_for(x).owner(x).name for x in tensors}) > 1:
+        with _checks_of("recompute"):
+            _require_callable(fn)
+            checks.tensors(**{f"argument {place}": x for place, x in enumerate(tensors)})
+    if not tensors:
+        return fn(*args)
+    if backend_for(tensors[0]).is_compiling():
+        return autodiff_for(tensors).recompute(lambda: fn(*args), tensors)
+    return autodiff_for(tensors).recompute(_replayable(lambda: fn(*args)), tensors)
+
+
+def _replayable(function: Callable[[], Any]) -> Callable[[], Any]:
+    """Makes each call after the first a replay, nested in as many derivatives as the first was."""
+    first_order: list[int] = []
+
+    def run() -> Any:
+        if not first_order:
+            first_order.append(derivative_order())
+            return function()
+        with _nested(derivatives=first_order[0] - derivative_order(), replays=1):
+            return function()
+
+    return run

@@ -1,0 +1,174 @@
+"""What an adapter supplies: tensors, kernels, autodiff, and records of framework defects."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+
+import numpy as np
+
+from tensorcompat.dtypes import DTYPES
+from tensorcompat.errors import ArgumentError
+
+if TYPE_CHECKING:
+    from tensorcompat.kernel import Kernel
+
+Tensor: TypeAlias = Any
+Array: TypeAlias = "np.ndarray[Any, Any]"
+Shape: TypeAlias = tuple[int, ...]
+Function: TypeAlias = Callable[..., Any]
+FlatFunction: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]
+F = TypeVar("F", bound=Function)
+
+
+class Table(dict[str, Function]):
+    """Functions by name, filled by assignment or with the `register` decorator."""
+
+    def register(self, name: str) -> Callable[[F], F]:
+        def add(function: F) -> F:
+            self[name] = function
+            return function
+
+        return add
+
+
+@dataclass(frozen=True)
+class Quirk:
+    """A framework defect that the adapter works round.
+
+    `native` and `portable` are scripts that leave a value in `result`; if the last line is an
+    expression, that is the value. `native` uses the framework alone, and must differ from `right`,
+    raise or crash. `portable` does the same job through `tc`, with `array(...)` making tensors.
+    """
+
+    ops: tuple[str, ...]
+    kind: str
+    when: str
+    reason: str
+    native: str
+    portable: str
+    right: Any
+    versions: tuple[str, ...]
+
+
+class Autodiff(ABC):
+    """A framework's own reverse mode. A backend without one is differentiated on a tape."""
+
+    @abstractmethod
+    def vjp(
+        self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
+    ) -> tuple[Sequence[Tensor], FlatFunction]:
+        """Runs `function` on float tensors, and returns its float outputs and their pullback.
+
+        The pullback gives None for an unused primal. `once` promises that it is called once.
+        """
+
+    @abstractmethod
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        """Runs `function`, whose arguments are `tensors`, keeping none of its intermediates."""
+
+    def tracks(self, x: Tensor) -> bool:
+        """False only if it is sure that nobody can ask for a gradient through `x`."""
+        return True
+
+    def backward(self, loss: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor | None]:
+        """The gradients that the framework's own `loss.backward()` leaves on `leaves`."""
+        if loss.requires_grad:
+            loss.backward()
+        return [leaf.grad for leaf in leaves]
+
+
+class Backend(ABC):
+    """One framework. `kernels` must hold every primitive, and may hold any other kernel."""
+
+    name: str
+    version: str
+    tensor_types: tuple[type, ...]
+    kernels: Mapping[str, Function]
+    dtypes: tuple[str, ...] = DTYPES
+    autodiff: Autodiff | None = None
+    quirks: Sequence[Quirk] = ()
+    # The ways in which the framework can execute. The conformance suite takes turns with them.
+    modes: tuple[str, ...] = ("eager",)
+    # By op and then by native dtype: a function that is tried before the op's checks. It must
+    # raise, or return NotImplemented, for every call that the checks refuse.
+    shortcuts: Mapping[str, Mapping[Any, Function]] = {}
+    # Whether this backend's tensors stand in for another's, and so take over a mixed call.
+    wraps = False
+
+    @abstractmethod
+    def dtype_of(self, x: Tensor) -> str:
+        """The name of the dtype, even if tensorcompat does not support it."""
+
+    @abstractmethod
+    def from_numpy(
+        self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        """A tensor that may keep `array`, which is C-contiguous and never written again."""
+
+    @abstractmethod
+    def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
+        """The current values of all `tensors`, each in memory of its own."""
+
+    @abstractmethod
+    def manual_seed(self, seed: int) -> None: ...
+
+    def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
+        """Computes a kernel natively, or else by its decomposition."""
+        native = self.kernels.get(kernel.name)
+        if native is not None:
+            result = native(*operands, **params)
+            if result is not NotImplemented:
+                return result
+        return kernel.decompose(operands, params)
+
+    def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
+        """A table that a decomposition computed from shapes, placed beside `like`."""
+        return self.from_numpy(np.array(array, dtype=dtype, order="C"), like=like)
+
+    def anchor(self, like: Tensor, device: Any) -> Tensor:
+        """Any small tensor, for a creation op to place its result beside."""
+        return self.from_numpy(np.zeros((), np.float32), like=like, device=device)
+
+    def unwrapped(self, x: Tensor) -> Tensor:
+        """The framework's own tensor behind `x`."""
+        return x
+
+    def owner(self, x: Tensor) -> Backend:
+        """The backend that holds the values of `x`."""
+        return self
+
+    def device_of(self, x: Tensor) -> Any:
+        return "cpu"
+
+    def parse_device(self, device: Any) -> Any:
+        """The framework's form of a device that a user named."""
+        if str(device) != "cpu":
+            raise ArgumentError(f"the {self.name} backend has only the device cpu; got {device}")
+        return None
+
+    def uses_host_memory(self, x: Tensor) -> bool:
+        """Whether results beside `x` have to fit in this machine's memory."""
+        return True
+
+    def is_compiling(self) -> bool:
+        """Whether the framework's compiler is tracing this call, so that values are unknown."""
+        return False
+
+    def mixes_precision(self, x: Tensor) -> bool:
+        """Whether the framework itself reconciles float dtypes just now, as under autocast."""
+        return False
+
+    def mode(self, name: str) -> AbstractContextManager[Tensor]:
+        """Enters one of `modes`, and gives the `like` for its tensors, or None."""
+        return nullcontext()
+
+    def random_state(self) -> Any:
+        """The generator's state. The tape needs it to replay the draws of a `recompute` region."""
+        return None
+
+    def set_random_state(self, state: Any) -> None:  # noqa: B027
+        """Restores what `random_state` gave."""

@@ -1,0 +1,169 @@
+"""From a tensor's type to its backend, and the `op` decorator that declares a public op."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from types import CodeType, FunctionType
+from typing import Any, cast
+
+from tensorcompat import registry
+from tensorcompat.backend import Backend, F, Function, Tensor
+from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error, blame
+
+
+@dataclass(frozen=True)
+class Op:
+    """A public op. `reference` computes it in NumPy alone, on float64, int64 and bool arrays."""
+
+    name: str
+    function: Function
+    reference: Function
+    shortcuts: dict[type, Any] = field(repr=False)
+
+
+OPS: dict[str, Op] = {}
+
+_PLAIN_TYPES = (type(None), bool, int, float, str, tuple, list, dict, slice, type(...))
+_backend_by_type: dict[type, Backend | None] = dict.fromkeys(_PLAIN_TYPES)
+
+
+def find_backend(value: object) -> Backend | None:
+    """The backend whose tensor this is, or None if it is no tensor."""
+    kind = type(value)
+    if kind in _backend_by_type:
+        return _backend_by_type[kind]
+    name = _discover(kind)
+    return None if name is None else registry.loaded[name]
+
+
+def backend_for(x: Tensor, name: str = "the argument") -> Backend:
+    backend = find_backend(x)
+    if backend is None:
+        raise ArgumentError(f"{name} must be a tensor; got {type(x).__name__}")
+    return backend
+
+
+def leading_backend(operands: Sequence[Any]) -> Backend:
+    """The backend that runs a call on `operands`, of which some may be numbers or None."""
+    leader = None
+    for operand in operands:
+        backend = find_backend(operand)
+        if backend is not None and (leader is None or backend.wraps):
+            leader = backend
+    if leader is None:
+        raise ArgumentError("at least one argument must be a tensor")
+    return leader
+
+
+def adopt(kind: type, backend: Backend) -> None:
+    """Sends tensors of exactly this type to `backend`."""
+    _backend_by_type[kind] = backend
+    for name, by_dtype in backend.shortcuts.items():
+        OPS[name].shortcuts[kind] = by_dtype
+
+
+def _discover(kind: type) -> str | None:
+    packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
+    for name in [name for name in registry.BUILT_IN if name in packages] or registry.plugins():
+        try:
+            backend = registry.load_backend(name)
+        except BackendUnavailableError:
+            if name in registry.BUILT_IN:
+                raise
+            continue
+        if issubclass(kind, backend.tensor_types):
+            adopt(kind, backend)
+            return name
+    _backend_by_type[kind] = None
+    return None
+
+
+# torch.compile runs a function with this mark instead of tracing it, and it cannot trace imports.
+_discover._dynamo_marked_constant = True  # type: ignore[attr-defined]
+
+
+def op(reference: Function) -> Callable[[F], F]:
+    """Declares a public op. The function checks its arguments, then calls kernels or other ops."""
+
+    def declare(definition: F) -> F:
+        shortcuts: dict[type, Any] = {}
+        function = _front(cast(FunctionType, definition), shortcuts)
+        OPS[definition.__name__] = Op(definition.__name__, function, reference, shortcuts)
+        return cast(F, function)
+
+    return declare
+
+
+def public(function: F) -> F:
+    """Names a public function that is no op in the errors of its own checks."""
+
+    @functools.wraps(function)
+    def front(*args: Any, **kwargs: Any) -> Any:
+        try:
+            return function(*args, **kwargs)
+        except (Error, MemoryError) as error:
+            raise blame(function.__name__, error)  # noqa: B904
+
+    return cast(F, front)
+
+
+# Packing *args and **kwargs would cost a tenth of a small torch call, so the front of each op is
+# compiled with the op's own parameters.
+_FRONT = """
+def front({parameters}):
+    _by_dtype = _shortcuts.get(type({first}))
+    if _by_dtype is not None:
+        _shortcut = _by_dtype.get({first}.dtype)
+        if _shortcut is not None:
+            try:
+                _result = _shortcut({arguments})
+                if _result is not NotImplemented:
+                    return _result
+            except _REFUSALS:
+                pass
+    try:
+        return _definition({arguments})
+    except _REPORTED as _error:
+        raise _blame(_name, _error)
+"""
+_REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
+_HAS_STAR_ARGS = 0x04
+
+
+def _front(definition: FunctionType, shortcuts: dict[type, Any]) -> Function:
+    scope = {
+        "_name": definition.__name__,
+        "_definition": definition,
+        "_shortcuts": shortcuts,
+        "_blame": blame,
+        "_REFUSALS": _REFUSALS,
+        "_REPORTED": (Error, MemoryError),
+    }
+    code = _compile_front(_front_source(definition.__code__)).replace(co_name=definition.__name__)
+    front = FunctionType(code, scope, argdefs=definition.__defaults__)
+    front.__kwdefaults__ = definition.__kwdefaults__
+    return functools.update_wrapper(front, definition)
+
+
+def _front_source(code: CodeType) -> str:
+    named = code.co_argcount + code.co_kwonlyargcount
+    positional = list(code.co_varnames[: code.co_argcount])
+    keywords = code.co_varnames[code.co_argcount : named]
+    starred = [f"*{code.co_varnames[named]}"] if code.co_flags & _HAS_STAR_ARGS else []
+    parameters = [*positional, *(starred or ["*"] * bool(keywords)), *keywords]
+    if code.co_posonlyargcount:
+        parameters.insert(code.co_posonlyargcount, "/")
+    arguments = [*positional, *starred, *(f"{name}={name}" for name in keywords)]
+    return _FRONT.format(
+        parameters=", ".join(parameters),
+        arguments=", ".join(arguments),
+        first=positional[0] if positional else "None",
+    )
+
+
+@functools.cache
+def _compile_front(source: str) -> CodeType:
+    module = compile(source, "<tensorcompat op>", "exec")
+    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

@@ -1,0 +1,1 @@
+"""Recording what ops do, and differentiating the record."""

@@ -1,0 +1,164 @@
+"""Reverse mode for backends that have none of their own, such as NumPy."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+from tensorcompat import dtypes, trees
+from tensorcompat.backend import Array, Autodiff, Backend, FlatFunction, Tensor
+from tensorcompat.dispatch import adopt, backend_for
+from tensorcompat.errors import ArgumentError
+from tensorcompat.graph.reverse import Contributions, Step, backpropagate, kernel_step
+from tensorcompat.graph.traced import Traced
+from tensorcompat.kernel import Kernel
+
+_levels = itertools.count()
+
+
+class Tape:
+    """The steps of one differentiated call. Of nested tapes, the inner has the higher level."""
+
+    def __init__(self) -> None:
+        self.level = next(_levels)
+        self.steps: list[Step] = []
+
+    def holds(self, x: object) -> bool:
+        return type(x) is Traced and x.tape is self
+
+    def strip(self, x: Any) -> Any:
+        return x.value if self.holds(x) else x
+
+    def seeds(self, outputs: Sequence[Any], cotangents: Sequence[Tensor | None]) -> Contributions:
+        return [
+            (out.key, cotangent)
+            for out, cotangent in zip(outputs, cotangents, strict=True)
+            if self.holds(out) and cotangent is not None
+        ]
+
+    @contextmanager
+    def aside(self) -> Iterator[list[Step]]:
+        """Records into a list of its own for a while."""
+        kept, self.steps = self.steps, []
+        try:
+            yield self.steps
+        finally:
+            self.steps = kept
+
+
+def innermost_tape(values: Sequence[Any]) -> Tape | None:
+    tapes = [x.tape for x in values if type(x) is Traced]
+    return max(tapes, key=lambda tape: tape.level, default=None)
+
+
+class TapeAutodiff(Autodiff):
+    def vjp(
+        self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
+    ) -> tuple[Sequence[Tensor], FlatFunction]:
+        tape = Tape()
+        inputs = [Traced(primal, tape) for primal in primals]
+        outputs = function(inputs)
+        # Taking the steps off the tape breaks a cycle, so that memory goes with the pullback.
+        steps, tape.steps = tape.steps, []
+
+        def pullback(cotangents: Sequence[Tensor]) -> Sequence[Tensor]:
+            reached = backpropagate(steps, tape.seeds(outputs, cotangents))
+            gradients = [reached.pop(x.key, None) for x in inputs]
+            if reached:
+                raise ArgumentError(
+                    "a tensor made inside a recompute region was used outside it; "
+                    "return it from the region"
+                )
+            return gradients
+
+        return [tape.strip(out) for out in outputs], pullback
+
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        tape = innermost_tape(tensors)
+        if tape is None:
+            return function()
+        backend = backend_for(tensors[0]).owner(tensors[0])
+        state = backend.random_state()
+        with tape.aside() as dropped:
+            result = function()
+        if innermost_tape(trees.leaves(result)) not in (tape, None):
+            # The function closes over tensors of an inner tape, whose steps refer to these.
+            tape.steps += dropped
+            return result
+        outputs = [Traced(x.value, tape) if tape.holds(x) else x for x in trees.leaves(result)]
+        positions = [position for position, x in enumerate(outputs) if tape.holds(x)]
+
+        def pullback(cotangents: Sequence[Tensor | None]) -> Contributions:
+            current = backend.random_state()
+            backend.set_random_state(state)
+            try:
+                with tape.aside() as steps:
+                    rebuilt = trees.leaves(function())
+            finally:
+                backend.set_random_state(current)
+            seeds = tape.seeds([rebuilt[position] for position in positions], cotangents)
+            return backpropagate(steps, seeds).items()
+
+        tape.steps.append(Step([outputs[position].key for position in positions], pullback))
+        return trees.refill(result, outputs)
+
+
+class TapeBackend(Backend):
+    """Runs each kernel on the values beneath, and records those that have gradients."""
+
+    name = "tape"
+    tensor_types = (Traced,)
+    autodiff = TapeAutodiff()
+    wraps = True
+
+    def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
+        if not kernel.is_atomic:
+            return kernel.decompose(operands, params)
+        tape = innermost_tape(operands)
+        assert tape is not None
+        values = [tape.strip(x) for x in operands]
+        out = kernel(*values, **params)
+        keys = {
+            position: x.key
+            for position, x in enumerate(operands)
+            if tape.holds(x) and kernel.has_gradient(position)
+        }
+        if not keys or not dtypes.is_float(backend_for(out).dtype_of(out)):
+            return out
+        traced = Traced(out, tape)
+        tape.steps.append(kernel_step(kernel, values, params, out, traced.key, keys))
+        return traced
+
+    def unwrapped(self, x: Tensor) -> Tensor:
+        while type(x) is Traced:
+            x = x.value
+        return x
+
+    def owner(self, x: Tensor) -> Backend:
+        return backend_for(self.unwrapped(x))
+
+    def dtype_of(self, x: Tensor) -> str:
+        value = self.unwrapped(x)
+        return backend_for(value).dtype_of(value)
+
+    def device_of(self, x: Tensor) -> Any:
+        return self.owner(x).device_of(self.unwrapped(x))
+
+    def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
+        return self.owner(like).constant(array, dtype, self.unwrapped(like))
+
+    def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
+        return [self.owner(x).to_numpy([self.unwrapped(x)])[0] for x in tensors]
+
+    def from_numpy(
+        self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
+    ) -> Tensor:
+        return self.owner(like).from_numpy(array, like=self.unwrapped(like), device=device)
+
+    def manual_seed(self, seed: int) -> None:
+        """A tape draws nothing itself."""
+
+
+adopt(Traced, TapeBackend())

@@ -1,0 +1,23 @@
+"""The ops, a file for each family.
+
+The families need each other, so they call ops as `ops.name`, which is looked up when it runs.
+"""
+
+from typing import TYPE_CHECKING
+
+from tensorcompat.dispatch import OPS as _OPS
+from tensorcompat.ops.arithmetic import *
+from tensorcompat.ops.convolution import *
+from tensorcompat.ops.creation import *
+from tensorcompat.ops.elementary import *
+from tensorcompat.ops.indexing import *
+from tensorcompat.ops.logic import *
+from tensorcompat.ops.normalization import *
+from tensorcompat.ops.products import *
+from tensorcompat.ops.reductions import *
+from tensorcompat.ops.shapes import *
+from tensorcompat.ops.views import *
+
+# Type checkers follow the star imports, and would take a computed list for an empty one.
+if not TYPE_CHECKING:
+    __all__ = sorted(_OPS)

@@ -1,0 +1,182 @@
+"""Convolutions, over any number of spatial axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorcompat import checks, ops
+from tensorcompat.backend import Array, Shape, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import composite
+from tensorcompat.ops.movement import pad_zeros
+from tensorcompat.ops.views import window_span
+
+__all__ = ["conv1d"]
+
+PerAxis: TypeAlias = int | Sequence[int]
+Pads: TypeAlias = tuple[tuple[int, int], ...]
+
+
+def _convolution_reference(
+    x: Array,
+    weight: Array,
+    bias: Array | None = None,
+    stride: Any = 1,
+    padding: Any = 0,
+    dilation: Any = 1,
+    groups: int = 1,
+) -> Array:
+    if x.ndim < weight.ndim:
+        return np.asarray(
+            _convolution_reference(x[None], weight, bias, stride, padding, dilation, groups)[0]
+        )
+    sizes, taps = np.array(x.shape[2:]), np.array(weight.shape[2:])
+    stride, dilation = np.broadcast_to(stride, taps.shape), np.broadcast_to(dilation, taps.shape)
+    reach = dilation * (taps - 1) + 1
+    if isinstance(padding, str):
+        needed = np.maximum((-(-sizes // stride) - 1) * stride + reach - sizes, 0)
+        total = needed * (padding == "same")
+    else:
+        total = 2 * np.broadcast_to(padding, taps.shape)
+    padded = np.pad(x, [(0, 0), (0, 0), *zip(total // 2, total - total // 2, strict=True)])
+    counts = (sizes + total - reach) // stride + 1
+    out = np.zeros((len(x), len(weight), *counts))
+    inputs, outputs = weight.shape[1], len(weight) // groups
+    for group in range(groups):
+        reads = slice(group * inputs, (group + 1) * inputs)
+        writes = slice(group * outputs, (group + 1) * outputs)
+        for tap in np.ndindex(*taps):
+            starts = tap * dilation
+            window = map(slice, starts, starts + (counts - 1) * stride + 1, stride)
+            out[:, writes] += np.einsum(
+                "nc...,oc->no...",
+                padded[(slice(None), reads, *window)],
+                weight[writes][(..., *tap)],
+            )
+    return out if bias is None else out + bias.reshape(-1, *[1] * len(taps))
+
+
+@op(_convolution_reference)
+def conv1d(
+    x: Tensor,
+    /,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """Cross-correlates `x` of shape ([batch,] in, length) with `weight` of (out, in / groups, k).
+
+    `padding="same"` gives `ceil(length / stride)` outputs, and puts an odd pad at the end.
+
+    >>> tc.conv1d(tc.asarray([[1.0, 2.0, 3.0, 4.0]]), tc.ones(1, 1, 2), padding="same")
+    array([[3., 5., 7., 4.]], dtype=float32)
+    """
+    return _checked_convolution(1, x, weight, bias, stride, padding, dilation, groups)
+
+
+def _checked_convolution(
+    spatial: int,
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: PerAxis,
+    padding: PerAxis | str,
+    dilation: PerAxis,
+    groups: int,
+) -> Tensor:
+    checks.tensor(weight, "weight")
+    checks.floats(input=x, weight=weight, bias=bias)
+    strides = checks.per_axis(stride, "stride", spatial, minimum=1)
+    dilations = checks.per_axis(dilation, "dilation", spatial, minimum=1)
+    groups = checks.integer(groups, "groups", minimum=1)
+    shape, filters = tuple(x.shape), tuple(weight.shape)
+    _check_channels(spatial, shape, filters, groups)
+    checks.shape_of(bias, "bias", filters[:1])
+    sizes = shape[-spatial:]
+    spans = tuple(window_span(taps, gap) for taps, gap in zip(filters[2:], dilations, strict=True))
+    pads = _pads(padding, sizes, spans, strides)
+    padded = tuple(size + before + after for size, (before, after) in zip(sizes, pads, strict=True))
+    if any(span > size for span, size in zip(spans, padded, strict=True)):
+        raise ArgumentError(
+            f"the kernel must fit in the padded input; it spans {spans}, and the input {padded}"
+        )
+    counts = [
+        (size - span) // step + 1 for size, span, step in zip(padded, spans, strides, strict=True)
+    ]
+    batch = shape[: -spatial - 1]
+    checks.allocatable((*shape[:-spatial], *padded), x)
+    checks.allocatable((*batch, filters[0], *counts), x)
+    out = _convolution(
+        x if batch else ops.unsqueeze(x, 0),
+        weight,
+        bias,
+        stride=strides,
+        pads=pads,
+        dilation=dilations,
+        groups=groups,
+    )
+    return out if batch else ops.reshape(out, (filters[0], *counts))
+
+
+def _check_channels(spatial: int, shape: Shape, filters: Shape, groups: int) -> None:
+    if len(shape) not in (spatial + 1, spatial + 2):
+        raise ArgumentError(
+            f"input must have {spatial + 1} axes, or {spatial + 2} with a batch; got shape {shape}"
+        )
+    if len(filters) != spatial + 2 or any(size == 0 for size in filters):
+        raise ArgumentError(f"weight must have {spatial + 2} axes, none empty; got shape {filters}")
+    if any(size == 0 for size in shape[-spatial:]):
+        raise ArgumentError(f"of the input's axes only the batch may be empty; got shape {shape}")
+    if filters[0] % groups:
+        raise ArgumentError(f"groups must divide the {filters[0]} output channels; got {groups}")
+    if shape[-spatial - 1] != filters[1] * groups:
+        raise ArgumentError(
+            f"input must have {filters[1] * groups} channels for a weight of shape {filters} and "
+            f"{groups} groups; got {shape[-spatial - 1]} in shape {shape}"
+        )
+
+
+def _pads(padding: PerAxis | str, sizes: Shape, spans: Shape, strides: Shape) -> Pads:
+    if not isinstance(padding, str):
+        return tuple((pad, pad) for pad in checks.per_axis(padding, "padding", len(sizes), 0))
+    if checks.choice(padding, "padding", ("same", "valid")) == "valid":
+        return ((0, 0),) * len(sizes)
+    totals = [
+        max(span - 1 - (size - 1) % step, 0)
+        for size, span, step in zip(sizes, spans, strides, strict=True)
+    ]
+    return tuple((total // 2, total - total // 2) for total in totals)
+
+
+@composite
+def _convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    stride: Shape,
+    pads: Pads,
+    dilation: Shape,
+    groups: int,
+) -> Tensor:
+    batch, spatial = x.shape[0], len(stride)
+    outputs, inputs, *taps = weight.shape
+    for axis, (before, after) in enumerate(pads):
+        x = pad_zeros(x, dim=2 + axis, before=before, after=after)
+    for axis in range(spatial):
+        x = ops.unfold(x, 2 + axis, taps[axis], stride[axis], dilation[axis])
+    counts = tuple(x.shape)[2 : 2 + spatial]
+    patch = inputs * math.prod(taps)
+    order = (0, 1, *range(2 + spatial, 2 + 2 * spatial), *range(2, 2 + spatial))
+    columns = ops.reshape(ops.permute(x, order), (batch, groups, patch, math.prod(counts)))
+    out = ops.matmul(ops.reshape(weight, (groups, outputs // groups, patch)), columns)
+    out = ops.reshape(out, (batch, outputs, *counts))
+    return out if bias is None else ops.add(out, ops.reshape(bias, (outputs, *[1] * spatial)))

@@ -1,0 +1,77 @@
+"""Bringing the operands of an op to one dtype, and making constants beside them."""
+
+from __future__ import annotations
+
+from typing import Any, TypeAlias
+
+from tensorcompat import checks, dtypes
+from tensorcompat.backend import Array, Tensor
+from tensorcompat.dispatch import backend_for
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import primitive
+
+# A tensor or a Python number.
+Operand: TypeAlias = Any
+
+
+def dtype_of(x: Tensor) -> str:
+    return backend_for(x).dtype_of(x)
+
+
+def cast(x: Tensor, dtype: str) -> Tensor:
+    return x if dtype_of(x) == dtype else _astype(x, dtype=dtype)
+
+
+_astype = primitive("astype", lambda g, out, x, dtype: cast(g, dtype_of(x)), rounds=False)
+
+
+def as_float(x: Tensor, name: str = "input") -> Tensor:
+    """Checks a tensor, and makes it float32 unless it is a float already."""
+    return x if dtypes.is_float(checks.tensor(x, name)) else cast(x, dtypes.DEFAULT_FLOAT)
+
+
+def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand], str]:
+    """Checks operands that broadcast together, and gives them in the dtype that they promote to.
+
+    Numbers stay numbers, and are not rounded. At least one operand must be a tensor.
+    """
+    tensors = {name: x for name, x in named.items() if not checks.is_number(x)}
+    if not tensors:
+        tensors = _numpy_scalars(named)
+    for name, x in tensors.items():
+        if x is None:
+            checks.tensor(x, name)
+    found = list(zip(checks.tensors(**tensors), tensors.values(), strict=True))
+    numbers = {name: checks.number(x, name) for name, x in named.items() if name not in tensors}
+    dtype = dtypes.result_type(
+        [dtype for dtype, x in found if len(x.shape) > 0],
+        [dtype for dtype, x in found if len(x.shape) == 0],
+        [dtypes.of_number(number) for number in numbers.values()],
+    )
+    if to_float and not dtypes.is_float(dtype):
+        dtype = dtypes.DEFAULT_FLOAT
+    shapes = [tuple(x.shape) for _, x in found]
+    if any(shape != shapes[0] for shape in shapes[1:]):
+        checks.allocatable(checks.broadcast(*shapes), found[0][1], dtype)
+    return [
+        cast(x, dtype) if name in tensors else dtypes.convert_number(numbers[name], dtype)
+        for name, x in named.items()
+    ], dtype
+
+
+def _numpy_scalars(named: dict[str, Operand]) -> dict[str, Tensor]:
+    """NumPy's own reductions return scalars. With no other tensor in the call, they are 0-d."""
+    scalars = {name: x for name, x in named.items() if hasattr(x, "dtype")}
+    if not scalars:
+        raise ArgumentError(f"{' or '.join(named)} must be a tensor; got only numbers")
+    return scalars
+
+
+def refuse_bool(dtype: str) -> None:
+    if dtype == "bool":
+        raise ArgumentError("the dtype must be a number type; got bool")
+
+
+def constant(array: Array, like: Tensor, dtype: str | None = None) -> Tensor:
+    """A table computed from shapes alone, as a tensor beside `like`, by default of its dtype."""
+    return backend_for(like).constant(array, dtype or dtype_of(like), like)

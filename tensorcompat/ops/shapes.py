@@ -1,0 +1,195 @@
+"""Ops that rearrange axes, and join tensors."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import checks, dtypes
+from tensorcompat.backend import Array, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import Kernel, primitive
+from tensorcompat.ops.movement import narrow, resized
+from tensorcompat.ops.operands import cast
+
+__all__ = ["broadcast_to", "cat", "permute", "reshape", "transpose", "unsqueeze"]
+
+
+@op(lambda x, shape: np.reshape(x, shape))
+def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
+    """The same elements in row-major order, in another shape. One size may be -1.
+
+    >>> tc.reshape(tc.asarray([1, 2, 3, 4]), (2, -1)).shape
+    (2, 2)
+    """
+    checks.tensor(x)
+    asked = sizes = checks.integers(shape, "shape", minimum=-1)
+    count = math.prod(x.shape)
+    unknown = [dim for dim, size in enumerate(sizes) if size < 0]
+    if len(unknown) == 1 and (known := -math.prod(sizes)) != 0:
+        sizes = resized(sizes, unknown[0], count // known)
+    elif unknown:
+        raise ArgumentError(f"shape must leave one size to infer at most, beside no 0; got {asked}")
+    if math.prod(sizes) != count:
+        raise ArgumentError(f"shape {asked} does not hold the {count} elements of {tuple(x.shape)}")
+    if count == 0:
+        checks.allocatable(sizes, x)
+    return x if same_shape(x.shape, sizes) else _reshape(x, shape=sizes)
+
+
+def same_shape(one: Sequence[int], other: Sequence[int]) -> bool:
+    """Whether two shapes are surely equal. Asking that of traced sizes would tie them together."""
+    return len(one) == len(other) and all(
+        not checks.is_symbolic(a) and not checks.is_symbolic(b) and a == b
+        for a, b in zip(one, other, strict=True)
+    )
+
+
+_reshape = primitive(
+    "reshape",
+    lambda g, out, x, shape: _reshape(g, shape=tuple(x.shape)),
+    shape=lambda x, shape: shape,
+    rounds=False,
+)
+
+
+@op(lambda x, dim: np.expand_dims(x, dim))
+def unsqueeze(x: Tensor, /, dim: int) -> Tensor:
+    """`x` with a new axis of size 1 at `dim`.
+
+    >>> tc.unsqueeze(tc.asarray([1, 2]), -1).shape
+    (2, 1)
+    """
+    checks.tensor(x)
+    shape = tuple(x.shape)
+    dim = checks.axis(dim, len(shape) + 1)
+    return _reshape(x, shape=(*shape[:dim], 1, *shape[dim:]))
+
+
+@op(lambda x, dims: np.transpose(x, dims))
+def permute(x: Tensor, /, dims: Sequence[int]) -> Tensor:
+    """`x` with its axes in the order `dims`.
+
+    >>> tc.permute(tc.zeros(2, 3, 4), (2, 0, 1)).shape
+    (4, 2, 3)
+    """
+    checks.tensor(x)
+    rank = len(x.shape)
+    order = checks.axes(dims, rank, "dims")
+    if len(order) != rank:
+        raise ArgumentError(f"dims must name each of the {rank} axes; got {checks.describe(dims)}")
+    return x if order == tuple(range(rank)) else _permute(x, dims=order)
+
+
+# permute(x, dims=): never the identity, so the rank is at least 2.
+_permute = primitive(
+    "permute",
+    lambda g, out, x, dims: _permute(g, dims=tuple(dims.index(dim) for dim in range(len(dims)))),
+    shape=lambda x, dims: [x.shape[dim] for dim in dims],
+    rounds=False,
+)
+
+
+@op(lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1) if x.ndim else x)
+def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
+    """`x` with two axes swapped.
+
+    >>> tc.transpose(tc.zeros(2, 3, 4), 0, -1).shape
+    (4, 3, 2)
+    """
+    checks.tensor(x)
+    rank = len(x.shape)
+    first, second = checks.axis(dim0, rank, "dim0"), checks.axis(dim1, rank, "dim1")
+    return permute(x, [{first: second, second: first}.get(dim, dim) for dim in range(rank)])
+
+
+def _broadcast_to_reference(x: Array, size: Sequence[int]) -> Array:
+    own = (0,) * (len(size) - x.ndim) + x.shape
+    return np.broadcast_to(
+        x, [old if new == -1 else new for old, new in zip(own, size, strict=True)]
+    )
+
+
+@op(_broadcast_to_reference)
+def broadcast_to(x: Tensor, /, size: Sequence[int]) -> Tensor:
+    """`x` repeated along new leading axes and along axes of size 1. A size of -1 keeps an axis.
+
+    >>> tc.broadcast_to(tc.asarray([1, 2]), (2, -1))
+    array([[1, 2],
+           [1, 2]])
+    """
+    checks.tensor(x)
+    asked = checks.integers(size, "size", minimum=-1)
+    added = len(asked) - len(x.shape)
+    own = (1,) * added + tuple(x.shape)
+    if (
+        added < 0
+        or any(new < 0 for new in asked[:added])
+        or any(new >= 0 and old != 1 and old != new for old, new in zip(own, asked, strict=True))
+    ):
+        raise ArgumentError(f"shape {tuple(x.shape)} does not broadcast to {asked}")
+    shape = tuple(old if new < 0 else new for old, new in zip(own, asked, strict=True))
+    checks.allocatable(shape, x)
+    x = reshape(x, own)
+    return x if same_shape(own, shape) else _broadcast_to(x, shape=shape)
+
+
+# broadcast_to(x, shape=): the rank does not change.
+_broadcast_to = primitive(
+    "broadcast_to", lambda g, out, x, shape: g, shape=lambda x, shape: shape, rounds=False
+)
+
+
+def joinable(tensors: Sequence[Tensor]) -> list[Tensor]:
+    """Checks the tensors of `cat` or `stack`, and gives them in their common dtype."""
+    if not isinstance(tensors, (tuple, list)) or not tensors:
+        raise ArgumentError(
+            f"tensors must be a list or tuple of at least one; got {checks.describe(tensors)}"
+        )
+    named = {f"tensors[{position}]": x for position, x in enumerate(tensors)}
+    dtype = dtypes.result_type([checks.tensor(x, name) for name, x in named.items()])
+    checks.tensors(**named)
+    return [cast(x, dtype) for x in tensors]
+
+
+def _cat_reference(tensors: Sequence[Array], dim: int = 0) -> Array:
+    joined = np.concatenate([x for x in tensors if x.shape != (0,)] or tensors, dim)
+    return joined.astype(np.result_type(*(x.dtype for x in tensors)))
+
+
+@op(_cat_reference)
+def cat(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
+    """Joins tensors along an axis that they have. One of shape (0,) goes with any shape.
+
+    >>> tc.cat([tc.asarray([1]), tc.asarray([2, 3])])
+    array([1, 2, 3])
+    """
+    given = joinable(tensors)
+    parts = [x for x in given if len(x.shape) != 1 or x.shape[0] != 0] or given
+    shapes = [tuple(x.shape) for x in parts]
+    if any(len(shape) == 0 for shape in shapes):
+        raise ArgumentError(f"tensors must have at least one axis; got the shapes {shapes}")
+    dim = checks.axis(dim, len(shapes[0]))
+    others = [(len(shape), *resized(shape, dim)) for shape in shapes]
+    if any(other != others[0] for other in others[1:]):
+        raise ArgumentError(f"shapes must agree on every axis but {dim}; got {shapes}")
+    checks.allocatable(_cat_shape(*parts, dim=dim), parts[0])
+    parts = [x for x in parts if x.shape[dim] != 0] or parts[:1]
+    return parts[0] if len(parts) == 1 else _cat(*parts, dim=dim)
+
+
+def _cat_shape(*parts: Tensor, dim: int) -> Sequence[int]:
+    return resized(parts[0].shape, dim, sum(x.shape[dim] for x in parts))
+
+
+def _cat_vjp(position: int, g: Tensor, out: Tensor, *parts: Any, dim: int) -> Tensor:
+    start = sum(x.shape[dim] for x in parts[:position])
+    return narrow(g, dim=dim, start=start, length=parts[position].shape[dim])
+
+
+# cat(*parts, dim=): at least two parts, and none has size 0 along the axis.
+_cat = Kernel("cat", vjp=_cat_vjp, shape=_cat_shape, rounds=False)

@@ -1,0 +1,123 @@
+"""Strided views and sliding windows."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from tensorcompat import checks, ops
+from tensorcompat.backend import Array, Shape, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import composite
+from tensorcompat.ops.movement import move_axis, narrow, resized, take_table
+
+__all__ = ["as_strided", "unfold"]
+
+
+def _as_strided_reference(
+    x: Array, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0
+) -> Array:
+    flat = x.reshape(-1)
+    picked = [flat[storage_offset + int(np.dot(index, stride))] for index in np.ndindex(*size)]
+    return np.array(picked, x.dtype).reshape(size)
+
+
+@op(_as_strided_reference)
+def as_strided(
+    x: Tensor, /, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0
+) -> Tensor:
+    """A view of the elements of `x` in row-major order, whatever its layout in memory.
+
+    Bounds are checked. Overlapping reads add their gradients.
+
+    >>> tc.as_strided(tc.asarray([0, 1, 2, 3, 4]), (2, 2), (2, 1), 1)
+    array([[1, 2],
+           [3, 4]])
+    """
+    checks.tensor(x)
+    sizes = checks.integers(size, "size", minimum=0)
+    steps = checks.integers(stride, "stride", minimum=0)
+    offset = checks.integer(storage_offset, "storage_offset", minimum=0)
+    if len(sizes) != len(steps):
+        raise ArgumentError(f"size and stride must have the same length; got {sizes} and {steps}")
+    checks.allocatable(sizes, x)
+    flat = ops.reshape(x, (-1,))
+    if any(length == 0 for length in sizes):
+        return ops.reshape(narrow(flat, dim=0, start=0, length=0), sizes)
+    last = offset + sum((length - 1) * step for length, step in zip(sizes, steps, strict=True))
+    if last >= flat.shape[0]:
+        raise ArgumentError(
+            f"the view must stay within the input's {flat.shape[0]} elements; size {sizes}, "
+            f"stride {steps} and storage_offset {offset} reach index {last}"
+        )
+    # The stride of an axis of size 1 is never used, and may be too large for a framework.
+    steps = tuple(0 if length == 1 else step for length, step in zip(sizes, steps, strict=True))
+    return _as_strided(flat, size=sizes, stride=steps, offset=offset)
+
+
+def _positions(size: Shape, stride: Shape, offset: int = 0) -> Array:
+    table = np.array(offset, np.int64)
+    for length, step in zip(size, stride, strict=True):
+        table = table[..., None] + np.arange(length) * step
+    return table
+
+
+@composite
+def _as_strided(flat: Tensor, *, size: Shape, stride: Shape, offset: int) -> Tensor:
+    return take_table(flat, _positions(size, stride, offset), 0)
+
+
+def _unfold_reference(x: Array, dim: int, size: int, step: int, dilation: int = 1) -> Array:
+    if x.ndim == 0:
+        return x.reshape(1)[:size]
+    along_last = np.moveaxis(x, dim, -1)
+    span = dilation * (size - 1) + 1 if size else 0
+    starts = range(0, x.shape[dim] - span + 1, step)
+    windows = [along_last[..., start : start + span : dilation] for start in starts]
+    return np.stack(windows, dim % x.ndim)
+
+
+@op(_unfold_reference)
+def unfold(x: Tensor, /, dim: int, size: int, step: int, dilation: int = 1) -> Tensor:
+    """Sliding windows along `dim`, as `Tensor.unfold`. A new last axis holds each window.
+
+    A window takes `size` elements that lie `dilation` apart, and one starts every `step`.
+
+    >>> tc.unfold(tc.asarray([0, 1, 2, 3, 4]), 0, 2, 2, dilation=2)
+    array([[0, 2],
+           [2, 4]])
+    """
+    checks.tensor(x)
+    shape = tuple(x.shape)
+    dim = checks.axis(dim, len(shape))
+    size = checks.integer(size, "size", minimum=0)
+    step = checks.integer(step, "step", minimum=1)
+    dilation = checks.integer(dilation, "dilation", minimum=1)
+    length = shape[dim] if shape else 1
+    span = window_span(size, dilation)
+    if span > length:
+        raise ArgumentError(
+            f"a window must fit in the {length} elements of axis {dim}; "
+            f"size {size} with dilation {dilation} spans {span}"
+        )
+    if not shape:
+        return narrow(ops.reshape(x, (1,)), dim=0, start=0, length=size)
+    count = (length - span) // step + 1
+    result_shape = (*resized(shape, dim, count), size)
+    checks.allocatable(result_shape, x)
+    if math.prod(result_shape) == 0:
+        return ops.reshape(narrow(x, dim=dim, start=0, length=0), result_shape)
+    return _unfold(x, dim=dim, size=size, step=step, dilation=dilation if size > 1 else 1)
+
+
+def window_span(size: int, dilation: int) -> int:
+    return dilation * (size - 1) + 1 if size > 0 else 0
+
+
+@composite
+def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
+    count = (x.shape[dim] - window_span(size, dilation)) // step + 1
+    return move_axis(take_table(x, _positions((count, size), (step, dilation)), dim), dim + 1, -1)

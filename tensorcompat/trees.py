@@ -1,0 +1,50 @@
+"""Nested tuples, lists and dicts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import Any
+
+
+def leaves(tree: Any) -> list[Any]:
+    if isinstance(tree, Mapping):
+        tree = list(tree.values())
+    if isinstance(tree, (tuple, list)):
+        return [leaf for branch in tree for leaf in leaves(branch)]
+    return [tree]
+
+
+def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
+    if isinstance(tree, Mapping):
+        return {key: map_leaves(function, branch) for key, branch in tree.items()}
+    if isinstance(tree, (tuple, list)):
+        branches = [map_leaves(function, branch) for branch in tree]
+        if hasattr(tree, "_fields"):
+            return type(tree)(*branches)
+        return branches if isinstance(tree, list) else tuple(branches)
+    return function(tree)
+
+
+def refill(tree: Any, new_leaves: Iterable[Any]) -> Any:
+    """A tree of the same structure, holding `new_leaves` in order."""
+    remaining = iter(new_leaves)
+    return map_leaves(lambda _: next(remaining), tree)
+
+
+def matching_leaves(tree: Any, model: Any) -> list[Any] | None:
+    """The leaves of `tree` in the order of `model`'s, or None if the structures differ."""
+    if isinstance(model, Mapping):
+        if not isinstance(tree, Mapping) or set(tree) != set(model):
+            return None
+        tree, model = [tree[key] for key in model], list(model.values())
+    if not isinstance(model, (tuple, list)):
+        return [tree]
+    if not isinstance(tree, (tuple, list)) or len(tree) != len(model):
+        return None
+    found: list[Any] = []
+    for branch, model_branch in zip(tree, model, strict=True):
+        branch_leaves = matching_leaves(branch, model_branch)
+        if branch_leaves is None:
+            return None
+        found += branch_leaves
+    return found

@@ -1,0 +1,138 @@
+"""The parent's side: starts a worker, talks to it, and tells how it ended."""
+
+from __future__ import annotations
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import tempfile
+from typing import IO, Any
+
+from tensorcompat.errors import BackendUnavailableError
+from tensorcompat.registry import RANK_VARIABLES
+from tensorcompat.workers import codec
+
+START_TIMEOUT = 300.0
+
+_BOOTSTRAP = """
+import sys
+descriptor, backend, *sys.path[:] = sys.argv[1:]
+from tensorcompat.workers.server import serve
+serve(int(descriptor), backend)
+"""
+
+
+class WorkerLostError(Exception):
+    """The worker died or hung. It starts again with the next request."""
+
+    def __init__(self, message: str, *, timed_out: bool) -> None:
+        super().__init__(message)
+        self.timed_out = timed_out
+
+
+class Worker:
+    """One backend in a child process. Use it as a context manager, so that the child ends."""
+
+    def __init__(self, backend: str, *, timeout: float) -> None:
+        self.backend = backend
+        self.timeout = timeout
+        self._process: subprocess.Popen[bytes] | None = None
+        self._channel: socket.socket
+        self._log: IO[bytes]
+        self._info: dict[str, Any] = {}
+        self._greeted = False
+
+    def __enter__(self) -> Worker:
+        self._launch()
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    @property
+    def info(self) -> dict[str, Any]:
+        """The backend's version, dtypes and modes. Raises BackendUnavailableError."""
+        if not self._info:
+            self._connect()
+        return self._info
+
+    def send(self, function: str, **arguments: Any) -> None:
+        """Starts the generator `module:name(backend, **arguments)`. `receive` gets its items."""
+        self._connect()
+        try:
+            self._channel.sendall(codec.pack({"function": function, "arguments": arguments}))
+        except OSError:
+            return  # The next `receive` reports how the worker ended.
+
+    def receive(self) -> Any:
+        try:
+            return codec.receive(self._channel)
+        except TimeoutError:
+            waited = self._channel.gettimeout()
+            self.stop()
+            raise WorkerLostError(f"no answer in {waited:g} seconds", timed_out=True) from None
+        except (EOFError, OSError):
+            raise WorkerLostError(self._post_mortem(), timed_out=False) from None
+
+    def stop(self) -> None:
+        if self._process is not None:
+            self._process.kill()
+            self._process.wait()
+            self._channel.close()
+            self._log.close()
+            self._process = None
+
+    def _launch(self) -> None:
+        self._channel, theirs = socket.socketpair()
+        self._log = tempfile.TemporaryFile()  # noqa: SIM115
+        self._greeted = False
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), self.backend, *sys.path],
+                pass_fds=[theirs.fileno()],
+                stdin=subprocess.DEVNULL,
+                stdout=self._log,
+                stderr=self._log,
+                env=_environment(),
+                # Ctrl-C then reaches the parent alone, which ends its workers in order.
+                start_new_session=True,
+            )
+
+    def _connect(self) -> None:
+        if self._process is None:
+            self._launch()
+        if self._greeted:
+            return
+        self._channel.settimeout(START_TIMEOUT)
+        try:
+            greeting = self.receive()
+        except WorkerLostError as error:
+            raise BackendUnavailableError(f"{self.backend} failed to load ({error})") from None
+        if "error" in greeting:
+            self.stop()
+            raise BackendUnavailableError(greeting["error"])
+        self._channel.settimeout(self.timeout)
+        self._info, self._greeted = greeting, True
+
+    def _post_mortem(self) -> str:
+        assert self._process is not None
+        try:
+            status = self._process.wait(5)
+        except subprocess.TimeoutExpired:
+            status = -signal.SIGKILL
+        self._log.seek(max(self._log.seek(0, os.SEEK_END) - 8000, 0))
+        lines = self._log.read().decode(errors="replace").splitlines()
+        self.stop()
+        how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
+        telling = [line.strip() for line in lines if "Check failed" in line or "Error" in line]
+        return f"the process died ({how})" + (f": {telling[-1][:300]}" if telling else "")
+
+
+def _environment() -> dict[str, str]:
+    environment = {key: value for key, value in os.environ.items() if key not in RANK_VARIABLES}
+    # Workers run side by side on small tensors, where thread pools only spin.
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+        environment.setdefault(variable, "1")
+    return environment
