@@ -1,11 +1,10 @@
-"""What an adapter supplies: tensors, kernels, autodiff, and records of framework defects."""
+"""What an adapter supplies: tensors, kernels and autodiff."""
 
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
 
 import numpy as np
@@ -33,25 +32,6 @@ class Table(dict[str, Function]):
             return function
 
         return add
-
-
-@dataclass(frozen=True)
-class Quirk:
-    """A framework defect that the adapter works round.
-
-    `native` and `portable` are scripts that leave a value in `result`; if the last line is an
-    expression, that is the value. `native` uses the framework alone, and must differ from `right`,
-    raise or crash. `portable` does the same job through `tc`, with `array(...)` making tensors.
-    """
-
-    ops: tuple[str, ...]
-    kind: str
-    when: str
-    reason: str
-    native: str
-    portable: str
-    right: Any
-    versions: tuple[str, ...]
 
 
 class Autodiff(ABC):
@@ -90,7 +70,6 @@ class Backend(ABC):
     kernels: Mapping[str, Function]
     dtypes: tuple[str, ...] = DTYPES
     autodiff: Autodiff | None = None
-    quirks: Sequence[Quirk] = ()
     # The ways in which the framework can execute. The conformance suite takes turns with them.
     modes: tuple[str, ...] = ("eager",)
     # By op and then by native dtype: a function that is tried before the op's checks. It must

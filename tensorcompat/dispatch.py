@@ -134,6 +134,7 @@ _HAS_STAR_ARGS = 0x04
 
 def _front(definition: FunctionType, shortcuts: dict[type, Any]) -> Function:
     scope = {
+        "__builtins__": definition.__globals__["__builtins__"],
         "_name": definition.__name__,
         "_definition": definition,
         "_shortcuts": shortcuts,

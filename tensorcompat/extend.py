@@ -8,16 +8,17 @@ from tensorcompat.backend import (
     Backend,
     FlatFunction,
     Function,
-    Quirk,
     Shape,
     Table,
     Tensor,
 )
 from tensorcompat.checks import MEMORY_LIMIT
+from tensorcompat.discovery import import_folder
 from tensorcompat.errors import ArgumentError, UnsupportedError
 from tensorcompat.graph.eager import EagerAutodiff
 from tensorcompat.graph.reverse import Step, backpropagate, kernel_step
 from tensorcompat.kernel import KERNELS, Kernel
+from tensorcompat.quirks import Quirk
 from tensorcompat.registry import load_backend
 
 __all__ = [
@@ -40,6 +41,7 @@ __all__ = [
     "backpropagate",
     "derivative_order",
     "dtypes",
+    "import_folder",
     "kernel_step",
     "load_backend",
     "ops",

@@ -15,9 +15,10 @@ from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
 from tensorcompat_nnabla.kernels import KERNELS
 
-# On every call, nnabla's compiled modules search the disk for this module, which does not exist,
-# and then fall back. Recording that it is absent makes small calls several times faster.
-sys.modules.setdefault("nnabla.nnabla", None)  # type: ignore[arg-type]
+# On every call, nnabla's compiled modules search the disk for these modules, which do not exist,
+# and then fall back. Recording that they are absent makes small calls several times faster.
+for _absent in ("nnabla.nnabla", "nnabla.nnabla_ext"):
+    sys.modules.setdefault(_absent, None)  # type: ignore[arg-type]
 
 
 class NnablaBackend(Backend):

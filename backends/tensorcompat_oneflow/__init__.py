@@ -60,7 +60,7 @@ class OneFlowBackend(Backend):
             dtype = DTYPES[kernel.result_dtype(operands, params)]
 
             def compute(_: Any) -> Tensor:  # type: ignore[misc]
-                return flow.zeros(shape, dtype=dtype, device=tensors[0].device)
+                return flow._C.constant(shape, 0, dtype=dtype, device=tensors[0].device)
 
             by_rules = True
         # OneFlow's own gradients are tested to the second order. Beyond it they stop silently.

@@ -82,7 +82,7 @@ class OneFlowAutodiff(EagerAutodiff):
         # The clones keep the roots distinct, and no root an ancestor of another.
         with flow.enable_grad():
             roots = [x.clone() for x in (*outputs, *inputs)]
-        zeros = [flow.zeros(x.shape, dtype=x.dtype, device=x.device) for x in inputs]
+        zeros = [flow._C.constant(x.shape, 0, dtype=x.dtype, device=x.device) for x in inputs]
         seeds = [*(packed(cotangent).clone() for cotangent in cotangents), *zeros]
         gradients: Sequence[Tensor] = flow.autograd.grad(
             roots, list(inputs), seeds, retain_graph, create_graph

@@ -37,10 +37,20 @@ class _Region:
         try:
             flow.manual_seed(self._seed)
             with flow.autograd.graph.saved_tensors_hooks(self._pack, self._unpack):
-                return self._function(), self._saved
+                result = self._function()
+            if self._saved:
+                self._tie_rebuilt_graphs_to(result)
+            return result, self._saved
         finally:
             self._running = False
             self._saved = [None] * len(self._saved)
+
+    def _tie_rebuilt_graphs_to(self, result: Any) -> None:
+        """OneFlow drops the region once its last tensor is unpacked, which is too soon."""
+        graphs = self._rebuilt_graphs
+        for x in trees.leaves(result):
+            if isinstance(x, flow.Tensor) and x.requires_grad and not x.is_leaf:
+                x.register_hook(lambda gradient, _=graphs: gradient)
 
     def _pack(self, x: Tensor) -> int:
         self._saved.append(x)

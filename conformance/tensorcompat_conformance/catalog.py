@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import functools
-import importlib
-import pkgutil
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
+from tensorcompat.discovery import import_folder
 from tensorcompat.dtypes import DTYPES, FLOATS, INTEGERS
 from tensorcompat_conformance.draw import Call, Draw
 
@@ -45,7 +44,5 @@ def invalid(ops: str, *generators: Generator) -> None:
 
 @functools.cache
 def catalog() -> dict[str, Entry]:
-    package = importlib.import_module("tensorcompat_conformance.cases")
-    for module in pkgutil.iter_modules(package.__path__, f"{package.__name__}."):
-        importlib.import_module(module.name)
+    import_folder("tensorcompat_conformance.cases")
     return _entries

@@ -19,7 +19,7 @@ def mode_of(case: Case, modes: Sequence[str]) -> str:
 
 
 def needs_gradients(case: Case, route: str) -> bool:
-    """Whether the leaves are made with `requires_grad`. Only a native backward pass depends on it."""
+    """Whether the leaves are made with `requires_grad`. Only `backward()` depends on it."""
     return route.startswith("backward") or (route != "invalid" and case.variant >= 6)
 
 

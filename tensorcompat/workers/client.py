@@ -135,4 +135,5 @@ def _environment() -> dict[str, str]:
     # Workers run side by side on small tensors, where thread pools only spin.
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         environment.setdefault(variable, "1")
+    environment.setdefault("ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD", "0")
     return environment

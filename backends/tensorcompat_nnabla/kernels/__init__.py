@@ -1,6 +1,8 @@
-"""The kernels, a file for each group of op families. Importing a file registers its kernels."""
+"""The kernels, a file for each group of ops. Importing a file registers its kernels."""
 
-from tensorcompat_nnabla.kernels import convolution, elementwise, movement, reductions
+from tensorcompat.extend import import_folder
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
-__all__ = ["KERNELS", "convolution", "elementwise", "movement", "reductions"]
+import_folder(__name__)
+
+__all__ = ["KERNELS"]

@@ -1,6 +1,8 @@
-"""The kernels, a file for each group of op families. Importing a file registers its kernels."""
+"""The kernels, a file for each group of ops. Importing a file registers its kernels."""
 
-from tensorcompat_torch.kernels import convolution, elementwise, movement, normalization, reductions
+from tensorcompat.extend import import_folder
 from tensorcompat_torch.kernels.tables import KERNELS
 
-__all__ = ["KERNELS", "convolution", "elementwise", "movement", "normalization", "reductions"]
+import_folder(__name__)
+
+__all__ = ["KERNELS"]

@@ -33,7 +33,7 @@ def convolution(d: Draw) -> Call:
     ]
     sizes = [size + d.integer(0, 6) for size in least]
     batch = () if d.one_in(4) else (min(d.size(), 3),)
-    # A non-finite weight times padding is undefined: PyTorch gives NaN or 0, by its choice of kernel.
+    # A non-finite weight times padding is undefined: PyTorch's kernels give NaN or 0.
     padded = kind == "same" or any(pads)
     return call(
         d.tensor((*batch, groups * inputs, *sizes)),

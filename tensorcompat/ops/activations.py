@@ -1,0 +1,3 @@
+"""Elementwise activation functions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Transposed convolutions."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Sorting, and the positions of extremes."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Splitting, stacking and reordering along axes."""
+
+__all__: list[str] = []

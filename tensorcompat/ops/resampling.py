@@ -1,0 +1,3 @@
+"""Interpolation and region pooling."""
+
+__all__: list[str] = []

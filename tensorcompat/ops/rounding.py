@@ -1,0 +1,3 @@
+"""Rounding, remainders and bounds."""
+
+__all__: list[str] = []

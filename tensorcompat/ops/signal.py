@@ -1,0 +1,3 @@
+"""Short-time Fourier transforms."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Variances, norms and log-sum-exp."""
+
+__all__: list[str] = []

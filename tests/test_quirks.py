@@ -1,0 +1,59 @@
+import numpy as np
+import pytest
+
+from tensorcompat.dispatch import OPS
+from tensorcompat.extend import load_backend
+from tensorcompat.quirks import quirks_of
+from tensorcompat.workers.client import Worker, WorkerLostError
+
+FRAMEWORKS = [load_backend(name).name for name in ("torch", "oneflow", "nnabla")]
+# These mean that the reproducer itself is broken.
+MISTAKES = ("NameError", "SyntaxError", "IndentationError")
+
+
+@pytest.fixture(scope="module")
+def workers():
+    workers = {name: Worker(name, timeout=30) for name in FRAMEWORKS}
+    yield workers
+    for worker in workers.values():
+        worker.stop()
+
+
+def outcome(worker, script):
+    worker.send("quirk_probe:evaluate", script=script)
+    try:
+        return worker.receive()
+    except WorkerLostError as error:
+        return {"lost": str(error)}
+
+
+def is_right(found, right):
+    if isinstance(right, str):
+        return found.get("error") == right
+    return (
+        "value" in found
+        and found["value"].shape == np.shape(right)
+        and np.allclose(found["value"], right, rtol=1e-4, atol=0, equal_nan=True)
+    )
+
+
+@pytest.mark.parametrize(
+    ("name", "quirk"),
+    [
+        pytest.param(name, quirk, id=f"{name}-{quirk.ops[0]}-{quirk.when.replace(' ', '_')}")
+        for name in FRAMEWORKS
+        for quirk in quirks_of(name)
+    ],
+)
+def test_the_framework_is_still_wrong_and_tensorcompat_is_right(workers, name, quirk):
+    assert set(quirk.ops) <= {*OPS, "vjp", "recompute", "asarray", "to_numpy", "custom_vjp"}
+    assert "tc." not in quirk.native
+    portable = outcome(workers[name], quirk.portable)
+    assert is_right(portable, quirk.right), portable
+
+    native = outcome(workers[name], quirk.native)
+    assert native.get("error") not in MISTAKES, native
+    if quirk.right == "ArgumentError":
+        assert "error" not in native, "the framework now refuses this call itself"
+    else:
+        assert not is_right(native, quirk.right), "the framework now gets this right"
