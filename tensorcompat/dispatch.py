@@ -74,7 +74,9 @@ def _discover(kind: type) -> str | None:
                 raise
             continue
         if issubclass(kind, backend.tensor_types):
-            adopt(kind, backend)
+            # torch.compile fails if a table that it has read changes under it.
+            if not backend.is_compiling():
+                adopt(kind, backend)
             return name
     _backend_by_type[kind] = None
     return None

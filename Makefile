@@ -1,0 +1,35 @@
+PYTHON ?= python3
+ENVIRONMENT := $(shell $(PYTHON) scripts/environment.py path)
+BIN := $(ENVIRONMENT)/bin
+
+# Without cached bytecode, every worker would compile torch anew.
+unexport PYTHONDONTWRITEBYTECODE
+unexport PYTHONPATH
+
+.PHONY: check test lint docs bench setup clean
+
+check: setup  ## Check every op on all four backends. ARGS="sin --seed 1" passes arguments.
+	"$(BIN)/tensorcompat" check $(ARGS)
+
+test: setup  ## Run the tests.
+	"$(BIN)/pytest" -q -n 2 --dist loadfile $(ARGS)
+
+lint: setup  ## Run ruff, mypy and import-linter.
+	"$(BIN)/ruff" check .
+	"$(BIN)/ruff" format --check .
+	"$(BIN)/mypy"
+	"$(BIN)/lint-imports"
+
+docs: setup  ## Rewrite the generated pages. REPORT=file.json also rewrites the support table.
+	"$(BIN)/python" scripts/generate_docs.py $(REPORT)
+
+bench: setup  ## Measure speed and memory.
+	for name in overhead recompute torch_ops scaling training; do \
+		"$(BIN)/python" benchmarks/$$name.py || exit 1; \
+	done
+
+setup:  ## Build this checkout's Python 3.10 environment, in the user's cache folder.
+	@$(PYTHON) scripts/environment.py install
+
+clean:  ## Remove that environment.
+	@$(PYTHON) scripts/environment.py remove

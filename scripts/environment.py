@@ -1,0 +1,94 @@
+"""Builds the development environment: Python 3.10 with all three frameworks and the test tools.
+
+It runs before anything is installed, so it uses the standard library alone.
+"""
+
+from __future__ import annotations
+
+import fcntl
+import hashlib
+import os
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+CONSTRAINTS = CHECKOUT / "constraints.txt"
+HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorcompat-dev"
+# An environment holds an editable install, so each checkout has its own. uv links their files.
+ENVIRONMENT = HOME / hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:12]
+STAMP = ENVIRONMENT / "installed"
+
+
+def run(*command: str | Path) -> None:
+    if subprocess.run(command, cwd=CHECKOUT, stdin=subprocess.DEVNULL).returncode:
+        sys.exit(f"Set-up failed in: {' '.join(map(str, command))}")
+
+
+def provide_uv() -> str:
+    """The pinned uv, installed beside the environments."""
+    pin = next(line for line in CONSTRAINTS.read_text().split() if line.startswith("uv=="))
+    folder = HOME / pin.replace("==", "-")
+    uv = folder / "bin" / "uv"
+    if not uv.exists():
+        if subprocess.run([sys.executable, "-m", "venv", folder], capture_output=True).returncode:
+            return shutil.which("uv") or sys.exit(
+                "Set-up needs uv on the PATH, or a Python whose venv module works "
+                "(on Debian: apt-get install python3-venv)."
+            )
+        run(folder / "bin" / "python", "-m", "pip", "install", "--quiet", pin)
+    return str(uv)
+
+
+def provide_python(version: str, uv: str) -> str:
+    interpreters = runpy.run_path(str(CHECKOUT / "tensorcompat" / "workers" / "interpreters.py"))
+    found: str | None = interpreters["find_python"](version, uv)
+    return found or sys.exit(
+        f"Python {version} was not found. Install it with one of `uv python install {version}`, "
+        f"`pyenv install {version}` or `conda create -n py python={version}`, and run this again."
+    )
+
+
+def install() -> None:
+    recipe = CONSTRAINTS.read_bytes() + (CHECKOUT / "pyproject.toml").read_bytes()
+    fingerprint = hashlib.sha256(recipe).hexdigest()
+    python = ENVIRONMENT / "bin" / "python"
+    if python.exists() and STAMP.exists() and STAMP.read_text() == fingerprint:
+        return
+    print(
+        f"Setting up torch, OneFlow and nnabla in {ENVIRONMENT}.\n"
+        "Unless uv has them cached, this downloads up to 5 GB and takes 9 GB of disk.",
+        flush=True,
+    )
+    # uv reads none of pip's settings.
+    for pip_name, uv_name in (("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), ("PIP_CERT", "SSL_CERT_FILE")):
+        if pip_name in os.environ:
+            os.environ.setdefault(uv_name, os.environ[pip_name])
+    os.environ.setdefault("UV_HTTP_TIMEOUT", "300")
+    uv = provide_uv()
+    STAMP.unlink(missing_ok=True)
+    if not python.exists():
+        shutil.rmtree(ENVIRONMENT, ignore_errors=True)
+        run(uv, "venv", "--quiet", "--python", provide_python("3.10", uv), ENVIRONMENT)
+    packages = ("--editable", ".[all,dask]", "--group", "dev")
+    run(uv, "pip", "install", "--python", python, "--constraint", CONSTRAINTS.name, *packages)
+    STAMP.write_text(fingerprint)
+
+
+def main(command: str) -> None:
+    if command == "path":
+        print(ENVIRONMENT)
+        return
+    HOME.mkdir(parents=True, exist_ok=True)
+    with open(HOME / "lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        if command == "remove":
+            shutil.rmtree(ENVIRONMENT, ignore_errors=True)
+        else:
+            install()
+
+
+if __name__ == "__main__":
+    main(sys.argv[1])

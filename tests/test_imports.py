@@ -1,0 +1,65 @@
+"""What only a new process can show."""
+
+import subprocess
+import sys
+
+
+def python(code):
+    done = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, timeout=300)
+    assert done.returncode == 0, done.stderr
+    return done
+
+
+def test_the_import_loads_numpy_and_nothing_heavier():
+    code = """
+import sys, numpy
+before = set(sys.modules)
+import tensorcompat as tc
+assert tc.available_backends()[:4] == ["numpy", "torch", "oneflow", "nnabla"]
+tc.sin(numpy.ones(1))
+new = {name.partition(".")[0] for name in set(sys.modules) - before}
+print(*sorted(new - sys.stdlib_module_names))
+"""
+    assert python(code).stdout.split() == ["tensorcompat", "tensorcompat_numpy"]
+
+
+def test_loading_a_framework_is_quiet_and_changes_no_settings():
+    code = """
+import logging, os, tensorcompat as tc
+root = logging.getLogger()
+before = root.level, root.handlers[:]
+for name in ("nnabla", "oneflow"):
+    tc.to_numpy(tc.sin(tc.asarray([1.0], name)))
+assert (root.level, root.handlers) == before
+assert not {"RANK", "MASTER_ADDR", "MASTER_PORT"} & set(os.environ)
+"""
+    done = python(code)
+    assert done.stdout + done.stderr == ""
+
+
+def test_the_first_call_may_be_inside_torch_compile():
+    python("""
+import torch, tensorcompat as tc
+compiled = torch.compile(lambda x: tc.add(tc.sin(x), 1), fullgraph=True, backend="eager")
+assert compiled(torch.zeros(2)).tolist() == [1, 1]
+""")
+
+
+def test_a_missing_framework_is_a_clear_error():
+    python("""
+import sys, pytest, tensorcompat as tc
+sys.modules["oneflow"] = None
+assert "oneflow" not in tc.available_backends()
+with pytest.raises(tc.BackendUnavailableError, match="oneflow is not installed.*doctor"):
+    tc.asarray([1], "oneflow")
+""")
+
+
+def test_a_seed_reaches_a_backend_that_is_loaded_later():
+    python("""
+import tensorcompat as tc
+def draw():
+    tc.manual_seed(3)
+    return tc.to_numpy(tc.dropout(tc.ones(64, backend="nnabla"))).tolist()
+assert draw() == draw()
+""")
