@@ -12,11 +12,12 @@ from tensorcompat import checks, ops
 from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite
-from tensorcompat.ops.movement import pad_zeros
+from tensorcompat.kernel import composite_with
+from tensorcompat.ops.movement import move_axis, narrow, pad_zeros, put, resized
+from tensorcompat.ops.operands import constant
 from tensorcompat.ops.views import window_span
 
-__all__ = ["conv1d"]
+__all__ = ["conv1d", "conv2d"]
 
 PerAxis: TypeAlias = int | Sequence[int]
 Pads: TypeAlias = tuple[tuple[int, int], ...]
@@ -74,12 +75,32 @@ def conv1d(
 ) -> Tensor:
     """Cross-correlates `x` of shape ([batch,] in, length) with `weight` of (out, in / groups, k).
 
-    `padding="same"` gives `ceil(length / stride)` outputs, and puts an odd pad at the end.
+    `padding="same"` gives `ceil(length / stride)` outputs, and puts an odd pad at the end. As in
+    PyTorch, a weight that is not finite times the padding may count as NaN or as 0.
 
     >>> tc.conv1d(tc.asarray([[1.0, 2.0, 3.0, 4.0]]), tc.ones(1, 1, 2), padding="same")
     array([[3., 5., 7., 4.]], dtype=float32)
     """
     return _checked_convolution(1, x, weight, bias, stride, padding, dilation, groups)
+
+
+@op(_convolution_reference)
+def conv2d(
+    x: Tensor,
+    /,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis | str = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv1d` on two axes: `x` is ([batch,] in, h, w), and `weight` is (out, in / groups, kh, kw).
+
+    >>> tc.conv2d(tc.asarray([[[1.0, 2.0, 3.0], [4.0, 5.0, 6.0]]]), tc.ones(1, 1, 2, 2))
+    array([[[12., 16.]]], dtype=float32)
+    """
+    return _checked_convolution(2, x, weight, bias, stride, padding, dilation, groups)
 
 
 def _checked_convolution(
@@ -101,7 +122,7 @@ def _checked_convolution(
     _check_channels(spatial, shape, filters, groups)
     checks.shape_of(bias, "bias", filters[:1])
     sizes = shape[-spatial:]
-    spans = tuple(window_span(taps, gap) for taps, gap in zip(filters[2:], dilations, strict=True))
+    spans = kernel_spans(weight, dilations)
     pads = _pads(padding, sizes, spans, strides)
     padded = tuple(size + before + after for size, (before, after) in zip(sizes, pads, strict=True))
     if any(span > size for span, size in zip(spans, padded, strict=True)):
@@ -114,7 +135,7 @@ def _checked_convolution(
     batch = shape[: -spatial - 1]
     checks.allocatable((*shape[:-spatial], *padded), x)
     checks.allocatable((*batch, filters[0], *counts), x)
-    out = _convolution(
+    out = convolution(
         x if batch else ops.unsqueeze(x, 0),
         weight,
         bias,
@@ -126,15 +147,29 @@ def _checked_convolution(
     return out if batch else ops.reshape(out, (filters[0], *counts))
 
 
-def _check_channels(spatial: int, shape: Shape, filters: Shape, groups: int) -> None:
+def check_input_shape(spatial: int, shape: Shape) -> None:
+    """Checks a shape of the form ([batch,] channels, *sizes)."""
     if len(shape) not in (spatial + 1, spatial + 2):
         raise ArgumentError(
             f"input must have {spatial + 1} axes, or {spatial + 2} with a batch; got shape {shape}"
         )
+    if any(size == 0 for size in shape[-spatial - 1 :]):
+        raise ArgumentError(f"of the input's axes only the batch may be empty; got shape {shape}")
+
+
+def check_weight_shape(spatial: int, filters: Shape) -> None:
     if len(filters) != spatial + 2 or any(size == 0 for size in filters):
         raise ArgumentError(f"weight must have {spatial + 2} axes, none empty; got shape {filters}")
-    if any(size == 0 for size in shape[-spatial:]):
-        raise ArgumentError(f"of the input's axes only the batch may be empty; got shape {shape}")
+
+
+def kernel_spans(weight: Tensor, dilation: Shape) -> Shape:
+    taps = tuple(weight.shape)[2:]
+    return tuple(window_span(count, gap) for count, gap in zip(taps, dilation, strict=True))
+
+
+def _check_channels(spatial: int, shape: Shape, filters: Shape, groups: int) -> None:
+    check_input_shape(spatial, shape)
+    check_weight_shape(spatial, filters)
     if filters[0] % groups:
         raise ArgumentError(f"groups must divide the {filters[0]} output channels; got {groups}")
     if shape[-spatial - 1] != filters[1] * groups:
@@ -156,8 +191,58 @@ def _pads(padding: PerAxis | str, sizes: Shape, spans: Shape, strides: Shape) ->
     return tuple((total // 2, total - total // 2) for total in totals)
 
 
-@composite
-def _convolution(
+# The derivatives of the two kernels below are again those kernels, so a backend's native ones serve
+# every order. In `pads`, the pad after an axis is never the smaller.
+
+
+def _input_gradient(g: Tensor, x: Tensor, weight: Tensor, **geometry: Any) -> Tensor:
+    spans = kernel_spans(weight, geometry["dilation"])
+    axes = zip(tuple(x.shape)[2:], geometry["pads"], spans, geometry["stride"], strict=True)
+    unread = tuple((size + sum(pads) - span) % step for size, pads, span, step in axes)
+    return transposed_convolution(g, weight, None, output_padding=unread, **geometry)
+
+
+def _weight_gradient(
+    g: Tensor, x: Tensor, weight: Tensor, *, stride: Shape, pads: Pads, dilation: Shape, groups: int
+) -> Tensor:
+    """Convolves `x` with `g`, where batch and channels swap roles, as do stride and dilation."""
+    for axis, span in enumerate(kernel_spans(weight, dilation)):
+        before, after = pads[axis]
+        x = pad_zeros(x, dim=2 + axis, before=before, after=after)
+        read = (g.shape[2 + axis] - 1) * stride[axis] + span
+        if read < x.shape[2 + axis]:
+            x = narrow(x, dim=2 + axis, start=0, length=read)
+    batch, _, *sizes = x.shape
+    inputs = weight.shape[1]
+    x = ops.transpose(ops.reshape(x, (batch, groups, inputs, math.prod(sizes))), 0, 2)
+    gradient = convolution(
+        ops.reshape(x, (inputs, groups * batch, *sizes)),
+        ops.transpose(g, 0, 1),
+        None,
+        stride=dilation,
+        pads=((0, 0),) * len(pads),
+        dilation=stride,
+        groups=groups,
+    )
+    return ops.transpose(gradient, 0, 1)
+
+
+def _bias_gradient(g: Tensor, *_: Any, **geometry: Any) -> Tensor:
+    return ops.sum(g, (0, *range(2, len(g.shape))))
+
+
+def add_bias(x: Tensor, bias: Tensor | None) -> Tensor:
+    if bias is None:
+        return x
+    return ops.add(x, ops.reshape(bias, (bias.shape[0], *[1] * (len(x.shape) - 2))))
+
+
+@composite_with(
+    lambda g, out, x, weight, bias, **geometry: _input_gradient(g, x, weight, **geometry),
+    lambda g, out, x, weight, bias, **geometry: _weight_gradient(g, x, weight, **geometry),
+    _bias_gradient,
+)
+def convolution(
     x: Tensor,
     weight: Tensor,
     bias: Tensor | None,
@@ -178,5 +263,46 @@ def _convolution(
     order = (0, 1, *range(2 + spatial, 2 + 2 * spatial), *range(2, 2 + spatial))
     columns = ops.reshape(ops.permute(x, order), (batch, groups, patch, math.prod(counts)))
     out = ops.matmul(ops.reshape(weight, (groups, outputs // groups, patch)), columns)
-    out = ops.reshape(out, (batch, outputs, *counts))
-    return out if bias is None else ops.add(out, ops.reshape(bias, (outputs, *[1] * spatial)))
+    return add_bias(ops.reshape(out, (batch, outputs, *counts)), bias)
+
+
+@composite_with(
+    lambda g, out, x, weight, bias, output_padding, **geometry: convolution(
+        g, weight, None, **geometry
+    ),
+    lambda g, out, x, weight, bias, output_padding, **geometry: _weight_gradient(
+        x, g, weight, **geometry
+    ),
+    _bias_gradient,
+)
+def transposed_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    *,
+    stride: Shape,
+    pads: Pads,
+    dilation: Shape,
+    groups: int,
+    output_padding: Shape,
+) -> Tensor:
+    """The adjoint of `convolution`. Each output padding is less than its stride."""
+    batch, inputs, *counts = x.shape
+    _, outputs, *taps = weight.shape
+    spatial, patch = len(stride), outputs * math.prod(taps)
+    filters = ops.transpose(ops.reshape(weight, (groups, inputs // groups, patch)), 1, 2)
+    out = ops.matmul(filters, ops.reshape(x, (batch, groups, inputs // groups, math.prod(counts))))
+    order = (0, 1, *range(2 + spatial, 2 + 2 * spatial), *range(2, 2 + spatial))
+    out = ops.permute(ops.reshape(out, (batch, groups * outputs, *taps, *counts)), order)
+    spans = kernel_spans(weight, dilation)
+    for axis in reversed(range(spatial)):
+        length = (counts[axis] - 1) * stride[axis] + spans[axis] + output_padding[axis]
+        out = _overlap_add(out, 2 + axis, stride[axis], dilation[axis], length=length)
+        out = narrow(out, dim=2 + axis, start=pads[axis][0], length=length - sum(pads[axis]))
+    return add_bias(out, bias)
+
+
+def _overlap_add(x: Tensor, dim: int, step: int, dilation: int, *, length: int) -> Tensor:
+    table = np.add.outer(np.arange(x.shape[dim]) * step, np.arange(x.shape[-1]) * dilation)
+    flat = ops.reshape(move_axis(x, -1, dim + 1), resized(tuple(x.shape)[:-1], dim, table.size))
+    return put(flat, constant(table.reshape(-1), x, "int64"), dim=dim, length=length)

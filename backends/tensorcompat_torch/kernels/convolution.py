@@ -6,10 +6,11 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import Function, Shape, Tensor
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
 
 _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
+_TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
 
 
 @KERNELS.register("convolution")
@@ -30,13 +31,69 @@ def _convolution(
     return _NATIVE[len(stride)](x, weight, bias, stride, padding, dilation, groups)
 
 
-@shortcut("conv1d", FLOATS)
-def _conv1d_shortcut(
-    x: Tensor, weight: Tensor, bias: Tensor, stride: Any, padding: Any, dilation: Any, groups: int
-) -> Any:
-    if type(stride) is type(padding) is type(dilation) is type(groups) is int and dilation > 0:
-        out = torch.conv1d(x, weight, bias, stride, padding, dilation, groups)
-        # torch checks little when a tensor is empty.
-        if out.numel() and x.numel():
-            return out
-    return NotImplemented
+@KERNELS.register("transposed_convolution")
+def _transposed_convolution(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor,
+    *,
+    stride: Shape,
+    pads: tuple[tuple[int, int], ...],
+    dilation: Shape,
+    groups: int,
+    output_padding: Shape,
+) -> Tensor:
+    padding = [before for before, _ in pads]
+    out = _TRANSPOSED[len(stride)](
+        x, weight, bias, stride, padding, output_padding, groups, dilation
+    )
+    for dim, (before, after) in enumerate(pads, 2):
+        if after != before:
+            out = out.narrow(dim, 0, out.shape[dim] - after + before)
+    return out
+
+
+def are_plain(count: int, least: int, *arguments: Any) -> bool:
+    """Whether each is an int from `least` up to 2**15, or a tuple of `count` such ints.
+
+    torch also takes bools and tensors, and sizes that the other frameworks cannot hold.
+    """
+    for argument in arguments:
+        for value in (
+            argument if type(argument) is tuple and len(argument) == count else (argument,)
+        ):
+            if type(value) is not int or not least <= value < 2**15:
+                return False
+    return True
+
+
+def _convolution_shortcut(spatial: int) -> Function:
+    native = _NATIVE[spatial]
+
+    def convolve(
+        x: Tensor,
+        weight: Tensor,
+        bias: Tensor,
+        stride: Any,
+        padding: Any,
+        dilation: Any,
+        groups: int,
+    ) -> Any:
+        if type(stride) is type(padding) is type(dilation) is type(groups) is int:
+            if (stride | padding | dilation) >> 15 or not dilation:
+                return NotImplemented
+        elif not (
+            type(groups) is int
+            and are_plain(spatial, 1, stride, dilation)
+            and are_plain(spatial, 0, padding)
+        ):
+            return NotImplemented
+        out = native(x, weight, bias, stride, padding, dilation, groups)
+        # torch checks little when a tensor is empty, or on the meta device.
+        return out if out.numel() and x.numel() and not out.is_meta else NotImplemented
+
+    return convolve
+
+
+shortcut("conv1d", FLOATS)(_convolution_shortcut(1))
+shortcut("conv2d", FLOATS)(_convolution_shortcut(2))

@@ -12,11 +12,11 @@ from tensorcompat_conformance.draw import Call, Draw, call
 from tensorcompat_conformance.values import finite
 
 
-def _per_axis(d: Draw, values: list[int]) -> Any:
+def per_axis(d: Draw, values: list[int]) -> Any:
     return values[0] if len(set(values)) == 1 and not d.one_in(4) else tuple(values)
 
 
-@cases("conv1d", FLOATS)
+@cases("conv1d conv2d", FLOATS)
 def convolution(d: Draw) -> Call:
     axes = range(int(d.op[-2]))
     groups = d.choice(1, 2, 3, 1)
@@ -31,7 +31,7 @@ def convolution(d: Draw) -> Call:
         1 if kind == "same" else max(span - 2 * pad, 1)
         for span, pad in zip(spans, pads, strict=True)
     ]
-    sizes = [size + d.integer(0, 6) for size in least]
+    sizes = [size + d.integer(0, 8 - 2 * len(axes)) for size in least]
     batch = () if d.one_in(4) else (min(d.size(), 3),)
     # A non-finite weight times padding is undefined: PyTorch's kernels give NaN or 0.
     padded = kind == "same" or any(pads)
@@ -39,14 +39,14 @@ def convolution(d: Draw) -> Call:
         d.tensor((*batch, groups * inputs, *sizes)),
         d.tensor((groups * outputs, inputs, *taps), transform=finite if padded else None),
         d.optional((groups * outputs,)),
-        stride=_per_axis(d, stride),
-        padding=_per_axis(d, pads) if kind == "numbers" else kind,
-        dilation=_per_axis(d, dilation),
+        stride=per_axis(d, stride),
+        padding=per_axis(d, pads) if kind == "numbers" else kind,
+        dilation=per_axis(d, dilation),
         groups=groups,
     )
 
 
-def _changed(
+def changed(
     x: tuple[int, ...] = (1, 2, 4), weight: tuple[int, ...] = (2, 2, 3), **options: Any
 ) -> Any:
     """A generator of a small valid call, but for what is given here."""
@@ -58,33 +58,45 @@ def _changed(
     return generator
 
 
-invalid(
-    "conv1d",
-    _changed(x=(1, 3, 4)),
-    _changed(x=(0, 3, 4)),
-    _changed(x=(1, 2, 2)),
-    _changed(x=(1, 2, 0), padding=2),
-    _changed(x=(4,)),
-    _changed(weight=(2, 2)),
-    _changed(weight=(0, 2, 3)),
-    _changed(weight=(2, 2, 0)),
-    _changed(weight=(3, 1, 3), groups=2),
-    _changed(groups=0),
-    _changed(stride=0),
-    _changed(stride=(1, 1, 1)),
-    _changed(dilation=0),
-    _changed(padding=-1),
-    _changed(padding="full"),
-    _changed(padding=10**13),
+def _operands(*dtypes: str | None, bias: tuple[int, ...] = (2,)) -> Any:
+    def generator(d: Draw) -> Call:
+        more = (1,) * (int(d.op[-2]) - 1)
+        shapes = ((1, 2, 4, *more), (2, 2, 3, *more), bias)
+        return call(*map(d.given, map(np.ones, shapes), dtypes))
+
+    return generator
+
+
+MISMATCHED_OPERANDS = (
+    *(_operands(None, None, None, bias=shape) for shape in ((3,), (1,), (2, 1), (), (0,))),
+    _operands("float32", "float64"),
+    _operands("float32", "float32", "float64"),
+    _operands("float32", "int64"),
+    _operands("int64", "int64"),
 )
+
 invalid(
-    "conv1d",
-    lambda d: call(
-        d.tensor((1, 2, 4)), d.tensor((2, 2, 3)), d.tensor(d.choice((3,), (1,), (2, 1)))
-    ),
-    lambda d: call(d.tensor((1, 2, 4), "float32"), d.tensor((2, 2, 3), "float64")),
-    lambda d: call(
-        d.tensor((1, 2, 4), "float32"), d.tensor((2, 2, 3), "float32"), d.tensor((2,), "float64")
-    ),
-    lambda d: call(d.given(np.ones((1, 2, 4)), "int64"), d.given(np.ones((2, 2, 3)), "int64")),
+    "conv1d conv2d",
+    changed(x=(1, 3, 4)),
+    changed(x=(0, 3, 4)),
+    changed(x=(1, 2, 2)),
+    changed(x=(1, 2, 0), padding=2),
+    changed(x=(4,)),
+    changed(weight=(2, 2)),
+    changed(weight=(0, 2, 3)),
+    changed(weight=(2, 2, 0)),
+    changed(weight=(3, 1, 3), groups=2),
+    changed(groups=0),
+    changed(stride=0),
+    changed(stride=(1, 1, 1)),
+    changed(dilation=0),
+    changed(padding=-1),
+    changed(padding="full"),
+    changed(padding=10**13),
+    changed(x=(40, 2, 4), weight=(50, 2, 3), padding=2**30),
+    changed(stride=2**31),
+    changed(dilation=(0,)),
+    changed(stride=True),
+    changed(padding=1.0),
+    *MISMATCHED_OPERANDS,
 )
