@@ -4,21 +4,30 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat import checks, dtypes
-from tensorcompat.backend import Tensor
+from tensorcompat import checks, dtypes, ops
+from tensorcompat.backend import Array, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, composite, primitive
-from tensorcompat.ops.operands import Operand, cast, dtype_of, promoted, refuse_bool
+from tensorcompat.kernel import Kernel, composite, composite_with, primitive
+from tensorcompat.ops.operands import (
+    Operand,
+    as_float,
+    as_tensors,
+    cast,
+    dtype_of,
+    is_tensor,
+    promoted,
+    refuse_bool,
+)
 
-__all__ = ["add", "div", "mul", "neg", "sub"]
+__all__ = ["abs", "add", "div", "mul", "neg", "pow", "reciprocal", "sign", "square", "sub"]
 
 
 def _on_numbers(kernel: Kernel, a: Operand, b: Operand, dtype: str) -> Tensor:
     """Runs an arithmetic kernel, which never sees bools."""
     if dtype != "bool":
         return kernel(a, b)
-    a, b = (cast(x, "int32") if hasattr(x, "shape") else int(x) for x in (a, b))
+    a, b = (cast(x, "int32") if is_tensor(x) else int(x) for x in (a, b))
     return cast(kernel(a, b), "bool")
 
 
@@ -29,7 +38,7 @@ def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
     if alpha == 1:
         return other
     alpha = dtypes.convert_number(alpha, dtype)
-    if hasattr(other, "shape"):
+    if is_tensor(other):
         return mul(other, alpha)
     return dtypes.convert_number(other * alpha, dtype)
 
@@ -57,8 +66,7 @@ def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """
     (a, b), dtype = promoted(input=x, other=other)
     for operand in (x, other):
-        is_tensor = hasattr(operand, "shape")
-        refuse_bool(dtype_of(operand) if is_tensor else dtypes.of_number(operand))
+        refuse_bool(dtype_of(operand) if is_tensor(operand) else dtypes.of_number(operand))
     return _sub(a, _scaled(b, alpha, dtype))
 
 
@@ -109,3 +117,108 @@ def neg(x: Tensor, /) -> Tensor:
 @composite
 def _neg(x: Tensor) -> Tensor:
     return _mul(x, dtypes.convert_number(-1, dtype_of(x)))
+
+
+@op(np.abs)
+def abs(x: Tensor, /) -> Tensor:
+    """The absolute value. Its gradient at 0 is 0.
+
+    >>> tc.abs(tc.asarray([1, -2]))
+    array([1, 2])
+    """
+    refuse_bool(checks.tensor(x))
+    return _abs(x)
+
+
+@composite_with(lambda g, out, x: _mul(g, _sign(x)))
+def _abs(x: Tensor) -> Tensor:
+    # Adding zero turns -0.0 into 0.0.
+    return add(_mul(x, _sign(x)), 0)
+
+
+@op(lambda x: ((x > 0) * 1 - (x < 0)).astype(x.dtype))
+def sign(x: Tensor, /) -> Tensor:
+    """-1, 0 or 1. As in PyTorch, the sign of NaN is 0.
+
+    >>> tc.sign(tc.asarray([-3.0, 0.0, 2.0]))
+    array([-1.,  0.,  1.], dtype=float32)
+    """
+    return x if checks.tensor(x) == "bool" else _sign(x)
+
+
+@composite
+def _sign(x: Tensor) -> Tensor:
+    return _sub(cast(ops.gt(x, 0), dtype_of(x)), cast(ops.lt(x, 0), dtype_of(x)))
+
+
+@op(lambda x: np.square(1 * x))
+def square(x: Tensor, /) -> Tensor:
+    """`x * x`. Bools become int64.
+
+    >>> tc.square(tc.asarray([2, -3]))
+    array([4, 9])
+    """
+    return _square(cast(x, "int64") if checks.tensor(x) == "bool" else x)
+
+
+@composite
+def _square(x: Tensor) -> Tensor:
+    return _mul(x, x)
+
+
+@op(lambda x: 1.0 / x)
+def reciprocal(x: Tensor, /) -> Tensor:
+    """`1 / x`, as a float.
+
+    >>> tc.reciprocal(tc.asarray([2, 4]))
+    array([0.5 , 0.25], dtype=float32)
+    """
+    return _reciprocal(as_float(x))
+
+
+@composite
+def _reciprocal(x: Tensor) -> Tensor:
+    return _div(1.0, x)
+
+
+def _pow_reference(x: Array, exponent: Array) -> Array:
+    x, exponent = np.broadcast_arrays(1 * x, 1 * exponent)
+    if "f" in (x.dtype.kind, exponent.dtype.kind):
+        return np.asarray(np.power(1.0 * x, 1.0 * exponent))
+    powers = np.power(x, np.abs(exponent))
+    return np.where((exponent < 0) & (np.abs(x) != 1), 0, powers)
+
+
+@op(_pow_reference)
+def pow(x: Operand, /, exponent: Operand) -> Tensor:
+    """`x` to the power of `exponent`. They must not both be bool.
+
+    For integers, a negative exponent is refused if it is a number, and in a tensor it gives the
+    power cut towards zero. `-inf` to the power of 0.5 or -0.5 is undefined: PyTorch's kernels
+    disagree on it.
+
+    >>> tc.pow(tc.asarray([2, 3]), 2)
+    array([4, 9])
+    """
+    (a, b), dtype = promoted(input=x, exponent=exponent)
+    refuse_bool(dtype)
+    if not dtypes.is_float(dtype) and not is_tensor(b) and b < 0:
+        raise ArgumentError(f"exponent must not be negative for the dtype {dtype}; got {b}")
+    return _pow(a, b)
+
+
+def _pow_by_base(g: Tensor, out: Tensor, a: Tensor, b: Operand) -> Tensor:
+    if not is_tensor(b):
+        return ops.zeros_like(a) if b == 0 else _mul(g, _mul(_pow(a, b - 1), b))
+    # Where both are 0, the slope is 0 and not 0 * inf.
+    base = ops.where(ops.logical_and(ops.eq(b, 0), ops.isinf(_reciprocal(a))), 1.0, a)
+    return _mul(g, _mul(_pow(base, _sub(b, 1.0)), b))
+
+
+def _pow_by_exponent(g: Tensor, out: Tensor, a: Operand, b: Tensor) -> Tensor:
+    a, b = as_tensors(a, b)
+    base = ops.where(ops.logical_and(ops.eq(a, 0), ops.ge(b, 0)), 1.0, a)
+    return _mul(g, _mul(out, ops.log(base)))
+
+
+_pow = primitive("pow", _pow_by_base, _pow_by_exponent)

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorcompat import checks, dtypes
-from tensorcompat.backend import Array, Tensor
+from tensorcompat.backend import Array, Function, Tensor
 from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel
+from tensorcompat.ops.operands import as_number, constant, dtype_of_number, refuse_bool
 from tensorcompat.tensors import placement
 
-__all__ = ["full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = ["arange", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
 
 # full(like, shape=, value=, dtype=). Of `like`, only the kind and the device count.
 _full = Kernel("full", shape=lambda like, shape, value, dtype: shape, reads_operands=False)
@@ -33,7 +36,7 @@ def _filled(
 ) -> Tensor:
     shape = checks.integers(size, "size", minimum=0)
     like, dtype = _anchor(dtype, backend, device, like)
-    value = dtypes.convert_number(checks.number(value, "fill_value"), dtype)
+    value = as_number(checks.number(value, "fill_value"), dtype)
     checks.allocatable(shape, like, dtype)
     return _full(like, shape=shape, value=value, dtype=dtype)
 
@@ -76,7 +79,7 @@ def full(
     array([1.5, 1.5], dtype=float32)
     """
     if dtype is None:
-        dtype = dtypes.of_number(checks.number(fill_value, "fill_value"))
+        dtype = dtype_of_number(checks.number(fill_value, "fill_value"))
     return _filled(size, fill_value, dtype, backend, device, like)
 
 
@@ -165,3 +168,77 @@ def ones_like(
     array([1, 1])
     """
     return _filled_like(x, 1, dtype, backend, device, like)
+
+
+def _generator(decomposition: Function) -> Kernel:
+    """A composite that makes a tensor beside its operand, whose values it does not read."""
+    return Kernel(decomposition.__name__.lstrip("_"), decomposition, reads_operands=False)
+
+
+def _finite(value: Any, name: str) -> float:
+    number = checks.number(value, name)
+    if isinstance(number, float) and not -math.inf < number < math.inf:
+        raise ArgumentError(f"{name} must be finite; got {number}")
+    return number
+
+
+def _arange_reference(
+    start: float, end: float | None = None, step: float = 1, *, dtype: Any = None, **_: Any
+) -> Array:
+    start, end = (0, start) if end is None else (start, end)
+    values = np.array([start + step * i for i in range(math.ceil((end - start) / step))])
+    whole = all(isinstance(number, int) for number in (start, end, step))
+    return values.astype(np.int64 if (dtype.startswith("int") if dtype else whole) else np.float64)
+
+
+@op(_arange_reference)
+def arange(
+    start: float = 0,
+    end: float | None = None,
+    step: float = 1,
+    *,
+    dtype: Any = None,
+    backend: str | None = None,
+    device: Any = None,
+    like: Tensor = None,
+) -> Tensor:
+    """The numbers from `start` up to, but not including, `end`. One argument alone is `end`.
+
+    The default dtype is int64 if all three are integers, and otherwise float32. With an integer
+    dtype, `start` and `step` must be whole.
+
+    >>> tc.arange(1, 7, 2)
+    array([1, 3, 5])
+    """
+    start, end = (0, start) if end is None else (start, end)
+    start, end, step = _finite(start, "start"), _finite(end, "end"), _finite(step, "step")
+    whole = all(dtype_of_number(number) != "float32" for number in (start, end, step))
+    if dtype is None:
+        dtype = "int64" if whole else dtypes.DEFAULT_FLOAT
+    like, dtype = _anchor(dtype, backend, device, like)
+    refuse_bool(dtype)
+    if step == 0 or (end < start if step > 0 else end > start):
+        raise ArgumentError(f"step must lead from {start} to {end}; got {step}")
+    if whole:
+        length = (end - start + step + (-1 if step > 0 else 1)) // step
+    else:
+        length = math.ceil(min((end - start) / step, 2.0**63))
+    checks.allocatable((length,), like, dtype)
+    if not dtypes.is_float(dtype):
+        if not whole and (start % 1 or step % 1):
+            raise ArgumentError(
+                f"start and step must be whole for the dtype {dtype}; got {start} and {step}"
+            )
+        start, step = as_number(start, dtype), as_number(step, "int64")
+        if not checks.is_symbolic(length) and length > 0:
+            as_number(start + (length - 1) * step, dtype)
+        end = end if whole else start + length * step
+    return _arange(like, start=start, end=end, step=step, length=length, dtype=dtype)
+
+
+@_generator
+def _arange(
+    like: Tensor, *, start: float, end: float, step: float, length: int, dtype: str
+) -> Tensor:
+    counts = np.arange(length, dtype=np.float64 if dtypes.is_float(dtype) else np.int64)
+    return constant(start + step * counts, like, dtype)

@@ -2,15 +2,37 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from tensorcompat import ops
 from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import op
-from tensorcompat.kernel import composite, primitive
-from tensorcompat.ops.operands import as_float
+from tensorcompat.kernel import composite, composite_with, primitive
+from tensorcompat.ops.operands import Operand, as_float, as_tensors, promoted
 
-__all__ = ["cos", "exp", "log", "rsqrt", "sin", "sqrt"]
+__all__ = [
+    "acos",
+    "asin",
+    "atan",
+    "atan2",
+    "cos",
+    "cosh",
+    "erf",
+    "exp",
+    "expm1",
+    "log",
+    "log1p",
+    "log2",
+    "log10",
+    "rsqrt",
+    "sin",
+    "sinh",
+    "sqrt",
+    "tan",
+    "tanh",
+]
 
 
 @op(lambda x: np.sin(1.0 * x))
@@ -88,6 +110,219 @@ def rsqrt(x: Tensor, /) -> Tensor:
     return _rsqrt(as_float(x))
 
 
-@composite
+@composite_with(lambda g, out, x: ops.mul(ops.mul(g, -0.5), ops.pow(out, 3.0)))
 def _rsqrt(x: Tensor) -> Tensor:
     return ops.div(1.0, sqrt(x))
+
+
+@op(lambda x: np.expm1(1.0 * x))
+def expm1(x: Tensor, /) -> Tensor:
+    """`exp(x) - 1`, accurate near 0.
+
+    >>> tc.expm1(tc.asarray([1e-10]))
+    array([1.e-10], dtype=float32)
+    """
+    return _expm1(as_float(x))
+
+
+_expm1 = primitive("expm1", lambda g, out, x: ops.mul(g, ops.add(out, 1.0)))
+
+
+@op(lambda x: np.log1p(1.0 * x))
+def log1p(x: Tensor, /) -> Tensor:
+    """`log(1 + x)`, accurate near 0.
+
+    >>> tc.log1p(tc.asarray([1e-10]))
+    array([1.e-10], dtype=float32)
+    """
+    return _log1p(as_float(x))
+
+
+_log1p = primitive("log1p", lambda g, out, x: ops.div(g, ops.add(x, 1.0)))
+
+
+@op(lambda x: np.log2(1.0 * x))
+def log2(x: Tensor, /) -> Tensor:
+    """The logarithm to base 2.
+
+    >>> tc.log2(tc.asarray([1, 8]))
+    array([0., 3.], dtype=float32)
+    """
+    return _log2(as_float(x))
+
+
+@composite
+def _log2(x: Tensor) -> Tensor:
+    return ops.div(_log(x), math.log(2))
+
+
+@op(lambda x: np.log10(1.0 * x))
+def log10(x: Tensor, /) -> Tensor:
+    """The logarithm to base 10.
+
+    >>> tc.log10(tc.asarray([1, 100]))
+    array([0., 2.], dtype=float32)
+    """
+    return _log10(as_float(x))
+
+
+@composite
+def _log10(x: Tensor) -> Tensor:
+    return ops.div(_log(x), math.log(10))
+
+
+@op(lambda x: np.tan(1.0 * x))
+def tan(x: Tensor, /) -> Tensor:
+    """The tangent of `x`, in radians.
+
+    >>> tc.tan(tc.asarray([0.0]))
+    array([0.], dtype=float32)
+    """
+    return _tan(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, ops.add(ops.square(out), 1.0)))
+def _tan(x: Tensor) -> Tensor:
+    return ops.div(_sin(x), _cos(x))
+
+
+def _other_leg(x: Tensor) -> Tensor:
+    """`sqrt(1 - x**2)`, accurate near 1."""
+    return _sqrt(ops.mul(ops.sub(1.0, x), ops.add(x, 1.0)))
+
+
+@op(lambda x: np.arcsin(1.0 * x))
+def asin(x: Tensor, /) -> Tensor:
+    """The inverse sine, from -pi/2 to pi/2.
+
+    >>> tc.asin(tc.asarray([0.0]))
+    array([0.], dtype=float32)
+    """
+    return _asin(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.div(g, _other_leg(x)))
+def _asin(x: Tensor) -> Tensor:
+    return _atan2(x, _other_leg(x))
+
+
+@op(lambda x: np.arccos(1.0 * x))
+def acos(x: Tensor, /) -> Tensor:
+    """The inverse cosine, from 0 to pi.
+
+    >>> tc.acos(tc.asarray([1.0]))
+    array([0.], dtype=float32)
+    """
+    return _acos(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.neg(ops.div(g, _other_leg(x))))
+def _acos(x: Tensor) -> Tensor:
+    return _atan2(_other_leg(x), x)
+
+
+@op(lambda x: np.arctan(1.0 * x))
+def atan(x: Tensor, /) -> Tensor:
+    """The inverse tangent, from -pi/2 to pi/2.
+
+    >>> tc.atan(tc.asarray([0.0]))
+    array([0.], dtype=float32)
+    """
+    return _atan(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.div(g, ops.add(ops.square(x), 1.0)))
+def _atan(x: Tensor) -> Tensor:
+    return atan2(x, 1.0)
+
+
+@op(lambda x, other: np.arctan2(1.0 * x, 1.0 * other))
+def atan2(x: Operand, /, other: Operand) -> Tensor:
+    """The angle of the point `(other, x)`, from -pi to pi. Its gradient at the origin is 0.
+
+    >>> tc.atan2(tc.asarray([0.0]), tc.asarray([2.0]))
+    array([0.], dtype=float32)
+    """
+    operands, _ = promoted(input=x, other=other, to_float=True)
+    return _atan2(*as_tensors(*operands))
+
+
+def _over_squared_radius(value: Tensor, a: Tensor, b: Tensor) -> Tensor:
+    squared = ops.add(ops.square(a), ops.square(b))
+    at_origin = ops.eq(squared, 0)
+    return ops.mul(
+        value, ops.where(at_origin, 0.0, ops.reciprocal(ops.where(at_origin, 1.0, squared)))
+    )
+
+
+# atan2(a, b): both are tensors.
+_atan2 = primitive(
+    "atan2",
+    lambda g, out, a, b: _over_squared_radius(ops.mul(g, b), a, b),
+    lambda g, out, a, b: _over_squared_radius(ops.mul(g, ops.neg(a)), a, b),
+)
+
+
+@op(lambda x: np.sinh(1.0 * x))
+def sinh(x: Tensor, /) -> Tensor:
+    """The hyperbolic sine.
+
+    >>> tc.sinh(tc.asarray([0.0]))
+    array([0.], dtype=float32)
+    """
+    return _sinh(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, _cosh(x)))
+def _sinh(x: Tensor) -> Tensor:
+    return ops.mul(_tanh(x), _cosh(x))
+
+
+@op(lambda x: np.cosh(1.0 * x))
+def cosh(x: Tensor, /) -> Tensor:
+    """The hyperbolic cosine.
+
+    >>> tc.cosh(tc.asarray([0.0]))
+    array([1.], dtype=float32)
+    """
+    return _cosh(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, _sinh(x)))
+def _cosh(x: Tensor) -> Tensor:
+    # exp(x) itself overflows before cosh(x) does.
+    rising, falling = _exp(ops.mul(x, 0.5)), _exp(ops.mul(x, -0.5))
+    return ops.add(ops.mul(ops.mul(rising, 0.5), rising), ops.mul(ops.mul(falling, 0.5), falling))
+
+
+@op(lambda x: np.tanh(1.0 * x))
+def tanh(x: Tensor, /) -> Tensor:
+    """The hyperbolic tangent.
+
+    >>> tc.tanh(tc.asarray([0.0, np.inf]))
+    array([0., 1.], dtype=float32)
+    """
+    return _tanh(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, ops.sub(1.0, ops.square(out))))
+def _tanh(x: Tensor) -> Tensor:
+    negative = ops.lt(x, 0)
+    decay = _expm1(ops.mul(ops.where(negative, x, ops.neg(x)), 2.0))
+    return ops.div(ops.where(negative, decay, ops.neg(decay)), ops.add(decay, 2.0))
+
+
+@op(lambda x: np.vectorize(math.erf, otypes=[np.float64])(1.0 * x))
+def erf(x: Tensor, /) -> Tensor:
+    """The error function.
+
+    >>> tc.erf(tc.asarray([0.0, np.inf]))
+    array([0., 1.], dtype=float32)
+    """
+    return _erf(as_float(x))
+
+
+_erf = primitive(
+    "erf",
+    lambda g, out, x: ops.mul(g, ops.mul(_exp(ops.neg(ops.square(x))), 2 / math.sqrt(math.pi))),
+)

@@ -2,18 +2,43 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Tensor
+from tensorcompat.backend import Array, Function, Tensor
 from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, primitive
-from tensorcompat.ops.operands import Operand, cast, promoted
+from tensorcompat.kernel import Kernel, composite, primitive
+from tensorcompat.ops.operands import (
+    Operand,
+    as_number,
+    cast,
+    dtype_of,
+    dtype_of_number,
+    is_tensor,
+    promoted,
+)
 
-__all__ = ["astype", "eq", "ge", "gt", "le", "lt", "ne", "stop_gradient", "where"]
+__all__ = [
+    "astype",
+    "eq",
+    "ge",
+    "gt",
+    "isinf",
+    "isnan",
+    "le",
+    "logical_and",
+    "logical_not",
+    "logical_or",
+    "lt",
+    "masked_fill",
+    "ne",
+    "stop_gradient",
+    "where",
+]
 
 _eq = primitive("eq", dtype="bool")
 _ne = primitive("ne", dtype="bool")
@@ -86,6 +111,93 @@ def ge(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_le, x, other, swap=True)
 
 
+def _predicate(decomposition: Function) -> Kernel:
+    return Kernel(decomposition.__name__.lstrip("_"), decomposition, dtype="bool")
+
+
+def _truth_values(x: Tensor, other: Tensor) -> list[Tensor]:
+    checks.tensor(other, "other")
+    checks.tensors(input=x, other=other)
+    checks.allocatable(checks.broadcast(x.shape, other.shape), x, "bool")
+    return [cast(x, "bool"), cast(other, "bool")]
+
+
+@op(lambda x, other: np.logical_and(x, other))
+def logical_and(x: Tensor, /, other: Tensor) -> Tensor:
+    """Whether both are nonzero, element by element.
+
+    >>> tc.logical_and(tc.asarray([1, 0]), tc.asarray([2.5, 2.5]))
+    array([ True, False])
+    """
+    return _logical_and(*_truth_values(x, other))
+
+
+@_predicate
+def _logical_and(a: Tensor, b: Tensor) -> Tensor:
+    return where(a, b, False)
+
+
+@op(lambda x, other: np.logical_or(x, other))
+def logical_or(x: Tensor, /, other: Tensor) -> Tensor:
+    """Whether either is nonzero, element by element.
+
+    >>> tc.logical_or(tc.asarray([1, 0]), tc.asarray([0.0, 0.0]))
+    array([ True, False])
+    """
+    return _logical_or(*_truth_values(x, other))
+
+
+@_predicate
+def _logical_or(a: Tensor, b: Tensor) -> Tensor:
+    return where(a, True, b)
+
+
+@op(np.logical_not)
+def logical_not(x: Tensor, /) -> Tensor:
+    """Whether each element is zero.
+
+    >>> tc.logical_not(tc.asarray([2, 0]))
+    array([False,  True])
+    """
+    checks.tensor(x)
+    return _logical_not(x)
+
+
+@_predicate
+def _logical_not(x: Tensor) -> Tensor:
+    return eq(x, False)
+
+
+@op(np.isnan)
+def isnan(x: Tensor, /) -> Tensor:
+    """Whether each element is NaN.
+
+    >>> tc.isnan(tc.asarray([np.nan, np.inf]))
+    array([ True, False])
+    """
+    return _isnan(x) if dtypes.is_float(checks.tensor(x)) else ops.zeros_like(x, dtype="bool")
+
+
+@_predicate
+def _isnan(x: Tensor) -> Tensor:
+    return _ne(x, x)
+
+
+@op(np.isinf)
+def isinf(x: Tensor, /) -> Tensor:
+    """Whether each element is infinite, of either sign.
+
+    >>> tc.isinf(tc.asarray([np.nan, -np.inf]))
+    array([False,  True])
+    """
+    return _isinf(x) if dtypes.is_float(checks.tensor(x)) else ops.zeros_like(x, dtype="bool")
+
+
+@_predicate
+def _isinf(x: Tensor) -> Tensor:
+    return _eq(ops.abs(x), math.inf)
+
+
 @op(lambda condition, input, other: np.where(condition, input, other))
 def where(condition: Tensor, /, input: Operand, other: Operand) -> Tensor:
     """`input` where the bool `condition` holds, and `other` elsewhere. Both may be numbers.
@@ -97,12 +209,10 @@ def where(condition: Tensor, /, input: Operand, other: Operand) -> Tensor:
         raise ArgumentError(f"condition must have the dtype bool; got {found}")
     if checks.is_number(input) and checks.is_number(other):
         first, second = checks.number(input, "input"), checks.number(other, "other")
-        dtype = dtypes.promote(dtypes.of_number(first), dtypes.of_number(second))
+        dtype = dtypes.promote(dtype_of_number(first), dtype_of_number(second))
         input = ops.full((), first, dtype=dtype, like=condition)
     (a, b), dtype = promoted(input=input, other=other)
-    a, b = (
-        x if hasattr(x, "shape") else ops.full((), x, dtype=dtype, like=condition) for x in (a, b)
-    )
+    a, b = (x if is_tensor(x) else ops.full((), x, dtype=dtype, like=condition) for x in (a, b))
     checks.tensors(condition=condition, input=a, other=b)
     checks.allocatable(checks.broadcast(condition.shape, a.shape, b.shape), a)
     return _select(a, b, condition)
@@ -116,6 +226,33 @@ _select = primitive(
     None,
     rounds=False,
 )
+
+
+@op(lambda x, mask, value: np.where(mask, np.asarray(value).astype(x.dtype), x))
+def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
+    """`x` with `value` wherever the bool `mask` holds. `x` and `mask` broadcast together.
+
+    `value` is a number or a 0-d tensor, and takes the dtype of `x`.
+
+    >>> tc.masked_fill(tc.asarray([1.0, 2.0]), tc.asarray([False, True]), -np.inf)
+    array([  1., -inf], dtype=float32)
+    """
+    dtype = checks.tensor(x)
+    if (found := checks.tensor(mask, "mask")) != "bool":
+        raise ArgumentError(f"mask must have the dtype bool; got {found}")
+    checks.tensors(input=x, mask=mask)
+    checks.allocatable(checks.broadcast(x.shape, mask.shape), x)
+    if checks.is_number(value):
+        return _masked_fill(x, mask, as_number(checks.number(value, "value"), dtype))
+    checks.tensor(value, "value")
+    checks.tensors(input=x, value=value)
+    checks.shape_of(value, "value", ())
+    return _select(cast(value, dtype), x, mask)
+
+
+@composite
+def _masked_fill(x: Tensor, mask: Tensor, value: float) -> Tensor:
+    return _select(ops.full((), value, dtype=dtype_of(x), like=x), x, mask)
 
 
 def _astype_reference(x: Array, dtype: str) -> Array:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from tensorcompat import checks, dtypes
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Tensor
 from tensorcompat.dispatch import backend_for
 from tensorcompat.errors import ArgumentError
@@ -16,6 +16,30 @@ Operand: TypeAlias = Any
 
 def dtype_of(x: Tensor) -> str:
     return backend_for(x).dtype_of(x)
+
+
+def dtype_of_number(number: float) -> str:
+    return "int64" if checks.is_integer(number) else dtypes.of_number(number)
+
+
+def as_number(number: float, dtype: str) -> float:
+    """`number` as the Python type that matches `dtype`. A traced size stays symbolic."""
+    if checks.is_symbolic(number):
+        return number * 1.0 if dtypes.is_float(dtype) else number
+    return dtypes.convert_number(number, dtype)
+
+
+def is_tensor(x: Operand) -> bool:
+    """Tells a checked operand from a number."""
+    return hasattr(x, "shape")
+
+
+def as_tensors(*operands: Operand) -> list[Tensor]:
+    """Promoted operands, with each number as a 0-d tensor."""
+    like = next(x for x in operands if is_tensor(x))
+    return [
+        x if is_tensor(x) else ops.full((), x, dtype=dtype_of(like), like=like) for x in operands
+    ]
 
 
 def cast(x: Tensor, dtype: str) -> Tensor:
@@ -46,7 +70,7 @@ def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand]
     dtype = dtypes.result_type(
         [dtype for dtype, x in found if len(x.shape) > 0],
         [dtype for dtype, x in found if len(x.shape) == 0],
-        [dtypes.of_number(number) for number in numbers.values()],
+        [dtype_of_number(number) for number in numbers.values()],
     )
     if to_float and not dtypes.is_float(dtype):
         dtype = dtypes.DEFAULT_FLOAT
@@ -54,7 +78,7 @@ def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand]
     if any(shape != shapes[0] for shape in shapes[1:]):
         checks.allocatable(checks.broadcast(*shapes), found[0][1], dtype)
     return [
-        cast(x, dtype) if name in tensors else dtypes.convert_number(numbers[name], dtype)
+        cast(x, dtype) if name in tensors else as_number(numbers[name], dtype)
         for name, x in named.items()
     ], dtype
 

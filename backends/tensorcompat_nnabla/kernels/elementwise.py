@@ -61,3 +61,25 @@ def _astype(x: Tensor, *, dtype: str) -> Tensor:
     if dtype == "float32":
         return F.identity(x)
     return F.where(F.less_scalar(x, 0), F.ceil(x), F.floor(x))
+
+
+KERNELS.update(
+    floor=F.floor,
+    erf=F.erf,
+    tanh=F.tanh,
+    sigmoid=F.sigmoid,
+    atan2=binary(F.atan2),
+    pow=binary(F.pow2, F.pow_scalar),
+)
+
+
+def _frozen(x: Tensor) -> Tensor:
+    return F.identity(x).apply(need_grad=False)
+
+
+@KERNELS.register("log1p")
+def _log1p(x: Tensor) -> Tensor:
+    # To the first order, the logarithm misses what the sum rounded away, over that sum.
+    total = F.add_scalar(x, 1)
+    missed = F.div2(F.sub2(x, F.add_scalar(total, -1)), total)
+    return F.add2(F.log(total), F.reset_nan(_frozen(missed), 0))

@@ -43,3 +43,38 @@ KERNELS.update(
     stop_gradient=lambda x: x,
     full=lambda like, shape, value, dtype: np.full(shape, value, dtype),
 )
+KERNELS.update(
+    abs=np.abs,
+    square=np.square,
+    floor=np.floor,
+    ceil=np.ceil,
+    maximum=np.maximum,
+    minimum=np.minimum,
+    expm1=np.expm1,
+    log1p=np.log1p,
+    log2=np.log2,
+    log10=np.log10,
+    tan=np.tan,
+    asin=np.arcsin,
+    acos=np.arccos,
+    atan=np.arctan,
+    atan2=np.arctan2,
+    sinh=np.sinh,
+    cosh=np.cosh,
+    tanh=np.tanh,
+    logical_and=np.logical_and,
+    logical_or=np.logical_or,
+    logical_not=np.logical_not,
+    isnan=np.isnan,
+    isinf=np.isinf,
+    relu=lambda x: np.maximum(x, x.dtype.type(0)),
+)
+
+
+@KERNELS.register("pow")
+@binary
+def _pow(a: Any, b: Any) -> Any:
+    if a.dtype.kind == "f":
+        return np.power(a, b)
+    # NumPy refuses negative powers of integers.
+    return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (np.abs(a) == 1))

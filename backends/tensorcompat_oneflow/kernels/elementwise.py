@@ -8,7 +8,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import Function, Shape, Tensor, ops
-from tensorcompat_oneflow.kernels.tables import DTYPES, KERNELS
+from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
 
 
 def as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
@@ -52,3 +52,16 @@ def _select(a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
 @KERNELS.register("full")
 def _full(like: Tensor, *, shape: Shape, value: float, dtype: str) -> Tensor:
     return flow._C.constant(shape, value, dtype=DTYPES[dtype], device=like.device)
+
+
+KERNELS.update(
+    floor=flow.floor,
+    expm1=flow.expm1,
+    log1p=flow.log1p,
+    erf=flow.erf,
+    tanh=flow.tanh,
+    sigmoid=flow.sigmoid,
+    pow=binary(flow.pow),
+    atan2=flow.atan2,
+)
+BY_RULES.update(("pow", "atan2"))

@@ -42,3 +42,13 @@ def _full(like: Tensor, *, shape: Any, value: float, dtype: str) -> Tensor:
         # torch.full refuses a number that a cast would round to infinity.
         return like.new_full(shape, value, dtype=torch.float64).to(native)
     return like.new_full(shape, value, dtype=native)
+
+
+for _name in "abs sign square reciprocal floor ceil maximum minimum clamp pow expm1 log1p log2 log10 tan asin acos atan atan2 sinh cosh tanh erf logical_and logical_or logical_not isnan isinf relu sigmoid masked_fill".split():  # noqa
+    KERNELS[_name] = getattr(torch, _name)
+KERNELS["softplus"] = torch.nn.functional.softplus
+
+
+@KERNELS.register("arange")
+def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
+    return torch.arange(start, end, step, dtype=DTYPES[dtype], device=like.device)
