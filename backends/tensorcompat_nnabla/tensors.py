@@ -6,9 +6,10 @@ from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import nnabla as nn
+import nnabla.functions as F
 import numpy as np
 
-from tensorcompat.extend import ArgumentError, Array, Tensor, UnsupportedError, dtypes
+from tensorcompat.extend import ArgumentError, Array, Tensor, UnsupportedError, dtypes, ops
 
 TYPES = (nn.Variable, nn.NdArray)
 
@@ -16,6 +17,8 @@ TYPES = (nn.Variable, nn.NdArray)
 EXACT_LIMIT = 2**24
 # nnabla walks and frees its graphs by recursion, and overflows a stack of 8 MB not far above this.
 DEPTH_LIMIT = 20_000
+
+_GUARD = "tensorcompat_guard"
 
 
 class Tag(NamedTuple):
@@ -94,16 +97,18 @@ def _is_current(x: Tensor) -> bool:
     return type(x.info) is not Tag and nn.get_auto_forward() and _has_values(x.data)
 
 
-def _graph_inputs(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
+def _ancestry(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
     seen, pending = set(outputs), list(outputs)
     while pending:
-        x = pending.pop()
-        if (function := x.parent) is None:
-            yield x
-            continue
-        fresh = set(function.inputs) - seen
-        seen |= fresh
-        pending += fresh
+        yield (x := pending.pop())
+        if (function := x.parent) is not None:
+            fresh = set(function.inputs) - seen
+            seen |= fresh
+            pending += fresh
+
+
+def _graph_inputs(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
+    return (x for x in _ancestry(outputs) if x.parent is None)
 
 
 def evaluate(xs: Sequence[Tensor]) -> None:
@@ -117,7 +122,44 @@ def evaluate(xs: Sequence[Tensor]) -> None:
                 "or nnabla has cleared them"
             )
     if stale:
-        nn.forward_all(stale)
+        try:
+            nn.forward_all(stale)
+        except RuntimeError:
+            _explain_failed_guard(stale)
+            raise
+
+
+def guarded(x: Tensor, low: int, high: int, kind: str) -> Tensor:
+    """`x` in a graph whose forward pass raises unless `low <= x < high`, whenever it was fed.
+
+    `kind` is "index", or "count" for the number of true entries in a mask.
+    """
+    inside = F.logical_and(F.greater_equal_scalar(x, low), F.less_scalar(x, high))
+    outside = F.reshape(F.logical_not(inside), (1, *x.shape), inplace=False)
+    # gather_nd checks its bounds, and position 1 is beyond them.
+    out = F.add2(x, F.reshape(F.gather_nd(F.constant(0, (1,)), outside), x.shape, inplace=False))
+    # Unlike `info`, a name is still there when the Variable is reached through the graph.
+    out.name = f"{_GUARD}:{kind}:{low}:{high}"
+    return out.apply(need_grad=False)
+
+
+def _explain_failed_guard(outputs: Sequence[Tensor]) -> None:
+    guards = [x for x in _ancestry(outputs) if x.name.startswith(_GUARD)]
+    for guard in sorted(guards, key=lambda x: int(x.rank)):
+        _, kind, low, high = guard.name.split(":")
+        watched = guard.parent.inputs[0].data
+        if not _has_values(watched):
+            continue
+        values = watched.get_data("r")
+        if not np.isfinite(values).all():
+            raise ArgumentError("each index must be an integer; got one that is not finite")
+        if kind == "index":
+            ops.bounds.require_within(int(values.min()), int(values.max()), int(high), int(low) < 0)
+        elif values.item() != int(low):
+            raise ArgumentError(
+                f"a mask in a static graph must keep the {low} true entries that it had when the "
+                f"graph was built; got {values.item():.0f}"
+            )
 
 
 def read(x: Tensor) -> Array:

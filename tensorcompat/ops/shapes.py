@@ -9,14 +9,25 @@ from typing import Any
 import numpy as np
 
 from tensorcompat import checks, dtypes
-from tensorcompat.backend import Array, Tensor
+from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, primitive
-from tensorcompat.ops.movement import narrow, resized
+from tensorcompat.kernel import Kernel, composite, primitive
+from tensorcompat.ops.movement import narrow, resized, same_shape
 from tensorcompat.ops.operands import cast
 
-__all__ = ["broadcast_to", "cat", "permute", "reshape", "transpose", "unsqueeze"]
+__all__ = [
+    "broadcast_to",
+    "cat",
+    "flatten",
+    "permute",
+    "reshape",
+    "squeeze",
+    "stack",
+    "tile",
+    "transpose",
+    "unsqueeze",
+]
 
 
 @op(lambda x, shape: np.reshape(x, shape))
@@ -41,20 +52,56 @@ def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
     return x if same_shape(x.shape, sizes) else _reshape(x, shape=sizes)
 
 
-def same_shape(one: Sequence[int], other: Sequence[int]) -> bool:
-    """Whether two shapes are surely equal. Asking that of traced sizes would tie them together."""
-    return len(one) == len(other) and all(
-        not checks.is_symbolic(a) and not checks.is_symbolic(b) and a == b
-        for a, b in zip(one, other, strict=True)
-    )
-
-
 _reshape = primitive(
     "reshape",
     lambda g, out, x, shape: _reshape(g, shape=tuple(x.shape)),
     shape=lambda x, shape: shape,
     rounds=False,
 )
+
+
+def _flatten_reference(x: Array, start_dim: int = 0, end_dim: int = -1) -> Array:
+    x = np.atleast_1d(x)
+    start, end = start_dim % x.ndim, end_dim % x.ndim + 1
+    return x.reshape((*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]))
+
+
+@op(_flatten_reference)
+def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
+    """`x` with the axes from `start_dim` to `end_dim`, inclusive, merged into one.
+
+    >>> tc.flatten(tc.zeros(2, 3, 4), 1).shape
+    (2, 12)
+    """
+    checks.tensor(x)
+    shape = tuple(x.shape)
+    start = checks.axis(start_dim, len(shape), "start_dim")
+    end = checks.axis(end_dim, len(shape), "end_dim")
+    if start > end:
+        raise ArgumentError(f"start_dim must not come after end_dim; got {start_dim} and {end_dim}")
+    if shape and start == end:
+        return x
+    return _reshape(x, shape=(*shape[:start], math.prod(shape[start : end + 1]), *shape[end + 1 :]))
+
+
+def _squeeze_reference(x: Array, dim: Any = None) -> Array:
+    if dim is None or x.ndim == 0:
+        return np.squeeze(x)
+    return np.squeeze(x, tuple(int(axis) for axis in np.atleast_1d(dim) if x.shape[axis] == 1))
+
+
+@op(_squeeze_reference)
+def squeeze(x: Tensor, /, dim: int | Sequence[int] | None = None) -> Tensor:
+    """`x` without its axes of size 1, or without those of them that `dim` names.
+
+    >>> tc.squeeze(tc.zeros(1, 3, 1), (0, 1)).shape
+    (3, 1)
+    """
+    checks.tensor(x)
+    rank = len(x.shape)
+    dims = tuple(range(rank)) if dim is None else checks.axes(dim, rank)
+    shape = tuple(size for axis, size in enumerate(x.shape) if axis not in dims or size != 1)
+    return x if len(shape) == rank else _reshape(x, shape=shape)
 
 
 @op(lambda x, dim: np.expand_dims(x, dim))
@@ -144,6 +191,34 @@ _broadcast_to = primitive(
 )
 
 
+@op(lambda x, dims: np.tile(x, dims))
+def tile(x: Tensor, /, dims: Sequence[int]) -> Tensor:
+    """`x` repeated `dims` times along its last axes. Extra entries add leading axes.
+
+    >>> tc.tile(tc.asarray([1, 2]), (2, 2))
+    array([[1, 2, 1, 2],
+           [1, 2, 1, 2]])
+    """
+    checks.tensor(x)
+    counts = checks.integers(dims, "dims", minimum=0)
+    own = (1,) * (len(counts) - len(x.shape)) + tuple(x.shape)
+    counts = (1,) * (len(own) - len(counts)) + counts
+    checks.allocatable([size * count for size, count in zip(own, counts, strict=True)], x)
+    return _tile(reshape(x, own), counts=counts) if counts else x
+
+
+@composite
+def _tile(x: Tensor, *, counts: Shape) -> Tensor:
+    # The axes that come out empty go first, so that no step is larger than the result.
+    for dim in sorted(range(len(counts)), key=lambda dim: (counts[dim] > 0, -dim)):
+        if counts[dim] != 1:
+            shape = tuple(x.shape)
+            blocks = reshape(x, (math.prod(shape[:dim]), 1, math.prod(shape[dim:])))
+            repeated = broadcast_to(blocks, (-1, counts[dim], -1))
+            x = reshape(repeated, resized(shape, dim, shape[dim] * counts[dim]))
+    return x
+
+
 def joinable(tensors: Sequence[Tensor]) -> list[Tensor]:
     """Checks the tensors of `cat` or `stack`, and gives them in their common dtype."""
     if not isinstance(tensors, (tuple, list)) or not tensors:
@@ -193,3 +268,28 @@ def _cat_vjp(position: int, g: Tensor, out: Tensor, *parts: Any, dim: int) -> Te
 
 # cat(*parts, dim=): at least two parts, and none has size 0 along the axis.
 _cat = Kernel("cat", vjp=_cat_vjp, shape=_cat_shape, rounds=False)
+
+
+@op(lambda tensors, dim=0: np.stack(tensors, dim))
+def stack(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
+    """Joins tensors of one shape along a new axis.
+
+    >>> tc.stack([tc.asarray([1, 2]), tc.asarray([3, 4])], 1)
+    array([[1, 3],
+           [2, 4]])
+    """
+    parts = joinable(tensors)
+    shapes = [tuple(x.shape) for x in parts]
+    if any(len(shape) != len(shapes[0]) or shape != shapes[0] for shape in shapes[1:]):
+        raise ArgumentError(f"tensors must have one shape; got {shapes}")
+    dim = checks.axis(dim, len(shapes[0]) + 1)
+    checks.allocatable((*shapes[0][:dim], len(parts), *shapes[0][dim:]), parts[0])
+    return _stack(*parts, dim=dim)
+
+
+@composite
+def _stack(*parts: Tensor, dim: int) -> Tensor:
+    shape = tuple(parts[0].shape)
+    if dim == len(shape):
+        return cat([unsqueeze(x, dim) for x in parts], dim)
+    return reshape(cat(parts, dim), (*shape[:dim], len(parts), *shape[dim:]))

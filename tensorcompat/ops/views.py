@@ -12,9 +12,10 @@ from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
-from tensorcompat.ops.movement import move_axis, narrow, resized, take_table
+from tensorcompat.ops.movement import move_axis, narrow, put, resized, take_table
+from tensorcompat.ops.operands import constant, refuse_bool
 
-__all__ = ["as_strided", "unfold"]
+__all__ = ["as_strided", "overlap_add", "unfold"]
 
 
 def _as_strided_reference(
@@ -121,3 +122,55 @@ def window_span(size: int, dilation: int) -> int:
 def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     count = (x.shape[dim] - window_span(size, dilation)) // step + 1
     return move_axis(take_table(x, _positions((count, size), (step, dilation)), dim), dim + 1, -1)
+
+
+def _overlap_add_reference(
+    x: Array, dim: int, step: int, dilation: int = 1, *, length: int | None = None
+) -> Array:
+    windows = np.moveaxis(x, dim % (x.ndim - 1), -2)
+    *batch, count, size = windows.shape
+    if length is None:
+        length = (count - 1) * step + (dilation * (size - 1) + 1 if size else 0) if count else 0
+    out = np.zeros((*batch, length), x.dtype)
+    for window in range(count):
+        out[..., window * step + dilation * np.arange(size)] += windows[..., window, :]
+    return np.moveaxis(out, -1, dim)
+
+
+@op(_overlap_add_reference)
+def overlap_add(
+    x: Tensor, /, dim: int, step: int, dilation: int = 1, *, length: int | None = None
+) -> Tensor:
+    """Adds up overlapping windows: the adjoint of `unfold`.
+
+    `x` has its windows along `dim`, and their elements on the last axis. `dim` counts the axes of
+    the result. A `length` beyond the end of the last window adds zeros.
+
+    >>> tc.overlap_add(tc.asarray([[1, 2], [10, 20]]), 0, 1, length=4)
+    array([ 1, 12, 20,  0])
+    """
+    refuse_bool(checks.tensor(x))
+    shape = tuple(x.shape)
+    if len(shape) < 2:
+        raise ArgumentError(f"input must have at least 2 axes; got shape {shape}")
+    dim = checks.axis(dim, len(shape) - 1)
+    step = checks.integer(step, "step", minimum=1)
+    dilation = checks.integer(dilation, "dilation", minimum=1)
+    count, size = shape[dim], shape[-1]
+    reach = (count - 1) * step + window_span(size, dilation) if count > 0 else 0
+    length = reach if length is None else checks.integer(length, "length", minimum=0)
+    if length < reach:
+        raise ArgumentError(
+            f"length must be at least the {reach} that the windows span; got {length}"
+        )
+    checks.allocatable(resized(shape[:-1], dim, length), x)
+    return _overlap_add(x, dim=dim, step=step, dilation=dilation, length=length)
+
+
+@composite
+def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) -> Tensor:
+    *shape, size = x.shape
+    count = shape[dim]
+    entries = ops.reshape(move_axis(x, -1, dim + 1), resized(shape, dim, count * size))
+    positions = _positions((count, size), (step, dilation)).reshape(-1)
+    return put(entries, constant(positions, x, "int64"), dim=dim, length=length)

@@ -14,6 +14,8 @@ KERNELS.update(
     broadcast_to=lambda x, shape: np.broadcast_to(x, shape).copy(),
     cat=lambda *parts, dim: np.concatenate(parts, dim),
     narrow=lambda x, dim, start, length: x[_along(dim, slice(start, start + length))],
+    slice_axis=lambda x, dim, start, stop, step: x[_along(dim, slice(start, stop, step))],
+    split=lambda x, dim, sizes: tuple(np.split(x, np.cumsum(sizes[:-1]), dim)),
     take=lambda x, index, dim: np.take(x, index, dim),
 )
 

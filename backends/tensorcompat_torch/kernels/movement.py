@@ -16,6 +16,15 @@ KERNELS.update(
     cat=lambda *parts, dim: torch.cat(parts, dim),
     narrow=lambda x, dim, start, length: x.narrow(dim, start, length),
     take=lambda x, index, dim: x.index_select(dim, index),
+    stack=lambda *parts, dim: torch.stack(parts, dim),
+    split=lambda x, dim, sizes: x.split_with_sizes(sizes, dim),
+    unbind=lambda x, dim: x.unbind(dim),
+    tile=lambda x, counts: x.repeat(counts),
+    flip=lambda x, dims: x.flip(dims),
+    roll=lambda x, shifts, dims: x.roll(shifts, dims),
+    triangle=lambda x, diagonal, upper: x.triu(diagonal) if upper else x.tril(diagonal),
+    diagonal=lambda x, offset, dim1, dim2: x.diagonal(offset, dim1, dim2),
+    glu=lambda x, dim: torch.nn.functional.glu(x, dim),
 )
 
 
@@ -27,6 +36,25 @@ def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
 @KERNELS.register("pad_zeros")
 def _pad_zeros(x: Tensor, *, dim: int, before: int, after: int) -> Tensor:
     return torch.constant_pad_nd(x, (0, 0) * (x.ndim - dim - 1) + (before, after))
+
+
+@KERNELS.register("pad")
+def _pad(x: Tensor, *, pads: tuple[tuple[int, int], ...], mode: str, value: float) -> Any:
+    widths = [width for pair in pads[::-1] for width in pair]
+    if mode == "constant":
+        # The native call refuses a value that a cast would round, or rounds an int64.
+        if x.is_floating_point():
+            fits = abs(value) <= torch.finfo(x.dtype).max or abs(value) == float("inf")
+        else:
+            fits = abs(value) <= 2**53
+        return torch.constant_pad_nd(x, widths, value) if fits else NotImplemented
+    if len(pads) > 3 or x.dtype == torch.bool or x.numel() == 0:
+        return NotImplemented
+    batch, sizes = x.shape[: -len(pads)], x.shape[-len(pads) :]
+    if len(batch) in (1, 2):
+        return torch.nn.functional.pad(x, widths, mode)
+    out = torch.nn.functional.pad(x.reshape(-1, *sizes), widths, mode)
+    return out.reshape(*batch, *out.shape[1:])
 
 
 @KERNELS.register("as_strided")
@@ -41,6 +69,15 @@ def _as_strided(flat: Tensor, *, size: Shape, stride: Shape, offset: int) -> Ten
 def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     windows = x.unfold(dim, dilation * (size - 1) + 1, step)
     return windows if dilation == 1 else windows[..., ::dilation]
+
+
+@KERNELS.register("overlap_add")
+def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) -> Tensor:
+    count, size = x.shape[dim], x.shape[-1]
+    starts = torch.arange(count, device=x.device)[:, None] * step
+    positions = starts + torch.arange(size, device=x.device) * dilation
+    entries = x.movedim(-1, dim + 1).flatten(dim, dim + 1)
+    return _put(entries, positions.flatten(), dim=dim, length=length)
 
 
 @shortcut("unfold")
