@@ -4,14 +4,26 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Shape, Tensor
+from tensorcompat import checks, dtypes, ops
+from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import primitive
+from tensorcompat.kernel import composite, primitive
 from tensorcompat.ops.operands import refuse_bool
 
-__all__ = ["matmul"]
+__all__ = ["linear", "matmul"]
+
+
+def _check_factors(x: Tensor, **others: Tensor) -> None:
+    first, *rest = checks.tensors(input=x, **others)
+    refuse_bool(first)
+    names = [name for name, other in others.items() if other is not None]
+    for name, dtype in zip(names, rest, strict=True):
+        autocast = dtypes.is_float(first) and dtypes.is_float(dtype)
+        if dtype != first and not (autocast and backend_for(x).mixes_precision(x)):
+            raise ArgumentError(
+                f"input and {name} must have the same dtype; got {first} and {dtype}"
+            )
 
 
 @op(lambda x, other: np.matmul(x, other))
@@ -22,10 +34,7 @@ def matmul(x: Tensor, /, other: Tensor) -> Tensor:
     array([3, 7])
     """
     checks.tensor(other, "other")
-    first, second = checks.tensors(input=x, other=other)
-    refuse_bool(first)
-    if first != second and not backend_for(x).mixes_precision(x):
-        raise ArgumentError(f"input and other must have the same dtype; got {first} and {second}")
+    _check_factors(x, other=other)
     left, right = tuple(x.shape), tuple(other.shape)
     if not left or not right or left[-1] != right[max(len(right) - 2, 0)]:
         raise ArgumentError(f"the inner sizes must agree; got the shapes {left} and {right}")
@@ -49,3 +58,41 @@ _matmul = primitive(
     lambda g, out, a, b: _matmul(ops.transpose(a, -1, -2), g),
     shape=_product_shape,
 )
+
+
+def _linear_reference(x: Array, weight: Array, bias: Array | None = None) -> Array:
+    return np.asarray(np.matmul(x, weight.T) + (0 if bias is None else bias))
+
+
+@op(_linear_reference)
+def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`x @ weight.T + bias`, for `x` of shape (..., in) and `weight` of (out, in) or (in,).
+
+    >>> tc.linear(tc.asarray([1, 2]), tc.asarray([[1, 1], [0, 3]]), tc.asarray([10, 20]))
+    array([13, 26])
+    """
+    checks.tensor(weight, "weight")
+    _check_factors(x, weight=weight, bias=bias)
+    shape, features = tuple(x.shape), tuple(weight.shape)
+    if len(features) not in (1, 2):
+        raise ArgumentError(f"weight must have one or two axes; got shape {features}")
+    if not shape or shape[-1] != features[-1]:
+        raise ArgumentError(
+            f"the last axes of input and weight must agree; got the shapes {shape} and {features}"
+        )
+    outputs = features[:-1]
+    if bias is not None:
+        if len(bias.shape) > len(outputs) or (len(bias.shape) == 1 and bias.shape[0] != 1):
+            checks.shape_of(bias, "bias", outputs)
+        bias = ops.broadcast_to(bias, outputs or (1,))
+    checks.allocatable((*shape[:-1], *outputs), x)
+    if outputs:
+        return _linear(x, weight, bias)
+    return ops.reshape(_linear(x, ops.unsqueeze(weight, 0), bias), shape[:-1])
+
+
+@composite
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    """`weight` has the shape (out, in), and `bias` (out,)."""
+    out = matmul(x, ops.transpose(weight, 0, 1))
+    return out if bias is None else ops.add(out, bias)

@@ -11,9 +11,11 @@ import numpy as np
 from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite, primitive
+from tensorcompat.ops.operands import cast, dtype_of
 
-__all__ = ["mean", "sum"]
+__all__ = ["all", "amax", "amin", "any", "mean", "sum"]
 
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -28,16 +30,40 @@ def kept_shape(x: Tensor, dims: Shape) -> Shape:
     return tuple(1 if dim in dims else size for dim, size in enumerate(x.shape))
 
 
-def reduce(kernel: Kernel, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+def count_along(x: Tensor, dims: Shape) -> int:
+    """How many elements each result of a reduction is made from."""
+    return math.prod([x.shape[dim] for dim in dims])
+
+
+def reduce(kernel: Kernel, x: Tensor, dim: Dims, keepdim: bool, **params: Any) -> Tensor:
     """Runs a reduction kernel. It gets at least one axis, sorted, and keeps each with size 1."""
     dims = reduced_axes(dim, len(x.shape))
     keepdim = checks.flag(keepdim, "keepdim")
     if not dims:
-        return ops.reshape(kernel(ops.reshape(x, (1,)), dims=(0,)), ())
-    result = kernel(x, dims=dims)
+        return ops.reshape(kernel(ops.reshape(x, (1,)), dims=(0,), **params), ())
+    if count_along(x, dims) == 0:
+        checks.allocatable(kept_shape(x, dims), x)
+    result = kernel(x, dims=dims, **params)
     if keepdim:
         return result
     return ops.reshape(result, [size for axis, size in enumerate(x.shape) if axis not in dims])
+
+
+def refuse_empty(x: Tensor, dim: Dims) -> None:
+    """For a reduction that has no value over nothing."""
+    if count_along(x, reduced_axes(dim, len(x.shape))) == 0:
+        raise ArgumentError(
+            f"no reduced axis may be empty; got shape {tuple(x.shape)} and dim "
+            f"{checks.describe(dim)}"
+        )
+
+
+def accumulator(x: Tensor, dtype: Any) -> Tensor:
+    """Checks `x`, and casts it to `dtype`, which for integers and bools is int64 by default."""
+    own_dtype = checks.tensor(x)
+    if dtype is None:
+        return x if dtypes.is_float(own_dtype) else cast(x, "int64")
+    return ops.astype(x, dtype)
 
 
 def numpy_axes(x: Array, dim: Any) -> Any:
@@ -47,10 +73,15 @@ def numpy_axes(x: Array, dim: Any) -> Any:
     return tuple(np.atleast_1d(dim).tolist())
 
 
-def _sum_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+def numpy_accumulator(x: Array, dtype: Any) -> Array:
+    """For references: what `accumulator` does."""
     kind = np.dtype(dtype or (x.dtype if x.dtype.kind == "f" else "int64")).kind
-    wide = {"b": np.bool_, "i": np.int64, "f": np.float64}[kind]
-    return np.sum(x.astype(wide), numpy_axes(x, dim), dtype=wide, keepdims=keepdim)
+    return x.astype({"b": np.bool_, "i": np.int64, "f": np.float64}[kind])
+
+
+def _sum_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    x = numpy_accumulator(x, dtype)
+    return np.sum(x, numpy_axes(x, dim), dtype=x.dtype, keepdims=keepdim)
 
 
 @op(_sum_reference)
@@ -60,11 +91,8 @@ def sum(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = N
     >>> tc.sum(tc.asarray([[1, 2], [3, 4]]), dim=0)
     array([4, 6])
     """
-    own_dtype = checks.tensor(x)
-    if dtype is None:
-        dtype = own_dtype if dtypes.is_float(own_dtype) else "int64"
-    x = ops.astype(x, dtype)
-    if dtypes.parse(dtype) == "bool":
+    x = accumulator(x, dtype)
+    if dtype_of(x) == "bool":
         return ops.astype(sum(x, dim, keepdim), "bool")
     return reduce(_sum, x, dim, keepdim)
 
@@ -104,4 +132,91 @@ def mean(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = 
 
 @composite
 def _mean(x: Tensor, *, dims: Shape) -> Tensor:
-    return ops.div(_sum(x, dims=dims), math.prod(x.shape[dim] for dim in dims))
+    return ops.div(_sum(x, dims=dims), count_along(x, dims))
+
+
+@op(lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim))
+def amax(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The largest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
+
+    >>> tc.amax(tc.asarray([[1, 4], [3, 2]]), dim=0)
+    array([3, 4])
+    """
+    dtype = checks.tensor(x)
+    refuse_empty(x, dim)
+    return reduce(_any if dtype == "bool" else _amax, x, dim, keepdim)
+
+
+def _extreme_vjp(g: Tensor, out: Tensor, x: Tensor, dims: Shape) -> Tensor:
+    hits = cast(ops.eq(x, out), dtype_of(x))
+    return ops.mul(ops.div(g, _sum(hits, dims=dims)), hits)
+
+
+# amax(x, dims=): `x` is not bool, and no axis in `dims` is empty.
+_amax = primitive("amax", _extreme_vjp, shape=kept_shape, rounds=False)
+
+
+@op(lambda x, dim=None, keepdim=False: np.min(x, numpy_axes(x, dim), keepdims=keepdim))
+def amin(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """The smallest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
+
+    >>> tc.amin(tc.asarray([[1, 4], [3, 2]]), dim=0)
+    array([1, 2])
+    """
+    dtype = checks.tensor(x)
+    refuse_empty(x, dim)
+    return reduce(_all if dtype == "bool" else _amin, x, dim, keepdim)
+
+
+def mirrored(x: Tensor) -> Tensor:
+    """Numbers in the opposite order. Negating the lowest integer would overflow."""
+    return ops.neg(x) if dtypes.is_float(dtype_of(x)) else ops.sub(-1, x)
+
+
+@composite
+def _amin(x: Tensor, *, dims: Shape) -> Tensor:
+    return mirrored(_amax(mirrored(x), dims=dims))
+
+
+def _truth_axes(x: Array, dim: Any) -> Any:
+    return () if dim is not None and np.size(dim) == 0 else numpy_axes(x, dim)
+
+
+def _reduce_truth(kernel: Kernel, x: Tensor, dim: Dims, keepdim: bool) -> Tensor:
+    checks.tensor(x)
+    truth = cast(x, "bool")
+    if dim is not None and not checks.integers(dim, "dim"):
+        checks.flag(keepdim, "keepdim")
+        return truth
+    return reduce(kernel, truth, dim, keepdim)
+
+
+@op(lambda x, dim=None, keepdim=False: np.any(x, _truth_axes(x, dim), keepdims=keepdim))
+def any(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether any value over the axes `dim`, or over all, is not zero. `dim=()` names no axis.
+
+    >>> tc.any(tc.asarray([[0, 2], [0, 0]]), dim=1)
+    array([ True, False])
+    """
+    return _reduce_truth(_any, x, dim, keepdim)
+
+
+@op(lambda x, dim=None, keepdim=False: np.all(x, _truth_axes(x, dim), keepdims=keepdim))
+def all(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
+    """Whether no value over the axes `dim`, or over all, is zero. `dim=()` names no axis.
+
+    >>> tc.all(tc.asarray([[1, 2], [1, 0]]), dim=1)
+    array([ True, False])
+    """
+    return _reduce_truth(_all, x, dim, keepdim)
+
+
+# Both count in floats, since nnabla refuses an integer from 2**24 up.
+@composite
+def _any(x: Tensor, *, dims: Shape) -> Tensor:
+    return ops.ne(_sum(cast(x, "float32"), dims=dims), 0)
+
+
+@composite
+def _all(x: Tensor, *, dims: Shape) -> Tensor:
+    return ops.eq(_sum(ops.sub(1, cast(x, "float32")), dims=dims), 0)

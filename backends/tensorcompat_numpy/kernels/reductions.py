@@ -1,4 +1,4 @@
-"""Reductions and products."""
+"""Reductions."""
 
 from __future__ import annotations
 
@@ -9,7 +9,12 @@ import numpy as np
 from tensorcompat.extend import Array, Shape
 from tensorcompat_numpy.kernels.tables import KERNELS
 
-KERNELS["matmul"] = np.matmul
+KERNELS.update(
+    amax=lambda x, dims: x.max(dims, keepdims=True),
+    amin=lambda x, dims: x.min(dims, keepdims=True),
+    any=lambda x, dims: x.any(dims, keepdims=True),
+    all=lambda x, dims: x.all(dims, keepdims=True),
+)
 
 
 @KERNELS.register("sum")

@@ -1,14 +1,13 @@
-"""Reductions and products."""
+"""Reductions."""
 
 from __future__ import annotations
 
-import functools
+import math
 
 import oneflow as flow
 
-from tensorcompat.extend import KERNELS as CORE
-from tensorcompat.extend import Shape, Tensor, ops
-from tensorcompat_oneflow.kernels.tables import KERNELS
+from tensorcompat.extend import Shape, Tensor
+from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 
 
 @KERNELS.register("sum")
@@ -16,23 +15,14 @@ def _sum(x: Tensor, *, dims: Shape) -> Tensor:
     return flow.sum(x, dims, keepdim=True).to(x.dtype)
 
 
-@KERNELS.register("matmul")
-def _matmul(a: Tensor, b: Tensor) -> Tensor:
-    if a.is_floating_point():
-        return flow.matmul(a, b)
-    # Quirk: integers are multiplied as floats. A loop keeps the memory to that of the result.
-    narrow = CORE["narrow"]
-    products = (
-        ops.mul(
-            narrow(a, dim=a.ndim - 1, start=start, length=length).unsqueeze(-1),
-            narrow(b, dim=b.ndim - 2, start=start, length=length).unsqueeze(-3),
-        )
-        for start, length in _blocks(
-            a.shape[-1], max(2**22 // (a.numel() * b.shape[-1] // a.shape[-1]), 1)
-        )
-    )
-    return functools.reduce(ops.add, (ops.sum(x, -2, dtype=a.dtype) for x in products))
+@KERNELS.register("amax")
+def _amax(x: Tensor, *, dims: Shape) -> Tensor:
+    peak = flow._C.reduce_max(x, dims, True)
+    if not x.is_floating_point():
+        return peak
+    # Quirk: NaN is dropped, and the search starts from the lowest finite number.
+    peak = flow._C.masked_fill(peak, flow._C.reduce_all(x == -math.inf, dims, True), -math.inf)
+    return flow._C.masked_fill(peak, flow._C.reduce_any(x != x, dims, True), math.nan)
 
 
-def _blocks(count: int, size: int) -> list[tuple[int, int]]:
-    return [(start, min(size, count - start)) for start in range(0, count, size)]
+BY_RULES.add("amax")

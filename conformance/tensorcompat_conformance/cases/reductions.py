@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tensorcompat.dtypes import FLOATS
 from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, Leaf, call
@@ -16,14 +18,21 @@ def reduction(d: Draw, *, min_size: int = 0, several: bool = True) -> tuple[Leaf
         return d.tensor(shape), {"dim": axis}
     x = d.tensor(d.shape(min_size=min_size))
     dim = d.axes(x.ndim) if several and d.flag() else d.axis(x.ndim)
+    dim = d.choice(None, ()) if several and d.one_in(12) else dim
     return x, ({} if d.one_in(5) else {"dim": dim, **d.options(keepdim=d.flag())})
+
+
+def accumulator(d: Draw) -> str:
+    """A `dtype` to reduce in. Casting NaN or a huge float to an integer is undefined."""
+    integers = {"int32": ("int64", "int32"), "int64": ("int64",), "bool": ("int64", "int32")}
+    return d.choice(*FLOATS, "bool", *integers.get(d.dtype, ()))
 
 
 @cases("sum")
 def total(d: Draw) -> Call:
     x, options = reduction(d)
     if d.one_in(5):
-        options["dtype"] = d.choice(*FLOATS) if d.dtype in FLOATS else d.choice(*FLOATS, "int64")
+        options["dtype"] = accumulator(d)
     return call(x, **options)
 
 
@@ -35,10 +44,47 @@ def mean(d: Draw) -> Call:
     return call(x, **options)
 
 
+@cases("amax amin")
+def extreme(d: Draw) -> Call:
+    if d.one_in(12):
+        return call(d.tensor((0, d.size(1))), dim=1)
+    x, options = reduction(d, min_size=1)
+    return call(x, **options)
+
+
+@cases("any all")
+def truth(d: Draw) -> Call:
+    x, options = reduction(d)
+    zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.2, 0.8, 1.0)
+    return call(d.given(np.where(zeroed, np.zeros_like(x.array), x.array)), **options)
+
+
 def missing_axis(d: Draw) -> Call:
     x = d.tensor()
-    return call(x, dim=d.choice(x.ndim + 1, -x.ndim - 2))
+    return call(x, dim=d.choice(x.ndim + 1, -x.ndim - 2, 0.5, True))
 
 
-invalid("sum mean", missing_axis, lambda d: call(d.tensor(d.shape(2, 2)), dim=(0, -2)))
-invalid("mean", lambda d: call(d.tensor(dtype="bool")))
+def repeated_axis(d: Draw) -> Call:
+    return call(d.tensor(d.shape(2, 2)), dim=(0, -2))
+
+
+def bad_keepdim(d: Draw) -> Call:
+    return call(d.tensor((2,)), dim=0, keepdim=d.choice(1, None))
+
+
+def empty_axis(d: Draw) -> Call:
+    return call(d.tensor((2, 0)), **d.options(dim=1))
+
+
+def huge_result(d: Draw) -> Call:
+    return call(Leaf(np.zeros((2**22, 0, 2**22), d.dtype)), dim=1)
+
+
+def integral(d: Draw) -> Call:
+    return call(d.tensor((2,), d.choice("int64", "bool")), dim=0)
+
+
+invalid("sum mean amax amin any all", missing_axis, repeated_axis, bad_keepdim)
+invalid("sum mean any all", huge_result)
+invalid("amax amin", empty_axis)
+invalid("mean", integral)
