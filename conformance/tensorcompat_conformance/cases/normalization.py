@@ -51,8 +51,8 @@ invalid(
     lambda d: call(d.tensor((2, 3)), d.choice((2,), (), (1, 2, 3))),
     lambda d: call(d.tensor((2, 3)), (3,), d.tensor(d.choice((2,), (1,), (1, 3)))),
     lambda d: call(d.tensor((2, 3)), (3,), eps=d.choice(-1.0, math.nan)),
-    lambda d: call(d.tensor((2, 3), "int64"), (3,)),
-    lambda d: call(d.tensor((2, 3), "float32"), (3,), d.tensor((3,), "int64")),
+    lambda d: call(d.tensor((2, 3), "int64", regime="ordinary"), (3,)),
+    lambda d: call(d.tensor((2, 3), "float32"), (3,), d.tensor((3,), "int64", regime="ordinary")),
 )
 
 
@@ -108,7 +108,7 @@ invalid(
     lambda d: call(d.tensor((2, 3, 2)), d.tensor((3,)), d.tensor(d.choice((2,), (1, 3)))),
     lambda d: call(d.tensor((2, 3, 2)), d.tensor((3,)), d.tensor((3,)), d.tensor((2,))),
     lambda d: call(d.tensor((2, 3, 2)), d.tensor((3,)), d.tensor((3,)), eps=-1.0),
-    lambda d: call(d.tensor((2, 3, 2), "int64"), d.tensor((3,)), d.tensor((3,))),
+    lambda d: call(d.tensor((2, 3, 2), "int64", regime="ordinary"), d.tensor((3,)), d.tensor((3,))),
 )
 invalid(
     "batch_norm",
@@ -128,5 +128,5 @@ invalid(
     lambda d: call(d.tensor((2, 4)), 2, d.tensor(d.choice((2,), (1, 4)))),
     lambda d: call(d.tensor((2, 4)), 2, None, d.tensor((2,))),
     lambda d: call(d.tensor((2, 4)), 2, eps=-1.0),
-    lambda d: call(d.tensor((2, 4), "int64"), 2),
+    lambda d: call(d.tensor((2, 4), "int64", regime="ordinary"), 2),
 )

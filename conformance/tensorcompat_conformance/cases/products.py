@@ -29,7 +29,7 @@ invalid(
     lambda d: call(d.tensor((2, 3)), d.tensor(d.choice((2, 3), (2,), ()))),
     lambda d: call(d.tensor((2, 1, 1)), d.tensor((3, 1, 1))),
     lambda d: call(d.tensor((2, 2)), d.tensor((2, 2), "bool")),
-    lambda d: call(d.tensor((2, 2), "int64"), d.tensor((2, 2), "float32")),
+    lambda d: call(d.tensor((2, 2), "int64", regime="ordinary"), d.tensor((2, 2), "float32")),
     lambda d: call(_empty(d, 2**22, 0), _empty(d, 0, 2**22)),
 )
 
@@ -52,7 +52,7 @@ invalid(
     lambda d: call(d.tensor(d.choice((2, 3), ())), d.tensor((3, 2))),
     lambda d: call(d.tensor((2, 2)), d.tensor(d.choice((), (1, 2, 2)))),
     lambda d: call(d.tensor((2, 2)), d.tensor((3, 2)), d.tensor(d.choice((2,), (1, 1, 3)))),
-    lambda d: call(d.tensor((2, 2), "float32"), d.tensor((2, 2), "int64")),
+    lambda d: call(d.tensor((2, 2), "float32"), d.tensor((2, 2), "int64", regime="ordinary")),
     lambda d: call(d.tensor((1, 2, 2)), d.tensor((2, 2)), d.tensor((2,), "bool")),
     lambda d: call(d.tensor((2, 2)), None),
     lambda d: call(_empty(d, 2**22, 0), _empty(d, 2**22, 0)),

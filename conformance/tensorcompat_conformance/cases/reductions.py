@@ -81,7 +81,7 @@ def huge_result(d: Draw) -> Call:
 
 
 def integral(d: Draw) -> Call:
-    return call(d.tensor((2,), d.choice("int64", "bool")), dim=0)
+    return call(d.tensor((2,), d.choice("int64", "bool"), regime="ordinary"), dim=0)
 
 
 invalid("sum mean amax amin any all", missing_axis, repeated_axis, bad_keepdim)

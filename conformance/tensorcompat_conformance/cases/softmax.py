@@ -22,5 +22,5 @@ def logsumexp(d: Draw) -> Call:
 
 
 invalid("softmax log_softmax logsumexp", reductions.missing_axis, reductions.repeated_axis)
-invalid("softmax log_softmax", reductions.integral, lambda d: call(d.tensor((2,)), 0, "int64"))
+invalid("softmax log_softmax", reductions.integral, lambda d: call(d.given([1, 2]), 0, "int64"))
 invalid("logsumexp", reductions.bad_keepdim, reductions.huge_result)
