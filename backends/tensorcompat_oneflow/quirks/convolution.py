@@ -25,8 +25,8 @@ QUIRKS = [
         ops=("conv1d", "conv2d"),
         when="the kernel is longer than the padded input",
         reason="The process dies.",
-        native="flow._C.conv1d(flow.ones(1, 1, 2), flow.ones(1, 1, 5))",
-        portable="tc.conv1d(flow.ones(1, 1, 2), flow.ones(1, 1, 5))",
+        native="flow._C.conv1d(flow.ones(1, 1, 2), flow.ones(1, 1, 3))",
+        portable="tc.conv1d(flow.ones(1, 1, 2), flow.ones(1, 1, 3))",
         right="ArgumentError",
     ),
     quirk(
