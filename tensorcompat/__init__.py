@@ -1,14 +1,20 @@
 """Tensor ops with one meaning across PyTorch, OneFlow, nnabla and NumPy.
 
-The names in `__all__` are public, and so is `tensorcompat.extend`. Every other module is private.
+The names in `__all__` are public, and so are `tensorcompat.nn` and `tensorcompat.extend`. Every
+other module is private.
 """
 
+from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from tensorcompat.autodiff import grad as grad
 from tensorcompat.autodiff import jvp as jvp
 from tensorcompat.autodiff import recompute as recompute
 from tensorcompat.autodiff import vjp as vjp
+from tensorcompat.custom.arrays import numpy_function as numpy_function
+from tensorcompat.custom.hooks import grad_hook as grad_hook
+from tensorcompat.custom.perturbation import spsa as spsa
+from tensorcompat.custom.rules import custom_vjp as custom_vjp
 from tensorcompat.errors import ArgumentError as ArgumentError
 from tensorcompat.errors import BackendUnavailableError as BackendUnavailableError
 from tensorcompat.errors import Error as Error
@@ -26,10 +32,17 @@ from tensorcompat.tensors import to_numpy as to_numpy
 
 __version__ = "0.1.0"
 
-if not _TYPE_CHECKING:
+if _TYPE_CHECKING:
+    from tensorcompat import nn as nn
+else:
     __all__ = sorted(
         name for name, value in globals().items() if callable(value) and not name.startswith("_")
     )
 
+    def __getattr__(name: str) -> object:
+        if name != "nn":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _import_module(f"{__name__}.nn")
+
     def __dir__() -> list[str]:
-        return [*__all__, "__version__"]
+        return [*__all__, "__version__", "nn"]

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import itertools
 import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple, TypeVar
 
 from tensorcompat import checks, dtypes, ops, trees
 from tensorcompat.backend import Autodiff, Function, Tensor
@@ -13,12 +14,22 @@ from tensorcompat.dispatch import backend_for, find_backend, leading_backend
 from tensorcompat.errors import ArgumentError, Error, blame
 from tensorcompat.graph.tape import TapeAutodiff
 
+T = TypeVar("T")
+
 _TAPE = TapeAutodiff()
+
+
+class _Region(NamedTuple):
+    """A `recompute` region that is running. `replay` goes through `memory` again."""
+
+    memory: list[Any]
+    replay: Iterator[Any] | None
 
 
 class _Nesting(threading.local):
     derivatives = 0
     replays = 0
+    regions: tuple[_Region, ...] = ()
 
 
 _nesting = _Nesting()
@@ -46,7 +57,7 @@ def _nested(derivatives: int = 0, replays: int = 0) -> Iterator[None]:
 
 
 @contextmanager
-def _checks_of(name: str) -> Iterator[None]:
+def checks_of(name: str) -> Iterator[None]:
     """Names `name` in errors. The user's function runs outside, so its ops keep their names."""
     try:
         yield
@@ -58,12 +69,12 @@ def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
     return leading_backend(tensors).autodiff or _TAPE
 
 
-def _require_callable(fn: object) -> None:
+def require_callable(fn: object, name: str = "fn") -> None:
     if not callable(fn):
-        raise ArgumentError(f"fn must be callable; got {checks.describe(fn)}")
+        raise ArgumentError(f"{name} must be callable; got {checks.describe(fn)}")
 
 
-def _is_float_tensor(x: object) -> bool:
+def is_float_tensor(x: object) -> bool:
     backend = find_backend(x)
     return backend is not None and dtypes.is_float(backend.dtype_of(x))
 
@@ -88,7 +99,7 @@ def _matching(given: Any, model: Any, name: str) -> list[Tensor]:
         )
     found = []
     for leaf, counterpart in zip(leaves, trees.leaves(model), strict=True):
-        if _is_float_tensor(counterpart):
+        if is_float_tensor(counterpart):
             checks.floats(**{name: leaf})
             dtype, _ = checks.tensors(**{"its tensor": counterpart, name: leaf})
             checks.shape_of(leaf, name, tuple(counterpart.shape))
@@ -99,8 +110,8 @@ def _matching(given: Any, model: Any, name: str) -> list[Tensor]:
 def _vjp(
     name: str, fn: Function, args: Sequence[Any], *, once: bool, order: int = 1
 ) -> tuple[Any, Function]:
-    with _checks_of(name):
-        _require_callable(fn)
+    with checks_of(name):
+        require_callable(fn)
         primals = _float_leaves(args)
     result: Any = None
 
@@ -108,20 +119,20 @@ def _vjp(
         nonlocal result
         with _nested(derivatives=order):
             result = fn(*trees.refill(args, inputs))
-        with _checks_of(name):
+        with checks_of(name):
             outputs = [leaf for leaf in trees.leaves(result) if find_backend(leaf) is not None]
             if not outputs:
                 raise ArgumentError(f"fn must return a tensor; got {checks.describe(result)}")
             for output in outputs:
                 checks.tensors(**{"the argument": primals[0], "the result": output})
-        return [output for output in outputs if _is_float_tensor(output)]
+        return [output for output in outputs if is_float_tensor(output)]
 
     outputs, flat_pullback = autodiff_for(primals).vjp(flat_function, primals, once=once)
     remaining = iter(outputs)
-    result = trees.map_leaves(lambda x: next(remaining) if _is_float_tensor(x) else x, result)
+    result = trees.map_leaves(lambda x: next(remaining) if is_float_tensor(x) else x, result)
 
     def pullback(cotangent: Any) -> tuple[Any, ...]:
-        with _checks_of(name):
+        with checks_of(name):
             cotangents = _matching(cotangent, result, "the cotangent")
         gradients = [
             ops.zeros_like(primal) if gradient is None else gradient
@@ -151,12 +162,12 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     >>> tc.grad(tc.grad(tc.cos))(tc.asarray(0.0))
     array(-1., dtype=float32)
     """
-    with _checks_of("grad"):
-        _require_callable(fn)
+    with checks_of("grad"):
+        require_callable(fn)
         named = checks.integers(argnums, "argnums")
 
     def gradient_function(*args: Any, **kwargs: Any) -> Any:
-        with _checks_of("grad"):
+        with checks_of("grad"):
             if not args:
                 raise ArgumentError("there must be a positional argument; got none")
             positions = checks.axes(named, len(args), "argnums")
@@ -166,7 +177,7 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
             return fn(*(replaced.get(place, arg) for place, arg in enumerate(args)), **kwargs)
 
         out, pullback = _vjp("grad", of_chosen, [args[place] for place in positions], once=True)
-        with _checks_of("grad"):
+        with checks_of("grad"):
             checks.floats(**{"the result of fn": out})
             if any(size != 1 for size in out.shape):
                 raise ArgumentError(f"fn must return one number; got shape {tuple(out.shape)}")
@@ -182,7 +193,7 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
     >>> tc.jvp(tc.sin, (tc.asarray(0.0),), (tc.asarray(2.0),))
     (array(0., dtype=float32), array(2., dtype=float32))
     """
-    with _checks_of("jvp"):
+    with checks_of("jvp"):
         if not isinstance(primals, (tuple, list)):
             raise ArgumentError(f"primals must be a tuple; got {checks.describe(primals)}")
         _float_leaves(primals)
@@ -190,11 +201,11 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
     # A pullback is linear, so its own pullback is the forward derivative. No framework here has a
     # forward mode that is right when nested.
     out, pullback = _vjp("jvp", fn, primals, once=False, order=2)
-    placeholders = [ops.zeros_like(x) for x in trees.leaves(out) if _is_float_tensor(x)]
+    placeholders = [ops.zeros_like(x) for x in trees.leaves(out) if is_float_tensor(x)]
 
     def in_place_of_floats(tensors: Sequence[Tensor]) -> Any:
         remaining = iter(tensors)
-        return trees.map_leaves(lambda x: next(remaining) if _is_float_tensor(x) else None, out)
+        return trees.map_leaves(lambda x: next(remaining) if is_float_tensor(x) else None, out)
 
     def flat_pullback(*cotangents: Tensor) -> list[Tensor]:
         return trees.leaves(pullback(in_place_of_floats(cotangents)))
@@ -203,7 +214,7 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
         return out, in_place_of_floats([])
     _, pushforward = _vjp("jvp", flat_pullback, placeholders, once=True)
     derivatives = pushforward(directions)
-    sources = [*filter(_is_float_tensor, trees.leaves(out)), *directions]
+    sources = [*filter(is_float_tensor, trees.leaves(out)), *directions]
     if not any(autodiff_for([x]).tracks(x) for x in sources):
         derivatives = [ops.stop_gradient(derivative) for derivative in derivatives]
     return out, in_place_of_floats(derivatives)
@@ -219,8 +230,8 @@ def recompute(fn: Callable[..., Any], *args: Any) -> Any:
     """
     tensors = [leaf for leaf in trees.leaves(args) if find_backend(leaf) is not None]
     if not callable(fn) or len({backend_for(x).owner(x).name for x in tensors}) > 1:
-        with _checks_of("recompute"):
-            _require_callable(fn)
+        with checks_of("recompute"):
+            require_callable(fn)
             checks.tensors(**{f"argument {place}": x for place, x in enumerate(tensors)})
     if not tensors:
         return fn(*args)
@@ -232,12 +243,34 @@ def recompute(fn: Callable[..., Any], *args: Any) -> Any:
 def _replayable(function: Callable[[], Any]) -> Callable[[], Any]:
     """Makes each call after the first a replay, nested in as many derivatives as the first was."""
     first_order: list[int] = []
+    memory: list[Any] = []
 
     def run() -> Any:
-        if not first_order:
+        replay = bool(first_order)
+        if not replay:
             first_order.append(derivative_order())
-            return function()
-        with _nested(derivatives=first_order[0] - derivative_order(), replays=1):
-            return function()
+        outer = _nesting.regions
+        _nesting.regions = (*outer, _Region(memory, iter(memory) if replay else None))
+        try:
+            with _nested(derivatives=first_order[0] - derivative_order(), replays=replay):
+                return function()
+        finally:
+            _nesting.regions = outer
 
     return run
+
+
+def remembered(make: Callable[[], T]) -> T:
+    """`make()`, or while `recompute` rebuilds values, what that gave the first time."""
+    recording = []
+    value: T
+    for region in reversed(_nesting.regions):
+        if region.replay is not None and (found := list(itertools.islice(region.replay, 1))):
+            value = found[0]
+            break
+        recording.append(region)
+    else:
+        value = make()
+    for region in recording:
+        region.memory.append(value)
+    return value

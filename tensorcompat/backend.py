@@ -5,12 +5,12 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TYPE_CHECKING, Any, TypeAlias, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
 from tensorcompat.dtypes import DTYPES
-from tensorcompat.errors import ArgumentError
+from tensorcompat.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
     from tensorcompat.kernel import Kernel
@@ -34,6 +34,16 @@ class Table(dict[str, Function]):
         return add
 
 
+class Rule(NamedTuple):
+    """A gradient that the user supplies."""
+
+    # `pullback(cotangents, outputs, inputs, needed)` gives a gradient or None for each input.
+    # Each cotangent is a tensor, and `needed` says of each input whether its gradient is used.
+    pullback: Callable[..., Sequence[Tensor | None]]
+    # False if the pullback reads neither outputs nor inputs, which then need not be kept.
+    reads_values: bool = True
+
+
 class Autodiff(ABC):
     """A framework's own reverse mode. A backend without one is differentiated on a tape."""
 
@@ -49,6 +59,16 @@ class Autodiff(ABC):
     @abstractmethod
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         """Runs `function`, whose arguments are `tensors`, keeping none of its intermediates."""
+
+    def attach(
+        self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
+    ) -> Sequence[Tensor]:
+        """The float `values` as outputs of a step on `inputs`, which `rule` differentiates.
+
+        No gradient passes through `values` themselves. The outputs that the rule is handed are
+        attached in turn, so that it can be differentiated. It needs an exact `tracks`.
+        """
+        raise UnsupportedError("this backend has no custom gradients")
 
     def tracks(self, x: Tensor) -> bool:
         """False only if it is sure that nobody can ask for a gradient through `x`."""
@@ -103,6 +123,17 @@ class Backend(ABC):
             if result is not NotImplemented:
                 return result
         return kernel.decompose(operands, params)
+
+    def call_numpy(
+        self, function: Function, tensors: Sequence[Tensor], shapes: Sequence[Shape] | None
+    ) -> Sequence[Tensor]:
+        """Runs `function`, which maps a list of arrays to another, on the values of `tensors`.
+
+        A lazy backend puts it in its graph. `shapes` are those of the results, if these are known
+        to be floats; without them, `function` must have run once before this returns.
+        """
+        results = function(self.to_numpy(tensors))
+        return [self.from_numpy(result, like=tensors[0]) for result in results]
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
         """A table that a decomposition computed from shapes, placed beside `like`."""

@@ -8,6 +8,7 @@ from tensorcompat.backend import (
     Backend,
     FlatFunction,
     Function,
+    Rule,
     Shape,
     Table,
     Tensor,
@@ -16,7 +17,7 @@ from tensorcompat.checks import MEMORY_LIMIT
 from tensorcompat.discovery import import_folder
 from tensorcompat.errors import ArgumentError, UnsupportedError
 from tensorcompat.graph.eager import EagerAutodiff
-from tensorcompat.graph.reverse import Step, backpropagate, kernel_step
+from tensorcompat.graph.reverse import Step, backpropagate, kernel_step, rule_step
 from tensorcompat.kernel import KERNELS, Kernel
 from tensorcompat.quirks import Quirk
 from tensorcompat.registry import load_backend
@@ -33,6 +34,7 @@ __all__ = [
     "Function",
     "Kernel",
     "Quirk",
+    "Rule",
     "Shape",
     "Step",
     "Table",
@@ -45,5 +47,6 @@ __all__ = [
     "kernel_step",
     "load_backend",
     "ops",
+    "rule_step",
     "trees",
 ]

@@ -10,8 +10,8 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from tensorcompat.extend import Array, Backend, Kernel, Tensor, trees
-from tensorcompat_nnabla import tensors
+from tensorcompat.extend import Array, Backend, Function, Kernel, Shape, Tensor, trees
+from tensorcompat_nnabla import callbacks, tensors
 from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
 from tensorcompat_nnabla.kernels import KERNELS
 
@@ -106,6 +106,18 @@ class NnablaBackend(Backend):
             return NotImplemented
         native = self.kernels.get(kernel.name)
         return NotImplemented if native is None else native(*operands, **params)
+
+    def call_numpy(
+        self, function: Function, xs: Sequence[Tensor], shapes: Sequence[Shape] | None
+    ) -> Sequence[Tensor]:
+        variables = [x for x in xs if isinstance(x, nn.Variable)]
+        if variables and not nn.get_auto_forward():
+            lifted = [x if isinstance(x, nn.Variable) else tensors.as_variable(x) for x in xs]
+            return callbacks.call_in_graph(function, lifted, shapes)
+        for x in variables:
+            tensors.prepare(x)
+        results = function([tensors.read(x) for x in xs])
+        return [self.from_numpy(result, like=(variables or xs)[0]) for result in results]
 
     def manual_seed(self, seed: int) -> None:
         nn.seed(seed % 2**31)

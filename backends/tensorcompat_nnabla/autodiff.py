@@ -9,6 +9,7 @@ from __future__ import annotations
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from functools import partial
 from typing import Any, NamedTuple
 
 import nnabla as nn
@@ -19,26 +20,30 @@ from tensorcompat.extend import (
     Autodiff,
     FlatFunction,
     Kernel,
+    Rule,
     Step,
     Tensor,
     UnsupportedError,
     backpropagate,
     kernel_step,
+    rule_step,
     trees,
 )
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import callbacks, tensors
 
 
 class _Call(NamedTuple):
-    kernel: Kernel
-    operands: Sequence[Any]
-    params: Mapping[str, Any]
-    out: Tensor
+    """`step` takes those of the `sources`, by position, whose gradients are wanted."""
+
+    sources: dict[int, Tensor]
+    outputs: Sequence[Tensor]
+    step: Callable[[Mapping[int, Tensor]], Step]
 
 
 class _Recorders(threading.local):
     def __init__(self) -> None:
         self.active: list[dict[Tensor, _Call]] = []
+        self.inputs: list[Sequence[Tensor]] = []
 
 
 _recorders = _Recorders()
@@ -49,17 +54,29 @@ def is_recording() -> bool:
 
 
 def record(kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any], out: Tensor) -> None:
+    if is_recording():
+        sources = {
+            position: x
+            for position, x in enumerate(operands)
+            if isinstance(x, nn.Variable) and kernel.has_gradient(position)
+        }
+        _record(_Call(sources, [out], partial(kernel_step, kernel, operands, params, out, out)))
+
+
+def _record(call: _Call) -> None:
     for calls in _recorders.active:
-        calls[out] = _Call(kernel, operands, params, out)
+        calls.update(dict.fromkeys(call.outputs, call))
 
 
 @contextmanager
-def _recording() -> Iterator[dict[Tensor, _Call]]:
+def _recording(inputs: Sequence[Tensor]) -> Iterator[dict[Tensor, _Call]]:
     _recorders.active.append({})
+    _recorders.inputs.append(inputs)
     try:
         yield _recorders.active[-1]
     finally:
         _recorders.active.pop()
+        _recorders.inputs.pop()
 
 
 def _as_variable(x: Tensor) -> Tensor:
@@ -73,7 +90,7 @@ def _alias(x: Tensor) -> Tensor:
     return alias.apply(need_grad=True)
 
 
-def _native_step(function: Any, wanted: Sequence[Tensor]) -> Step:
+def _native_step(function: Any, wanted: Mapping[int, Tensor]) -> Step:
     name, inputs, outputs = function.info.type_name, function.inputs, function.outputs
 
     def pullback(cotangents: Sequence[Tensor | None]) -> Iterator[tuple[Hashable, Tensor]]:
@@ -95,9 +112,9 @@ def _native_step(function: Any, wanted: Sequence[Tensor]) -> Step:
                 f"nnabla cannot build the gradient of its function {name}; use tc ops in its place"
             ) from error
         listed = gradients if isinstance(gradients, (tuple, list)) else [gradients]
-        for x, gradient in zip(inputs, listed, strict=False):
-            if gradient is not None and any(x == other for other in wanted):
-                yield x, gradient
+        for position, gradient in enumerate(listed):
+            if gradient is not None and position in wanted:
+                yield wanted[position], gradient
 
     return Step(outputs, pullback)
 
@@ -124,30 +141,26 @@ def _steps(
         if x in depends:
             pending.pop()
             continue
-        call, function = calls.get(x), x.parent
-        sources = _sources(call, function) if x.need_grad else {}
+        call = (calls.get(x) or _native_call(x.parent)) if x.need_grad else None
+        sources = {} if call is None else call.sources
         unvisited = [source for source in sources.values() if source not in depends]
         if unvisited:
             pending += unvisited
             continue
         wanted = {position: source for position, source in sources.items() if depends[source]}
         depends[x] = bool(wanted)
-        if wanted and call is not None:
-            steps.append(kernel_step(call.kernel, call.operands, call.params, call.out, x, wanted))
-        elif wanted:
-            depends.update({out: True for out in function.outputs if out.need_grad})
-            steps.append(_native_step(function, list(wanted.values())))
+        if call is not None and wanted:
+            depends.update({out: True for out in call.outputs if out.need_grad})
+            steps.append(call.step(wanted))
     return steps
 
 
-def _sources(call: _Call | None, function: Any) -> dict[int, Tensor]:
-    if call is None:
-        return dict(enumerate(function.inputs if function is not None else ()))
-    return {
-        position: x
-        for position, x in enumerate(call.operands)
-        if isinstance(x, nn.Variable) and call.kernel.has_gradient(position)
-    }
+def _native_call(function: Any) -> _Call | None:
+    if function is None:
+        return None
+    return _Call(
+        dict(enumerate(function.inputs)), function.outputs, partial(_native_step, function)
+    )
 
 
 class NnablaAutodiff(Autodiff):
@@ -158,7 +171,7 @@ class NnablaAutodiff(Autodiff):
         eager = all_arrays or nn.get_auto_forward()
         with nn.auto_forward(eager), nn.no_grad(False):
             inputs = [_alias(_as_variable(x)) for x in primals]
-            with _recording() as calls:
+            with _recording(inputs) as calls:
                 outputs = [_as_variable(out) for out in function(inputs)]
         steps = _steps(outputs, inputs, calls)
 
@@ -182,6 +195,31 @@ class NnablaAutodiff(Autodiff):
 
         with nn.auto_forward(eager):
             return [handed_back(out) for out in outputs], pullback
+
+    def tracks(self, x: Tensor) -> bool:
+        # `need_grad` alone would also count the inputs of a `vjp` that has returned.
+        watched = {source for inputs in _recorders.inputs for source in inputs}
+        pending = [x] if isinstance(x, nn.Variable) and x.need_grad else []
+        seen = set(pending)
+        while pending:
+            x = pending.pop()
+            if x.parent is None or x in watched:
+                return True
+            fresh = {source for source in x.parent.inputs if source.need_grad} - seen
+            seen |= fresh
+            pending += fresh
+        return False
+
+    def attach(
+        self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
+    ) -> Sequence[Tensor]:
+        if not any(isinstance(x, nn.Variable) for x in inputs):
+            return values
+        sources = [_as_variable(x) for x in inputs]
+        outputs = callbacks.attach([_as_variable(value) for value in values], sources, rule)
+        floats = {at: x for at, x in enumerate(sources) if tensors.dtype_of(x) == "float32"}
+        _record(_Call(floats, outputs, partial(rule_step, rule, sources, outputs, outputs)))
+        return outputs
 
     def recompute(self, function: Callable[[], Any], xs: Sequence[Tensor]) -> Any:
         # Only the backward pass of a static graph can rebuild values.

@@ -8,7 +8,7 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import EagerAutodiff, Function, Kernel, Tensor, dtypes
+from tensorcompat.extend import EagerAutodiff, Function, Kernel, Rule, Tensor, dtypes
 from tensorcompat_oneflow.layout import packed
 from tensorcompat_oneflow.recompute import recompute
 
@@ -88,6 +88,43 @@ class OneFlowAutodiff(EagerAutodiff):
             roots, list(inputs), seeds, retain_graph, create_graph
         )
         return gradients
+
+    def attach(
+        self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
+    ) -> Sequence[Tensor]:
+        needed = [bool(x.requires_grad) for x in inputs]
+        if not (flow.is_grad_enabled() and any(needed)):
+            return values
+        tracked = [packed(x) for x in inputs if x.requires_grad]
+        blanks = [(x.shape, x.dtype, x.device) for x in tracked]
+        # The closures must not hold tensors that they need not, or recompute could not free them.
+        others = [None if x.requires_grad or not rule.reads_values else x for x in inputs]
+        pending = [packed(value) for value in values]
+
+        def forward(context: Any, *tensors: Tensor) -> tuple[Tensor, ...]:
+            outputs = tuple(value.detach().clone() for value in pending)
+            pending.clear()
+            if rule.reads_values:
+                context.save_for_backward(*(out.detach() for out in outputs), *tensors)
+            return outputs
+
+        def backward(context: Any, *cotangents: Tensor) -> tuple[Tensor, ...]:
+            outputs: Sequence[Tensor] = ()
+            saved: Sequence[Tensor] = ()
+            if rule.reads_values:
+                kept = context.saved_tensors
+                remaining = iter(kept[len(cotangents) :])
+                saved = [next(remaining) if x is None else x for x in others]
+                outputs = self.attach(kept[: len(cotangents)], saved, rule)
+            found = rule.pullback([x.clone() for x in cotangents], outputs, saved, needed)
+            used = [gradient for gradient, need in zip(found, needed, strict=True) if need]
+            return tuple(
+                flow.zeros(shape, dtype=dtype, device=device) if x is None else packed(x).clone()
+                for x, (shape, dtype, device) in zip(used, blanks, strict=True)
+            )
+
+        outputs = apply_function("custom_gradient", forward, backward, *tracked)
+        return [outputs] if isinstance(outputs, flow.Tensor) else list(outputs)
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         return recompute(function) if flow.is_grad_enabled() else function()

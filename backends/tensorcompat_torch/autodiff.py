@@ -9,7 +9,23 @@ from typing import Any
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from tensorcompat.extend import EagerAutodiff, Tensor
+from tensorcompat.extend import EagerAutodiff, Rule, Tensor
+
+
+class _Attached(torch.autograd.Function):  # type: ignore[misc]
+    @staticmethod
+    def forward(context: Any, rule: Rule, values: Sequence[Tensor], *inputs: Tensor) -> Any:
+        outputs = tuple(value.detach() for value in values)
+        context.rule = rule
+        if rule.reads_values:
+            context.save_for_backward(*outputs, *inputs)
+        return outputs
+
+    @staticmethod
+    def backward(context: Any, *cotangents: Tensor) -> Any:
+        saved, count = context.saved_tensors, len(cotangents)
+        needed = context.needs_input_grad[2:]
+        return None, None, *context.rule.pullback(cotangents, saved[:count], saved[count:], needed)
 
 
 class TorchAutodiff(EagerAutodiff):
@@ -42,6 +58,12 @@ class TorchAutodiff(EagerAutodiff):
         return torch.autograd.grad(
             outputs, inputs, cotangents, retain_graph, create_graph, allow_unused=True
         )
+
+    def attach(
+        self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
+    ) -> Sequence[Tensor]:
+        outputs: Sequence[Tensor] = _Attached.apply(rule, list(values), *inputs)
+        return outputs
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         # From its arguments, checkpoint learns which devices' generators to restore.

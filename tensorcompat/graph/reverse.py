@@ -6,7 +6,7 @@ from collections.abc import Callable, Hashable, Iterable, Iterator, Mapping, Seq
 from typing import Any, NamedTuple
 
 from tensorcompat import ops
-from tensorcompat.backend import Tensor
+from tensorcompat.backend import Rule, Tensor
 from tensorcompat.kernel import Kernel
 
 Contributions = Iterable[tuple[Hashable, Tensor]]
@@ -34,6 +34,27 @@ def kernel_step(
             yield key, kernel.gradient(position, cotangents[0], out, operands, params)
 
     return Step((out_key,), pullback)
+
+
+def rule_step(
+    rule: Rule,
+    inputs: Sequence[Tensor],
+    outputs: Sequence[Tensor],
+    output_keys: Sequence[Hashable],
+    input_keys: Mapping[int, Hashable],
+) -> Step:
+    """The step of `Autodiff.attach`. `input_keys` names, by position, those that need gradients."""
+    needed = [position in input_keys for position in range(len(inputs))]
+
+    def pullback(cotangents: Sequence[Tensor | None]) -> Contributions:
+        filled = [
+            ops.zeros_like(out) if cotangent is None else cotangent
+            for out, cotangent in zip(outputs, cotangents, strict=True)
+        ]
+        found = rule.pullback(filled, outputs, inputs, needed)
+        return [(key, found[at]) for at, key in input_keys.items() if found[at] is not None]
+
+    return Step(output_keys, pullback)
 
 
 def backpropagate(steps: Sequence[Step], seeds: Contributions) -> dict[Hashable, Tensor]:

@@ -8,10 +8,10 @@ from contextlib import contextmanager
 from typing import Any
 
 from tensorcompat import dtypes, trees
-from tensorcompat.backend import Array, Autodiff, Backend, FlatFunction, Tensor
+from tensorcompat.backend import Array, Autodiff, Backend, FlatFunction, Rule, Tensor
 from tensorcompat.dispatch import adopt, backend_for
 from tensorcompat.errors import ArgumentError
-from tensorcompat.graph.reverse import Contributions, Step, backpropagate, kernel_step
+from tensorcompat.graph.reverse import Contributions, Step, backpropagate, kernel_step, rule_step
 from tensorcompat.graph.traced import Traced
 from tensorcompat.kernel import Kernel
 
@@ -74,6 +74,22 @@ class TapeAutodiff(Autodiff):
             return gradients
 
         return [tape.strip(out) for out in outputs], pullback
+
+    def tracks(self, x: Tensor) -> bool:
+        return type(x) is Traced
+
+    def attach(
+        self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
+    ) -> Sequence[Tensor]:
+        tape = innermost_tape(inputs)
+        if tape is None:
+            return values
+        stripped = [tape.strip(x) for x in inputs]
+        outputs = self.attach(values, stripped, rule)
+        traced = [Traced(out, tape) for out in outputs]
+        keys = {position: x.key for position, x in enumerate(inputs) if tape.holds(x)}
+        tape.steps.append(rule_step(rule, stripped, outputs, [x.key for x in traced], keys))
+        return traced
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         tape = innermost_tape(tensors)

@@ -1,3 +1,58 @@
-"""Dropout."""
+"""Dropout, and the one primitive that draws random numbers."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import checks, ops
+from tensorcompat.backend import Array, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import Kernel, composite
+from tensorcompat.ops.operands import cast, dtype_of
+
+__all__ = ["dropout"]
+
+# uniform(like, shape=): fresh draws from [0, 1). Of `like`, only the kind and the device count.
+_uniform = Kernel("uniform", shape=lambda like, shape: shape, dtype="float32", reads_operands=False)
+
+
+def probability(value: Any, name: str) -> float:
+    checked = checks.number(value, name)
+    if not 0 <= checked <= 1:
+        raise ArgumentError(f"{name} must be from 0 to 1; got {checked}")
+    return float(checked)
+
+
+def dropout_reference(x: Array, p: float = 0.5, training: bool = True) -> Array:
+    if not training or p == 0:
+        return x
+    kept = np.random.default_rng().random(x.shape) >= p
+    return np.asarray(x * np.where(kept, 1 / (1 - p) if p < 1 else 0.0, 0.0))
+
+
+@op(dropout_reference)
+def dropout(x: Tensor, /, p: float = 0.5, training: bool = True) -> Tensor:
+    """Multiplies each element by 0 with probability `p`, and the others by `1 / (1 - p)`.
+
+    The mask comes from the framework's own generator, so it differs between backends. A static
+    nnabla graph draws a new one in each forward pass.
+
+    >>> sorted(set(tc.dropout(tc.ones(1000), 0.75).tolist()))
+    [0.0, 4.0]
+    """
+    checks.tensor(x)
+    p = probability(p, "p")
+    if not checks.flag(training, "training") or p == 0:
+        return x
+    checks.floats(input=x)
+    return ops.mul(x, 0.0) if p == 1 else _dropout(x, p=p)
+
+
+@composite
+def _dropout(x: Tensor, *, p: float) -> Tensor:
+    """`p` lies strictly between 0 and 1."""
+    kept = cast(ops.ge(_uniform(x, shape=tuple(x.shape)), p), dtype_of(x))
+    return ops.mul(x, ops.mul(kept, 1 / (1 - p)))

@@ -1,0 +1,26 @@
+"""Calls of dropout whose result is certain. Unit tests check the masks, by their statistics."""
+
+from __future__ import annotations
+
+import math
+
+from tensorcompat import dtypes
+from tensorcompat_conformance.catalog import cases, invalid
+from tensorcompat_conformance.draw import Call, Draw, call
+
+
+@cases("dropout")
+def dropout(d: Draw) -> Call:
+    x = d.tensor()
+    if d.one_in(3):
+        return call(x, **d.options(p=d.choice(0.3, 1.0, 0)), training=False)
+    p = d.choice(1.0, 0.0, 1, 0) if dtypes.is_float(d.dtype) else d.choice(0.0, 0)
+    return call(x, p, **d.options(training=True))
+
+
+invalid(
+    "dropout",
+    lambda d: call(d.tensor(), d.choice(-0.1, 1.5, math.nan, None), d.flag()),
+    lambda d: call(d.tensor(), 0.5, d.choice(None, "yes")),
+    lambda d: call(d.tensor((2,), d.choice("int64", "bool")), d.choice(0.5, 1.0)),
+)

@@ -1,0 +1,1 @@
+"""Gradients that the user supplies: in ops, in NumPy, by perturbation, or as hooks."""
