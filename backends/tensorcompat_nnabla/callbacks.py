@@ -103,7 +103,8 @@ class _CustomGradient(_Callback):
         _zero_gradients(self, inputs, outputs, needed, add)
         for x, gradient, is_needed in zip(inputs[count:], found, needed[count:], strict=True):
             if is_needed and gradient is not None and x.size:
-                x.grad += gradient.data if isinstance(gradient, nn.Variable) else gradient
+                total = x.grad
+                total += gradient.data if isinstance(gradient, nn.Variable) else gradient
 
 
 def attach(values: Variables, inputs: Variables, rule: Rule) -> list[Tensor]:
