@@ -115,22 +115,19 @@ def public(function: F) -> F:
 # compiled with the op's own parameters.
 _FRONT = """
 def front({parameters}):
-    _by_dtype = _shortcuts.get(type({first}))
-    if _by_dtype is not None:
-        _shortcut = _by_dtype.get({first}.dtype)
-        if _shortcut is not None:
-            try:
-                _result = _shortcut({arguments})
-                if _result is not NotImplemented:
-                    return _result
-            except _REFUSALS:
-                pass
+    if type({first}) in _shortcuts:
+        try:
+            _result = _shortcuts[type({first})][{first}.dtype]({arguments})
+            if _result is not NotImplemented:
+                return _result
+        except _REFUSALS:
+            pass
     try:
         return _definition({arguments})
     except _REPORTED as _error:
         raise _blame(_name, _error)
 """
-_REFUSALS = (RuntimeError, TypeError, ValueError, IndexError, AttributeError, OverflowError)
+_REFUSALS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, OverflowError)
 _HAS_STAR_ARGS = 0x04
 
 

@@ -1,0 +1,59 @@
+"""What the benchmarks share: interleaved timing, peak memory, and Markdown tables."""
+
+from __future__ import annotations
+
+import statistics
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+
+def time_ratio(ours: Callable[[], object], native: Callable[[], object], seconds: float) -> float:
+    """The median ratio over many short, alternating rounds, so that drift cancels."""
+    ours(), native()
+    repeats = max(int(0.002 / _seconds(native, 3)), 1)
+    ratios: list[float] = []
+    deadline = time.perf_counter() + seconds
+    while len(ratios) < 5 or time.perf_counter() < deadline:
+        first, second, third, fourth = (
+            _seconds(fn, repeats) for fn in (ours, native, native, ours)
+        )
+        ratios.append((first + fourth) / (second + third))
+    return statistics.median(ratios)
+
+
+def _seconds(function: Callable[[], object], repeats: int) -> float:
+    start = time.perf_counter()
+    for _ in range(repeats):
+        function()
+    return (time.perf_counter() - start) / repeats
+
+
+def peak_growth(work: Callable[[], object]) -> float:
+    """How far the resident memory rises while `work` runs, in MiB. Linux only."""
+    Path("/proc/self/clear_refs").write_text("5")
+    before = _status("VmRSS")
+    work()
+    return (_status("VmHWM") - before) / 1024
+
+
+def _status(field: str) -> int:
+    lines = Path("/proc/self/status").read_text().splitlines()
+    return next(int(line.split()[1]) for line in lines if line.startswith(field))
+
+
+def in_new_process(script: str, *arguments: object) -> list[float]:
+    """The numbers that a script prints. Allocators keep memory, so each run needs its own."""
+    # With a fixed threshold, glibc returns each large block at once, and resident means in use.
+    command = ["env", "MALLOC_MMAP_THRESHOLD_=65536", sys.executable, script, *map(str, arguments)]
+    printed = subprocess.run(command, stdout=subprocess.PIPE, text=True, check=True).stdout
+    return [float(word) for word in printed.split()]
+
+
+def print_table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    print(f"\n| {' | '.join(heading)} |\n{'|---' * len(heading)}|")
+    for row in rows:
+        cells = (f"{cell:.2f}" if isinstance(cell, float) else str(cell) for cell in row)
+        print(f"| {' | '.join(cells)} |", flush=True)

@@ -1,0 +1,114 @@
+"""Writes the pages that come from the code: the op list, the defect list and the support table.
+
+The support table is rewritten only if a JSON report of `tensorcompat check` is given.
+"""
+
+from __future__ import annotations
+
+import inspect
+import json
+import sys
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorcompat import files
+from tensorcompat.dispatch import OPS
+from tensorcompat.quirks import quirks_of
+from tensorcompat.registry import load_backend
+from tensorcompat_conformance.report import worst_outcome
+
+DOCS = Path(__file__).resolve().parent.parent / "docs"
+FRAMEWORKS = {"torch": "PyTorch", "oneflow": "OneFlow", "nnabla": "nnabla"}
+
+
+def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
+    lines = [heading, ["---"] * len(heading), *rows]
+    cells = ([str(cell).replace("|", "\\|") for cell in line] for line in lines)
+    return "\n".join(f"| {' | '.join(line)} |" for line in cells)
+
+
+def page(title: str, introduction: str, *sections: str) -> str:
+    return "\n\n".join([f"# {title}", introduction, *sections]) + "\n"
+
+
+def op_list() -> str:
+    by_family = defaultdict(list)
+    for name, op in sorted(OPS.items()):
+        signature = inspect.signature(op.function)
+        bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+        call = signature.replace(parameters=bare, return_annotation=signature.empty)
+        meaning = " ".join((inspect.getdoc(op.function) or "").partition(">>>")[0].split())
+        family = op.function.__module__.rpartition(".")[2].replace("_", " ").capitalize()
+        by_family[family].append((f"`{name}{call}`", meaning))
+    return page(
+        "Op reference",
+        "`make docs` writes this page from the docstrings, which also hold examples. "
+        "[Ops](ops.md) gives the rules that all ops share.",
+        *(
+            f"## {family}\n\n{table(('Op', 'Meaning'), rows)}"
+            for family, rows in sorted(by_family.items())
+        ),
+    )
+
+
+def defect_list() -> str:
+    sections = []
+    for backend, title in FRAMEWORKS.items():
+        load_backend(backend)
+        quirks = sorted(quirks_of(backend), key=lambda quirk: (quirk.ops, quirk.when))
+        versions = ", ".join(sorted({version for quirk in quirks for version in quirk.versions}))
+        rows = [(", ".join(f"`{op}`" for op in q.ops), q.when, q.reason) for q in quirks]
+        sections.append(f"## {title} {versions}\n\n{table(('Ops', 'When', 'What happens'), rows)}")
+    return page(
+        "Framework defects",
+        "What the frameworks get wrong when called directly, on a CPU. Through `tc`, each of these "
+        "calls gives the right value or an `ArgumentError`. `make docs` writes this page from the "
+        "records in each adapter's `quirks` folder. Each record has a reproducer, and a test fails "
+        "once it stops reproducing.",
+        *sections,
+    )
+
+
+def support_table(report: dict[str, Any]) -> str:
+    cells = defaultdict(list)
+    for cell in report["cells"]:
+        cells[cell["op"], cell["backend"]].append(cell)
+
+    def summary(op: str, backend: str) -> str:
+        found = cells[op, backend]
+        lacking = sorted({cell["dtype"] for cell in found if cell["outcome"] == "unsupported"})
+        outcome = worst_outcome(cell["outcome"] for cell in found)
+        return outcome + (f", no {', '.join(lacking)}" if lacking else "")
+
+    backends = report["backends"]
+    heading = ["Op", *(f"{name} {about['version']}" for name, about in backends.items())]
+    ops = sorted(report["coverage"])
+    rows = [(f"`{op}`", *(summary(op, backend) for backend in backends)) for op in ops]
+    cases: Counter[str] = sum((Counter(seen) for seen in report["coverage"].values()), Counter())
+    reached = Counter(name for seen in report["coverage"].values() for name in seen)
+    return page(
+        "Support",
+        f"The outcome of `tensorcompat check --examples {report['examples']} --seed "
+        f"{report['seed']}` on a CPU: {sum(cell['cases'] for cell in report['cells']):,} "
+        "comparisons of values, gradients, second gradients, results under `recompute` and "
+        "errors. `make docs REPORT=report.json` writes this page.",
+        table(heading, rows),
+        "## Classes of input that the run reached\n\nThe JSON report has these counts for each op.",
+        table(
+            ("Class", "Ops", "Cases"),
+            [(name, reached[name], f"{cases[name]:,}") for name in sorted(cases)],
+        ),
+    )
+
+
+def main(report: str | None = None) -> None:
+    files.write_text(DOCS / "op-reference.md", op_list())
+    files.write_text(DOCS / "defects.md", defect_list())
+    if report:
+        files.write_text(DOCS / "support.md", support_table(json.loads(Path(report).read_text())))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

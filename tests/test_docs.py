@@ -1,0 +1,45 @@
+import re
+import runpy
+from pathlib import Path
+
+import pytest
+
+from tensorcompat.dispatch import OPS
+
+CHECKOUT = Path(__file__).parent.parent
+DOCS = CHECKOUT / "docs"
+PAGES = [CHECKOUT / "README.md", *sorted(DOCS.glob("*.md"))]
+
+
+def blocks(page):
+    return re.findall(r"^```python\n(.*?)^```", page.read_text(), re.DOTALL | re.MULTILINE)
+
+
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if blocks(page)], ids=lambda page: page.name
+)
+def test_the_examples_run(page, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    scope = {"__name__": "example"}
+    for block in blocks(page):
+        exec(compile(block, page.name, "exec"), scope)
+    assert len(scope) > 2
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_links_lead_somewhere(page):
+    targets = re.findall(r"\]\(([\w./-]+\.\w+)(?:#[\w-]+)?\)", page.read_text())
+    assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_the_readme_lists_every_page():
+    readme = PAGES[0].read_text()
+    assert [page.name for page in PAGES[1:] if f"(docs/{page.name})" not in readme] == []
+
+
+def test_generated_pages_are_current():
+    generator = runpy.run_path(str(CHECKOUT / "scripts" / "generate_docs.py"))
+    assert (DOCS / "op-reference.md").read_text() == generator["op_list"](), "run make docs"
+    assert (DOCS / "defects.md").read_text() == generator["defect_list"](), "run make docs"
+    listed = re.findall(r"^\| `(\w+)` ", (DOCS / "support.md").read_text(), re.MULTILINE)
+    assert listed == sorted(OPS), "run make docs REPORT=report.json"
