@@ -15,7 +15,7 @@ from tensorcompat_conformance.draw import Call, Draw, Leaf, call
 
 def _mask(d: Draw, scores: Shape) -> Leaf:
     shape = d.broadcastable(scores)
-    allowed = d.rng.random(shape) < 0.7
+    allowed = np.asarray(d.rng.random(shape) < 0.7)
     if allowed.size and d.flag():
         d.labels.add("fully masked row")
         allowed[(0,) * (len(shape) - 1)] = False
