@@ -43,12 +43,26 @@ def provide_uv() -> str:
 
 
 def provide_python(version: str, uv: str) -> str:
+    """A Python that is on this machine already, or else one that uv or conda installs."""
     interpreters = runpy.run_path(str(CHECKOUT / "tensorcompat" / "workers" / "interpreters.py"))
-    found: str | None = interpreters["find_python"](version, uv)
-    return found or sys.exit(
-        f"Python {version} was not found. Install it with one of `uv python install {version}`, "
-        f"`pyenv install {version}` or `conda create -n py python={version}`, and run this again."
-    )
+    prefix = HOME / f"python-{version}"
+    installers = [[uv, "python", "install", "--no-bin", version]]
+    for conda in filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))):
+        source = ["--override-channels", "--channel", "conda-forge", f"python={version}"]
+        installers.append([conda, "create", "--yes", "--quiet", "--prefix", str(prefix), *source])
+    while True:
+        if (prefix / "bin" / "python").exists():
+            return str(prefix / "bin" / "python")
+        found: str | None = interpreters["find_python"](version, uv)
+        if found:
+            return found
+        if not installers:
+            sys.exit(
+                f"Python {version} was not found, and could not be downloaded. Install it, for "
+                f"instance with `pyenv install {version}`, and run this again."
+            )
+        print(f"Installing Python {version} with {Path(installers[0][0]).name}.", flush=True)
+        subprocess.run(installers.pop(0), stdin=subprocess.DEVNULL)
 
 
 def install() -> None:

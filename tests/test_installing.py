@@ -1,6 +1,7 @@
 """The project as a user installs it, away from the checkout."""
 
 import os
+import runpy
 import shutil
 import subprocess
 from pathlib import Path
@@ -8,10 +9,9 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from tensorcompat.workers.interpreters import find_python
-
 CHECKOUT = Path(__file__).parent.parent
 UV = find_uv_bin()
+provide_python = runpy.run_path(str(CHECKOUT / "scripts" / "environment.py"))["provide_python"]
 
 
 def run(*command, cwd):
@@ -24,8 +24,7 @@ def run(*command, cwd):
 
 
 def install(folder, version, *requirements):
-    interpreter = find_python(version, UV)
-    assert interpreter, f"Python {version} is needed"
+    interpreter = provide_python(version, UV)
     run(UV, "venv", "--python", interpreter, "venv", cwd=folder)
     run(UV, "pip", "install", "--python", "venv", *requirements, cwd=folder)
     return folder / "venv" / "bin"
