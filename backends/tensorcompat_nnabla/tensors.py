@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
@@ -129,37 +130,36 @@ def evaluate(xs: Sequence[Tensor]) -> None:
             raise
 
 
-def guarded(x: Tensor, low: int, high: int, kind: str) -> Tensor:
-    """`x` in a graph whose forward pass raises unless `low <= x < high`, whenever it was fed.
-
-    `kind` is "index", or "count" for the number of true entries in a mask.
-    """
+def guarded(x: Tensor, low: int, high: int, complaint: str) -> Tensor:
+    """`x` in a graph whose forward pass raises unless `low <= x < high`, whenever it was fed."""
     inside = F.logical_and(F.greater_equal_scalar(x, low), F.less_scalar(x, high))
     outside = F.reshape(F.logical_not(inside), (1, *x.shape), inplace=False)
     # gather_nd checks its bounds, and position 1 is beyond them.
     out = F.add2(x, F.reshape(F.gather_nd(F.constant(0, (1,)), outside), x.shape, inplace=False))
     # Unlike `info`, a name is still there when the Variable is reached through the graph.
-    out.name = f"{_GUARD}:{kind}:{low}:{high}"
+    out.name = f"{_GUARD}:{low}:{high}:{complaint}"
     return out.apply(need_grad=False)
 
 
+def is_guard(x: Tensor) -> bool:
+    return bool(x.name.startswith(_GUARD))
+
+
 def _explain_failed_guard(outputs: Sequence[Tensor]) -> None:
-    guards = [x for x in _ancestry(outputs) if x.name.startswith(_GUARD)]
+    guards = [x for x in _ancestry(outputs) if is_guard(x)]
     for guard in sorted(guards, key=lambda x: int(x.rank)):
-        _, kind, low, high = guard.name.split(":")
+        _, low, high, complaint = guard.name.split(":", 3)
         watched = guard.parent.inputs[0].data
         if not _has_values(watched):
             continue
         values = watched.get_data("r")
         if not np.isfinite(values).all():
             raise ArgumentError("each index must be an integer; got one that is not finite")
-        if kind == "index":
-            ops.bounds.require_within(int(values.min()), int(values.max()), int(high), int(low) < 0)
-        elif values.item() != int(low):
-            raise ArgumentError(
-                f"a mask in a static graph must keep the {low} true entries that it had when the "
-                f"graph was built; got {values.item():.0f}"
-            )
+        lowest, highest = math.floor(values.min()), math.floor(values.max())
+        if lowest < int(low) or highest >= int(high):
+            if complaint:
+                raise ArgumentError(complaint)
+            ops.bounds.require_within(lowest, highest, int(high), int(low) < 0, "")
 
 
 def read(x: Tensor) -> Array:

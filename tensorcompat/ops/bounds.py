@@ -2,24 +2,24 @@
 
 from __future__ import annotations
 
-from tensorcompat import checks, dtypes
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Tensor
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import primitive
-from tensorcompat.ops.operands import cast
+from tensorcompat.ops.operands import cast, dtype_of
 
-# check_index(index, size=, negative=): the int64 `index`, once `require_within` has accepted it.
-# With `negative` it may count from the end, and the result counts from the start.
+# check_index(index, size=, negative=, complaint=): the int64 `index`, once `require_within` has
+# accepted it. With `negative` it may count from the end, and the result counts from the start.
 _check_index = primitive("check_index", rounds=False)
 
 
-def require_within(lowest: int, highest: int, size: int, negative: bool) -> None:
+def require_within(lowest: int, highest: int, size: int, negative: bool, complaint: str) -> None:
     """For `check_index` kernels, so that every backend words the error alike."""
     low = -size if negative else 0
     if lowest < low or highest >= size:
+        stray = lowest if lowest < low else highest
         raise ArgumentError(
-            f"each index must be from {low} to {size - 1}; "
-            f"got {lowest if lowest < low else highest}"
+            complaint or f"each index must be from {low} to {size - 1}; got {stray}"
         )
 
 
@@ -37,4 +37,10 @@ def checked_index(index: Tensor, size: int, *, negative: bool = False) -> Tensor
         raise ArgumentError(
             f"an axis of size 0 takes only an empty index; got one of shape {tuple(index.shape)}"
         )
-    return _check_index(index, size=size, negative=negative)
+    return _check_index(index, size=size, negative=negative, complaint="")
+
+
+def refused_where(fault: Tensor, x: Tensor, complaint: str) -> Tensor:
+    """`x`, as a tensor that cannot be computed while any entry of the bool `fault` is true."""
+    zero = _check_index(ops.sum(fault), size=1, negative=False, complaint=complaint)
+    return ops.add(x, cast(zero, dtype_of(x)))

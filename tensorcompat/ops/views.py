@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 
@@ -12,7 +13,15 @@ from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
-from tensorcompat.ops.movement import move_axis, narrow, put, resized, take_table
+from tensorcompat.ops.movement import (
+    move_axis,
+    narrow,
+    pad_zeros,
+    part_of,
+    put,
+    resized,
+    take_table,
+)
 from tensorcompat.ops.operands import constant, refuse_bool
 
 __all__ = ["as_strided", "overlap_add", "unfold"]
@@ -118,10 +127,30 @@ def window_span(size: int, dilation: int) -> int:
     return dilation * (size - 1) + 1 if size > 0 else 0
 
 
+def _blocks_in_window(size: int, step: int, dilation: int) -> int | None:
+    """How many blocks of `step` a window spans, if slices of those beat a table of positions."""
+    blocks = -(-size // step)
+    return blocks if dilation == 1 and 8 <= step <= size and blocks <= 16 else None
+
+
+def _with_length(x: Tensor, dim: int, length: int) -> Tensor:
+    if length <= x.shape[dim]:
+        return part_of(x, dim, 0, length)
+    return pad_zeros(x, dim=dim, before=0, after=length - x.shape[dim])
+
+
 @composite
 def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
     count = (x.shape[dim] - window_span(size, dilation)) // step + 1
-    return move_axis(take_table(x, _positions((count, size), (step, dilation)), dim), dim + 1, -1)
+    if (blocks := _blocks_in_window(size, step, dilation)) is None:
+        windows = take_table(x, _positions((count, size), (step, dilation)), dim)
+    else:
+        rows = count + blocks - 1
+        grid = ops.reshape(_with_length(x, dim, rows * step), resized(x.shape, dim, rows, step))
+        parts = [part_of(grid, dim, block, count) for block in range(blocks)]
+        parts[-1] = part_of(parts[-1], dim + 1, 0, size - (blocks - 1) * step)
+        windows = ops.cat(parts, dim + 1)
+    return move_axis(windows, dim + 1, -1)
 
 
 def _overlap_add_reference(
@@ -164,6 +193,8 @@ def overlap_add(
             f"length must be at least the {reach} that the windows span; got {length}"
         )
     checks.allocatable(resized(shape[:-1], dim, length), x)
+    # A step or a dilation that is never taken may be too large for a framework.
+    step, dilation = (step if count > 1 else 1), (dilation if size > 1 else 1)
     return _overlap_add(x, dim=dim, step=step, dilation=dilation, length=length)
 
 
@@ -171,6 +202,15 @@ def overlap_add(
 def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) -> Tensor:
     *shape, size = x.shape
     count = shape[dim]
-    entries = ops.reshape(move_axis(x, -1, dim + 1), resized(shape, dim, count * size))
-    positions = _positions((count, size), (step, dilation)).reshape(-1)
-    return put(entries, constant(positions, x, "int64"), dim=dim, length=length)
+    windows = move_axis(x, -1, dim + 1)
+    if (blocks := _blocks_in_window(size, step, dilation)) is None:
+        entries = ops.reshape(windows, resized(shape, dim, count * size))
+        positions = _positions((count, size), (step, dilation)).reshape(-1)
+        return put(entries, constant(positions, x, "int64"), dim=dim, length=length)
+    shifted = (
+        pad_zeros(
+            _with_length(part, dim + 1, step), dim=dim, before=block, after=blocks - 1 - block
+        )
+        for block, part in enumerate(ops.split(windows, step, dim + 1))
+    )
+    return _with_length(ops.flatten(functools.reduce(ops.add, shifted), dim, dim + 1), dim, length)

@@ -20,13 +20,13 @@ def _require_exact_positions(*sizes: int) -> None:
 
 
 @KERNELS.register("check_index")
-def _check_index(index: Tensor, *, size: int, negative: bool) -> Tensor:
+def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
     _require_exact_positions(size)
     if nn.get_auto_forward():
         values = index.data.get_data("r")
-        ops.bounds.require_within(int(values.min()), int(values.max()), size, negative)
+        ops.bounds.require_within(int(values.min()), int(values.max()), size, negative, complaint)
     # An eager graph can be fed and run again too.
-    index = tensors.guarded(index, -size if negative else 0, size, "index")
+    index = tensors.guarded(index, -size if negative else 0, size, complaint)
     return F.add2(index, F.mul_scalar(F.less_scalar(index, 0), size)) if negative else index
 
 
@@ -39,8 +39,12 @@ def _nonzero(mask: Tensor) -> Tensor:
     count = int(total.data.get_data("r").item())
     if count == 0:
         return tensors.as_variable(nn.NdArray((0,)), "int64")
+    complaint = (
+        f"a mask in a static graph must keep the {count} true entries that it had when the graph "
+        "was built"
+    )
     # The false entries all go to a spare place at the end.
-    spare = F.broadcast(tensors.guarded(total, count, count + 1, "count"), mask.shape)
+    spare = F.broadcast(tensors.guarded(total, count, count + 1, complaint), mask.shape)
     places = F.where(mask, F.add_scalar(F.cumsum(mask, 0), -1), spare)
     positions = F.scatter_nd(F.arange(0, mask.size), with_rank(places, 2), shape=(count + 1,))
     return F.slice(positions, [0], [count], [1])

@@ -14,9 +14,9 @@ KERNELS.update(
 
 
 @KERNELS.register("check_index")
-def _check_index(index: Array, *, size: int, negative: bool) -> Array:
+def _check_index(index: Array, *, size: int, negative: bool, complaint: str) -> Array:
     lowest = int(index.min())
-    ops.bounds.require_within(lowest, int(index.max()), size, negative)
+    ops.bounds.require_within(lowest, int(index.max()), size, negative, complaint)
     return index % size if lowest < 0 else index
 
 

@@ -10,11 +10,11 @@ from tensorcompat_oneflow.layout import viewable
 
 
 @KERNELS.register("check_index")
-def _check_index(index: Tensor, *, size: int, negative: bool) -> Tensor:
+def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
     # Quirk: OneFlow's kernels read junk or end the process, so this waits for the values.
     values = index.numpy()
     lowest = int(values.min())
-    ops.bounds.require_within(lowest, int(values.max()), size, negative)
+    ops.bounds.require_within(lowest, int(values.max()), size, negative, complaint)
     return ops.where(ops.lt(index, 0), ops.add(index, size), index) if lowest < 0 else index
 
 

@@ -2,24 +2,79 @@
 
 from __future__ import annotations
 
+import itertools
+import math
+from typing import Any
+
 import oneflow as flow
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Shape, Tensor, UnsupportedError, ops
+from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 from tensorcompat_oneflow.layout import viewable
 
+# Quirk: kernels end the process above ranks of their own. None does so up to this one, and the
+# kernels here see a tensor of more axes as one of three or four.
+_SAFE_RANK = 6
+# The most axes that OneFlow's shapes hold.
+_RANK_LIMIT = 20
+
 KERNELS.update(
-    reshape=lambda x, shape: flow.reshape(viewable(x), shape),
-    permute=lambda x, dims: flow.permute(viewable(x), dims),
-    broadcast_to=lambda x, shape: flow.expand(viewable(x), *shape),
     cat=lambda *parts, dim: flow.cat(parts, dim),
     take=lambda x, index, dim: flow._C.gather(x, index, axis=dim),
 )
 BY_RULES.update(("narrow", "take", "put"))
 
 
+@KERNELS.register("reshape")
+def _reshape(x: Tensor, shape: Shape) -> Tensor:
+    if len(shape) > _RANK_LIMIT:
+        raise UnsupportedError(f"oneflow holds at most {_RANK_LIMIT} axes; got {len(shape)}")
+    return flow._C.reshape(viewable(x), shape)
+
+
+def _around(x: Tensor, dim: int) -> Tensor:
+    """`x` with one axis before `dim`, and one after it."""
+    shape = tuple(x.shape)
+    return _reshape(x, (math.prod(shape[:dim]), shape[dim], math.prod(shape[dim + 1 :])))
+
+
+def _restored(blocks: Tensor, x: Tensor, dim: int) -> Tensor:
+    """Undoes `_around`, after the middle axis has changed."""
+    shape = tuple(x.shape)
+    return _reshape(blocks.contiguous(), (*shape[:dim], blocks.shape[1], *shape[dim + 1 :]))
+
+
+@KERNELS.register("permute")
+def _permute(x: Tensor, dims: Shape) -> Tensor:
+    if x.ndim <= _SAFE_RANK:
+        return flow.permute(viewable(x), dims)
+    shape, order = tuple(x.shape), list(range(x.ndim))
+    for place, axis in enumerate(dims):
+        sizes, now = [shape[dim] for dim in order], order.index(axis)
+        done, passed = math.prod(sizes[:place]), math.prod(sizes[place:now])
+        if passed > 1 and sizes[now] > 1:
+            blocks = _reshape(x, (done, passed, sizes[now], math.prod(sizes[now + 1 :])))
+            x = flow.permute(blocks, (0, 2, 1, 3)).contiguous()
+        order.insert(place, order.pop(now))
+    return _reshape(x, tuple(shape[dim] for dim in dims))
+
+
+@KERNELS.register("broadcast_to")
+def _broadcast_to(x: Tensor, shape: Shape) -> Tensor:
+    if x.ndim <= _SAFE_RANK:
+        return flow.expand(viewable(x), *shape)
+    for dim, size in enumerate(shape):
+        if size != x.shape[dim]:
+            blocks = _around(x, dim)
+            x = _restored(flow.expand(blocks, blocks.shape[0], size, blocks.shape[2]), x, dim)
+    return x
+
+
 @KERNELS.register("narrow")
 def _narrow(x: Tensor, *, dim: int, start: int, length: int) -> Tensor:
+    if x.ndim > _SAFE_RANK:
+        return _restored(_narrow(_around(x, dim), dim=1, start=start, length=length), x, dim)
     starts, stops = [0] * x.ndim, list(x.shape)
     starts[dim], stops[dim] = start, start + length
     return flow._C.slice(x, starts, stops, [1] * x.ndim, enable_view_slice=False)
@@ -27,8 +82,25 @@ def _narrow(x: Tensor, *, dim: int, start: int, length: int) -> Tensor:
 
 @KERNELS.register("put")
 def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
+    if x.ndim > _SAFE_RANK:
+        return _restored(_put(_around(x, dim), index, dim=1, length=length), x, dim)
     rows = viewable(x).transpose(0, dim) if dim else x
     out = flow.scatter_nd(
         viewable(index).reshape(-1, 1), rows.contiguous(), (length, *rows.shape[1:])
     )
     return out.transpose(0, dim) if dim else out
+
+
+@KERNELS.register("split")
+def _split(x: Tensor, *, dim: int, sizes: Shape) -> Any:
+    # Quirk: the native split has no second derivative, and a full-size gradient for each piece.
+    if 0 in sizes:
+        return NotImplemented
+
+    def forward(context: Any, whole: Tensor) -> tuple[Tensor, ...]:
+        spans = zip(itertools.accumulate(sizes), sizes, strict=True)
+        return tuple(_narrow(whole, dim=dim, start=end - size, length=size) for end, size in spans)
+
+    if not (x.requires_grad and flow.is_grad_enabled()):
+        return forward(None, x)
+    return apply_function("split", forward, lambda context, *pieces: ops.cat(pieces, dim), x)

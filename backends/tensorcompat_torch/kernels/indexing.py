@@ -31,15 +31,15 @@ def _has_values(x: Tensor) -> bool:
 
 
 @KERNELS.register("check_index")
-def _check_index(index: Tensor, *, size: int, negative: bool) -> Tensor:
+def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
     if _has_values(index):
         lowest, highest = torch.stack(index.aminmax()).tolist()
-        ops.bounds.require_within(lowest, highest, size, negative)
+        ops.bounds.require_within(lowest, highest, size, negative, complaint)
         return index % size if lowest < 0 else index
     # torch's own kernels check their bounds, but compiled ones count a negative index from the end.
     if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
         inside = (index >= (-size if negative else 0)) & (index < size)
-        torch._assert_async(inside.all(), "an index is out of bounds")
+        torch._assert_async(inside.all(), complaint or "an index is out of bounds")
     return torch.where(index < 0, index + size, index) if negative else index
 
 

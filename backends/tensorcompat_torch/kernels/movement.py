@@ -74,6 +74,11 @@ def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tens
 @KERNELS.register("overlap_add")
 def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) -> Tensor:
     count, size = x.shape[dim], x.shape[-1]
+    if dilation == 1 and x.is_floating_point() and x.numel() > 0:
+        reach = (count - 1) * step + size
+        shape = (*x.shape[:dim], reach, *x.shape[dim + 1 : -1])
+        out = torch.ops.aten.unfold_backward(x, shape, dim, size, step)
+        return _pad_zeros(out, dim=dim, before=0, after=length - reach) if length > reach else out
     starts = torch.arange(count, device=x.device)[:, None] * step
     positions = starts + torch.arange(size, device=x.device) * dilation
     entries = x.movedim(-1, dim + 1).flatten(dim, dim + 1)

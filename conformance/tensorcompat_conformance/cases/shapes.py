@@ -8,13 +8,55 @@ from tensorcompat_conformance.draw import Call, Draw, call
 
 @cases("reshape")
 def reshape(d: Draw) -> Call:
-    target = list(d.shape())
+    target = list(shape_of_any_rank(d))
     source = [target[axis] for axis in d.axes(len(target), len(target))]
     if len(source) > 1 and d.flag():
         source[:2] = [source[0] * source[1]]
     if target and 0 not in target and d.flag():
         target[d.integer(0, len(target) - 1)] = -1
     return call(d.tensor([*source, *[1] * d.flag()]), tuple(target))
+
+
+def shape_of_any_rank(d: Draw, min_rank: int = 0) -> tuple[int, ...]:
+    """At times with more axes than the frameworks' kernels are built for."""
+    if not d.one_in(8):
+        return d.shape(min_rank, max_rank=d.choice(4, 6))
+    d.labels.add("high rank")
+    return tuple(d.choice(2, 1, 2, 1) for _ in range(d.integer(7, 10)))
+
+
+def _with_wide_rows(d: Draw) -> tuple[int, ...]:
+    """nnabla moves wide rows with another function."""
+    return (*d.shape(min_rank=2, max_rank=3), 16)
+
+
+@cases("flatten")
+def flatten(d: Draw) -> Call:
+    x = d.tensor(shape_of_any_rank(d))
+    start = d.integer(0, max(x.ndim - 1, 0))
+    end = d.integer(start, max(x.ndim - 1, 0))
+    return call(x, **d.options(start_dim=d.signed(start, x.ndim), end_dim=d.signed(end, x.ndim)))
+
+
+@cases("squeeze")
+def squeeze(d: Draw) -> Call:
+    x = d.tensor([1 if d.flag() else size for size in shape_of_any_rank(d)])
+    return call(x, **d.options(dim=d.choice(d.axis(x.ndim), d.axes(x.ndim), d.axes(x.ndim), ())))
+
+
+@cases("tile")
+def tile(d: Draw) -> Call:
+    x = d.tensor(shape_of_any_rank(d))
+    count = d.integer(0, 3 if x.array.size < 100 else 1)
+    return call(x, tuple(d.choice(2, 1, 3, 2, 1, 2, 3, 0) for _ in range(count)))
+
+
+@cases("stack")
+def stack(d: Draw) -> Call:
+    parts = [d.tensor(shape_of_any_rank(d))]
+    for _ in range(d.choice(1, 2, 0, 3)):
+        parts.append(parts[0] if d.one_in(4) else d.tensor(parts[0].shape, d.any_dtype()))
+    return call(parts, **d.options(dim=d.axis(parts[0].ndim + 1)))
 
 
 @cases("unsqueeze")
@@ -25,19 +67,22 @@ def unsqueeze(d: Draw) -> Call:
 
 @cases("permute")
 def permute(d: Draw) -> Call:
-    x = d.tensor(d.shape(max_rank=6))
+    if d.one_in(6):
+        x = d.tensor(_with_wide_rows(d))
+        return call(x, (*(axis % (x.ndim - 1) for axis in d.axes(x.ndim - 1, x.ndim - 1)), -1))
+    x = d.tensor(shape_of_any_rank(d))
     return call(x, d.axes(x.ndim, x.ndim))
 
 
 @cases("transpose")
 def transpose(d: Draw) -> Call:
-    x = d.tensor()
+    x = d.tensor(shape_of_any_rank(d))
     return call(x, d.axis(x.ndim), d.axis(x.ndim))
 
 
 @cases("broadcast_to")
 def broadcast_to(d: Draw) -> Call:
-    shape = d.shape(max_rank=6)
+    shape = _with_wide_rows(d) if d.one_in(6) else shape_of_any_rank(d)
     x = d.tensor(d.broadcastable(shape))
     added = len(shape) - x.ndim
     return call(x, tuple(-1 if i >= added and d.one_in(5) else n for i, n in enumerate(shape)))
@@ -45,7 +90,7 @@ def broadcast_to(d: Draw) -> Call:
 
 @cases("cat")
 def cat(d: Draw) -> Call:
-    shape = d.shape(min_rank=1)
+    shape = shape_of_any_rank(d, min_rank=1)
     dim = d.axis(len(shape))
     parts = [d.tensor(shape)]
     for _ in range(d.choice(1, 2, 0, 3)):
@@ -74,4 +119,20 @@ invalid(
     lambda d: call([]),
     lambda d: call([d.tensor(()), d.tensor(())]),
     lambda d: call([d.tensor((2, 3)), d.tensor(d.choice((2, 4), (3,)))]),
+)
+invalid(
+    "flatten",
+    lambda d: call(d.tensor((2, 3)), *d.choice((1, 0), (2,), (0, -3), (True,))),
+)
+invalid("squeeze", lambda d: call(d.tensor((1, 3)), d.choice(2, -3, (0, 0), 0.0)))
+invalid(
+    "tile",
+    lambda d: call(d.tensor((2,)), d.choice((-1,), (1.0,))),
+    lambda d: call(d.tensor((2,)), (10**7, 10**7)),
+)
+invalid(
+    "stack",
+    lambda d: call([]),
+    lambda d: call([d.tensor((2, 3)), d.tensor(d.choice((2, 4), (3,), (0,)))]),
+    lambda d: call([d.tensor((2,))], d.choice(2, -3)),
 )

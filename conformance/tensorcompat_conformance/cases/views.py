@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorcompat_conformance.catalog import cases, invalid
+from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, call
 
 
@@ -29,9 +29,29 @@ def unfold(d: Draw) -> Call:
     dim = d.axis(len(shape))
     if not shape:
         return call(d.tensor(()), dim, d.choice(1, 0), d.integer(1, 2))
-    size, dilation = d.choice(1, 2, 3, 2, 3, 4, 0), d.choice(1, 1, 2, 3)
-    shape[dim] = (dilation * (size - 1) + 1 if size else 0) + d.integer(0, 6)
-    return call(d.tensor(shape), dim, size, d.integer(1, 4), *[dilation] * (dilation > 1))
+    size, step, dilation = _window(d)
+    shape[dim] = _span(size, dilation) + d.integer(0, max(6, 3 * step))
+    return call(d.tensor(shape), dim, size, step, *[dilation] * (dilation > 1))
+
+
+def _window(d: Draw) -> tuple[int, int, int]:
+    """Its size, step and dilation. Long steps are served by slices, and short ones by a table."""
+    if d.one_in(4):
+        return d.choice(16, 8, 19, 24), d.choice(8, 9), 1
+    return d.choice(1, 2, 3, 2, 3, 4, 0), d.integer(1, 4), d.choice(1, 1, 2, 3)
+
+
+def _span(size: int, dilation: int) -> int:
+    return dilation * (size - 1) + 1 if size else 0
+
+
+@cases("overlap_add", NUMERIC)
+def overlap_add(d: Draw) -> Call:
+    shape = d.shape(min_rank=1, max_rank=3)
+    dim, (size, step, dilation) = d.axis(len(shape)), _window(d)
+    reach = (shape[dim] - 1) * step + _span(size, dilation) if shape[dim] else 0
+    length = d.options(length=reach + d.choice(0, 1, 2, 11))
+    return call(d.tensor((*shape, size)), dim, step, *[dilation] * (dilation > 1), **length)
 
 
 invalid(
@@ -50,4 +70,12 @@ invalid(
     lambda d: call(d.tensor((4,)), 0, d.choice(5, -1), 1),
     lambda d: call(d.tensor((4,)), 0, 2, d.choice(0, -1, True, 1.0)),
     lambda d: call(d.tensor((4,)), 0, 3, 1, dilation=d.choice(2, 0)),
+)
+invalid(
+    "overlap_add",
+    lambda d: call(d.tensor(d.shape(max_rank=1)), 0, 1),
+    lambda d: call(d.tensor((2, 3)), *d.choice((1, 1), (-2, 1), (0, 0), (0, 1, 0))),
+    lambda d: call(d.tensor((2, 3)), 0, 2, length=d.choice(4, -1, 10**14)),
+    lambda d: call(d.tensor((2, 3)), 0, 10**14),
+    lambda d: call(d.tensor((2, 3), "bool"), 0, 1),
 )

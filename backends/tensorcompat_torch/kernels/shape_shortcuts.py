@@ -1,0 +1,131 @@
+"""Shortcuts for views and lookups, which cost less than their checks would."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import Tensor, dtypes
+from tensorcompat_torch.kernels.tables import shortcut
+
+
+def _are_ints(values: Any) -> bool:
+    """torch would also take bools and tensors."""
+    if type(values) is not tuple and type(values) is not list:
+        return False
+    for value in values:  # noqa: SIM110  A generator would take twice as long.
+        if type(value) is not int:
+            return False
+    return True
+
+
+@shortcut("reshape")
+def _reshape(x: Tensor, shape: Any) -> Any:
+    return x.reshape(shape) if _are_ints(shape) and 0 not in shape else NotImplemented
+
+
+@shortcut("permute")
+def _permute(x: Tensor, dims: Any) -> Any:
+    return x.permute(dims) if _are_ints(dims) else NotImplemented
+
+
+@shortcut("transpose")
+def _transpose(x: Tensor, dim0: Any, dim1: Any) -> Any:
+    return x.transpose(dim0, dim1) if type(dim0) is type(dim1) is int else NotImplemented
+
+
+@shortcut("flatten")
+def _flatten(x: Tensor, start: Any, end: Any) -> Any:
+    return x.flatten(start, end) if type(start) is type(end) is int else NotImplemented
+
+
+@shortcut("unsqueeze")
+def _unsqueeze(x: Tensor, dim: Any) -> Any:
+    return x.unsqueeze(dim) if type(dim) is int else NotImplemented
+
+
+@shortcut("squeeze")
+def _squeeze(x: Tensor, dim: Any) -> Any:
+    return x.squeeze(dim) if type(dim) is int else NotImplemented
+
+
+@shortcut("chunk")
+def _chunk(x: Tensor, chunks: Any, dim: Any) -> Any:
+    return (
+        x.chunk(chunks, dim) if type(chunks) is type(dim) is int and x.numel() else NotImplemented
+    )
+
+
+@shortcut("unbind")
+def _unbind(x: Tensor, dim: Any) -> Any:
+    return x.unbind(dim) if type(dim) is int else NotImplemented
+
+
+def _is_plain_bound(bound: Any) -> bool:
+    return bound is None or (type(bound) is int and -(2**48) < bound < 2**48)
+
+
+def _is_basic(key: Any) -> bool:
+    """Whether torch reads this key as NumPy does, and without copying."""
+    has_ellipsis = False
+    for part in key if type(key) is tuple else (key,):
+        if type(part) is slice:
+            step = part.step
+            if not (_is_plain_bound(part.start) and _is_plain_bound(part.stop)):
+                return False
+            if step is not None and not (_is_plain_bound(step) and step > 0):
+                return False
+        elif part is Ellipsis and not has_ellipsis:
+            has_ellipsis = True
+        elif part is not None and type(part) is not int:
+            return False
+    return True
+
+
+@shortcut("getitem")
+def _getitem(x: Tensor, key: Any) -> Any:
+    return x[key] if _is_basic(key) else NotImplemented
+
+
+@shortcut("setitem")
+def _setitem(x: Tensor, key: Any, value: Any) -> Any:
+    is_alike = type(value) is type(x) and value.dtype == x.dtype and value.device == x.device
+    if not (is_alike and _is_basic(key)):
+        return NotImplemented
+    out = x.clone(memory_format=torch.contiguous_format)
+    out[key] = value
+    return out
+
+
+def _checks_bounds(x: Tensor, index: Any) -> bool:
+    """Whether torch's kernel raises on a bad index, and the process can go on afterwards."""
+    return (
+        type(index) is torch.Tensor
+        and type(x) in (torch.Tensor, torch.nn.Parameter)
+        and not torch.compiler.is_compiling()
+        and x.is_cpu
+        and index.is_cpu
+        and x.numel() > 0
+        and index.numel() > 0
+    )
+
+
+@shortcut("gather")
+def _gather(x: Tensor, dim: Any, index: Any) -> Any:
+    return x.gather(dim, index) if type(dim) is int and _checks_bounds(x, index) else NotImplemented
+
+
+@shortcut("index_select")
+def _index_select(x: Tensor, dim: Any, index: Any) -> Any:
+    if type(dim) is int and _checks_bounds(x, index):
+        return x.index_select(dim, index)
+    return NotImplemented
+
+
+@shortcut("embedding", dtypes.INTEGERS)
+def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: Any) -> Any:
+    is_plain = padding_idx is None and scale_grad_by_freq is False
+    if is_plain and _checks_bounds(weight, x) and weight.dtype in (torch.float32, torch.float64):
+        return torch.embedding(weight, x)
+    return NotImplemented
