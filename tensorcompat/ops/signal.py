@@ -48,8 +48,10 @@ def _stft_reference(
     starts = range(0, x.shape[-1] - n_fft + 1, hop_length or n_fft // 4)
     frames = np.stack([x[..., start : start + n_fft] for start in starts], -1)
     frames = frames * _reference_window(n_fft, win_length, window)[:, None]
-    transform = np.fft.fft if onesided is False else np.fft.rfft
-    spectrum = transform(frames, axis=-2, norm="ortho" if normalized else None)
+    spectrum = np.fft.rfft(frames, axis=-2, norm="ortho" if normalized else None)
+    if onesided is False:
+        mirrored = spectrum[..., (n_fft - 1) // 2 : 0 : -1, :].conj()
+        spectrum = np.concatenate([spectrum, mirrored], -2)
     return np.stack([spectrum.real, spectrum.imag], -1)
 
 

@@ -10,8 +10,9 @@ from tensorcompat_numpy.kernels.tables import KERNELS
 
 @KERNELS.register("stft")
 def _stft(x: Array, window: Array, *, hop: int, bins: int) -> Array:
-    transform = np.fft.fft if bins == len(window) else np.fft.rfft
-    spectra = transform(ops.unfold(x, -1, len(window), hop) * window).swapaxes(-1, -2)
+    spectra = np.fft.rfft(ops.unfold(x, -1, len(window), hop) * window).swapaxes(-1, -2)
+    if missing := bins - spectra.shape[-2]:
+        spectra = np.concatenate([spectra, spectra[..., missing:0:-1, :].conj()], -2)
     return np.stack([spectra.real, spectra.imag], -1, dtype=x.dtype)
 
 

@@ -13,11 +13,15 @@ KERNELS.update(
     take_at=lambda x, *indices: x[indices],
     gather=lambda x, index, dim: x.gather(dim, index),
     scatter_add=lambda x, index, src, dim: x.scatter_add(dim, index, src),
-    embedding=lambda weight, index, padding_idx: torch.embedding(
-        weight, index, -1 if padding_idx is None else padding_idx
-    ),
     one_hot=lambda index, count: torch.nn.functional.one_hot(index, count),
 )
+
+
+@KERNELS.register("embedding")
+def _embedding(weight: Tensor, index: Tensor, *, padding_idx: int | None) -> Any:
+    if index.numel() == 0:  # Quirk: the second derivative raises.
+        return NotImplemented
+    return torch.embedding(weight, index, -1 if padding_idx is None else padding_idx)
 
 
 def _has_values(x: Tensor) -> bool:
