@@ -1,0 +1,79 @@
+"""Shape ops: high ranks, the cost of many pieces, and agreement with torch's own functions."""
+
+import numpy as np
+import pytest
+import torch
+
+import tensorcompat as tc
+from tensorcompat.dispatch import OPS
+from tensorcompat.extend import load_backend
+
+AT_HIGH_RANK = [
+    ("permute", (tuple(range(11, -1, -1)),)),
+    ("transpose", (1, 10)),
+    ("broadcast_to", ((2, *[2] * 12),)),
+    ("tile", ((2, 1, 2),)),
+    ("flip", ((0, 5, 10),)),
+    ("roll", (1, 5)),
+    ("pad", ((0, 1, 1, 0), "reflect")),
+    ("diagonal", (0, 0, 10)),
+    ("unfold", (5, 2, 1)),
+    ("overlap_add", (5, 1)),
+    ("getitem", ((slice(1, None), ..., [1, 0, 1], None, slice(None, None, -1)),)),
+]
+
+
+@pytest.mark.parametrize(("op", "args"), AT_HIGH_RANK, ids=[op for op, _ in AT_HIGH_RANK])
+def test_twelve_axes(backend, op, args):
+    shape = (2, 2, 1, 2, 2, 2, 1, 2, 2, 2, 2, 2)
+    data = np.arange(2**10, dtype="float32")
+
+    def function(flat):
+        return tc.flatten(getattr(tc, op)(tc.reshape(flat, shape), *args))
+
+    out, pullback = tc.vjp(function, tc.asarray(data, backend))
+    expected = OPS[op].reference(data.reshape(shape), *args).reshape(-1)
+    found, (gradient,) = tc.to_numpy((out, pullback(out)))
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(gradient, tc.vjp(function, data)[1](expected)[0])
+
+
+def test_oneflow_refuses_more_axes_than_it_holds():
+    with pytest.raises(tc.UnsupportedError, match="at most 20 axes"):
+        tc.reshape(tc.ones(1, backend="oneflow"), (1,) * 21)
+
+
+def test_the_gradient_of_many_pieces_takes_few_passes(monkeypatch):
+    kernels, written = load_backend("numpy").kernels, []
+    native = kernels["cat"]
+
+    def counted(*parts, dim):
+        written.append(sum(x.size for x in parts))
+        return native(*parts, dim=dim)
+
+    monkeypatch.setitem(kernels, "cat", counted)
+    pieces, pullback = tc.vjp(tc.unbind, np.arange(256.0))
+    np.testing.assert_array_equal(pullback(pieces)[0], np.arange(256.0))
+    assert 0 < sum(written) <= 16 * 256
+
+
+def test_unused_pieces_get_no_gradient(framework):
+    x = tc.asarray(np.ones((4, 2), "float32"), framework, requires_grad=True)
+    loss = tc.add(tc.sum(tc.unbind(x)[2]), tc.sum(tc.chunk(x, 2, 1)[0]))
+    (gradient,) = load_backend(framework).autodiff.backward(loss, [x])
+    assert tc.to_numpy(gradient).tolist() == [[1, 0], [1, 0], [2, 1], [1, 0]]
+
+
+@pytest.mark.parametrize("mode", ["constant", "reflect", "replicate", "circular"])
+@pytest.mark.parametrize("widths", [(-1, 2), (2, -3), (-1, -1), (1, 2, -2, 1), (0, 3, 2, 0)])
+def test_pad_crops_as_torch_does(mode, widths):
+    x = torch.arange(20.0).reshape(1, 4, 5)
+    expected = torch.nn.functional.pad(x, widths, mode)
+    np.testing.assert_array_equal(tc.pad(x.numpy(), widths, mode), expected)
+
+
+def test_overlap_add_is_the_adjoint_of_unfold():
+    rng = np.random.default_rng(0)
+    x, windows = rng.standard_normal((11, 2)), rng.standard_normal((3, 2, 3))
+    added = tc.overlap_add(windows, 0, 3, 2, length=11)
+    assert np.vdot(tc.unfold(x, 0, 3, 3, 2), windows) == pytest.approx(np.vdot(x, added))
