@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
+import numpy as np
+
 from tensorcompat.backend import Shape
 from tensorcompat.dtypes import FLOATS
 from tensorcompat_conformance.catalog import cases, invalid
@@ -71,6 +73,8 @@ invalid(
         d.tensor((2, 3)), None, d.choice([], None, [d.tensor((0, 3)), d.tensor((0, 0))])
     ),
     lambda d: call(
-        d.tensor((2**20, 2**20, 0)), None, [d.tensor((_gates(d), 0)), d.tensor((_gates(d), 1))]
+        Leaf(np.zeros((2**20, 2**20, 0), d.dtype)),
+        None,
+        [d.tensor((_gates(d), 0)), d.tensor((_gates(d), 1))],
     ),
 )
