@@ -1,0 +1,186 @@
+"""Built models on nnabla. The host is the generic one; what differs is that graphs run later."""
+
+from __future__ import annotations
+
+import itertools
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import nnabla as nn
+import nnabla.functions as F
+from nnabla.function import PythonFunction
+
+from tensorcompat.extend import Function, Tensor, ops, trees
+from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.deferred import raising_in_caller
+
+
+def parameter(tensor: Tensor, trained: bool) -> Tensor:
+    tensor.grad.zero()
+    return tensor.apply(need_grad=trained)
+
+
+def overwrite(old: Tensor, new: Tensor) -> Tensor:
+    if old.size:
+        old.d = new.d
+    return old
+
+
+def _each(kind: type, change: Function, tree: Any) -> Any:
+    return trees.map_leaves(lambda x: change(x) if isinstance(x, kind) else x, tree)
+
+
+def _variables(tree: Any) -> list[Tensor]:
+    return [x for x in trees.leaves(tree) if isinstance(x, nn.Variable)]
+
+
+def _computed_array(x: Tensor) -> Tensor:
+    tensors.prepare(x)
+    # A result may be a parameter itself, whose memory the caller must not get.
+    return tensors.as_array(_copy(x) if x.parent is None and x.size else x)
+
+
+def _copy(x: Tensor) -> Tensor:
+    out = F.identity(x)
+    tensors.finish(out, tensors.dtype_of(x))
+    return out
+
+
+def _kept(x: Tensor) -> Tensor:
+    """Neither cleared nor recomputed, so that what leads to it runs once in each pass."""
+    return x.apply(need_grad=False, recompute=False, persistent=True)
+
+
+def _leaves_behind(outputs: Sequence[Tensor], known: Sequence[Tensor]) -> Iterator[Tensor]:
+    seen, pending = set(known), list(outputs)
+    while pending:
+        x = pending.pop()
+        if x not in seen:
+            seen.add(x)
+            if (function := x.parent) is None:
+                yield x
+            else:
+                pending += function.inputs
+
+
+class Graphs:
+    """What the graphs of one model need beyond its tensors."""
+
+    def __init__(self) -> None:
+        self._constants: dict[Tensor, str] = {}
+        self._numbers = itertools.count()
+        self._gates: dict[Tensor, Tensor] = {}
+
+    def call(self, run: Function, inputs: Any, own: Sequence[Tensor]) -> Any:
+        variables = _variables(inputs)
+        if not variables and any(isinstance(x, nn.NdArray) for x in trees.leaves(inputs)):
+            with nn.auto_forward():
+                outputs = run(_each(nn.NdArray, tensors.as_variable, inputs))
+                return _each(nn.Variable, _computed_array, outputs)
+        outputs = run(inputs)
+        self._forget_unused_constants()
+        for x in _leaves_behind(_variables(outputs), [*variables, *own]):
+            if not x.need_grad and x not in self._constants:
+                self._constants[x] = f"constant:{next(self._numbers)}"
+        return outputs
+
+    def constants(self) -> dict[str, Tensor]:
+        # Quirk: a table that is not saved as a parameter reloads from an .nnp as zeros.
+        self._forget_unused_constants()
+        return {name: x for x, name in self._constants.items()}
+
+    def _forget_unused_constants(self) -> None:
+        self._constants = {x: name for x, name in self._constants.items() if x.function_references}
+
+    def is_trained(self, tensor: Tensor) -> bool:
+        return bool(tensor.need_grad)
+
+    def snapshot(self, buffer: Tensor) -> Tensor:
+        return _kept(_copy(buffer)) if buffer.size else buffer
+
+    def write(
+        self, writes: Sequence[tuple[Tensor, Tensor]], first: Sequence[Tensor], carriers: Any
+    ) -> Any:
+        assigned = [F.assign(buffer, value) for buffer, value in writes if buffer.size]
+        if nn.get_auto_forward() or not assigned:
+            return carriers
+        # A forward pass visits each function's inputs in order, depth first.
+        done = _kept(F.sink(*_variables(first), *assigned))
+        token = _kept(F.reshape(done, (1,), inplace=False))
+        return _each(nn.Variable, lambda x: _after(token, x), carriers)
+
+    def add_gate(self, parameter: Tensor, hook: Function) -> None:
+        with nn.auto_forward(False):
+            if parameter not in self._gates:
+                gate = _Gate(hook)(parameter).apply(recompute=False, persistent=True)
+                gate.data = parameter.data
+                gate.info = parameter.info
+                self._gates[parameter] = gate
+            _reroute(parameter, self._gates[parameter])
+
+    def gate_of(self, parameter: Tensor) -> Tensor:
+        return self._gates[parameter]
+
+
+def _after(token: Tensor, x: Tensor) -> Tensor:
+    """`x`, evaluated after `token`, whose value means nothing."""
+    if not x.size:
+        return x
+    token = F.identity(token)
+    tensors.finish(token, tensors.dtype_of(x))
+    joined = ops.cat([token, ops.reshape(x, (x.size,))])
+    return ops.reshape(ops.getitem(joined, slice(1, None)), x.shape)
+
+
+def _reroute(parameter: Tensor, gate: Tensor) -> None:
+    """Makes the functions that read `parameter` read `gate`."""
+    for reference in parameter.function_references:
+        outputs = reference.outputs
+        # A function that was replaced before is still listed.
+        function = outputs[0].parent
+        if outputs[0] == gate or not any(x == parameter for x in function.inputs):
+            continue
+        inputs = [gate if x == parameter else x for x in function.inputs]
+        rebuilt = trees.leaves(function(*inputs, n_outputs=len(outputs)))
+        for old, new in zip(outputs, rebuilt, strict=True):
+            new.data = old.data
+            old.rewire_on(new.apply(need_grad=old.need_grad))
+
+
+class _Gate(PythonFunction):  # type: ignore[misc]
+    """Its output shares the parameter's memory, so it serves every graph, and is never stale."""
+
+    name = "GradientHook"
+
+    def __init__(self, hook: Function) -> None:
+        super().__init__()
+        self._hook = hook
+
+    def min_outputs(self) -> int:
+        return 1
+
+    def setup_impl(self, inputs: Any, outputs: Any) -> None:
+        outputs[0].reset_shape(inputs[0].shape, True)
+
+    def forward_impl(self, inputs: Any, outputs: Any) -> None:
+        pass
+
+    @raising_in_caller(lambda *_: None)  # type: ignore[untyped-decorator]
+    def backward_impl(self, inputs: Any, outputs: Any, needed: Any, add: Any) -> None:
+        if not needed[0]:
+            return
+        with nn.auto_forward():
+            gradient = self._hook(F.identity(outputs[0].grad))
+            if isinstance(gradient, nn.Variable):
+                tensors.prepare(gradient)
+                gradient = gradient.data
+        total = inputs[0].grad
+        if not add[0]:
+            total.zero()
+        total += gradient
+
+    def grad_depends_output_data(self, input_index: int, output_index: int) -> bool:
+        return False
+
+    def grad_depends_input_data(self, input_index: int, other_index: int) -> bool:
+        return False

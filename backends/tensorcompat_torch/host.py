@@ -1,0 +1,54 @@
+"""Built models as torch modules."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import Function, Tensor
+
+
+class Host(torch.nn.Module):  # type: ignore[misc]
+    def __init__(self, runner: Any) -> None:
+        super().__init__()
+        self._runner = runner
+
+    def forward(self, *args: Any, **kwargs: Any) -> Any:
+        return self._runner.run(self, args, kwargs)
+
+    def _has_hooks(self) -> bool:
+        forward = self._forward_pre_hooks or self._forward_hooks
+        return bool(forward or self._backward_pre_hooks or self._backward_hooks)
+
+    def _get_name(self) -> str:
+        return str(self._runner.kind.__name__)
+
+
+def parameter(tensor: Tensor, trained: bool) -> Tensor:
+    return torch.nn.Parameter(tensor, requires_grad=trained)
+
+
+def overwrite(old: Tensor, new: Tensor) -> Tensor:
+    old.detach().copy_(new)
+    return old
+
+
+# torch.export notices a new buffer only if it is assigned as an attribute.
+set_buffer = setattr
+
+
+def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
+    """Several times faster than `var`, but it can be neither traced nor batched."""
+    if torch.compiler.is_compiling() or not (x.is_cpu or x.is_cuda):
+        return None
+    if torch._C._functorch.is_functorch_wrapped_tensor(x):
+        return None
+    mean, variance = torch.batch_norm_update_stats(x, None, None, 0.0)
+    return mean, variance
+
+
+def add_hook(tensor: Tensor, hook: Function) -> Callable[[], None]:
+    remove: Callable[[], None] = tensor.register_hook(hook).remove
+    return remove

@@ -1,0 +1,164 @@
+"""Normalisation layers."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tensorcompat import checks, ops
+from tensorcompat.autodiff import is_replaying
+from tensorcompat.backend import Shape, Tensor
+from tensorcompat.errors import ArgumentError
+from tensorcompat.nn.module import Module
+from tensorcompat.nn.state import Factory, checks_of
+
+
+class _Norm(Module):
+    def _set_affine(
+        self, make: Factory, shape: Shape, affine: bool, bias: bool, eps: float
+    ) -> None:
+        self.eps = float(checks.number(eps, "eps", minimum=0))
+        self.weight = make.full(*shape, value=1) if affine else None
+        self.bias = make.full(*shape, value=0) if checks.flag(bias, "bias") and affine else None
+
+
+class LayerNorm(_Norm):
+    """`tc.layer_norm` with its scale and shift."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float = 1e-5,
+        elementwise_affine: bool = True,
+        bias: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+    ) -> None:
+        with checks_of(self):
+            self.normalized_shape = checks.integers(normalized_shape, "normalized_shape", minimum=0)
+            self.elementwise_affine = affine = checks.flag(elementwise_affine, "elementwise_affine")
+            self._set_affine(Factory(device, dtype), self.normalized_shape, affine, bias, eps)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
+
+
+class GroupNorm(_Norm):
+    """`tc.group_norm` with its scale and shift."""
+
+    def __init__(
+        self,
+        num_groups: int,
+        num_channels: int,
+        eps: float = 1e-5,
+        affine: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        with checks_of(self):
+            self.num_groups = checks.integer(num_groups, "num_groups", minimum=1)
+            self.num_channels = checks.integer(num_channels, "num_channels", minimum=0)
+            if num_channels % num_groups:
+                raise ArgumentError(
+                    f"num_groups must divide the {num_channels} channels; got {num_groups}"
+                )
+            self.affine = checks.flag(affine, "affine")
+            self._set_affine(Factory(device, dtype), (self.num_channels,), affine, bias, eps)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
+
+
+class _BatchNorm(_Norm):
+    _ranks: Shape
+
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = True,
+        track_running_stats: bool = True,
+        device: Any = None,
+        dtype: Any = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        with checks_of(self):
+            make = Factory(device, dtype)
+            self.num_features = channels = checks.integer(num_features, "num_features", minimum=1)
+            self.momentum = None if momentum is None else float(checks.number(momentum, "momentum"))
+            self.affine = checks.flag(affine, "affine")
+            self._set_affine(make, (channels,), affine, bias, eps)
+            self.track_running_stats = kept = checks.flag(
+                track_running_stats, "track_running_stats"
+            )
+            self.running_mean = make.buffer(channels, value=0) if kept else None
+            self.running_var = make.buffer(channels, value=1) if kept else None
+            self.num_batches_tracked = make.buffer(value=0, dtype="int64") if kept else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        checks.tensor(x)
+        if len(x.shape) not in self._ranks or x.shape[1] != self.num_features:
+            raise ArgumentError(
+                f"{type(self).__name__}: input must have {' or '.join(map(str, self._ranks))} "
+                f"axes, with {self.num_features} channels on axis 1; got shape {tuple(x.shape)}"
+            )
+        weight, bias, eps = self.weight, self.bias, self.eps
+        if not self.training and self.running_mean is not None:
+            return ops.batch_norm(x, self.running_mean, self.running_var, weight, bias, eps=eps)
+        if self.training and self.track_running_stats and not is_replaying():
+            if weight is None:
+                x = track_statistics(self, x, self.momentum, carrier=x)
+            else:
+                weight = track_statistics(self, x, self.momentum, carrier=weight)
+        return ops.batch_norm(x, None, None, weight, bias, training=True, eps=eps)
+
+
+def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: Tensor) -> Tensor:
+    """Moves the layer's running statistics towards those of `x`. See `Binding.track`."""
+    binding = layer._binding
+    assert binding is not None
+    mean, variance, batches = (binding.cells[name].stored for name in _STATISTICS)
+    checks.floats(input=x, running_mean=mean)
+    count = x.shape[0] * math.prod(x.shape[2:])
+    if count == 1:  # batch_norm is about to refuse it.
+        return carrier
+    batches = ops.add(batches, 1)
+    if count == 0:
+        return binding.track({"num_batches_tracked": batches}, (), carrier)
+    dtype = checks.tensor(mean)
+    x = ops.astype(ops.stop_gradient(x), dtype)
+    moments = binding.runner.hosting.moments(x) or _moments(x)
+    share = ops.div(1.0, ops.astype(batches, dtype)) if momentum is None else momentum
+    keep = ops.sub(1.0, share) if momentum is None else 1 - momentum
+    unbiased = ops.mul(moments[1], count / (count - 1))
+    values = (
+        ops.add(ops.mul(mean, keep), ops.mul(moments[0], share)),
+        ops.add(ops.mul(variance, keep), ops.mul(unbiased, share)),
+        batches,
+    )
+    return binding.track(dict(zip(_STATISTICS, values, strict=True)), moments, carrier)
+
+
+_STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
+
+
+def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+    dims = (0, *range(2, len(x.shape)))
+    return ops.mean(x, dims), ops.var(x, dims, correction=0)
+
+
+class BatchNorm1d(_BatchNorm):
+    """`tc.batch_norm` on (batch, channels[, length]), with running statistics for eval mode."""
+
+    _ranks = (2, 3)
+
+
+class BatchNorm2d(_BatchNorm):
+    """`tc.batch_norm` on (batch, channels, height, width), with running statistics."""
+
+    _ranks = (4,)
