@@ -13,8 +13,7 @@ from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite_with
-from tensorcompat.ops.movement import move_axis, narrow, pad_zeros, put, resized
-from tensorcompat.ops.operands import constant
+from tensorcompat.ops.movement import pad_zeros, part_of
 from tensorcompat.ops.views import window_span
 
 __all__ = ["conv1d", "conv2d"]
@@ -210,8 +209,7 @@ def _weight_gradient(
         before, after = pads[axis]
         x = pad_zeros(x, dim=2 + axis, before=before, after=after)
         read = (g.shape[2 + axis] - 1) * stride[axis] + span
-        if read < x.shape[2 + axis]:
-            x = narrow(x, dim=2 + axis, start=0, length=read)
+        x = part_of(x, 2 + axis, 0, read)
     batch, _, *sizes = x.shape
     inputs = weight.shape[1]
     x = ops.transpose(ops.reshape(x, (batch, groups, inputs, math.prod(sizes))), 0, 2)
@@ -297,12 +295,6 @@ def transposed_convolution(
     spans = kernel_spans(weight, dilation)
     for axis in reversed(range(spatial)):
         length = (counts[axis] - 1) * stride[axis] + spans[axis] + output_padding[axis]
-        out = _overlap_add(out, 2 + axis, stride[axis], dilation[axis], length=length)
-        out = narrow(out, dim=2 + axis, start=pads[axis][0], length=length - sum(pads[axis]))
+        out = ops.overlap_add(out, 2 + axis, stride[axis], dilation[axis], length=length)
+        out = part_of(out, 2 + axis, pads[axis][0], length - sum(pads[axis]))
     return add_bias(out, bias)
-
-
-def _overlap_add(x: Tensor, dim: int, step: int, dilation: int, *, length: int) -> Tensor:
-    table = np.add.outer(np.arange(x.shape[dim]) * step, np.arange(x.shape[-1]) * dilation)
-    flat = ops.reshape(move_axis(x, -1, dim + 1), resized(tuple(x.shape)[:-1], dim, table.size))
-    return put(flat, constant(table.reshape(-1), x, "int64"), dim=dim, length=length)

@@ -1,3 +1,208 @@
-"""Pooling."""
+"""Average pooling, and with it the other poolings."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import functools
+import math
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import checks, ops
+from tensorcompat.backend import Array, Shape, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import composite
+from tensorcompat.ops.convolution import PerAxis, check_input_shape
+from tensorcompat.ops.max_pooling import max_pool1d, max_pool2d
+from tensorcompat.ops.movement import narrow
+from tensorcompat.ops.operands import constant
+from tensorcompat.ops.windows import (
+    batched_like,
+    checked_geometry,
+    reference_windows,
+    take_or_zero,
+    windows_of,
+    with_batch,
+)
+
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "max_pool1d",
+    "max_pool2d",
+]
+
+
+def _avg_pool_reference(
+    spatial: int,
+    x: Array,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Array:
+    lengths = x.shape[-spatial:]
+    margins = np.broadcast_to(padding, spatial) * count_include_pad
+    axes = list(reference_windows(lengths, kernel_size, stride, padding, 1, ceil_mode))
+    out = np.zeros((*x.shape[:-spatial], *map(len, axes)))
+    for place in np.ndindex(*map(len, axes)):
+        window, divisor = [], 1
+        for axis, i, length, margin in zip(axes, place, lengths, margins, strict=True):
+            window.append(slice(max(axis[i][0], 0), axis[i][-1] + 1))
+            divisor *= np.count_nonzero((axis[i] >= -margin) & (axis[i] < length + margin))
+        total = x[(..., *window)].sum(tuple(range(-spatial, 0)))
+        out[(..., *place)] = total / (divisor_override or divisor)
+    return out
+
+
+@op(functools.partial(_avg_pool_reference, 1))
+def avg_pool1d(
+    x: Tensor,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+) -> Tensor:
+    """The mean of each window of `x`, whose shape is ([batch,] channels, length).
+
+    The part of a window that `ceil_mode` puts beyond the padding never counts.
+
+    >>> tc.avg_pool1d(tc.asarray([[1.0, 3.0, 5.0]]), 2, ceil_mode=True)
+    array([[2., 5.]], dtype=float32)
+    """
+    return _checked_average(1, x, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
+
+
+@op(functools.partial(_avg_pool_reference, 2))
+def avg_pool2d(
+    x: Tensor,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """`avg_pool1d` on the last two axes. `divisor_override` replaces each window's size.
+
+    >>> tc.avg_pool2d(tc.asarray([[[1.0, 2.0], [3.0, 4.0]]]), 2)
+    array([[[2.5]]], dtype=float32)
+    """
+    return _checked_average(
+        2, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    )
+
+
+def _checked_average(
+    spatial: int,
+    x: Tensor,
+    kernel_size: PerAxis,
+    stride: PerAxis | None,
+    padding: PerAxis,
+    ceil_mode: bool,
+    count_include_pad: bool,
+    divisor: int | None,
+) -> Tensor:
+    checks.floats(input=x)
+    geometry = checked_geometry(spatial, x, kernel_size, stride, padding, ceil_mode)
+    count_padding = checks.flag(count_include_pad, "count_include_pad")
+    if divisor is not None and (divisor := checks.integer(divisor, "divisor_override")) == 0:
+        raise ArgumentError("divisor_override must not be 0; got 0")
+    out = _avg_pool(
+        with_batch(x, spatial), count_padding=count_padding, divisor=divisor, **geometry
+    )
+    return batched_like(out, x)
+
+
+@composite
+def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry: Any) -> Tensor:
+    counts = []
+    for dim, axis in enumerate(windows_of(x, **geometry), 2):
+        first, last = axis.ends()
+        x = _sum_between(x, dim, first, last)
+        padded = np.minimum(axis.taps, axis.length + axis.padding - axis.starts())
+        counts.append(padded if count_padding else last - first + 1)
+    return _divided(x, counts) if divisor is None else ops.div(x, divisor)
+
+
+def _sum_between(x: Tensor, dim: int, first: Array, last: Array) -> Tensor:
+    table = first + np.arange((last - first).max() + 1)[:, None]
+    return ops.sum(take_or_zero(x, table, table <= last, dim), dim)
+
+
+def _divided(x: Tensor, counts: Sequence[Array]) -> Tensor:
+    """Divides by the size of each window, given its extent along each axis."""
+    sizes = functools.reduce(np.multiply.outer, counts)
+    return ops.div(x, int(sizes.max()) if sizes.min() == sizes.max() else constant(sizes, x))
+
+
+def _adaptive_reference(spatial: int, x: Array, output_size: Any) -> Array:
+    lengths = x.shape[-spatial:]
+    asked = np.broadcast_to(np.array(output_size, object), spatial)
+    sizes = [old if new is None else new for old, new in zip(lengths, asked, strict=True)]
+    out = np.zeros((*x.shape[:-spatial], *sizes))
+    for place in np.ndindex(*sizes):
+        window = [
+            slice(math.floor(i * length / size), math.ceil((i + 1) * length / size))
+            for i, length, size in zip(place, lengths, sizes, strict=True)
+        ]
+        out[(..., *place)] = x[(..., *window)].mean(tuple(range(-spatial, 0)))
+    return out
+
+
+@op(functools.partial(_adaptive_reference, 1))
+def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
+    """The means of `output_size` windows that cover the last axis. They may overlap by one.
+
+    >>> tc.adaptive_avg_pool1d(tc.asarray([[1.0, 3.0, 5.0]]), 2)
+    array([[2., 4.]], dtype=float32)
+    """
+    return _checked_adaptive(1, x, output_size)
+
+
+@op(functools.partial(_adaptive_reference, 2))
+def adaptive_avg_pool2d(x: Tensor, /, output_size: int | Sequence[int | None]) -> Tensor:
+    """`adaptive_avg_pool1d` on the last two axes. A size of None keeps an axis as it is.
+
+    >>> tc.adaptive_avg_pool2d(tc.asarray([[[1.0, 2.0], [3.0, 4.0]]]), (1, None))
+    array([[[2., 3.]]], dtype=float32)
+    """
+    return _checked_adaptive(2, x, output_size)
+
+
+def _checked_adaptive(spatial: int, x: Tensor, asked: Any) -> Tensor:
+    checks.floats(input=x)
+    shape = tuple(x.shape)
+    check_input_shape(spatial, shape)
+    if isinstance(asked, (tuple, list)) and len(asked) == spatial:
+        asked = [
+            old if new is None else new for old, new in zip(shape[-spatial:], asked, strict=True)
+        ]
+    sizes = checks.per_axis(asked, "output_size", spatial, minimum=0)
+    result_shape = (*shape[:-spatial], *sizes)
+    checks.allocatable(result_shape, x)
+    if any(size == 0 for size in sizes):
+        return ops.reshape(narrow(x, dim=0, start=0, length=0), result_shape)
+    if all(size == 1 for size in sizes):
+        return ops.mean(x, tuple(range(-spatial, 0)), keepdim=True)
+    return batched_like(_adaptive_avg_pool(with_batch(x, spatial), sizes=sizes), x)
+
+
+@composite
+def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
+    counts = []
+    for dim, size in enumerate(sizes, 2):
+        edges = np.arange(size + 1) * x.shape[dim]
+        first, last = edges[:-1] // size, (edges[1:] - 1) // size
+        x = _sum_between(x, dim, first, last)
+        counts.append(last - first + 1)
+    return _divided(x, counts)

@@ -1,3 +1,207 @@
-"""Interpolation and region pooling."""
+"""Interpolation, and with it region pooling."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+
+from tensorcompat import checks, ops
+from tensorcompat.backend import Array, Shape, Tensor
+from tensorcompat.dispatch import op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import composite
+from tensorcompat.ops.convolution import PerAxis, check_input_shape
+from tensorcompat.ops.movement import take_table
+from tensorcompat.ops.operands import constant
+from tensorcompat.ops.regions import roi_align
+from tensorcompat.ops.windows import take_or_zero
+
+__all__ = ["interpolate", "roi_align"]
+
+# For each axis, the factor that places the samples, or None for the ratio of the sizes.
+Scales: TypeAlias = tuple[float | None, ...]
+
+_RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "linear": (3,), "bilinear": (4,)}
+
+
+def _interpolate_reference(
+    x: Array,
+    size: Any = None,
+    scale_factor: Any = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Array:
+    asked = np.broadcast_to(scale_factor if size is None else size, x.ndim - 2)
+    for dim, value in enumerate(asked.tolist(), 2):
+        old = x.shape[dim]
+        new = math.floor(old * value) if size is None else value
+        by_sizes = size is not None or recompute_scale_factor
+        by_sizes = by_sizes or (mode == "nearest" and x.ndim == 4 and new in (old, 2 * old))
+        step = old / new if by_sizes else 1 / value
+        if mode.startswith("nearest"):
+            places = (np.arange(new, dtype="f4") + 0.5 * (mode != "nearest")) * np.float32(step)
+            x = np.take(x, np.minimum(places.astype(int), old - 1), dim)
+        elif new != old:
+            step = (old - 1) / (new - 1 or math.inf) if align_corners else step
+            matrix = _reference_weights(old, new, step, bool(align_corners), antialias)
+            x = np.moveaxis(np.tensordot(matrix, x, (1, dim)), 0, dim)
+    return x
+
+
+def _reference_weights(old: int, new: int, step: float, aligned: bool, antialias: bool) -> Array:
+    matrix = np.zeros((new, old))
+    for i, row in enumerate(matrix):
+        place = i * step if aligned and not antialias else (i + 0.5) * step - 0.5
+        if antialias:
+            row += np.maximum(1 - np.abs(np.arange(old) - place) / max(step, 1), 0)
+            row /= row.sum()
+        else:
+            fraction, low = math.modf(max(place, 0))
+            row[int(low)] += 1 - fraction
+            row[min(int(low) + 1, old - 1)] += fraction
+    return matrix
+
+
+@op(_interpolate_reference)
+def interpolate(
+    x: Tensor,
+    /,
+    size: PerAxis | None = None,
+    scale_factor: float | Sequence[float] | None = None,
+    mode: str = "nearest",
+    align_corners: bool | None = None,
+    recompute_scale_factor: bool | None = None,
+    antialias: bool = False,
+) -> Tensor:
+    """Resamples the axes after (batch, channels) to `size`, or by `scale_factor`.
+
+    `mode` is "nearest" or "nearest-exact" for one to three axes, "linear" for one, or "bilinear".
+    Only the last takes `antialias`. Two things differ among PyTorch's own kernels, and so among
+    backends: which of two equally near elements is taken on a long axis, and whether a value
+    that is not finite spreads to a neighbouring output in which its weight is 0.
+
+    >>> tc.interpolate(tc.asarray([[[0.0, 4.0]]]), scale_factor=2, mode="linear")
+    array([[[0., 1., 3., 4.]]], dtype=float32)
+    """
+    checks.floats(input=x)
+    shape = tuple(x.shape)
+    mode = checks.choice(mode, "mode", tuple(_RANKS))
+    if len(shape) not in _RANKS[mode]:
+        listed = " or ".join(str(rank) for rank in _RANKS[mode])
+        raise ArgumentError(f"input must have {listed} axes for mode {mode!r}; got shape {shape}")
+    check_input_shape(len(shape) - 2, shape)
+    nearest = mode.startswith("nearest")
+    if nearest and align_corners is not None:
+        raise ArgumentError(f"align_corners needs a linear mode; got mode {mode!r}")
+    if (antialias := checks.flag(antialias, "antialias")) and mode != "bilinear":
+        raise ArgumentError(f"antialias needs the mode 'bilinear'; got mode {mode!r}")
+    recompute = _optional_flag(recompute_scale_factor, "recompute_scale_factor")
+    sizes, scales = _sizes_and_scales(shape[2:], size, scale_factor, recompute, mode)
+    checks.allocatable((*shape[:2], *sizes), x)
+    if nearest:
+        return _resize_nearest(x, sizes=sizes, scales=scales, centred=mode == "nearest-exact")
+    aligned = _optional_flag(align_corners, "align_corners")
+    return _resize_linear(x, sizes=sizes, scales=scales, aligned=aligned, antialias=antialias)
+
+
+def _optional_flag(value: bool | None, name: str) -> bool:
+    return value is not None and checks.flag(value, name)
+
+
+def _sizes_and_scales(
+    lengths: Shape, size: PerAxis | None, scale_factor: Any, recompute: bool, mode: str
+) -> tuple[Shape, Scales]:
+    if (size is None) == (scale_factor is None):
+        found = "neither" if size is None else "both"
+        raise ArgumentError(f"one of size and scale_factor must be given; got {found}")
+    name, asked = ("scale_factor", scale_factor) if size is None else ("size", size)
+    listed = asked if isinstance(asked, (tuple, list)) else [asked] * len(lengths)
+    if len(listed) != len(lengths):
+        raise ArgumentError(
+            f"{name} must be one number, or {len(lengths)} of them; got {checks.describe(asked)}"
+        )
+    if size is not None:
+        if recompute:
+            raise ArgumentError("recompute_scale_factor needs scale_factor; got size")
+        return checks.per_axis(listed, name, len(lengths), minimum=1), (None,) * len(lengths)
+    axes = [
+        _scaled(length, checks.number(factor, name), mode, len(lengths))
+        for length, factor in zip(lengths, listed, strict=True)
+    ]
+    return tuple(new for new, _ in axes), tuple(None if recompute else scale for _, scale in axes)
+
+
+def _scaled(length: int, factor: float, mode: str, spatial: int) -> tuple[int, float | None]:
+    if not 0 < factor < 2**31:
+        raise ArgumentError(f"scale_factor must be above 0 and below 2**31; got {factor}")
+    whole = int(factor)
+    size = length * whole if factor == whole else math.floor(length * factor)
+    if size < 1:
+        raise ArgumentError(f"scale_factor must leave an element of {length}; got {factor}")
+    # PyTorch's kernels ignore the factor if it keeps a size, or in one mode doubles it.
+    ignored = {"linear": (1,), "bilinear": (1,), "nearest": (1, 2) if spatial == 2 else ()}
+    if whole in ignored.get(mode, ()) and rounds_to_a_multiple(length, size, factor):
+        return size, None
+    return size, float(factor)
+
+
+def rounds_to_a_multiple(length: int, size: int, factor: float) -> bool:
+    """Whether the fraction of `factor` added no output to an axis of several elements."""
+    # The first test spares torch.export a condition on the length.
+    return 0 < factor % 1 < 0.5 and size == int(factor) * length
+
+
+@composite
+def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Tensor:
+    for dim in _shrinking_first(x, sizes):
+        length, size, scale = x.shape[dim], sizes[dim - 2], scales[dim - 2]
+        step = length / size if scale is None else 1 / scale
+        # In float32, as PyTorch, so that ties fall the same way.
+        places = (np.arange(size) + 0.5 * centred).astype(np.float32) * np.float32(step)
+        x = take_table(x, np.minimum(places.astype(np.int64), length - 1), dim)
+    return x
+
+
+def _shrinking_first(x: Tensor, sizes: Shape) -> list[int]:
+    """An order of the axes in which no step is larger than both the input and the result."""
+    return sorted(range(len(x.shape) - 1, 1, -1), key=lambda dim: sizes[dim - 2] / x.shape[dim])
+
+
+@composite
+def _resize_linear(
+    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
+) -> Tensor:
+    for dim in _shrinking_first(x, sizes):
+        length, size, scale = x.shape[dim], sizes[dim - 2], scales[dim - 2]
+        if size == length:
+            continue
+        if aligned:
+            step = (length - 1) / (size - 1) if size > 1 else 0.0
+        else:
+            step = length / size if scale is None else 1 / scale
+        outputs = np.arange(size)
+        centres = outputs * step + 0.5 if aligned and not antialias else (outputs + 0.5) * step
+        x = _tent_filter(x, dim, centres, max(step, 1) if antialias else 1)
+    return x
+
+
+def _tent_filter(x: Tensor, dim: int, centres: Array, radius: float) -> Tensor:
+    """Weighted means around `centres`. Element `i` of the axis lies at `i + 0.5`."""
+    # An element on the very rim is kept, since in a native kernel rounding can give it weight.
+    reach = radius + 1e-9
+    first = np.maximum(np.ceil(centres - 0.5 - reach), 0).astype(np.int64)
+    last = np.minimum(np.floor(centres - 0.5 + reach), x.shape[dim] - 1).astype(np.int64)
+    table = first + np.arange((last - first).max() + 1)[:, None]
+    used = table <= last
+    # Counting from a nearby origin keeps the digits of a distance on a long axis.
+    origin = first // 64 * 64
+    distances = ops.sub(constant(table + 0.5 - origin, x), constant(centres - origin, x))
+    weights = ops.mul(ops.sub(radius, ops.abs(distances)), constant(used, x))
+    weights = ops.div(weights, ops.sum(weights, 0))
+    weights = ops.reshape(weights, (*table.shape, *[1] * (len(x.shape) - dim - 1)))
+    return ops.sum(ops.mul(take_or_zero(x, table, used, dim), weights), dim)

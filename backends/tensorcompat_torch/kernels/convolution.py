@@ -53,7 +53,7 @@ def _transposed_convolution(
     return out
 
 
-def are_plain(count: int, least: int, *arguments: Any) -> bool:
+def _are_plain(count: int, least: int, *arguments: Any) -> bool:
     """Whether each is an int from `least` up to 2**15, or a tuple of `count` such ints.
 
     torch also takes bools and tensors, and sizes that the other frameworks cannot hold.
@@ -84,13 +84,15 @@ def _convolution_shortcut(spatial: int) -> Function:
                 return NotImplemented
         elif not (
             type(groups) is int
-            and are_plain(spatial, 1, stride, dilation)
-            and are_plain(spatial, 0, padding)
+            and _are_plain(spatial, 1, stride, dilation)
+            and _are_plain(spatial, 0, padding)
         ):
             return NotImplemented
         out = native(x, weight, bias, stride, padding, dilation, groups)
-        # torch checks little when a tensor is empty, or on the meta device.
-        return out if out.numel() and x.numel() and not out.is_meta else NotImplemented
+        # torch checks little when a tensor is empty. Quirk: it reads a meta tensor as junk.
+        if x.is_meta or weight.is_meta or (bias is not None and bias.is_meta):
+            return NotImplemented
+        return out if out.numel() and x.numel() else NotImplemented
 
     return convolve
 

@@ -1,0 +1,84 @@
+"""Interpolation and region pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import nnabla as nn
+import nnabla.functions as F
+
+from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.kernels.tables import KERNELS
+
+Scales = tuple[float | None, ...]
+
+# nnabla visits every sample of a box, also those far outside the image.
+_LARGEST_SIDE = 2**16
+
+
+def _follows_sizes(x: Tensor, sizes: Shape, scales: Scales) -> bool:
+    axes = zip(x.shape[2:], sizes, scales, strict=True)
+    return all(scale is None or length * scale == size for length, size, scale in axes)
+
+
+@KERNELS.register("resize_nearest")
+def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Any:
+    factors = [size / length for length, size in zip(x.shape[2:], sizes, strict=True)]
+    # Only for these factors is PyTorch's float32 arithmetic sure to repeat each element equally.
+    if not _follows_sizes(x, sizes, scales) or any(f not in (1, 2, 4, 8, 16, 32) for f in factors):
+        return NotImplemented
+    return F.unpooling(x, [int(factor) for factor in factors])
+
+
+@KERNELS.register("resize_linear")
+def _resize_linear(
+    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
+) -> Any:
+    # Quirk: a lone output takes the first element, and not the middle one.
+    if antialias or not (aligned or (_follows_sizes(x, sizes, scales) and min(sizes) > 1)):
+        return NotImplemented
+    return F.interpolate(
+        x, output_size=sizes, mode="linear", align_corners=aligned, half_pixel=not aligned
+    )
+
+
+@KERNELS.register("upper_bound")
+def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
+    if not nn.get_auto_forward():
+        return NotImplemented
+    return int(min(ceiling, x.data.get_data("r").max(initial=1)))
+
+
+@KERNELS.register("roi_align")
+def _roi_align(
+    x: Tensor,
+    images: Tensor,
+    corners: Tensor,
+    *,
+    bins: Shape,
+    scale: float,
+    ratio: int,
+    aligned: bool,
+) -> Any:
+    starts, ends = ops.split(ops.mul(corners, scale), 2, 1)
+    if not aligned:  # nnabla's function always aligns.
+        ends = ops.add(ops.maximum(ends, ops.add(starts, 1)), 0.5)
+        starts = ops.add(starts, 0.5)
+    sides = ops.sub(ends, starts)
+    if not ratio:
+        too_large = F.greater_scalar(sides, _LARGEST_SIDE)
+        if nn.get_auto_forward() and too_large.data.get_data("r").any():
+            return NotImplemented
+        complaint = (
+            f"roi_align needs a sampling_ratio for a box over {_LARGEST_SIDE} pixels long "
+            "in a static nnabla graph"
+        )
+        ends = F.add2(ends, tensors.guarded(too_large, 0, 1, complaint))
+    rois = F.concatenate(ops.unsqueeze(images, 1), starts, ends, axis=1).apply(need_grad=False)
+    out = F.roi_align(x, rois, bins, (1.0, 1.0), ratio or -1)
+    if ratio:
+        return out
+    # Quirk: a box without area still takes a sample.
+    has_area = ops.gt(ops.amin(sides, 1), 0)
+    return ops.where(ops.reshape(has_area, (-1, 1, 1, 1)), out, 0)

@@ -1,0 +1,51 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat_oneflow.kernels.tables import KERNELS
+
+_MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d}
+_AVERAGE = {3: flow._C.avg_pool1d, 4: flow._C.avg_pool2d}
+_ADAPTIVE = {3: flow._C.adaptive_avg_pool1d, 4: flow._C.adaptive_avg_pool2d}
+
+
+def _is_ordinary(x: Tensor, geometry: dict[str, Any]) -> bool:
+    """Whether no window or stride exceeds the input. Larger ones can overflow 32 bits."""
+    axes = ops.windows.windows_of(x, **geometry)
+    return all(max(axis.span, axis.stride) <= axis.length for axis in axes)
+
+
+@KERNELS.register("max_pool_with_indices")
+def _max_pool_with_indices(x: Tensor, **geometry: Any) -> Any:
+    if not x.is_floating_point() or not _is_ordinary(x, geometry):
+        return NotImplemented
+    return tuple(_MAX[x.ndim](x, return_indices=True, data_format="channels_first", **geometry))
+
+
+@KERNELS.register("max_pool")
+def _max_pool(x: Tensor, **geometry: Any) -> Any:
+    both = _max_pool_with_indices(x, **geometry)
+    return both if both is NotImplemented else both[0]
+
+
+@KERNELS.register("avg_pool")
+def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry: Any) -> Any:
+    if not _is_ordinary(x, geometry) or not 0 <= (divisor or 0) < 2**31:
+        return NotImplemented
+    return _AVERAGE[x.ndim](
+        x,
+        count_include_pad=count_padding,
+        divisor_override=divisor or 0,
+        data_format="channels_first",
+        **geometry,
+    )
+
+
+@KERNELS.register("adaptive_avg_pool")
+def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
+    return _ADAPTIVE[x.ndim](x, sizes)

@@ -1,0 +1,40 @@
+"""Pooling."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+
+from tensorcompat.extend import Shape, Tensor
+from tensorcompat_torch.kernels.tables import KERNELS
+
+
+@KERNELS.register("max_pool")
+def _max_pool(x: Tensor, **geometry: Any) -> Tensor:
+    if x.ndim == 4:
+        return torch.max_pool2d(x, **geometry)
+    if x.is_floating_point():
+        return torch.max_pool1d(x, **geometry)
+    return torch.max_pool1d_with_indices(x, **geometry)[0]
+
+
+@KERNELS.register("max_pool_with_indices")
+def _max_pool_with_indices(x: Tensor, **geometry: Any) -> Any:
+    native = F.max_pool2d_with_indices if x.ndim == 4 else F.max_pool1d_with_indices
+    return native(x, **geometry)
+
+
+@KERNELS.register("avg_pool")
+def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry: Any) -> Tensor:
+    if x.ndim == 3:
+        return F.avg_pool1d(x, count_include_pad=count_padding, **geometry)
+    return F.avg_pool2d(x, count_include_pad=count_padding, divisor_override=divisor, **geometry)
+
+
+@KERNELS.register("adaptive_avg_pool")
+def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
+    if x.ndim == 3:
+        return F.adaptive_avg_pool1d(x, sizes)
+    return torch._C._nn.adaptive_avg_pool2d(x, sizes)

@@ -1,0 +1,120 @@
+"""Interpolation and region pooling."""
+
+from __future__ import annotations
+
+import sys
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat_torch.kernels.indexing import _has_values
+from tensorcompat_torch.kernels.tables import KERNELS
+
+Scales = tuple[float | None, ...]
+
+# Unlike F.interpolate, these take sizes and scales together.
+_nn: Any = torch._C._nn
+_NEAREST = {
+    (1, False): _nn.upsample_nearest1d,
+    (2, False): _nn.upsample_nearest2d,
+    (3, False): _nn.upsample_nearest3d,
+    (1, True): _nn._upsample_nearest_exact1d,
+    (2, True): _nn._upsample_nearest_exact2d,
+    (3, True): _nn._upsample_nearest_exact3d,
+}
+# torchvision tabulates every sample of a box, also those far outside the image.
+_LARGEST_SIDE = 2**12
+
+
+@KERNELS.register("resize_nearest")
+def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Tensor:
+    axes = list(zip(x.shape[2:], sizes, scales, strict=True))
+    if centred or not any(_backward_ignores_scale(*axis) for axis in axes):
+        return _NEAREST[len(sizes), centred](x, sizes, *scales)
+    for dim, (length, size, scale) in enumerate(axes, 2):
+        step = length / size if scale is None else 1 / scale
+        places = torch.arange(size, dtype=torch.float32, device=x.device) * step
+        x = x.index_select(dim, places.long().clamp(max=length - 1))
+    return x
+
+
+def _backward_ignores_scale(length: int, size: int, scale: float | None) -> bool:
+    """Quirk: the gradient goes to other elements than those that were read."""
+    if scale is None or not 1 < scale < 3:
+        return False
+    return ops.resampling.rounds_to_a_multiple(length, size, scale)
+
+
+@KERNELS.register("resize_linear")
+def _resize_linear(
+    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
+) -> Tensor:
+    if len(sizes) == 1:
+        return _nn.upsample_linear1d(x, sizes, aligned, *scales)
+    if not antialias:
+        return _nn.upsample_bilinear2d(x, sizes, aligned, *scales)
+    native = _nn._upsample_bilinear2d_aa
+    if sizes[1] != 1:
+        return native(x, sizes, aligned, *scales)
+    # Quirk: in a result of one column every row gets the first one's value, so it is made as a row.
+    column = native(x, (x.shape[2], 1), aligned, None, scales[1])
+    return native(column.mT, (1, sizes[0]), aligned, None, scales[0]).mT
+
+
+@KERNELS.register("upper_bound")
+def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
+    if not _has_values(x) or torch.jit.is_tracing() or not x.numel():
+        return NotImplemented
+    return int(max(min(ceiling, x.max().item()), 1))
+
+
+@KERNELS.register("roi_align")
+def _roi_align(
+    x: Tensor,
+    images: Tensor,
+    corners: Tensor,
+    *,
+    bins: Shape,
+    scale: float,
+    ratio: int,
+    aligned: bool,
+) -> Any:
+    if "torchvision.ops" not in sys.modules or x.dtype not in (torch.float32, torch.float64):
+        return NotImplemented
+    if x.is_meta or corners.dtype != x.dtype or not corners.shape[0]:
+        return NotImplemented
+    if _has_values(x) and (corners.abs().max() * scale > _LARGEST_SIDE):
+        return NotImplemented
+    # An exported program has no check of its own, and torchvision would read foreign memory.
+    images = torch.arange(x.shape[0], dtype=x.dtype, device=x.device).index_select(0, images)
+    rois = torch.cat([images[:, None], corners], 1)
+    if torch.compiler.is_compiling() or not x.requires_grad:
+        return torch.ops.torchvision.roi_align(x, rois, scale, *bins, ratio, aligned)
+    return _RoiAlign.apply(x, rois, (scale, bins, x.shape, ratio, aligned), False)
+
+
+class _RoiAlign(torch.autograd.Function):
+    """torchvision's kernel or its adjoint. As each other's gradient, they serve every order."""
+
+    @staticmethod
+    def forward(x: Tensor, rois: Tensor, options: Any, adjoint: bool) -> Tensor:
+        scale, bins, shape, ratio, aligned = options
+        if adjoint:
+            native = torch.ops.torchvision._roi_align_backward
+            return native(x, rois, scale, *bins, *shape, ratio, aligned)
+        return torch.ops.torchvision.roi_align(x, rois, scale, *bins, ratio, aligned)
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        _, rois, ctx.options, ctx.adjoint = inputs
+        ctx.save_for_backward(rois)
+
+    @staticmethod
+    def backward(ctx: Any, g: Tensor) -> Any:
+        return (
+            _RoiAlign.apply(g, *ctx.saved_tensors, ctx.options, not ctx.adjoint),
+            None,
+            None,
+            None,
+        )
