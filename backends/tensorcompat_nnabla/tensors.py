@@ -133,7 +133,7 @@ def evaluate(xs: Sequence[Tensor]) -> None:
 def guarded(x: Tensor, low: int, high: int, complaint: str) -> Tensor:
     """`x` in a graph whose forward pass raises unless `low <= x < high`, whenever it was fed."""
     inside = F.logical_and(F.greater_equal_scalar(x, low), F.less_scalar(x, high))
-    outside = F.reshape(F.logical_not(inside), (1, *x.shape), inplace=False)
+    outside = F.reshape(F.logical_not(inside), (1, x.size), inplace=False)
     # gather_nd checks its bounds, and position 1 is beyond them.
     out = F.add2(x, F.reshape(F.gather_nd(F.constant(0, (1,)), outside), x.shape, inplace=False))
     # Unlike `info`, a name is still there when the Variable is reached through the graph.
