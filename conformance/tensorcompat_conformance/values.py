@@ -41,9 +41,17 @@ FLOAT_REGIMES: dict[str, Callable[[Generator, Shape], Array]] = {
     "minus infinity": _sprinkled(-np.inf),
     "infinities": _sprinkled(-np.inf, np.inf),
     "NaN": _sprinkled(np.nan),
+    "huge": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(28, 31, shape),
+    "minute": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(-31, -28, shape),
 }
+# Their squares leave the range of float32, so only a generator that asks for them gets them.
+EXTREMES = ("huge", "minute")
 # Ordinary values are the best conditioned, so they show the smallest errors.
-REGIME_MIX = ("small integers", *["ordinary"] * 7, *list(FLOAT_REGIMES)[2:])
+REGIME_MIX = (
+    "small integers",
+    *["ordinary"] * 7,
+    *(name for name in list(FLOAT_REGIMES)[2:] if name not in EXTREMES),
+)
 
 
 def fill(rng: Generator, shape: Shape, dtype: str, regime: str) -> Array:

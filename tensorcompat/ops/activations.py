@@ -1,6 +1,8 @@
-"""Elementwise activation functions."""
+"""Elementwise activation functions. As in PyTorch, most take only floats."""
 
 from __future__ import annotations
+
+import math
 
 import numpy as np
 
@@ -11,7 +13,21 @@ from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite, composite_with
 from tensorcompat.ops.operands import as_float, refuse_bool
 
-__all__ = ["relu", "sigmoid", "softplus"]
+__all__ = [
+    "elu",
+    "gelu",
+    "hardsigmoid",
+    "hardswish",
+    "leaky_relu",
+    "relu",
+    "relu6",
+    "sigmoid",
+    "silu",
+    "softplus",
+]
+
+
+_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 def _coefficient(value: float, name: str) -> float:
@@ -19,9 +35,6 @@ def _coefficient(value: float, name: str) -> float:
     if not -_LARGEST_FLOAT32 <= number <= _LARGEST_FLOAT32:
         raise ArgumentError(f"{name} must be finite in float32; got {number}")
     return float(number)
-
-
-_LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
 
 
 @op(lambda x: np.maximum(x, 0))
@@ -38,6 +51,90 @@ def relu(x: Tensor, /) -> Tensor:
 @composite_with(lambda g, out, x: ops.where(ops.le(x, 0), 0.0, g))
 def _relu(x: Tensor) -> Tensor:
     return ops.where(ops.le(x, 0), 0, x)
+
+
+@op(lambda x: np.clip(x, 0, 6))
+def relu6(x: Tensor, /) -> Tensor:
+    """`x` held between 0 and 6. Its gradient at both is 0.
+
+    >>> tc.relu6(tc.asarray([-1.0, 2.0, 7.0]))
+    array([0., 2., 6.], dtype=float32)
+    """
+    refuse_bool(checks.tensor(x))
+    return _relu6(x)
+
+
+def _saturated(x: Tensor, low: int, high: int) -> Tensor:
+    """Like `clamp`, with no gradient on the bounds."""
+    return ops.where(ops.le(x, low), low, ops.where(ops.ge(x, high), high, x))
+
+
+@composite
+def _relu6(x: Tensor) -> Tensor:
+    return _saturated(x, 0, 6)
+
+
+@op(lambda x, negative_slope=0.01: np.where(x > 0, x, x * negative_slope))
+def leaky_relu(x: Tensor, /, negative_slope: float = 0.01) -> Tensor:
+    """`x` where it is positive, and `negative_slope * x` elsewhere.
+
+    >>> tc.leaky_relu(tc.asarray([-1.0, 2.0]), 0.5)
+    array([-0.5,  2. ], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _leaky_relu(x, slope=_coefficient(negative_slope, "negative_slope"))
+
+
+@composite
+def _leaky_relu(x: Tensor, *, slope: float) -> Tensor:
+    return ops.where(ops.gt(x, 0), x, ops.mul(x, slope))
+
+
+@op(lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(x)))
+def elu(x: Tensor, /, alpha: float = 1.0) -> Tensor:
+    """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
+
+    >>> tc.elu(tc.asarray([-np.inf, 2.0]))
+    array([-1.,  2.], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _elu(x, alpha=_coefficient(alpha, "alpha"))
+
+
+@composite
+def _elu(x: Tensor, *, alpha: float) -> Tensor:
+    positive = ops.gt(x, 0)
+    # An overflow in the branch that is not taken would make the gradient NaN.
+    return ops.where(positive, x, ops.mul(ops.expm1(ops.where(positive, 0.0, x)), alpha))
+
+
+def _gelu_reference(x: Array, approximate: str = "none") -> Array:
+    if approximate == "tanh":
+        return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))
+    return np.asarray(x / 2 * np.vectorize(math.erfc, otypes=[np.float64])(-x / np.sqrt(2)))
+
+
+@op(_gelu_reference)
+def gelu(x: Tensor, /, approximate: str = "none") -> Tensor:
+    """`x` times the normal distribution function of `x`, which "tanh" approximates.
+
+    The exact form is undefined at `inf`, where PyTorch's kernels disagree.
+
+    >>> tc.gelu(tc.asarray([0.0, 10.0]))
+    array([ 0., 10.], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _gelu(x, approximate=checks.choice(approximate, "approximate", ("none", "tanh")))
+
+
+@composite
+def _gelu(x: Tensor, *, approximate: str) -> Tensor:
+    if approximate == "tanh":
+        cubic = ops.add(x, ops.mul(ops.pow(x, 3.0), 0.044715))
+        step = ops.tanh(ops.mul(cubic, math.sqrt(2 / math.pi)))
+    else:
+        step = ops.erf(ops.mul(x, math.sqrt(0.5)))
+    return ops.mul(ops.mul(x, 0.5), ops.add(step, 1.0))
 
 
 def _logistic(x: Array) -> Array:
@@ -64,6 +161,54 @@ def _sigmoid(x: Tensor) -> Tensor:
     positive = ops.gt(x, 0)
     decay = _decay(x, positive)
     return ops.div(ops.where(positive, 1.0, decay), ops.add(decay, 1.0))
+
+
+@op(lambda x: x * _logistic(x))
+def silu(x: Tensor, /) -> Tensor:
+    """`x * sigmoid(x)`, also known as swish.
+
+    >>> tc.silu(tc.asarray([0.0, 30.0]))
+    array([ 0., 30.], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _silu(x)
+
+
+@composite
+def _silu(x: Tensor) -> Tensor:
+    return ops.mul(x, _sigmoid(x))
+
+
+@op(lambda x: np.clip(x + 3, 0, 6) / 6)
+def hardsigmoid(x: Tensor, /) -> Tensor:
+    """A ramp from 0 at -3 to 1 at 3. Its gradient at both is 0.
+
+    >>> tc.hardsigmoid(tc.asarray([-4.0, 0.0, 4.0]))
+    array([0. , 0.5, 1. ], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _hardsigmoid(x)
+
+
+@composite
+def _hardsigmoid(x: Tensor) -> Tensor:
+    return ops.div(ops.add(_saturated(x, -3, 3), 3.0), 6.0)
+
+
+@op(lambda x: x * np.clip(x + 3, 0, 6) / 6)
+def hardswish(x: Tensor, /) -> Tensor:
+    """`x * hardsigmoid(x)`.
+
+    >>> tc.hardswish(tc.asarray([-1.5, 4.0]))
+    array([-0.375,  4.   ], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _hardswish(x)
+
+
+@composite
+def _hardswish(x: Tensor) -> Tensor:
+    return ops.mul(x, _hardsigmoid(x))
 
 
 def _softplus_reference(x: Array, beta: float = 1.0, threshold: float = 20.0) -> Array:

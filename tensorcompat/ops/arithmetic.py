@@ -1,4 +1,4 @@
-"""Arithmetic on two operands, of which one may be a Python number."""
+"""Arithmetic. Of two operands, one may be a Python number."""
 
 from __future__ import annotations
 
@@ -12,13 +12,16 @@ from tensorcompat.kernel import Kernel, composite, composite_with, primitive
 from tensorcompat.ops.operands import (
     Operand,
     as_float,
+    as_number,
     as_tensors,
     cast,
     dtype_of,
+    dtype_of_number,
     is_tensor,
     promoted,
     refuse_bool,
 )
+from tensorcompat.ops.rounding import rounded_quotient
 
 __all__ = ["abs", "add", "div", "mul", "neg", "pow", "reciprocal", "sign", "square", "sub"]
 
@@ -37,10 +40,10 @@ def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
         raise ArgumentError(f"alpha must be an integer for the dtype {dtype}; got {alpha}")
     if alpha == 1:
         return other
-    alpha = dtypes.convert_number(alpha, dtype)
+    alpha = as_number(alpha, dtype)
     if is_tensor(other):
         return mul(other, alpha)
-    return dtypes.convert_number(other * alpha, dtype)
+    return as_number(other * alpha, dtype)
 
 
 @op(lambda x, other, alpha=1: np.add(x, other if alpha == 1 else np.multiply(other, alpha)))
@@ -66,7 +69,7 @@ def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """
     (a, b), dtype = promoted(input=x, other=other)
     for operand in (x, other):
-        refuse_bool(dtype_of(operand) if is_tensor(operand) else dtypes.of_number(operand))
+        refuse_bool(dtype_of(operand) if is_tensor(operand) else dtype_of_number(operand))
     return _sub(a, _scaled(b, alpha, dtype))
 
 
@@ -87,13 +90,29 @@ def mul(x: Operand, /, other: Operand) -> Tensor:
 _mul = primitive("mul", lambda g, out, a, b: _mul(g, b), lambda g, out, a, b: _mul(g, a))
 
 
-@op(lambda x, other: np.true_divide(x, other))
-def div(x: Operand, /, other: Operand) -> Tensor:
-    """`x / other`, as a float.
+def _div_reference(x: Array, other: Array, rounding_mode: str | None = None) -> Array:
+    if rounding_mode is None:
+        return np.asarray(np.true_divide(x, other))
+    floors = np.asarray(np.floor_divide(x, other))
+    if rounding_mode == "floor":
+        return floors
+    if floors.dtype.kind == "f":
+        return np.asarray(np.trunc(np.true_divide(x, other)))
+    return np.asarray(floors + ((floors < 0) & (floors * other != x)))
+
+
+@op(_div_reference)
+def div(x: Operand, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+    """`x / other`, as a float unless `rounding_mode` is "floor" or "trunc" (towards zero).
+
+    A rounded quotient keeps the operands' dtype, and has the limits of `floor_divide`.
 
     >>> tc.div(tc.asarray([1, 2]), 4)
     array([0.25, 0.5 ], dtype=float32)
     """
+    if rounding_mode is not None:
+        mode = checks.choice(rounding_mode, "rounding_mode", (None, "floor", "trunc"))
+        return rounded_quotient(x, other, down=mode == "floor")
     (a, b), _ = promoted(input=x, other=other, to_float=True)
     return _div(a, b)
 
@@ -116,7 +135,7 @@ def neg(x: Tensor, /) -> Tensor:
 
 @composite
 def _neg(x: Tensor) -> Tensor:
-    return _mul(x, dtypes.convert_number(-1, dtype_of(x)))
+    return _mul(x, as_number(-1, dtype_of(x)))
 
 
 @op(np.abs)
@@ -217,8 +236,8 @@ def _pow_by_base(g: Tensor, out: Tensor, a: Tensor, b: Operand) -> Tensor:
 
 def _pow_by_exponent(g: Tensor, out: Tensor, a: Operand, b: Tensor) -> Tensor:
     a, b = as_tensors(a, b)
-    base = ops.where(ops.logical_and(ops.eq(a, 0), ops.ge(b, 0)), 1.0, a)
-    return _mul(g, _mul(out, ops.log(base)))
+    is_flat = ops.logical_and(ops.eq(a, 0), ops.ge(b, 0))
+    return _mul(g, ops.where(is_flat, 0.0, _mul(out, ops.log(a))))
 
 
 _pow = primitive("pow", _pow_by_base, _pow_by_exponent)

@@ -4,19 +4,40 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Function, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel
-from tensorcompat.ops.operands import as_number, constant, dtype_of_number, refuse_bool
+from tensorcompat.ops.operands import (
+    Operand,
+    as_number,
+    cast,
+    constant,
+    dtype_of,
+    dtype_of_number,
+    is_tensor,
+    refuse_bool,
+)
 from tensorcompat.tensors import placement
 
-__all__ = ["arange", "full", "full_like", "ones", "ones_like", "zeros", "zeros_like"]
+__all__ = [
+    "arange",
+    "eye",
+    "full",
+    "full_like",
+    "hann_window",
+    "linspace",
+    "ones",
+    "ones_like",
+    "zeros",
+    "zeros_like",
+]
 
 # full(like, shape=, value=, dtype=). Of `like`, only the kind and the device count.
 _full = Kernel("full", shape=lambda like, shape, value, dtype: shape, reads_operands=False)
@@ -179,11 +200,13 @@ def _finite(value: Any, name: str) -> float:
     number = checks.number(value, name)
     if isinstance(number, float) and not -math.inf < number < math.inf:
         raise ArgumentError(f"{name} must be finite; got {number}")
-    return number
+    if isinstance(number, bool):
+        return int(number)
+    return checks.integer(number, name) if checks.is_integer(number) else number
 
 
 def _arange_reference(
-    start: float, end: float | None = None, step: float = 1, *, dtype: Any = None, **_: Any
+    start: float = 0, end: float | None = None, step: float = 1, *, dtype: Any = None, **_: Any
 ) -> Array:
     start, end = (0, start) if end is None else (start, end)
     values = np.array([start + step * i for i in range(math.ceil((end - start) / step))])
@@ -193,7 +216,7 @@ def _arange_reference(
 
 @op(_arange_reference)
 def arange(
-    start: float = 0,
+    start: float | None = None,
     end: float | None = None,
     step: float = 1,
     *,
@@ -210,7 +233,7 @@ def arange(
     >>> tc.arange(1, 7, 2)
     array([1, 3, 5])
     """
-    start, end = (0, start) if end is None else (start, end)
+    start, end = (0, start) if end is None else (0 if start is None else start, end)
     start, end, step = _finite(start, "start"), _finite(end, "end"), _finite(step, "step")
     whole = all(dtype_of_number(number) != "float32" for number in (start, end, step))
     if dtype is None:
@@ -240,5 +263,158 @@ def arange(
 def _arange(
     like: Tensor, *, start: float, end: float, step: float, length: int, dtype: str
 ) -> Tensor:
-    counts = np.arange(length, dtype=np.float64 if dtypes.is_float(dtype) else np.int64)
-    return constant(start + step * counts, like, dtype)
+    counts = np.arange(length, dtype=np.int64)
+    if not dtypes.is_float(dtype):
+        return constant(start + step * counts, like, dtype)
+    return ops.add(ops.mul(constant(counts, like, dtype), step), start)
+
+
+def _linspace_reference(start: Any, end: Any, steps: int, *, dtype: Any = None, **_: Any) -> Array:
+    if not (dtype or "float").startswith("int"):
+        return np.linspace(float(start), float(end), steps)
+    gap = Fraction(int(end) - int(start), max(steps - 1, 1))
+    return np.array([int(int(start) + gap * i) for i in range(steps)], np.int64)
+
+
+@op(_linspace_reference)
+def linspace(
+    start: Operand,
+    end: Operand,
+    steps: int,
+    *,
+    dtype: Any = None,
+    backend: str | None = None,
+    device: Any = None,
+    like: Tensor = None,
+) -> Tensor:
+    """`steps` evenly spaced numbers from `start` to `end` inclusive, float32 by default.
+
+    Either bound may be a 0-d tensor, which gets no gradient and is the default of `like`. With an
+    integer dtype, first the bounds and then the results are cut towards zero.
+
+    >>> tc.linspace(0, 1, 3)
+    array([0. , 0.5, 1. ], dtype=float32)
+    """
+    steps = checks.integer(steps, "steps", minimum=0)
+    bounds = {"start": start, "end": end}
+    tensors = {name: x for name, x in bounds.items() if not checks.is_number(x)}
+    for name, x in tensors.items():
+        checks.tensor(x, name)
+        checks.shape_of(x, name, ())
+        like = x if like is None else like
+    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    if tensors:
+        checks.tensors(like=like, **tensors)
+    refuse_bool(dtype)
+    checks.allocatable((steps,), like, dtype)
+    wide = {"int32": "int64", "float16": "float32", "bfloat16": "float32"}.get(dtype, dtype)
+    start, end = (
+        cast(ops.stop_gradient(x), wide) if name in tensors else as_number(_finite(x, name), dtype)
+        for name, x in bounds.items()
+    )
+    if not tensors:
+        return _linspace(like, start=start, end=end, steps=steps, dtype=dtype)
+    return cast(_spaced(arange(steps, dtype=wide, like=like), start, end), dtype)
+
+
+def _spaced(counts: Tensor, start: Operand, end: Operand) -> Tensor:
+    """Each half is measured from its own end, so that both ends are exact."""
+    gaps = counts.shape[0] - 1 if counts.shape[0] > 1 else 1
+    if not dtypes.is_float(dtype_of(counts)):
+        scaled = ops.add(ops.mul(ops.sub(gaps, counts), start), ops.mul(counts, end))
+        return ops.div(scaled, gaps, rounding_mode="trunc")
+    numbers = not (is_tensor(start) or is_tensor(end))
+    step = (end - start) / gaps if numbers else ops.div(ops.sub(end, start), gaps)
+    rising = ops.add(ops.mul(counts, step), start)
+    falling = ops.add(ops.mul(ops.sub(counts, gaps), step), end)
+    return ops.where(ops.lt(ops.mul(counts, 2), gaps), rising, falling)
+
+
+def spaced_integers(counts: Any, start: int, end: int) -> Any:
+    """An exact integer `linspace`, from the int64 `arange` of NumPy or torch."""
+    gaps = counts.shape[0] - 1 if counts.shape[0] > 1 else 1
+    carried = counts * ((end - start) % gaps)
+    floors = counts * ((end - start) // gaps) + carried // gaps + start
+    return floors + ((floors < 0) & (carried % gaps != 0))
+
+
+@_generator
+def _linspace(like: Tensor, *, start: float, end: float, steps: int, dtype: str) -> Tensor:
+    if dtypes.is_float(dtype):
+        return _spaced(arange(steps, dtype=dtype, like=like), start, end)
+    counts = np.arange(steps, dtype=np.int64)
+    return constant(spaced_integers(counts, int(start), int(end)), like, dtype)
+
+
+def _eye_reference(n: int, m: int | None = None, *, dtype: Any = None, **_: Any) -> Array:
+    return np.eye(n, m, dtype=_full_reference((), 0.0, dtype=dtype).dtype)
+
+
+@op(_eye_reference)
+def eye(
+    n: int,
+    m: int | None = None,
+    *,
+    dtype: Any = None,
+    backend: str | None = None,
+    device: Any = None,
+    like: Tensor = None,
+) -> Tensor:
+    """An `n` by `m` matrix with ones on its diagonal, square and float32 by default.
+
+    >>> tc.eye(2)
+    array([[1., 0.],
+           [0., 1.]], dtype=float32)
+    """
+    rows = checks.integer(n, "n", minimum=0)
+    columns = rows if m is None else checks.integer(m, "m", minimum=0)
+    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    checks.allocatable((rows, columns), like, dtype)
+    return _eye(like, rows=rows, columns=columns, dtype=dtype)
+
+
+@_generator
+def _eye(like: Tensor, *, rows: int, columns: int, dtype: str) -> Tensor:
+    if rows == 0 or columns == 0:
+        return zeros(rows, columns, dtype=dtype, like=like)
+    row = ops.reshape(arange(rows, like=like), (rows, 1))
+    return cast(ops.eq(row, arange(columns, like=like)), dtype)
+
+
+def _hann_reference(window_length: int, periodic: bool = True, **_: Any) -> Array:
+    if window_length == 1:
+        return np.ones(1)
+    return np.hanning(window_length + periodic)[:window_length]
+
+
+@op(_hann_reference)
+def hann_window(
+    window_length: int,
+    periodic: bool = True,
+    *,
+    dtype: Any = None,
+    backend: str | None = None,
+    device: Any = None,
+    like: Tensor = None,
+) -> Tensor:
+    """A raised cosine, float32 by default. If periodic, it leaves out the zero that would end it.
+
+    >>> tc.hann_window(2)
+    array([0., 1.], dtype=float32)
+    """
+    length = checks.integer(window_length, "window_length", minimum=0)
+    periodic = checks.flag(periodic, "periodic")
+    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    if not dtypes.is_float(dtype):
+        raise ArgumentError(f"dtype must be a floating-point dtype; got {dtype}")
+    checks.allocatable((length,), like, dtype)
+    return _hann_window(like, length=length, periodic=periodic, dtype=dtype)
+
+
+@_generator
+def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Tensor:
+    if length <= 1:
+        return ones(length, dtype=dtype, like=like)
+    period = length if periodic else length - 1
+    angles = ops.mul(arange(length, dtype=dtype, like=like), 2 * math.pi / period)
+    return ops.sub(0.5, ops.mul(ops.cos(angles), 0.5))

@@ -1,4 +1,4 @@
-"""Rounding and bounds."""
+"""Rounding, remainders and bounds."""
 
 from __future__ import annotations
 
@@ -6,19 +6,20 @@ import numpy as np
 
 from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Function, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite, composite_with, primitive
 from tensorcompat.ops.operands import (
     Operand,
     as_tensors,
+    cast,
     dtype_of,
     is_tensor,
     promoted,
     refuse_bool,
 )
 
-__all__ = ["ceil", "clamp", "floor", "maximum", "minimum"]
+__all__ = ["ceil", "clamp", "floor", "floor_divide", "maximum", "minimum", "remainder", "round"]
 
 
 def _is_whole(x: Tensor) -> bool:
@@ -53,6 +54,157 @@ def ceil(x: Tensor, /) -> Tensor:
 @composite
 def _ceil(x: Tensor) -> Tensor:
     return ops.neg(_floor(ops.neg(x)))
+
+
+def _round_reference(x: Array, decimals: int = 0) -> Array:
+    if x.dtype.kind != "f":
+        return x
+    rounded = np.round(x, decimals)
+    return np.where(np.isinf(rounded) & (decimals > 0), x, rounded)
+
+
+@op(_round_reference)
+def round(x: Tensor, /, *, decimals: int = 0) -> Tensor:
+    """Rounds to `decimals` places, and a half to the even neighbour. The gradient is 0.
+
+    As in PyTorch, `x` is first scaled in its own dtype, so a value within rounding error of a half
+    may go either way. Integers take no negative `decimals`.
+
+    >>> tc.round(tc.asarray([0.5, 1.5, -2.7]))
+    array([ 0.,  2., -3.], dtype=float32)
+    """
+    whole = _is_whole(x)
+    decimals = checks.integer(decimals, "decimals", minimum=0 if whole else None)
+    if whole:
+        return x
+    limit = 308 if dtype_of(x) == "float64" else 38
+    if not -limit <= decimals <= limit:
+        raise ArgumentError(
+            f"decimals must be from {-limit} to {limit} for the dtype {dtype_of(x)}; got {decimals}"
+        )
+    if decimals == 0:
+        return _round(x)
+    wide = cast(x, "float32") if dtype_of(x) in dtypes.HALVES else x
+    if decimals < 0:
+        rounded = ops.mul(_round(ops.div(wide, 10.0**-decimals)), 10.0**-decimals)
+    else:
+        rounded = ops.div(_round(ops.mul(wide, 10.0**decimals)), 10.0**decimals)
+        # A value that overflows when it is scaled has no such decimals to lose.
+        rounded = ops.where(ops.isinf(rounded), ops.stop_gradient(wide), rounded)
+    return cast(rounded, dtype_of(x))
+
+
+@composite
+def _round(x: Tensor) -> Tensor:
+    below = _floor(x)
+    fraction = ops.sub(x, below)
+    odd = ops.ne(ops.mul(_floor(ops.mul(below, 0.5)), 2.0), below)
+    return ops.where(ops.where(odd, ops.ge(fraction, 0.5), ops.gt(fraction, 0.5)), _ceil(x), below)
+
+
+# fmod(a, b): the remainder that has the sign of `a`. Both are tensors. Integers divide safely.
+_fmod = primitive(
+    "fmod",
+    lambda g, out, a, b: g,
+    lambda g, out, a, b: ops.neg(ops.mul(g, _round(ops.div(ops.sub(a, out), b)))),
+    rounds=False,
+)
+
+# quotient(a, b): integer tensors that divide safely, cut towards zero.
+_quotient = primitive("quotient")
+
+
+@composite_with(None, None)
+def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
+    """The integers `x`, unless `bad` holds anywhere. A static graph checks it when it runs."""
+    if backend_for(bad).to_numpy([bad])[0].any():
+        raise ArgumentError(rule)
+    return x
+
+
+_NONZERO = "other must not be 0 in a division of integers"
+
+
+def _division_operands(x: Operand, other: Operand, *, quotient: bool) -> list[Tensor]:
+    """Tensors that are safe to divide. A division of integers can end the process."""
+    (a, b), dtype = promoted(input=x, other=other)
+    refuse_bool(dtype)
+    if dtypes.is_float(dtype):
+        return as_tensors(a, b)
+    if not is_tensor(b) and b == 0:
+        raise ArgumentError(_NONZERO)
+    is_safe = not is_tensor(b) and b != -1
+    a, b = as_tensors(a, b)
+    if is_safe or any(size == 0 for size in (*a.shape, *b.shape)):
+        return [a, b]
+    b = _refuse_where(b, ops.eq(b, 0), rule=_NONZERO)
+    if not quotient:
+        # The remainder is the same, and the lowest integer cannot overflow.
+        return [a, ops.where(ops.eq(b, -1), 1, b)]
+    lowest = -(2 ** (8 * dtypes.item_size(dtype) - 1))
+    overflows = ops.logical_and(ops.eq(a, lowest), ops.eq(b, -1))
+    return [a, _refuse_where(b, overflows, rule=f"{lowest} divided by -1 does not fit in {dtype}")]
+
+
+def _overshoots(rest: Tensor, b: Tensor) -> Tensor:
+    """Where a quotient that was cut towards zero lies above its floor."""
+    return ops.where(ops.lt(b, 0), ops.gt(rest, 0), ops.lt(rest, 0))
+
+
+def rounded_quotient(x: Operand, other: Operand, *, down: bool) -> Tensor:
+    a, b = _division_operands(x, other, quotient=True)
+    return _floor_divide(a, b) if down else _trunc_divide(a, b)
+
+
+@op(lambda x, other: np.floor_divide(x, other))
+def floor_divide(x: Operand, /, other: Operand) -> Tensor:
+    """`x // other`, as in Python. The gradient is 0.
+
+    For integers, a divisor of 0 is refused, and so is a quotient that overflows.
+
+    >>> tc.floor_divide(tc.asarray([7, -7]), 2)
+    array([ 3, -4])
+    """
+    return rounded_quotient(x, other, down=True)
+
+
+@composite
+def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
+    rest = _fmod(a, b)
+    excess = cast(_overshoots(rest, b), dtype_of(a))
+    if not dtypes.is_float(dtype_of(a)):
+        return ops.sub(_quotient(a, b), excess)
+    # `floor(a / b)` is too high where the quotient rounds up to an integer, as in 1 / 0.1.
+    multiple = ops.stop_gradient(ops.where(ops.eq(b, 0), a, ops.sub(a, rest)))
+    return _round(ops.sub(ops.div(multiple, ops.stop_gradient(b)), excess))
+
+
+@composite
+def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
+    if not dtypes.is_float(dtype_of(a)):
+        return _quotient(a, b)
+    ratio = ops.div(ops.stop_gradient(a), ops.stop_gradient(b))
+    return ops.where(ops.lt(ratio, 0), _ceil(ratio), _floor(ratio))
+
+
+@op(lambda x, other: np.remainder(x, other))
+def remainder(x: Operand, /, other: Operand) -> Tensor:
+    """`x % other`, as in Python: it has the sign of `other`. For integers, that must not be 0.
+
+    It is undefined where `x / other` overflows, since PyTorch's kernels disagree there.
+
+    >>> tc.remainder(tc.asarray([7, -7]), 3)
+    array([1, 2])
+    """
+    return _remainder(*_division_operands(x, other, quotient=False))
+
+
+@composite_with(
+    lambda g, out, a, b: g, lambda g, out, a, b: ops.neg(ops.mul(g, _floor_divide(a, b)))
+)
+def _remainder(a: Tensor, b: Tensor) -> Tensor:
+    rest = _fmod(a, b)
+    return ops.add(rest, ops.where(_overshoots(rest, b), b, 0))
 
 
 @op(lambda x, other: np.maximum(x, other))

@@ -1,15 +1,21 @@
-"""Elementwise kernels."""
+"""Elementwise kernels, and those that make tensors.
+
+Of nnabla's functions of two Variables, only `add2` on equal shapes is fast. The rest take about 100
+times as long as one that takes a number, so these kernels avoid them where the result is the same.
+"""
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 
-from tensorcompat.extend import Function, Tensor
-from tensorcompat_nnabla.kernels.movement import broadcast, with_rank
+from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes
+from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.kernels.movement import broadcast, reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
@@ -29,57 +35,185 @@ def binary(
     return kernel
 
 
-KERNELS.update(
-    add=binary(F.add2, F.add_scalar, F.add_scalar),
-    sub=binary(F.sub2, lambda x, number: F.add_scalar(x, -number), F.r_sub_scalar),
-    mul=binary(F.mul2, F.mul_scalar, F.mul_scalar),
-    div=binary(F.div2),
-    eq=binary(F.equal),
-    ne=binary(F.not_equal),
-    lt=binary(F.less),
-    le=binary(F.less_equal),
-    sin=F.sin,
-    cos=F.cos,
-    exp=F.exp,
-    log=F.log,
-    sqrt=lambda x: F.pow_scalar(x, 0.5),
-    stop_gradient=F.identity,
-    full=lambda like, shape, value, dtype: F.constant(value, shape),
-)
-
-
-@KERNELS.register("select")
-def _select(a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
-    shape = np.broadcast_shapes(a.shape, b.shape, condition.shape)
-    return F.where(*(broadcast(x, shape) for x in (condition, a, b)))
-
-
-@KERNELS.register("astype")
-def _astype(x: Tensor, *, dtype: str) -> Tensor:
-    if dtype == "bool":
-        return F.not_equal_scalar(x, 0)
-    if dtype == "float32":
-        return F.identity(x)
-    return F.where(F.less_scalar(x, 0), F.ceil(x), F.floor(x))
-
-
-KERNELS.update(
-    floor=F.floor,
-    erf=F.erf,
-    tanh=F.tanh,
-    sigmoid=F.sigmoid,
-    atan2=binary(F.atan2),
-    pow=binary(F.pow2, F.pow_scalar),
-)
+def _expanded(*xs: Tensor) -> list[Tensor]:
+    shape = np.broadcast_shapes(*(x.shape for x in xs))
+    return [broadcast(x, shape) for x in xs]
 
 
 def _frozen(x: Tensor) -> Tensor:
     return F.identity(x).apply(need_grad=False)
 
 
+def _sum(a: Tensor, b: Tensor) -> Tensor:
+    return F.add2(*_expanded(a, b))
+
+
+def _difference(a: Tensor, b: Tensor) -> Tensor:
+    return _sum(a, F.mul_scalar(b, -1))
+
+
+def _shifted(x: Tensor, number: float) -> Tensor:
+    if isinstance(number, int):
+        # A rounded integer could give a sum that is small enough to pass for exact.
+        tensors.require_exact(np.asarray(number))
+    return F.add_scalar(x, number)
+
+
+def _product(a: Tensor, b: Tensor) -> Tensor:
+    # The gradient of mul_n divides by the operands, so it serves only where none will be taken.
+    if a.shape == b.shape and nn.get_auto_forward() and not (a.need_grad or b.need_grad):
+        return F.mul_n(a, b)
+    return F.mul2(a, b)
+
+
+def _over_number(x: Tensor, number: float) -> Tensor:
+    fraction, exponent = math.frexp(number)
+    if abs(fraction) == 0.5 and abs(exponent) < 100:
+        return F.mul_scalar(x, 1 / number)
+    return F.div2(x, F.constant(number, x.shape))
+
+
+def _comparison(native: Function, with_number: Function, number_first: Function) -> Function:
+    def of_variables(a: Tensor, b: Tensor) -> Tensor:
+        # The difference of equal infinities is NaN, which gives the right answer only for `less`.
+        if native is F.less or tensors.dtype_of(a) != "float32":
+            return with_number(_difference(a, b), 0)
+        return native(a, b)
+
+    return binary(of_variables, with_number, number_first)
+
+
+def _keeping_nan(out: Tensor, x: Tensor) -> Tensor:
+    """Quirk: `maximum_scalar` drops NaN. This adds it back, and 0 elsewhere."""
+    return F.add2(out, F.mul_scalar(F.reset_inf(x, 0), 0).apply(need_grad=False))
+
+
+_SAME_NAME = (
+    *("exp", "log", "erf", "floor", "sigmoid", "relu6"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+)
+KERNELS.update({name: getattr(F, name) for name in _SAME_NAME})
+KERNELS.update(
+    add=binary(_sum, _shifted, _shifted),
+    sub=binary(
+        _difference,
+        lambda x, number: _shifted(x, -number),
+        lambda x, number: _shifted(F.mul_scalar(x, -1), number),
+    ),
+    mul=binary(_product, F.mul_scalar, F.mul_scalar),
+    div=binary(F.div2, _over_number),
+    eq=_comparison(F.equal, F.equal_scalar, F.equal_scalar),
+    ne=_comparison(F.not_equal, F.not_equal_scalar, F.not_equal_scalar),
+    lt=_comparison(F.less, F.less_scalar, F.greater_scalar),
+    le=_comparison(F.less_equal, F.less_equal_scalar, F.greater_equal_scalar),
+    logical_and=lambda a, b: F.greater_scalar(_sum(a, b), 1),
+    logical_or=lambda a, b: F.greater_scalar(_sum(a, b), 0),
+    isnan=lambda x: F.isnan(x).apply(need_grad=False),
+    isinf=lambda x: F.isinf(x).apply(need_grad=False),
+    select=lambda a, b, condition: F.where(*_expanded(condition, a, b)),
+    square=lambda x: F.pow_scalar(x, 2),
+    sqrt=lambda x: F.pow_scalar(x, 0.5),
+    # Quirk: the gradient of abs is 1 at 0, where that of maximum_scalar is 0.
+    abs=lambda x: _keeping_nan(F.maximum_scalar(F.abs(x), 0), x),
+    relu=lambda x: _keeping_nan(F.maximum_scalar(x, 0), x),
+    leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
+    # Quirk: gelu is the tanh form.
+    gelu=lambda x, approximate: F.gelu(x) if approximate == "tanh" else NotImplemented,
+    stop_gradient=F.identity,
+    full=lambda like, shape, value, dtype: F.constant(value, shape),
+)
+
+
+def _truncated(x: Tensor) -> Tensor:
+    return F.add2(F.floor(F.maximum_scalar(x, 0)), F.ceil(F.minimum_scalar(x, 0)))
+
+
+@KERNELS.register("astype")
+def _astype(x: Tensor, *, dtype: str) -> Tensor:
+    if dtype == "bool":
+        return F.not_equal_scalar(x, 0)
+    # An integer may be held as -0.0, which adding 0 turns into 0.0.
+    return _truncated(x) if tensors.dtype_of(x) == "float32" else F.add_scalar(x, 0)
+
+
 @KERNELS.register("log1p")
 def _log1p(x: Tensor) -> Tensor:
     # To the first order, the logarithm misses what the sum rounded away, over that sum.
     total = F.add_scalar(x, 1)
-    missed = F.div2(F.sub2(x, F.add_scalar(total, -1)), total)
-    return F.add2(F.log(total), F.reset_nan(_frozen(missed), 0))
+    missed = F.div2(_difference(x, F.add_scalar(total, -1)), total)
+    return F.add2(F.log(total), F.reset_nan(missed, 0).apply(need_grad=False))
+
+
+@KERNELS.register("expm1")
+def _expm1(x: Tensor) -> Tensor:
+    # exp(x) - 1 is sinh(x) + 2 * sinh(x / 2)**2, which cancels no digits near 0.
+    near = F.maximum_scalar(F.minimum_scalar(x, 1), -1)
+    bend = F.mul_scalar(F.pow_scalar(F.sinh(F.mul_scalar(near, 0.5)), 2), 2)
+    is_near = F.less_scalar(F.abs(x), 0.5).apply(need_grad=False)
+    return F.where(is_near, F.add2(F.sinh(near), bend), F.add_scalar(F.exp(x), -1))
+
+
+@KERNELS.register("atan2")
+def _atan2(a: Tensor, b: Tensor) -> Tensor:
+    # Quirk: the gradient at the origin is NaN.
+    a, b = _expanded(a, b)
+    origin = _frozen(F.equal_scalar(F.add2(F.pow_scalar(a, 2), F.pow_scalar(b, 2)), 0))
+    return F.atan2(*(F.where(origin, _frozen(x), x) for x in (a, b)))
+
+
+def _power(a: Tensor, b: Tensor) -> Tensor:
+    # Quirk: where the base is 0, gradients that should be 0 are NaN or infinite.
+    a, b = _expanded(a, b)
+    is_zero, is_constant = _frozen(F.equal_scalar(a, 0)), _frozen(F.equal_scalar(b, 0))
+    is_flat = F.greater_scalar(F.add2(is_zero, _frozen(F.greater_equal_scalar(b, 0))), 1)
+    return F.pow2(F.where(is_constant, _frozen(a), a), F.where(is_flat, _frozen(b), b))
+
+
+_float_pow = binary(_power, lambda x, number: F.pow_scalar(x if number else _frozen(x), number))
+
+
+@KERNELS.register("pow")
+def _pow(a: Any, b: Any) -> Tensor:
+    power = _float_pow(a, b)
+    if not isinstance(b, nn.Variable) or tensors.dtype_of(b) == "float32":
+        return power
+    # A negative power of the integer 0 counts as 0.
+    negative = broadcast(F.less_scalar(b, 0), power.shape)
+    return F.where(negative, _truncated(F.reset_inf(power, 0)), power)
+
+
+@KERNELS.register("fmod")
+def _fmod(a: Tensor, b: Tensor) -> Tensor:
+    is_float = tensors.dtype_of(a) == "float32"
+    a, b = _expanded(a, b)
+    rest = F.mod2(a, b, fmod=True).apply(need_grad=False)
+    if not is_float:
+        return rest
+    # Quirk: mod2 has no gradient. Terms that are 0, and have the right slopes, give it one.
+    slope = _frozen(F.round(F.div2(_difference(rest, a), b)))
+    by_a, by_b = (F.reset_nan(_difference(x, _frozen(x)), 0) for x in (a, b))
+    return F.add2(rest, F.add2(by_a, F.reset_nan(F.mul2(by_b, slope), 0)))
+
+
+@KERNELS.register("quotient")
+def _quotient(a: Tensor, b: Tensor) -> Tensor:
+    a, b = _expanded(a, b)
+    return F.div2(_difference(a, F.mod2(a, b, fmod=True)), b)
+
+
+@KERNELS.register("refuse_where")
+def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
+    if nn.get_auto_forward() and tensors.read(bad).any():
+        raise ArgumentError(rule)
+    # An eager graph can be fed and run again too. Where `bad` holds, it is an index out of bounds.
+    zeros = tensors.guarded(reshape(bad, (bad.size,)), 0, 1, "index")
+    return _sum(x, reshape(zeros, bad.shape))
+
+
+@KERNELS.register("arange")
+def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
+    # A function, unlike the decomposition's table, survives being saved to an .nnp file.
+    largest = max(length, abs(start) + abs(step) * length if dtype in dtypes.INTEGERS else 0)
+    if length == 0 or largest >= tensors.EXACT_LIMIT:
+        return NotImplemented
+    return F.add_scalar(F.mul_scalar(F.arange(0, length), step), start)

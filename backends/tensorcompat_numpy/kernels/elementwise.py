@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.extend import Function
+from tensorcompat.extend import Array, Function
 from tensorcompat_numpy.kernels.tables import KERNELS
 
 
@@ -23,6 +23,12 @@ def binary(function: Function) -> Function:
     return kernel
 
 
+_SAME_NAME = (
+    *("abs", "square", "floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
+    *("sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "maximum", "minimum"),
+    *("fmod", "remainder", "floor_divide", "logical_and", "logical_or", "logical_not"),
+)
+KERNELS.update({name: getattr(np, name) for name in _SAME_NAME})
 KERNELS.update(
     add=binary(np.add),
     sub=binary(np.subtract),
@@ -33,48 +39,40 @@ KERNELS.update(
     lt=binary(np.less),
     le=binary(np.less_equal),
     neg=np.negative,
-    sin=np.sin,
-    cos=np.cos,
-    exp=np.exp,
-    log=np.log,
-    sqrt=np.sqrt,
-    select=lambda a, b, condition: np.where(condition, a, b),
-    astype=lambda x, dtype: x.astype(dtype),
-    stop_gradient=lambda x: x,
-    full=lambda like, shape, value, dtype: np.full(shape, value, dtype),
-)
-KERNELS.update(
-    abs=np.abs,
-    square=np.square,
-    floor=np.floor,
-    ceil=np.ceil,
-    maximum=np.maximum,
-    minimum=np.minimum,
-    expm1=np.expm1,
-    log1p=np.log1p,
-    log2=np.log2,
-    log10=np.log10,
-    tan=np.tan,
+    round=np.rint,
     asin=np.arcsin,
     acos=np.arccos,
     atan=np.arctan,
     atan2=np.arctan2,
-    sinh=np.sinh,
-    cosh=np.cosh,
-    tanh=np.tanh,
-    logical_and=np.logical_and,
-    logical_or=np.logical_or,
-    logical_not=np.logical_not,
-    isnan=np.isnan,
-    isinf=np.isinf,
+    quotient=lambda a, b: (a - np.fmod(a, b)) // b,
     relu=lambda x: np.maximum(x, x.dtype.type(0)),
+    relu6=lambda x: np.clip(x, x.dtype.type(0), x.dtype.type(6)),
+    select=lambda a, b, condition: np.where(condition, a, b),
+    astype=lambda x, dtype: x.astype(dtype),
+    stop_gradient=lambda x: x,
+    full=lambda like, shape, value, dtype: np.full(shape, value, dtype),
+    eye=lambda like, rows, columns, dtype: np.eye(rows, columns, dtype=dtype),
 )
 
 
 @KERNELS.register("pow")
 @binary
-def _pow(a: Any, b: Any) -> Any:
+def _pow(a: Array, b: Array) -> Any:
     if a.dtype.kind == "f":
-        return np.power(a, b)
+        return np.square(a) if b.ndim == 0 and b == 2 else np.power(a, b)
     # NumPy refuses negative powers of integers.
-    return np.power(a, np.where(b < 0, b & 1, b)) * ((b >= 0) | (np.abs(a) == 1))
+    return np.power(a, np.where(b < 0, b & np.ones_like(b), b)) * ((b >= 0) | (np.abs(a) == 1))
+
+
+@KERNELS.register("clamp")
+def _clamp(x: Array, low: Any, high: Any) -> Array:
+    x = x if low is None else np.maximum(x, np.asarray(low, x.dtype))
+    return x if high is None else np.minimum(x, np.asarray(high, x.dtype))
+
+
+@KERNELS.register("arange")
+def _arange(
+    like: Array, *, start: float, end: float, step: float, length: int, dtype: str
+) -> Array:
+    counts = np.arange(length, dtype=np.float64 if dtype.startswith("float") else np.int64)
+    return (start + step * counts).astype(dtype)

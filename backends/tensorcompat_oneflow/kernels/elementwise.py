@@ -1,4 +1,4 @@
-"""Elementwise kernels."""
+"""Elementwise kernels, and those that make tensors."""
 
 from __future__ import annotations
 
@@ -7,15 +7,18 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import Function, Shape, Tensor, ops
+from tensorcompat.extend import KERNELS as CORE
+from tensorcompat.extend import Function, Shape, Tensor, dtypes, ops
 from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
+
+C = flow._C
 
 
 def as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     if not isinstance(a, flow.Tensor):
-        return flow._C.constant((), a, dtype=b.dtype, device=b.device), b
+        return C.constant((), a, dtype=b.dtype, device=b.device), b
     if not isinstance(b, flow.Tensor):
-        return a, flow._C.constant((), b, dtype=a.dtype, device=a.device)
+        return a, C.constant((), b, dtype=a.dtype, device=a.device)
     return a, b
 
 
@@ -24,44 +27,120 @@ def binary(function: Function) -> Function:
     return lambda a, b: function(*as_tensors(a, b))
 
 
+def _floats_only(function: Function) -> Function:
+    """Quirk: on integers these functions raise, or give float32."""
+    return lambda x: function(x) if x.is_floating_point() else NotImplemented
+
+
+_SAME_NAME = (
+    *("add", "sub", "mul", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "erf", "atan2"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+    *("logical_and", "logical_or", "logical_not", "isnan", "isinf"),
+    *("fmod", "relu", "sigmoid", "silu", "hardsigmoid"),
+)
+KERNELS.update({name: getattr(C, name) for name in _SAME_NAME})
 KERNELS.update(
-    add=binary(flow.add),
-    sub=binary(flow.sub),
-    mul=binary(flow.mul),
-    div=binary(flow.div),
-    eq=binary(flow.eq),
-    ne=binary(flow.ne),
-    lt=binary(flow.lt),
-    le=binary(flow.le),
-    sin=flow.sin,
-    cos=flow.cos,
-    exp=flow.exp,
-    log=flow.log,
-    sqrt=flow.sqrt,
+    # With a number first, the native function multiplies by a reciprocal, which rounds twice.
+    div=lambda a, b: C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*as_tensors(a, b)),
+    neg=_floats_only(C.negative),
+    sign=_floats_only(C.sign),
+    square=_floats_only(C.square),
+    relu6=_floats_only(lambda x: C.hardtanh(x, 0.0, 6.0)),
+    eq=C.broadcast_equal,
+    ne=C.not_equal,
+    lt=C.less,
+    le=C.less_equal,
     stop_gradient=flow.Tensor.detach,
     astype=lambda x, dtype: x.to(DTYPES[dtype]),
+    # Quirk: the tanh form has float32 constants, and no second derivative.
+    gelu=lambda x, approximate: C.gelu(x) if approximate == "none" else NotImplemented,
 )
+# Quirk: their second derivatives raise. That of pow is wrong, and so is its first at 0.
+BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
 
 
 @KERNELS.register("select")
 def _select(a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
+    if a.shape == b.shape == condition.shape:
+        return C.where(condition, a, b)
     shape = np.broadcast_shapes(tuple(a.shape), tuple(b.shape), tuple(condition.shape))
-    return flow.where(*(ops.broadcast_to(x, shape) for x in (condition, a, b)))
+    return C.where(*(ops.broadcast_to(x, shape) for x in (condition, a, b)))
+
+
+@KERNELS.register("clamp")
+def _clamp(x: Tensor, low: Any, high: Any) -> Tensor:
+    # Quirk: a bound that is NaN is ignored.
+    if any(isinstance(bound, flow.Tensor) or bound != bound for bound in (low, high)):
+        return NotImplemented
+    return C.clamp(x, low, high) if x.is_floating_point() else NotImplemented
+
+
+@KERNELS.register("leaky_relu")
+def _leaky_relu(x: Tensor, *, slope: float) -> Tensor:
+    # Quirk: the slope is rounded to float32.
+    return C.leaky_relu(x, slope) if x.dtype == flow.float32 else NotImplemented
+
+
+@KERNELS.register("quotient")
+def _quotient(a: Tensor, b: Tensor) -> Tensor:
+    # Quirk: the quotient passes through float64. What that loses is small enough to divide exactly.
+    estimate = C.trunc_divide(a, b)
+    if a.dtype == flow.int32:
+        return estimate
+    lost = C.sub(C.sub(a, C.fmod(a, b)), C.mul(estimate, b))
+    return C.add(estimate, C.trunc_divide(lost, b))
+
+
+def _with_zero_gradient(name: str) -> Function:
+    """A decomposition that cuts the gradient, joined to its operands so that `backward` runs."""
+
+    def kernel(*operands: Tensor) -> Tensor:
+        out = CORE[name].decompose([x.detach() for x in operands], {})
+        for x in operands:
+            if x.requires_grad and flow.is_grad_enabled():
+                out = C.add(out, C.mul(C.sign(x), 0.0))
+        return out
+
+    return kernel
+
+
+KERNELS.update({name: _with_zero_gradient(name) for name in ("floor_divide", "trunc_divide")})
+
+
+@KERNELS.register("pow")
+def _pow(a: Any, b: Any) -> Tensor:
+    if isinstance(b, float):
+        return C.pow(a, b)
+    a, b = as_tensors(a, b)
+    if not a.is_floating_point():
+        return _integer_pow(a, b)
+    shape = np.broadcast_shapes(tuple(a.shape), tuple(b.shape))
+    return C.pow(*(ops.broadcast_to(x, shape).contiguous() for x in (a, b)))
+
+
+def _integer_pow(base: Tensor, exponent: Tensor) -> Tensor:
+    """By repeated squaring. Quirk: the native function computes in floats."""
+    negative = ops.lt(exponent, 0)
+    power = ops.astype(ops.logical_or(ops.ge(exponent, 0), ops.eq(ops.abs(base), 1)), base.dtype)
+    exponent = ops.where(negative, ops.remainder(exponent, 2), exponent)
+    while ops.gt(exponent, 0).any().item():
+        power = ops.where(ops.eq(ops.remainder(exponent, 2), 1), ops.mul(power, base), power)
+        base, exponent = ops.square(base), ops.div(exponent, 2, rounding_mode="trunc")
+    return power
 
 
 @KERNELS.register("full")
 def _full(like: Tensor, *, shape: Shape, value: float, dtype: str) -> Tensor:
-    return flow._C.constant(shape, value, dtype=DTYPES[dtype], device=like.device)
+    return C.constant(shape, value, dtype=DTYPES[dtype], device=like.device)
 
 
-KERNELS.update(
-    floor=flow.floor,
-    expm1=flow.expm1,
-    log1p=flow.log1p,
-    erf=flow.erf,
-    tanh=flow.tanh,
-    sigmoid=flow.sigmoid,
-    pow=binary(flow.pow),
-    atan2=flow.atan2,
-)
-BY_RULES.update(("pow", "atan2"))
+@KERNELS.register("arange")
+def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
+    if length == 0:
+        return C.constant((0,), 0, dtype=DTYPES[dtype], device=like.device)
+    # Quirk: large bounds give a wrong length and junk values, so it only counts from 0.
+    wide = flow.float64 if dtypes.is_float(dtype) else flow.int64
+    counts = C.arange(0, length, 1, dtype=wide, device=like.device)
+    values = counts if start == 0 and step == 1 else C.add(C.mul(counts, step), start)
+    return values.to(DTYPES[dtype])

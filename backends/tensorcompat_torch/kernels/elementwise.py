@@ -1,54 +1,175 @@
-"""Elementwise kernels."""
+"""Elementwise kernels, and those that make tensors."""
 
 from __future__ import annotations
 
+import math
 import operator
 from typing import Any
 
 import torch
+import torch.nn.functional as F
 
-from tensorcompat.extend import Tensor
-from tensorcompat_torch.kernels.tables import DTYPES, KERNELS, shortcut
+from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes, ops
+from tensorcompat_torch.kernels.indexing import _has_values
+from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
-for _name in ("sin", "cos", "exp", "log", "sqrt", "rsqrt"):
-    # The method skips the argument parser that the function goes through.
+_NUMERIC = (*FLOATS, *dtypes.INTEGERS)
+_OF_ANY_DTYPE = (
+    *("sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sigmoid"),
+    *("sign", "square", "isnan", "isinf", "logical_not"),
+)
+# The method skips the argument parser that the function goes through.
+for _name in _OF_ANY_DTYPE:
     KERNELS[_name] = shortcut(_name)(getattr(torch.Tensor, _name))
+for _name in ("neg", "abs", "floor", "ceil", "relu"):
+    KERNELS[_name] = shortcut(_name, _NUMERIC)(getattr(torch.Tensor, _name))
+for _name in ("relu6", "silu", "hardswish"):
+    KERNELS[_name] = shortcut(_name, FLOATS)(getattr(F, _name))
+for _name in ("round", "maximum", "minimum", "atan2", "fmod", "remainder"):
+    KERNELS[_name] = getattr(torch, _name)
 
 KERNELS.update(
     add=operator.add,
     sub=operator.sub,
     mul=operator.mul,
+    # `number / tensor` multiplies by the reciprocal, which rounds twice and can overflow.
+    div=torch.div,
+    # Quirk: torch.floor_divide has no gradient.
+    floor_divide=lambda a, b: torch.div(a, b, rounding_mode="floor"),
+    trunc_divide=lambda a, b: torch.div(a, b, rounding_mode="trunc"),
+    quotient=lambda a, b: torch.div(a, b, rounding_mode="trunc"),
     eq=operator.eq,
     ne=operator.ne,
     lt=operator.lt,
     le=operator.le,
-    neg=torch.neg,
+    logical_and=torch.logical_and,
+    logical_or=torch.logical_or,
     select=lambda a, b, condition: torch.where(condition, a, b),
+    masked_fill=lambda x, mask, value: x.masked_fill(mask, _fitted(value, x.dtype)),
+    clamp=lambda x, low, high: x.clamp(_fitted(low, x.dtype), _fitted(high, x.dtype)),
     astype=lambda x, dtype: x.to(DTYPES[dtype]),
     stop_gradient=torch.Tensor.detach,
+    leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
+    elu=F.elu,
+    gelu=F.gelu,
 )
 
+# No result of this many elements is too large to allocate.
+_SMALL = 2**24
 
-@KERNELS.register("div")
-def _div(a: Any, b: Any) -> Tensor:
-    # `number / tensor` multiplies by the reciprocal, which rounds twice and can overflow.
-    return torch.div(a, b)
+
+def _is_plain_operand(x: Tensor, other: Any) -> bool:
+    """Whether no check could refuse `other` beside the float tensor `x`, unless torch does too."""
+    if type(other) in (float, int):
+        return True
+    if not isinstance(other, torch.Tensor) or other.dtype != x.dtype:
+        return False
+    # Comparing traced sizes would add guards.
+    return not torch.compiler.is_compiling() and (
+        x.shape == other.shape or x.numel() * other.numel() <= _SMALL
+    )
+
+
+def _binary_shortcut(method: Function) -> Function:
+    return lambda x, other: method(x, other) if _is_plain_operand(x, other) else NotImplemented
+
+
+def _scaling_shortcut(method: Function) -> Function:
+    def scaled(x: Tensor, other: Any, *, alpha: Any) -> Tensor:
+        if type(alpha) not in (int, float) or not _is_plain_operand(x, other):
+            return NotImplemented
+        return method(x, other) if alpha == 1 else method(x, other, alpha=alpha)
+
+    return scaled
+
+
+for _name in ("mul", "eq", "ne", "lt", "le", "gt", "ge"):
+    shortcut(_name, FLOATS)(_binary_shortcut(getattr(torch.Tensor, _name)))
+for _name in ("add", "sub"):
+    shortcut(_name, FLOATS)(_scaling_shortcut(getattr(torch.Tensor, _name)))
+
+
+@shortcut("div", FLOATS)
+def _div_shortcut(x: Tensor, other: Any, *, rounding_mode: Any) -> Tensor:
+    return x.div(other) if rounding_mode is None and _is_plain_operand(x, other) else NotImplemented
+
+
+def _fitted(value: Any, dtype: torch.dtype) -> Any:
+    """Quirk: torch refuses a number that a cast would round to infinity."""
+    if not isinstance(value, float) or not dtype.is_floating_point:
+        return value
+    limits = torch.finfo(dtype)
+    if not abs(value) > limits.max:
+        return value
+    # Up to half a step above the largest number, a cast rounds down to it.
+    size = limits.max if abs(value) < limits.max * (1 + limits.eps / 4) else math.inf
+    return size if value > 0 else -size
+
+
+@KERNELS.register("refuse_where")
+def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
+    if torch.compiler.is_compiling():
+        # Compiled code has no checks of its own, so it must not divide by what is refused.
+        torch._assert_async(~bad.any(), rule)
+        return torch.where(bad, 1, x)
+    if _has_values(bad) and bad.any():
+        raise ArgumentError(rule)
+    return x
+
+
+@KERNELS.register("pow")
+def _pow(a: Any, b: Any) -> Tensor:
+    power = torch.pow(a, b)
+    if not all(isinstance(x, torch.Tensor) and x.requires_grad for x in (a, b, power)):
+        return power
+    # Quirk: where the exponent is 0, the mixed second derivative is dropped.
+    dropped = (b == 0) & (a > 0) & (a < math.inf)
+    return torch.where(dropped, (b * torch.where(dropped, a, 1.0).log()).exp(), power)
+
+
+@KERNELS.register("hardsigmoid")
+def _hardsigmoid(x: Tensor) -> Tensor:
+    # Quirk: the native function has no second derivative.
+    if x.requires_grad and torch.is_grad_enabled():
+        return (F.hardtanh(x, -3.0, 3.0) + 3) / 6
+    return F.hardsigmoid(x)
+
+
+@KERNELS.register("softplus")
+def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
+    # Quirk: below a high threshold, the native exponential overflows.
+    return F.softplus(x, beta, threshold) if abs(threshold) <= 80 else NotImplemented
 
 
 @KERNELS.register("full")
 def _full(like: Tensor, *, shape: Any, value: float, dtype: str) -> Tensor:
-    native = DTYPES[dtype]
-    if native.is_floating_point and abs(value) > torch.finfo(native).max:
-        # torch.full refuses a number that a cast would round to infinity.
-        return like.new_full(shape, value, dtype=torch.float64).to(native)
-    return like.new_full(shape, value, dtype=native)
-
-
-for _name in "abs sign square reciprocal floor ceil maximum minimum clamp pow expm1 log1p log2 log10 tan asin acos atan atan2 sinh cosh tanh erf logical_and logical_or logical_not isnan isinf relu sigmoid masked_fill".split():  # noqa
-    KERNELS[_name] = getattr(torch, _name)
-KERNELS["softplus"] = torch.nn.functional.softplus
+    return like.new_full(shape, _fitted(value, DTYPES[dtype]), dtype=DTYPES[dtype])
 
 
 @KERNELS.register("arange")
 def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
     return torch.arange(start, end, step, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("linspace")
+def _linspace(like: Tensor, *, start: Any, end: Any, steps: int, dtype: str) -> Tensor:
+    if not dtypes.is_float(dtype):
+        # Quirk: integers are spaced in floats, so some come out one too low.
+        counts = torch.arange(steps, device=like.device)
+        return ops.creation.spaced_integers(counts, start, end).to(DTYPES[dtype])
+    if any(isinstance(number, (torch.SymInt, torch.SymFloat)) for number in (start, end, steps)):
+        return NotImplemented
+    return torch.linspace(start, end, steps, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("eye")
+def _eye(like: Tensor, *, rows: int, columns: int, dtype: str) -> Tensor:
+    return torch.eye(rows, columns, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("hann_window")
+def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Tensor:
+    if isinstance(length, torch.SymInt):
+        return NotImplemented
+    return torch.hann_window(length, periodic, dtype=DTYPES[dtype], device=like.device)

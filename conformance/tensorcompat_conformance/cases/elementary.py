@@ -4,20 +4,44 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat.dtypes import INTEGERS
+from tensorcompat.backend import Array
+from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat_conformance.cases.operands import (
+    mismatched_shapes,
+    too_large_together,
+    with_extremes,
+)
 from tensorcompat_conformance.catalog import cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, call
 
+_ANYWHERE = "sin cos tan atan sinh cosh tanh exp expm1 erf"
+_POSITIVE = "log log1p log2 log10 sqrt rsqrt"
 
-@cases("sin cos exp")
+
+@cases(_ANYWHERE)
 def anywhere(d: Draw) -> Call:
     # The op rounds an integer to float32 first, which moves a large one by many periods.
-    return call(d.tensor(transform=np.float32 if d.dtype in INTEGERS else None))
+    return call(with_extremes(d).tensor(transform=np.float32 if d.dtype in INTEGERS else None))
 
 
-@cases("log sqrt rsqrt")
+@cases(_POSITIVE)
 def mostly_positive(d: Draw) -> Call:
-    return call(d.tensor(transform=None if d.one_in(4) else np.abs))
+    return call(with_extremes(d).tensor(transform=None if d.one_in(4) else np.abs))
 
 
-invalid("sin cos exp log sqrt rsqrt", lambda d: call([1.0, 2.0]), lambda d: call(0.5))
+@cases("asin acos")
+def mostly_within_one(d: Draw) -> Call:
+    def folded(x: Array) -> Array:
+        return np.where(np.abs(x) > 1, 1 / x, x)
+
+    inside = d.dtype in FLOATS and not d.one_in(4)
+    return call(with_extremes(d).tensor(transform=folded if inside else None))
+
+
+@cases("atan2")
+def atan2(d: Draw) -> Call:
+    return call(*with_extremes(d).operands())
+
+
+invalid(f"{_ANYWHERE} {_POSITIVE} asin acos", lambda d: call([1.0, 2.0]), lambda d: call(0.5))
+invalid("atan2", mismatched_shapes, too_large_together, lambda d: call(d.tensor(), None))

@@ -6,21 +6,58 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat_conformance.cases.arithmetic import mismatched_shapes
+from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat_conformance.cases.operands import (
+    changed,
+    mismatched_shapes,
+    representable,
+    too_large_together,
+    with_extremes,
+)
 from tensorcompat_conformance.catalog import cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, call
 
 
 @cases("eq ne lt le gt ge")
 def comparison(d: Draw) -> Call:
-    return call(*d.operands())
+    return call(*representable(*with_extremes(d).operands()))
+
+
+@cases("logical_and logical_or")
+def connective(d: Draw) -> Call:
+    return call(*with_extremes(d).operands(numbers=False))
+
+
+@cases("logical_not isnan isinf")
+def predicate(d: Draw) -> Call:
+    if d.flag():
+        d.regime = d.choice("NaN", "infinities", "small integers")
+    return call(with_extremes(d).tensor())
+
+
+@cases("masked_fill")
+def masked_fill(d: Draw) -> Call:
+    shape = with_extremes(d).shape()
+    x = d.tensor(d.broadcastable(shape) if d.one_in(4) else shape)
+    mask = d.tensor(d.broadcastable(shape), "bool")
+    if d.one_in(3):
+        value = d.tensor((), d.any_dtype())
+        return call(x, mask, changed(value, _within_int32) if d.dtype in INTEGERS else value)
+    if d.dtype in FLOATS and d.one_in(3):
+        return call(x, mask, d.choice(-np.inf, np.nan, -1e9, 1e300))
+    return call(x, mask, d.number())
+
+
+def _within_int32(x: Any) -> Any:
+    """A value that an integer type cannot hold has no defined result."""
+    return x if x.dtype == bool else np.clip(np.nan_to_num(x), -(2**30), 2**30)
 
 
 @cases("where")
 def where(d: Draw) -> Call:
     if d.one_in(10):
         return call(d.tensor(dtype="bool"), d.number(), d.number())
-    a, b = d.operands()
+    a, b = with_extremes(d).operands()
     shape = np.broadcast_shapes(*(getattr(x, "shape", ()) for x in (a, b)))
     return call(d.tensor(d.broadcastable((d.size(), *shape)), "bool"), a, b)
 
@@ -28,13 +65,9 @@ def where(d: Draw) -> Call:
 @cases("astype")
 def astype(d: Draw) -> Call:
     target = d.choice(*d.accepted)
-    # A value that the integer type cannot hold has no defined result.
-    limit = 2**30 if target.startswith("int") else None
-
-    def representable(x: Any) -> Any:
-        return np.clip(np.nan_to_num(x), -limit, limit) if limit and x.dtype != bool else x
-
-    return call(d.tensor(transform=representable), target)
+    return call(
+        with_extremes(d).tensor(transform=_within_int32 if target in INTEGERS else None), target
+    )
 
 
 @cases("stop_gradient")
@@ -43,7 +76,17 @@ def stop_gradient(d: Draw) -> Call:
     return call(d.tensor(differentiable=False))
 
 
-invalid("eq ne lt le gt ge", mismatched_shapes)
+invalid("eq ne lt le gt ge logical_and logical_or", mismatched_shapes, too_large_together)
+invalid("logical_and logical_or", lambda d: call(d.tensor(), d.choice(True, None)))
+invalid("logical_not isnan isinf stop_gradient", lambda d: call(0.5))
+invalid(
+    "masked_fill",
+    lambda d: call(d.tensor(), d.tensor(()), 0),
+    lambda d: call(d.tensor((2,)), d.tensor((3,), "bool"), 0),
+    lambda d: call(d.tensor((2,)), d.tensor((2,), "bool"), d.choice(d.tensor((2,)), None)),
+    lambda d: call(d.given([1], "int64"), d.given([True], "bool"), -np.inf),
+    lambda d: call(*too_large_together(d).args, True),
+)
 invalid(
     "where",
     lambda d: call(d.tensor(), 1.0, 2.0),
