@@ -249,10 +249,7 @@ def atan2(x: Operand, /, other: Operand) -> Tensor:
 
 def _over_squared_radius(value: Tensor, a: Tensor, b: Tensor) -> Tensor:
     squared = ops.add(ops.square(a), ops.square(b))
-    at_origin = ops.eq(squared, 0)
-    return ops.mul(
-        value, ops.where(at_origin, 0.0, ops.reciprocal(ops.where(at_origin, 1.0, squared)))
-    )
+    return ops.mul(value, ops.where(ops.eq(squared, 0), 0.0, ops.reciprocal(squared)))
 
 
 # atan2(a, b): both are tensors.

@@ -27,6 +27,14 @@ def binary(function: Function) -> Function:
     return lambda a, b: function(*as_tensors(a, b))
 
 
+def _expanded(*xs: Tensor) -> list[Tensor]:
+    """For native functions that do not broadcast, or whose gradients do not."""
+    if all(x.shape == xs[0].shape for x in xs):
+        return list(xs)
+    shape = np.broadcast_shapes(*(tuple(x.shape) for x in xs))
+    return [ops.broadcast_to(x, shape).contiguous() for x in xs]
+
+
 def _floats_only(function: Function) -> Function:
     """Quirk: on integers these functions raise, or give float32."""
     return lambda x: function(x) if x.is_floating_point() else NotImplemented
@@ -34,7 +42,7 @@ def _floats_only(function: Function) -> Function:
 
 _SAME_NAME = (
     *("add", "sub", "mul", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
-    *("exp", "expm1", "log", "log1p", "log2", "log10", "erf", "atan2"),
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("logical_and", "logical_or", "logical_not", "isnan", "isinf"),
     *("fmod", "relu", "sigmoid", "silu", "hardsigmoid"),
@@ -51,6 +59,8 @@ KERNELS.update(
     ne=C.not_equal,
     lt=C.less,
     le=C.less_equal,
+    select=lambda a, b, condition: C.where(*_expanded(condition, a, b)),
+    atan2=lambda a, b: C.atan2(*_expanded(a, b)),
     stop_gradient=flow.Tensor.detach,
     astype=lambda x, dtype: x.to(DTYPES[dtype]),
     # Quirk: the tanh form has float32 constants, and no second derivative.
@@ -58,14 +68,6 @@ KERNELS.update(
 )
 # Quirk: their second derivatives raise. That of pow is wrong, and so is its first at 0.
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
-
-
-@KERNELS.register("select")
-def _select(a: Tensor, b: Tensor, condition: Tensor) -> Tensor:
-    if a.shape == b.shape == condition.shape:
-        return C.where(condition, a, b)
-    shape = np.broadcast_shapes(tuple(a.shape), tuple(b.shape), tuple(condition.shape))
-    return C.where(*(ops.broadcast_to(x, shape) for x in (condition, a, b)))
 
 
 @KERNELS.register("clamp")
@@ -84,6 +86,7 @@ def _leaky_relu(x: Tensor, *, slope: float) -> Tensor:
 
 @KERNELS.register("quotient")
 def _quotient(a: Tensor, b: Tensor) -> Tensor:
+    a, b = _expanded(a, b)
     # Quirk: the quotient passes through float64. What that loses is small enough to divide exactly.
     estimate = C.trunc_divide(a, b)
     if a.dtype == flow.int32:
@@ -113,10 +116,7 @@ def _pow(a: Any, b: Any) -> Tensor:
     if isinstance(b, float):
         return C.pow(a, b)
     a, b = as_tensors(a, b)
-    if not a.is_floating_point():
-        return _integer_pow(a, b)
-    shape = np.broadcast_shapes(tuple(a.shape), tuple(b.shape))
-    return C.pow(*(ops.broadcast_to(x, shape).contiguous() for x in (a, b)))
+    return C.pow(*_expanded(a, b)) if a.is_floating_point() else _integer_pow(a, b)
 
 
 def _integer_pow(base: Tensor, exponent: Tensor) -> Tensor:
