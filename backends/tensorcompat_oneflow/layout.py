@@ -8,6 +8,9 @@ from __future__ import annotations
 
 from tensorcompat.extend import Tensor
 
+# Above this many axes, some kernels give wrong results or end the process. They get a reshape.
+SAFE_RANK = 7
+
 
 def packed(x: Tensor) -> Tensor:
     """`x` in contiguous memory, with no offset."""

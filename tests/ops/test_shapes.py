@@ -38,6 +38,12 @@ def test_twelve_axes(backend, op, args):
     np.testing.assert_array_equal(gradient, tc.vjp(function, data)[1](expected)[0])
 
 
+def test_twenty_axes_that_cannot_be_merged(backend):
+    data = np.arange(2**20, dtype="float32").reshape((2,) * 20)
+    out = tc.flatten(tc.permute(tc.asarray(data, backend), range(19, -1, -1)))
+    np.testing.assert_array_equal(tc.to_numpy(out), data.T.reshape(-1))
+
+
 def test_oneflow_refuses_more_axes_than_it_holds():
     with pytest.raises(tc.UnsupportedError, match="at most 20 axes"):
         tc.reshape(tc.ones(1, backend="oneflow"), (1,) * 21)

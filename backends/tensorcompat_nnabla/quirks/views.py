@@ -4,9 +4,10 @@ from tensorcompat_nnabla.quirks import quirk
 
 _AFTER_TWO_RESHAPES = (
     "with nn.auto_forward():\n"
-    "    x = array([1.0, 2.0], requires_grad=True)\n"
-    "    a = {reshape}({reshape}(F.mul_scalar(x, 2), (1, 2)), (1, 1, 2))\n"
-    "    y = F.batch_matmul(a, array([[[3.0], [4.0]]]))\n"
+    "    x = array([2.0], requires_grad=True)\n"
+    "    a = F.add_scalar(x, 1)\n"
+    "    y = F.batch_matmul({reshape}({reshape}(a, (1, 1)), (1, 1, 1)), {reshape}(a, (1, 1, 1)))\n"
+    "    del a\n"
     "    y.backward(clear_buffer=True)\n"
     "x.grad"
 )
@@ -42,7 +43,7 @@ QUIRKS = [
         reason="A reshape shares the memory of its input, and the backward pass then goes wrong.",
         native=_AFTER_TWO_RESHAPES.format(reshape="F.reshape"),
         portable=_AFTER_TWO_RESHAPES.format(reshape="tc.reshape"),
-        right=[6, 8],
+        right=[6],
     ),
     quirk(
         ops=("embedding", "index_select", "gather"),

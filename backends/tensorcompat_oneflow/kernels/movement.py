@@ -11,15 +11,13 @@ import oneflow as flow
 from tensorcompat.extend import Shape, Tensor, UnsupportedError, ops
 from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
-from tensorcompat_oneflow.layout import viewable
+from tensorcompat_oneflow.layout import SAFE_RANK, viewable
 
-# Quirk: kernels end the process above ranks of their own. None does so up to this one, and the
-# kernels here see a tensor of more axes as one of three or four.
-_SAFE_RANK = 6
 # The most axes that OneFlow's shapes hold.
 _RANK_LIMIT = 20
 
 KERNELS.update(
+    permute=lambda x, dims: flow.permute(viewable(x), dims),
     cat=lambda *parts, dim: flow.cat(parts, dim),
     take=lambda x, index, dim: flow._C.gather(x, index, axis=dim),
 )
@@ -45,24 +43,9 @@ def _restored(blocks: Tensor, x: Tensor, dim: int) -> Tensor:
     return _reshape(blocks.contiguous(), (*shape[:dim], blocks.shape[1], *shape[dim + 1 :]))
 
 
-@KERNELS.register("permute")
-def _permute(x: Tensor, dims: Shape) -> Tensor:
-    if x.ndim <= _SAFE_RANK:
-        return flow.permute(viewable(x), dims)
-    shape, order = tuple(x.shape), list(range(x.ndim))
-    for place, axis in enumerate(dims):
-        sizes, now = [shape[dim] for dim in order], order.index(axis)
-        done, passed = math.prod(sizes[:place]), math.prod(sizes[place:now])
-        if passed > 1 and sizes[now] > 1:
-            blocks = _reshape(x, (done, passed, sizes[now], math.prod(sizes[now + 1 :])))
-            x = flow.permute(blocks, (0, 2, 1, 3)).contiguous()
-        order.insert(place, order.pop(now))
-    return _reshape(x, tuple(shape[dim] for dim in dims))
-
-
 @KERNELS.register("broadcast_to")
 def _broadcast_to(x: Tensor, shape: Shape) -> Tensor:
-    if x.ndim <= _SAFE_RANK:
+    if x.ndim <= SAFE_RANK:
         return flow.expand(viewable(x), *shape)
     for dim, size in enumerate(shape):
         if size != x.shape[dim]:
@@ -73,7 +56,7 @@ def _broadcast_to(x: Tensor, shape: Shape) -> Tensor:
 
 @KERNELS.register("narrow")
 def _narrow(x: Tensor, *, dim: int, start: int, length: int) -> Tensor:
-    if x.ndim > _SAFE_RANK:
+    if x.ndim > SAFE_RANK:
         return _restored(_narrow(_around(x, dim), dim=1, start=start, length=length), x, dim)
     starts, stops = [0] * x.ndim, list(x.shape)
     starts[dim], stops[dim] = start, start + length
@@ -82,7 +65,7 @@ def _narrow(x: Tensor, *, dim: int, start: int, length: int) -> Tensor:
 
 @KERNELS.register("put")
 def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
-    if x.ndim > _SAFE_RANK:
+    if x.ndim > SAFE_RANK:
         return _restored(_put(_around(x, dim), index, dim=1, length=length), x, dim)
     rows = viewable(x).transpose(0, dim) if dim else x
     out = flow.scatter_nd(

@@ -22,7 +22,7 @@ def shape_of_any_rank(d: Draw, min_rank: int = 0) -> tuple[int, ...]:
     if not d.one_in(8):
         return d.shape(min_rank, max_rank=d.choice(4, 6))
     d.labels.add("high rank")
-    return tuple(d.choice(2, 1, 2, 1) for _ in range(d.integer(7, 8)))
+    return tuple(d.choice(2, 1, 2, 1) for _ in range(d.integer(7, 9)))
 
 
 def _with_wide_rows(d: Draw) -> tuple[int, ...]:
