@@ -184,7 +184,7 @@ def _pads(padding: PerAxis | str, sizes: Shape, spans: Shape, strides: Shape) ->
     if checks.choice(padding, "padding", ("same", "valid")) == "valid":
         return ((0, 0),) * len(sizes)
     totals = [
-        max(span - 1 - (size - 1) % step, 0)
+        span - 1 if step == 1 else max(span - 1 - (size - 1) % step, 0)
         for size, span, step in zip(sizes, spans, strides, strict=True)
     ]
     return tuple((total // 2, total - total // 2) for total in totals)

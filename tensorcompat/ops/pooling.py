@@ -192,13 +192,13 @@ def _checked_adaptive(spatial: int, x: Tensor, asked: Any) -> Tensor:
     checks.allocatable(result_shape, x)
     if any(size == 0 for size in sizes):
         return ops.reshape(narrow(x, dim=0, start=0, length=0), result_shape)
-    if all(size == 1 for size in sizes):
-        return ops.mean(x, tuple(range(-spatial, 0)), keepdim=True)
     return batched_like(_adaptive_avg_pool(with_batch(x, spatial), sizes=sizes), x)
 
 
 @composite
 def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
+    if all(size == 1 for size in sizes):
+        return ops.mean(x, tuple(range(2, len(x.shape))), keepdim=True)
     counts = []
     for dim, size in enumerate(sizes, 2):
         edges = np.arange(size + 1) * x.shape[dim]

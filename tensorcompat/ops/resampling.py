@@ -156,6 +156,12 @@ def rounds_to_a_multiple(length: int, size: int, factor: float) -> bool:
     return 0 < factor % 1 < 0.5 and size == int(factor) * length
 
 
+def follows_sizes(x: Tensor, sizes: Shape, scales: Scales) -> bool:
+    """Whether the sizes alone say where the samples lie."""
+    axes = zip(tuple(x.shape)[2:], sizes, scales, strict=True)
+    return all(scale is None or length * scale == size for length, size, scale in axes)
+
+
 @composite
 def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Tensor:
     for dim in _shrinking_first(x, sizes):

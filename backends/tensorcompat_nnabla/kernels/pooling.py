@@ -58,6 +58,9 @@ def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry
 
 @KERNELS.register("adaptive_avg_pool")
 def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Any:
+    # The decomposition takes a global mean, which keeps more digits than a running sum.
+    if max(sizes) == 1:
+        return NotImplemented
     if any(length % size for length, size in zip(x.shape[2:], sizes, strict=True)):
         return NotImplemented
     taps = tuple(length // size for length, size in zip(x.shape[2:], sizes, strict=True))

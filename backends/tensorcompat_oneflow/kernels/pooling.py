@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import oneflow as flow
@@ -12,6 +13,8 @@ from tensorcompat_oneflow.kernels.tables import KERNELS
 _MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d}
 _AVERAGE = {3: flow._C.avg_pool1d, 4: flow._C.avg_pool2d}
 _ADAPTIVE = {3: flow._C.adaptive_avg_pool1d, 4: flow._C.adaptive_avg_pool2d}
+# The native kernel keeps a plain running sum, which loses digits over a longer window.
+_LONGEST_SUM = 1024
 
 
 def _is_ordinary(x: Tensor, geometry: dict[str, Any]) -> bool:
@@ -47,5 +50,7 @@ def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry
 
 
 @KERNELS.register("adaptive_avg_pool")
-def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
+def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Any:
+    if math.prod(x.shape[2:]) > _LONGEST_SUM * math.prod(sizes):
+        return NotImplemented
     return _ADAPTIVE[x.ndim](x, sizes)

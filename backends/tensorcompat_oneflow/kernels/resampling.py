@@ -2,8 +2,61 @@
 
 from __future__ import annotations
 
-from tensorcompat.extend import Tensor
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Function, Shape, Tensor, ops
+from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import KERNELS
+from tensorcompat_oneflow.layout import packed
+
+
+def _linear_map(function: Function, adjoint: Function, x: Tensor) -> Tensor:
+    """`function(x)`. It and its adjoint are each other's gradient, and so serve every order."""
+    if not (x.requires_grad and flow.is_grad_enabled()):
+        return function(packed(x))
+    return apply_function(
+        "linear_map",
+        lambda _, value: function(packed(value).detach()),
+        lambda _, cotangent: _linear_map(adjoint, function, cotangent),
+        x,
+    )
+
+
+@KERNELS.register("resize_linear")
+def _resize_linear(
+    x: Tensor, *, sizes: Shape, scales: tuple[float | None, ...], aligned: bool, antialias: bool
+) -> Any:
+    if antialias or not (aligned or ops.resampling.follows_sizes(x, sizes, scales)):
+        return NotImplemented
+    if len(sizes) == 1:
+        plane = ops.unsqueeze(x, 2)
+        return ops.reshape(_bilinear(plane, (1, *sizes), aligned), (*x.shape[:2], *sizes))
+    return _bilinear(x, sizes, aligned)
+
+
+def _bilinear(x: Tensor, sizes: Shape, aligned: bool) -> Tensor:
+    """Quirk: the gradient has no gradient of its own."""
+    shape, dtype, device = tuple(x.shape), x.dtype, x.device
+
+    def resize(image: Tensor) -> Tensor:
+        return flow._C.upsample_bilinear_2d(
+            image,
+            height_scale=sizes[0] / shape[2],
+            width_scale=sizes[1] / shape[3],
+            align_corners=aligned,
+            output_size=sizes,
+            data_format="channels_first",
+        )
+
+    def adjoint(cotangent: Tensor) -> Tensor:
+        # Only autograd can reach the kernel of the gradient.
+        with flow.enable_grad():
+            image = flow.zeros(shape, dtype=dtype, device=device, requires_grad=True)
+            return flow.autograd.grad(resize(image), image, cotangent)[0]
+
+    return _linear_map(resize, adjoint, x)
 
 
 @KERNELS.register("upper_bound")

@@ -24,6 +24,10 @@ def _convolution(
     dilation: Shape,
     groups: int,
 ) -> Tensor:
+    if any(isinstance(after, torch.SymInt) for _, after in pads):
+        # To compare these would tie an exported program to the parity of its example's sizes.
+        x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
+        return _NATIVE[len(stride)](x, weight, bias, stride, 0, dilation, groups)
     if any(after != before for before, after in pads):
         extra = [pad for before, after in reversed(pads) for pad in (0, after - before)]
         x = torch.constant_pad_nd(x, extra)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import Function, Shape, Tensor
 from tensorcompat_torch.kernels.tables import KERNELS
 
 
@@ -35,6 +35,5 @@ def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry
 
 @KERNELS.register("adaptive_avg_pool")
 def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
-    if x.ndim == 3:
-        return F.adaptive_avg_pool1d(x, sizes)
-    return torch._C._nn.adaptive_avg_pool2d(x, sizes)
+    native: Function = F.adaptive_avg_pool1d if x.ndim == 3 else F.adaptive_avg_pool2d
+    return native(x, sizes)

@@ -1,0 +1,38 @@
+"""Defects in pooling and interpolation."""
+
+from tensorcompat_oneflow.quirks import quirk
+
+_SECOND_DERIVATIVE = (
+    "x = array([[[[1.0, 2]]]], requires_grad=True)\n"
+    'y = {}.interpolate(x, (1, 4), mode="bilinear")\n'
+    "(g,) = flow.autograd.grad((y**2).sum(), x, create_graph=True)\n"
+    "flow.autograd.grad(g.sum(), x)[0]"
+)
+
+QUIRKS = [
+    quirk(
+        ops=("max_pool1d", "max_pool2d", "avg_pool1d", "avg_pool2d"),
+        when="the input has no batch axis",
+        reason="The process dies.",
+        native="flow.nn.functional.max_pool2d(array([[[1.0, 2], [4, 3]]]), 2)",
+        portable="tc.max_pool2d(array([[[1.0, 2], [4, 3]]]), 2)",
+        right=[[[4]]],
+    ),
+    quirk(
+        ops=("interpolate",),
+        when="a second derivative is taken",
+        reason="The gradient has no gradient of its own, so it raises.",
+        native=_SECOND_DERIVATIVE.format("flow.nn.functional"),
+        portable=_SECOND_DERIVATIVE.format("tc"),
+        right=[[[[4, 4]]]],
+    ),
+    quirk(
+        ops=("roi_align",),
+        when="the input is on the CPU",
+        reason="There is no kernel.",
+        native="boxes = array([[0.0, 0, 0, 1, 1]])\n"
+        "flow.roi_align(flow.ones(1, 1, 2, 2), boxes, 1.0, 1, 1, 2, False)",
+        portable="tc.roi_align(flow.ones(1, 1, 2, 2), array([[0.0, 0, 0, 1, 1]]), 1, 1.0, 2)",
+        right=[[[[1]]]],
+    ),
+]

@@ -1,0 +1,34 @@
+"""Defects in pooling and interpolation."""
+
+from tensorcompat_torch.quirks import quirk
+
+QUIRKS = [
+    quirk(
+        ops=("max_pool1d", "max_pool2d"),
+        when="a dilated window holds only padding",
+        reason="Its index lies outside the input, and the backward pass writes there.",
+        native="torch.max_pool1d_with_indices(array([[1.0, 2]]), 2, 1, 1, 3)[1]",
+        portable="tc.max_pool1d(array([[1.0, 2]]), 2, 1, 1, 3, return_indices=True)[1]",
+        right="ArgumentError",
+    ),
+    quirk(
+        ops=("interpolate",),
+        when="antialias gives a result of one column",
+        reason="Every row gets the value of the first.",
+        native="x = array([[[[0.0], [4]]]])\n"
+        'torch.nn.functional.interpolate(x, (4, 1), mode="bilinear", antialias=True).flatten()',
+        portable="x = array([[[[0.0], [4]]]])\n"
+        'tc.interpolate(x, (4, 1), mode="bilinear", antialias=True).flatten()',
+        right=[0, 1, 3, 4],
+    ),
+    quirk(
+        ops=("interpolate",),
+        when="a fractional scale factor keeps or doubles a size in the mode nearest",
+        reason="The backward pass ignores the factor, so other elements get the gradient.",
+        native="x = array([[[1.0, 2, 3]]], requires_grad=True)\n"
+        "torch.autograd.grad(torch.nn.functional.interpolate(x, scale_factor=1.3).sum(), x)[0]",
+        portable="x = array([[[1.0, 2, 3]]], requires_grad=True)\n"
+        "torch.autograd.grad(tc.interpolate(x, scale_factor=1.3).sum(), x)[0]",
+        right=[[[2, 1, 0]]],
+    ),
+]
