@@ -1,3 +1,296 @@
 """Loss functions."""
 
-__all__: list[str] = []
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import checks, dtypes, ops
+from tensorcompat.backend import Array, Tensor
+from tensorcompat.dispatch import backend_for, op
+from tensorcompat.errors import ArgumentError
+from tensorcompat.kernel import Kernel, composite
+from tensorcompat.ops.bounds import require_integers
+from tensorcompat.ops.movement import resized
+from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.softmax import numpy_log_softmax
+
+__all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss"]
+
+# From here up, softplus is the identity to within the rounding error of float64.
+_SOFTPLUS_THRESHOLD = 40.0
+
+
+def _checked_reduction(reduction: str) -> str:
+    return checks.choice(reduction, "reduction", ("none", "mean", "sum"))
+
+
+def _reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
+    """The mean divides by the sum of `weights`, or without them by the count."""
+    if reduction == "none":
+        return losses
+    if reduction == "sum":
+        return ops.sum(losses)
+    return ops.mean(losses) if weights is None else ops.div(ops.sum(losses), ops.sum(weights))
+
+
+def _numpy_reduced(losses: Array, reduction: str, weights: Array | None = None) -> Any:
+    if reduction == "none":
+        return losses
+    total = np.float64(losses.size if weights is None else np.sum(weights))
+    return np.sum(losses) if reduction == "sum" else np.sum(losses) / total
+
+
+def _distance_reference(power: int) -> Any:
+    def reference(x: Array, target: Array, reduction: str = "mean", weight: Any = None) -> Any:
+        losses = np.abs(1.0 * x - target) ** power * (1 if weight is None else weight)
+        return _numpy_reduced(losses, reduction, weight)
+
+    return reference
+
+
+def _distance(
+    kernel: Kernel, x: Tensor, target: Tensor, reduction: str, weight: Tensor | None
+) -> Tensor:
+    """Runs a kernel that gets two float tensors of one shape and dtype."""
+    checks.tensor(target, "target")
+    first, second, *_ = checks.tensors(input=x, target=target, weight=weight)
+    if not dtypes.is_float(dtype := dtypes.promote(first, second)):
+        raise ArgumentError(
+            f"input or target must have a floating-point dtype; got {first} and {second}"
+        )
+    reduction = _checked_reduction(reduction)
+    checks.shape_of(weight, "weight", tuple(x.shape))
+    x, target = cast(x, dtype), cast(target, dtype)
+    if tuple(x.shape) != tuple(target.shape):
+        shape = checks.broadcast(x.shape, target.shape)
+        x, target = ops.broadcast_to(x, shape), ops.broadcast_to(target, shape)
+    if weight is None:
+        return kernel(x, target, reduction=reduction)
+    weight = cast(weight, dtypes.promote(dtype, dtype_of(weight)))
+    losses = cast(kernel(x, target, reduction="none"), dtype_of(weight))
+    return _reduced(ops.mul(losses, weight), reduction, weight)
+
+
+@op(_distance_reference(2))
+def mse_loss(
+    x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    """The squared differences, reduced by "mean", "sum" or "none". `x` and `target` broadcast.
+
+    `weight` has the shape of `x`. With it, the mean divides by its sum.
+
+    >>> tc.mse_loss(tc.asarray([1.0, 3.0]), tc.asarray([1.0, 1.0]))
+    array(2., dtype=float32)
+    """
+    return _distance(_mse_loss, x, target, reduction, weight)
+
+
+@composite
+def _mse_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
+    return _reduced(ops.square(ops.sub(x, target)), reduction)
+
+
+@op(_distance_reference(1))
+def l1_loss(
+    x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
+) -> Tensor:
+    """The absolute differences, reduced by "mean", "sum" or "none". `x` and `target` broadcast.
+
+    `weight` has the shape of `x`. With it, the mean divides by its sum.
+
+    >>> tc.l1_loss(tc.asarray([1.0, 3.0]), tc.asarray([1.0, 1.0]))
+    array(1., dtype=float32)
+    """
+    return _distance(_l1_loss, x, target, reduction, weight)
+
+
+@composite
+def _l1_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
+    return _reduced(ops.abs(ops.sub(x, target)), reduction)
+
+
+def _cross_entropy_reference(
+    x: Array,
+    target: Array,
+    weight: Array | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    axis = min(x.ndim - 1, 1)
+    classes = x.shape[axis]
+    weight = np.ones(classes) if weight is None else weight
+    surprises = -np.moveaxis(numpy_log_softmax(x, axis), axis, -1) * weight
+    share = label_smoothing / max(classes, 1)
+    if target.dtype.kind == "f":
+        smoothed = np.moveaxis(target, axis, -1) * (1 - label_smoothing) + share
+        losses = np.sum(surprises * smoothed, -1)
+        return _numpy_reduced(losses, reduction, None if classes else np.zeros(1))
+    losses, weights = np.zeros(target.shape), np.zeros(target.shape)
+    for place in np.ndindex(*target.shape):
+        if (label := target[place]) != ignore_index:
+            spread = share * surprises[place].sum() if label_smoothing else 0
+            losses[place] = (1 - label_smoothing) * surprises[place][label] + spread
+            weights[place] = weight[label]
+    return _numpy_reduced(losses, reduction, weights)
+
+
+@op(_cross_entropy_reference)
+def cross_entropy(
+    x: Tensor,
+    /,
+    target: Tensor,
+    weight: Tensor | None = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Tensor:
+    """The cross entropy of logits `x`, of shape (classes,) or (batch, classes, ...).
+
+    `target` holds either a class for each prediction, or float probabilities in the shape of `x`.
+    With classes, the mean divides by the `weight` of all those that are not `ignore_index`.
+
+    >>> tc.cross_entropy(tc.asarray([[0.0, -200.0], [0.0, 0.0]]), tc.asarray([1, -100]))
+    array(200., dtype=float32)
+    """
+    dtype = checks.floats(input=x, weight=weight)
+    target_dtype = checks.tensor(target, "target")
+    checks.tensors(input=x, target=target)
+    if len(x.shape) == 0:
+        raise ArgumentError("input must have an axis of classes; got shape ()")
+    axis = _class_axis(x)
+    checks.shape_of(weight, "weight", (x.shape[axis],))
+    ignore_index = checks.integer(ignore_index, "ignore_index")
+    reduction = _checked_reduction(reduction)
+    smoothing = float(checks.number(label_smoothing, "label_smoothing", minimum=0))
+    if smoothing > 1:
+        raise ArgumentError(f"label_smoothing must be at most 1; got {smoothing}")
+    if not dtypes.is_float(target_dtype):
+        require_integers(target, "a target of classes")
+        checks.shape_of(target, "a target of classes", resized(x.shape, axis))
+        target = cast(target, "int64")
+        return _cross_entropy(
+            x, target, weight, ignore_index=ignore_index, reduction=reduction, smoothing=smoothing
+        )
+    checks.shape_of(target, "a target of probabilities", tuple(x.shape))
+    if ignore_index >= 0:
+        raise ArgumentError(f"probabilities have no class to ignore; got {ignore_index}")
+    if x.shape[axis] == 0:
+        checks.allocatable(resized(x.shape, axis), x)
+    x = cast(x, dtypes.promote(dtype, target_dtype))
+    return _soft_cross_entropy(x, target, weight, reduction=reduction, smoothing=smoothing)
+
+
+def _class_axis(x: Tensor) -> int:
+    return min(len(x.shape) - 1, 1)
+
+
+def _class_weighted(values: Tensor, weight: Tensor | None) -> Tensor:
+    if weight is None:
+        return values
+    return ops.mul(values, ops.reshape(weight, (weight.shape[0], *[1] * (len(values.shape) - 2))))
+
+
+@composite
+def _cross_entropy(
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    *,
+    ignore_index: int,
+    reduction: str,
+    smoothing: float,
+) -> Tensor:
+    """`target` is int64, and the kernel has to check its bounds."""
+    axis = _class_axis(x)
+    logs = ops.log_softmax(x, axis)
+    counted = ops.ne(target, ignore_index)
+    labels = ops.where(counted, target, 0)
+    picked = ops.reshape(ops.gather(logs, axis, ops.unsqueeze(labels, axis)), tuple(target.shape))
+    if weight is None:
+        weights = cast(counted, dtype_of(x))
+    else:
+        chosen = ops.reshape(ops.index_select(weight, 0, ops.flatten(labels)), tuple(target.shape))
+        weights = ops.where(counted, chosen, 0.0)
+        picked = ops.mul(picked, weights)
+    if smoothing:
+        spread = ops.mean(_class_weighted(logs, weight), axis)
+        picked = ops.add(ops.mul(picked, 1 - smoothing), ops.mul(spread, smoothing))
+    return _reduced(ops.where(counted, ops.neg(picked), 0.0), reduction, weights)
+
+
+@composite
+def _soft_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: str, smoothing: float
+) -> Tensor:
+    axis = _class_axis(x)
+    classes = x.shape[axis]
+    if smoothing and classes != 0:
+        target = ops.add(ops.mul(cast(target, dtype_of(x)), 1 - smoothing), smoothing / classes)
+    terms = _class_weighted(ops.mul(ops.log_softmax(x, axis), target), weight)
+    loss = _reduced(ops.neg(ops.sum(terms, axis)), reduction)
+    # As in PyTorch, the mean over no classes is NaN.
+    return ops.mul(loss, math.nan) if classes == 0 and reduction == "mean" else loss
+
+
+def _binary_reference(
+    x: Array,
+    target: Array,
+    weight: Array | None = None,
+    reduction: str = "mean",
+    pos_weight: Array | None = None,
+) -> Any:
+    emphasis = 1 if pos_weight is None else 1 + (1.0 * pos_weight - 1) * target
+    losses = (1 - target) * x + emphasis * np.logaddexp(0, -x)
+    return _numpy_reduced(np.asarray(losses * (1 if weight is None else weight)), reduction)
+
+
+@op(_binary_reference)
+def binary_cross_entropy_with_logits(
+    x: Tensor,
+    /,
+    target: Tensor,
+    weight: Tensor | None = None,
+    reduction: str = "mean",
+    pos_weight: Tensor | None = None,
+) -> Tensor:
+    """The cross entropy between `sigmoid(x)` and the probabilities `target`, of the same shape.
+
+    `weight` scales each loss, and `pos_weight` its positive part. Both broadcast to that shape.
+
+    >>> tc.binary_cross_entropy_with_logits(tc.asarray([-200.0]), tc.asarray([1.0]))
+    array(200., dtype=float32)
+    """
+    checks.tensor(target, "target")
+    checks.floats(input=x, target=target)
+    checks.shape_of(target, "target", tuple(x.shape))
+    weight, pos_weight = _scale_of(x, weight, "weight"), _scale_of(x, pos_weight, "pos_weight")
+    reduction = _checked_reduction(reduction)
+    return _binary_cross_entropy_with_logits(x, target, weight, pos_weight, reduction=reduction)
+
+
+def _scale_of(x: Tensor, scale: Tensor | None, name: str) -> Tensor | None:
+    """Checks a tensor that is to multiply `x` without changing its shape or dtype."""
+    if scale is None:
+        return None
+    _, dtype = checks.tensors(**{"input": x, name: scale})
+    if checks.broadcast(x.shape, scale.shape) != tuple(x.shape):
+        raise ArgumentError(
+            f"{name} must broadcast to {tuple(x.shape)}; got shape {tuple(scale.shape)}"
+        )
+    autocast = dtypes.is_float(dtype) and backend_for(x).mixes_precision(x)
+    return scale if autocast else cast(scale, dtype_of(x))
+
+
+@composite
+def _binary_cross_entropy_with_logits(
+    x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, *, reduction: str
+) -> Tensor:
+    surprise = ops.softplus(ops.neg(x), threshold=_SOFTPLUS_THRESHOLD)
+    if pos_weight is not None:
+        surprise = ops.mul(surprise, ops.add(ops.mul(ops.sub(pos_weight, 1), target), 1))
+    losses = ops.add(ops.mul(ops.sub(1, target), x), surprise)
+    return _reduced(losses if weight is None else ops.mul(losses, weight), reduction)

@@ -197,6 +197,8 @@ def batch_norm(
         checks.tensor(mean, "mean")
         checks.tensor(var, "var")
         return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps)
+    if eps == 0:
+        raise ArgumentError(f"eps must be positive in training; got {eps}")
     if count_along(x, (0, *range(2, len(x.shape)))) == 1:
         raise ArgumentError(
             f"training needs more than one value for each channel; got shape {tuple(x.shape)}"

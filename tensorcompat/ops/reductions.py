@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Sequence
 from typing import Any, TypeAlias
@@ -13,9 +14,10 @@ from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite, primitive
-from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.movement import narrow
+from tensorcompat.ops.operands import cast, dtype_of, refuse_bool
 
-__all__ = ["all", "amax", "amin", "any", "mean", "sum"]
+__all__ = ["all", "amax", "amin", "any", "cumsum", "mean", "prod", "sum"]
 
 Dims: TypeAlias = int | Sequence[int] | None
 
@@ -133,6 +135,67 @@ def mean(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = 
 @composite
 def _mean(x: Tensor, *, dims: Shape) -> Tensor:
     return ops.div(_sum(x, dims=dims), count_along(x, dims))
+
+
+def _prod_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
+    x = numpy_accumulator(x, dtype)
+    return np.prod(x, numpy_axes(x, dim), dtype=x.dtype, keepdims=keepdim)
+
+
+@op(_prod_reference)
+def prod(
+    x: Tensor, /, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
+) -> Tensor:
+    """The product along the axis `dim`, or of all values. Integers and bools give int64.
+
+    The order of the factors is not defined. That shows if only some partial products overflow or
+    underflow.
+
+    >>> tc.prod(tc.asarray([[1, 2], [3, 4]]), dim=0)
+    array([3, 8])
+    """
+    x = accumulator(x, dtype)
+    dim = None if dim is None else checks.integer(dim, "dim")
+    return reduce(_all if dtype_of(x) == "bool" else _prod, x, dim, keepdim)
+
+
+@composite
+def _prod(x: Tensor, *, dims: Shape) -> Tensor:
+    """Multiplies halves. Nothing is divided, so zeros leave every derivative right."""
+    if count_along(x, dims) == 0:
+        return ops.add(_sum(x, dims=dims), 1)
+    shape = kept_shape(x, dims)
+    x, dim = (x, dims[0]) if len(dims) == 1 else (ops.flatten(x), 0)
+    odd_ones = []
+    while (size := x.shape[dim]) > 1:
+        half = size // 2
+        if size % 2:
+            odd_ones.append(narrow(x, dim=dim, start=size - 1, length=1))
+        x = ops.mul(*(narrow(x, dim=dim, start=start, length=half) for start in (0, half)))
+    return ops.reshape(functools.reduce(ops.mul, odd_ones, x), shape)
+
+
+def _cumsum_reference(x: Array, dim: int, dtype: Any = None) -> Array:
+    x = numpy_accumulator(x, dtype)
+    return np.cumsum(np.atleast_1d(x), dim, dtype=x.dtype).reshape(x.shape)
+
+
+@op(_cumsum_reference)
+def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
+    """The running sums along `dim`. Integers and bools give int64.
+
+    >>> tc.cumsum(tc.asarray([1, 2, 3]), dim=0)
+    array([1, 3, 6])
+    """
+    x = accumulator(x, dtype)
+    refuse_bool(dtype_of(x))
+    dim = checks.axis(dim, len(x.shape))
+    return _cumsum(x, dim=dim) if len(x.shape) > 0 else x
+
+
+_cumsum = primitive(
+    "cumsum", lambda g, out, x, dim: ops.flip(_cumsum(ops.flip(g, (dim,)), dim=dim), (dim,))
+)
 
 
 @op(lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim))

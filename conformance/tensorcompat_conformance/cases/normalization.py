@@ -115,6 +115,7 @@ invalid(
     lambda d: call(d.tensor((2, 3)), None, None),
     lambda d: call(d.tensor((1, 3)), None, None, training=True),
     lambda d: call(d.tensor((2, 3)), None, None, training=1),
+    lambda d: call(d.tensor((2, 3)), None, None, training=True, eps=0.0),
 )
 invalid(
     "instance_norm",

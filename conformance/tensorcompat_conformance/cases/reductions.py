@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from tensorcompat.backend import Array
 from tensorcompat.dtypes import FLOATS
 from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, Leaf, call
@@ -42,6 +43,36 @@ def mean(d: Draw) -> Call:
     if d.dtype not in FLOATS or d.one_in(5):
         options["dtype"] = d.choice(*FLOATS)
     return call(x, **options)
+
+
+def _in_range(x: Array) -> Array:
+    """Whether a product that overflows or underflows on the way ends as 0, infinity or NaN depends
+    on the order of its factors. Unless all pull the same way, they are brought closer to 1.
+    """
+    sizes = np.abs(x)
+    usual = np.isfinite(x) & (x != 0)
+    if usual.all() and ((sizes >= 1).all() or (sizes <= 1).all()):
+        return x
+    reach = np.abs(np.log(sizes[usual])).sum()
+    return x if reach < 35 else np.asarray(np.sign(x) * sizes ** (35 / reach))
+
+
+@cases("prod")
+def product(d: Draw) -> Call:
+    x, options = reduction(d, several=False)
+    if d.dtype in FLOATS:
+        zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
+        x = d.given(_in_range(np.where(zeroed, 0, x.array)))
+    if d.one_in(5) and (d.dtype in FLOATS or np.log1p(np.abs(1.0 * x.array)).sum() < 35):
+        options["dtype"] = accumulator(d)
+    return call(x, **options)
+
+
+@cases("cumsum")
+def running_total(d: Draw) -> Call:
+    x, options = reduction(d, several=False)
+    dtype = accumulator(d) if d.one_in(5) else "bool"
+    return call(x, options.get("dim", -1), **({} if dtype == "bool" else {"dtype": dtype}))
 
 
 @cases("amax amin")
@@ -84,7 +115,8 @@ def integral(d: Draw) -> Call:
     return call(d.tensor((2,), d.choice("int64", "bool"), regime="ordinary"), dim=0)
 
 
-invalid("sum mean amax amin any all", missing_axis, repeated_axis, bad_keepdim)
-invalid("sum mean any all", huge_result)
+invalid("sum mean prod amax amin any all", missing_axis, repeated_axis, bad_keepdim)
+invalid("sum mean prod any all", huge_result)
+invalid("cumsum", missing_axis, repeated_axis, lambda d: call(d.tensor(), 0, dtype="bool"))
 invalid("amax amin", empty_axis)
 invalid("mean", integral)
