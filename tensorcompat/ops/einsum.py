@@ -77,7 +77,11 @@ def einsum(equation: Any, /, *operands: Any) -> Tensor:
         dtype = "int64"
     working = "int64" if dtype == "bool" else dtype
     checks.allocatable([sizes[label] for label in output], operands[0], working)
-    return cast(_einsum(*[cast(x, working) for x in operands], terms=terms, output=output), dtype)
+    out = _einsum(*[cast(x, working) for x in operands], terms=terms, output=output)
+    if any(size == 0 for size in sizes.values()):
+        # The sum has no terms, so a NaN in one operand must not show.
+        out = ops.where(ops.zeros((), dtype="bool", like=out), out, 0)
+    return cast(out, dtype)
 
 
 def _from_sublists(given: Sequence[Any]) -> tuple[str, tuple[Tensor, ...]]:

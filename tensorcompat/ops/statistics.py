@@ -23,7 +23,7 @@ def _var_reference(
 ) -> Any:
     axes = numpy_axes(x, dim)
     count = np.sum(np.ones(x.shape), axes, keepdims=keepdim)
-    freedom = np.maximum(count - (1 if correction is None else correction), 0)
+    freedom = np.maximum(count - (1 if correction is None else correction), 0) * (count > 0)
     squares = np.sum((x - np.mean(x, axes, keepdims=True)) ** 2, axes, keepdims=keepdim)
     return squares / freedom
 
@@ -33,6 +33,11 @@ def _checked_correction(correction: float | None) -> float:
     if isinstance(checked, bool) or not -math.inf < checked < math.inf:
         raise ArgumentError(f"correction must be a finite number; got {checked}")
     return checked
+
+
+def _freedom(x: Tensor, dims: Shape, correction: float) -> float:
+    count = count_along(x, dims)
+    return max(count - correction, 0) if count else 0
 
 
 def _deviations(x: Tensor, dims: Shape) -> Tensor:
@@ -60,8 +65,7 @@ def var(
 
 @composite
 def _var(x: Tensor, *, dims: Shape, correction: float) -> Tensor:
-    freedom = max(count_along(x, dims) - correction, 0)
-    return ops.div(_sum_of_squares(_deviations(x, dims), dims), freedom)
+    return ops.div(_sum_of_squares(_deviations(x, dims), dims), _freedom(x, dims, correction))
 
 
 @op(lambda x, dim=None, **options: np.sqrt(_var_reference(x, dim, **options)))
@@ -79,8 +83,7 @@ def std(
 
 @composite
 def _std(x: Tensor, *, dims: Shape, correction: float) -> Tensor:
-    freedom = max(count_along(x, dims) - correction, 0)
-    return ops.div(_length(_deviations(x, dims), dims), math.sqrt(freedom))
+    return ops.div(_length(_deviations(x, dims), dims), math.sqrt(_freedom(x, dims, correction)))
 
 
 def _length(x: Tensor, dims: Shape) -> Tensor:

@@ -1,4 +1,4 @@
-"""Reductions."""
+"""Reductions. Quirk: nnabla keeps running sums in float32, so long ones are split into blocks."""
 
 from __future__ import annotations
 
@@ -10,17 +10,59 @@ from tensorcompat.extend import Shape, Tensor
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
+# The most terms that a running sum may have before it loses a digit.
+RUNNING_SUM_LIMIT = 512
+# `sum` keeps several running sums side by side.
+_SUM_LIMIT = 2048
+
+
+def resized(x: Tensor, dim: int, *sizes: int) -> Shape:
+    """The shape of `x` with its axis `dim` replaced by `sizes`."""
+    return (*x.shape[:dim], *sizes, *x.shape[dim + 1 :])
+
+
+def stretch(x: Tensor, dim: int, start: int, length: int) -> Tensor:
+    if length == x.shape[dim]:
+        return x
+    return KERNELS["narrow"](x, dim=dim, start=start, length=length)
+
+
+def _in_blocks(x: Tensor, dim: int) -> Tensor:
+    """`x` with the axis `dim` split in two, and zeros to fill the last block."""
+    if missing := -x.shape[dim] % RUNNING_SUM_LIMIT:
+        x = F.concatenate(x, F.constant(0, resized(x, dim, missing)), axis=dim)
+    return reshape(x, resized(x, dim, x.shape[dim] // RUNNING_SUM_LIMIT, RUNNING_SUM_LIMIT))
+
 
 @KERNELS.register("sum")
-def _sum(x: Tensor, *, dims: Shape) -> Tensor:
-    return F.sum(x, list(dims), keepdims=True)
+def total(x: Tensor, *, dims: Shape) -> Tensor:
+    if math.prod(x.shape[dim] for dim in dims) <= _SUM_LIMIT:
+        return F.sum(x, list(dims), keepdims=True)
+    for dim in reversed(dims):
+        while x.shape[dim] > _SUM_LIMIT:
+            x = F.sum(_in_blocks(x, dim), dim + 1)
+        x = F.sum(x, dim, keepdims=True)
+    return x
+
+
+@KERNELS.register("cumsum")
+def cumsum(x: Tensor, *, dim: int) -> Tensor:
+    size = x.shape[dim]
+    if size <= RUNNING_SUM_LIMIT:
+        return F.cumsum(x, dim)
+    blocks = _in_blocks(x, dim)
+    count = blocks.shape[dim]
+    ends = cumsum(stretch(F.sum(blocks, dim + 1, keepdims=True), dim, 0, count - 1), dim=dim)
+    starts = F.concatenate(F.constant(0, resized(ends, dim, 1)), ends, axis=dim)
+    sums = F.add2(F.cumsum(blocks, dim + 1), broadcast(starts, blocks.shape))
+    return stretch(reshape(sums, resized(x, dim, count * RUNNING_SUM_LIMIT)), dim, 0, size)
 
 
 def detached(x: Tensor) -> Tensor:
     return F.identity(x).apply(need_grad=False) if x.need_grad else x
 
 
-def _largest(x: Tensor, dims: Shape) -> Tensor:
+def largest(x: Tensor, dims: Shape) -> Tensor:
     """Drops NaN. Quirk: `max` starts its search from -1e8, and pooling from the first value."""
     for dim in dims:
         before, size, after = x.shape[:dim], x.shape[dim], x.shape[dim + 1 :]
@@ -32,12 +74,12 @@ def _largest(x: Tensor, dims: Shape) -> Tensor:
 @KERNELS.register("amax")
 def _amax(x: Tensor, *, dims: Shape) -> Tensor:
     values = detached(x)
-    peak = _largest(values, dims)
-    peak = F.where(_largest(F.isnan(values), dims), F.constant(math.nan, peak.shape), peak)
+    peak = largest(values, dims)
+    peak = F.where(largest(F.isnan(values), dims), F.constant(math.nan, peak.shape), peak)
     if not x.need_grad:
         return peak
     # Ties share the gradient. It reaches them through a term that is 0 even where `x` is infinite,
     # since `sign` passes gradients straight through.
     hits = F.equal(values, broadcast(peak, x.shape))
-    carrier = F.div2(_sum(F.mul2(F.sign(x), hits), dims=dims), _sum(hits, dims=dims))
+    carrier = F.div2(total(F.mul2(F.sign(x), hits), dims=dims), total(hits, dims=dims))
     return F.add2(peak, F.sub2(carrier, detached(carrier)))

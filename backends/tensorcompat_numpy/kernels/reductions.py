@@ -12,6 +12,7 @@ from tensorcompat_numpy.kernels.tables import KERNELS
 KERNELS.update(
     amax=lambda x, dims: x.max(dims, keepdims=True),
     amin=lambda x, dims: x.min(dims, keepdims=True),
+    prod=lambda x, dims: x.prod(dims, x.dtype, keepdims=True),
     any=lambda x, dims: x.any(dims, keepdims=True),
     all=lambda x, dims: x.all(dims, keepdims=True),
 )
@@ -22,3 +23,9 @@ def _sum(x: Array, *, dims: Shape) -> Any:
     # NumPy adds pairwise only along the fastest axis; along others, float32 would lose digits.
     wide = np.float64 if x.dtype.kind == "f" else x.dtype
     return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype, copy=False)
+
+
+@KERNELS.register("cumsum")
+def _cumsum(x: Array, *, dim: int) -> Array:
+    wide = np.float64 if x.dtype.kind == "f" else x.dtype
+    return np.cumsum(x, dim, wide).astype(x.dtype, copy=False)

@@ -2,32 +2,37 @@
 
 from __future__ import annotations
 
-import functools
+from typing import Any
 
+import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import KERNELS as CORE
 from tensorcompat.extend import Tensor, ops
 from tensorcompat_oneflow.kernels.tables import KERNELS
+
+# How many products of integers are held at once, unless the result itself has more elements.
+_PRODUCTS_AT_ONCE = 2**22
 
 
 @KERNELS.register("matmul")
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
-    if a.is_floating_point():
-        return flow.matmul(a, b)
-    # Quirk: integers are multiplied as floats. A loop keeps the memory to that of the result.
-    narrow = CORE["narrow"]
-    products = (
-        ops.mul(
-            narrow(a, dim=a.ndim - 1, start=start, length=length).unsqueeze(-1),
-            narrow(b, dim=b.ndim - 2, start=start, length=length).unsqueeze(-3),
-        )
-        for start, length in _blocks(
-            a.shape[-1], max(2**22 // (a.numel() * b.shape[-1] // a.shape[-1]), 1)
-        )
-    )
-    return functools.reduce(ops.add, (ops.sum(x, -2, dtype=a.dtype) for x in products))
+    return flow._C.matmul(a, b) if a.is_floating_point() else _integer_matmul(a, b)
 
 
-def _blocks(count: int, size: int) -> list[tuple[int, int]]:
-    return [(start, min(size, count - start)) for start in range(0, count, size)]
+def _integer_matmul(a: Tensor, b: Tensor) -> Tensor:
+    """Quirk: OneFlow multiplies integers as floats. This adds a stretch of terms at a time."""
+    batch = np.broadcast_shapes(tuple(a.shape)[:-2], tuple(b.shape)[:-2])
+    total = ops.zeros((*batch, a.shape[-2], b.shape[-1]), dtype=a.dtype, like=a)
+    stretch = max(_PRODUCTS_AT_ONCE // total.numel(), 1)
+    for left, right in zip(ops.split(a, stretch, -1), ops.split(b, stretch, -2), strict=True):
+        products = ops.mul(ops.unsqueeze(left, -1), ops.unsqueeze(right, -3))
+        total = ops.add(total, ops.sum(products, -2, dtype=a.dtype))
+    return total
+
+
+@KERNELS.register("linear")
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    if x.ndim == 1 or not x.is_floating_point():
+        return NotImplemented
+    out = flow._C.matmul(x, weight, transpose_b=True)
+    return out if bias is None else KERNELS["add"](out, bias)

@@ -1,18 +1,25 @@
-"""Reductions."""
+"""Reductions and softmax. OneFlow's `sum` adds pairwise, and so is accurate at any length."""
 
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import Function, Shape, Tensor
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 
+# The most terms that a running sum may have before it loses a digit.
+_RUNNING_SUM_LIMIT = 512
 
-@KERNELS.register("sum")
-def _sum(x: Tensor, *, dims: Shape) -> Tensor:
-    return flow.sum(x, dims, keepdim=True).to(x.dtype)
+KERNELS.update(
+    sum=lambda x, dims: flow._C.reduce_sum(x, dims, True).to(x.dtype),
+    mean=lambda x, dims: flow._C.reduce_mean(x, dims, True),
+    any=lambda x, dims: flow._C.reduce_any(x, dims, True),
+    all=lambda x, dims: flow._C.reduce_all(x, dims, True),
+)
+BY_RULES.update(("amax", "cumsum"))
 
 
 @KERNELS.register("amax")
@@ -25,4 +32,24 @@ def _amax(x: Tensor, *, dims: Shape) -> Tensor:
     return flow._C.masked_fill(peak, flow._C.reduce_any(x != x, dims, True), math.nan)
 
 
-BY_RULES.add("amax")
+@KERNELS.register("cumsum")
+def _cumsum(x: Tensor, *, dim: int) -> Tensor:
+    # Quirk: the running sum is kept in the dtype of the result.
+    wide = x.to(flow.float64 if x.is_floating_point() else flow.int64)
+    return flow._C.cumsum(wide, dim).to(x.dtype)
+
+
+def _at_any_length(native: Function) -> Function:
+    """Quirk: softmax keeps a running sum in the dtype of the result."""
+
+    def kernel(x: Tensor, *, dim: int) -> Any:
+        if x.shape[dim] <= _RUNNING_SUM_LIMIT:
+            return native(x, dim)
+        return native(x.double(), dim).float() if x.dtype == flow.float32 else NotImplemented
+
+    return kernel
+
+
+KERNELS.update(
+    softmax=_at_any_length(flow._C.softmax), log_softmax=_at_any_length(flow._C.log_softmax)
+)

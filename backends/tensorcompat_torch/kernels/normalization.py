@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order
+from tensorcompat_torch.kernels.reductions import needs_gradient
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
 
 
@@ -23,6 +24,44 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: float) -> Any:
     if derivative_order() > 2:  # Quirk: the third derivative takes the statistics for constants.
         return NotImplemented
-    if weight is None and bias is not None:  # Quirk: the second derivative needs a weight.
-        weight = torch.ones_like(bias)
-    return torch.layer_norm(x, tail, weight, bias, eps)
+    return torch.layer_norm(x, tail, _scale(weight, bias), bias, eps)
+
+
+@KERNELS.register("rms_norm")
+def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> Any:
+    if derivative_order() > 2 or x.numel() == 0:
+        return NotImplemented
+    return torch.rms_norm(x, tail, weight, eps)
+
+
+def _scale(weight: Tensor | None, bias: Tensor | None) -> Tensor | None:
+    """Quirk: with a bias, the derivatives need a weight."""
+    return torch.ones_like(bias) if weight is None and bias is not None else weight
+
+
+@KERNELS.register("batch_norm")
+def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
+    if derivative_order() > 2 or x.numel() == 0:
+        return NotImplemented
+    cudnn = torch.backends.cudnn.enabled
+    return torch.batch_norm(x, _scale(weight, bias), bias, None, None, True, 0.0, eps, cudnn)
+
+
+@KERNELS.register("frozen_batch_norm")
+def _frozen_batch_norm(
+    x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float
+) -> Any:
+    # torch has no gradient for the statistics.
+    if needs_gradient(mean, var) or x.numel() == 0:
+        return NotImplemented
+    cudnn = torch.backends.cudnn.enabled
+    return torch.batch_norm(x, _scale(weight, bias), bias, mean, var, False, 0.0, eps, cudnn)
+
+
+@KERNELS.register("group_norm")
+def _group_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups: int, eps: float
+) -> Any:
+    if derivative_order() > 2 or x.numel() == 0:
+        return NotImplemented
+    return torch.group_norm(x, groups, _scale(weight, bias), bias, eps)

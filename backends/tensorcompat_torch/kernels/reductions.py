@@ -1,16 +1,104 @@
-"""Reductions."""
+"""Reductions, statistics and softmax."""
 
 from __future__ import annotations
 
-from tensorcompat_torch.kernels.tables import KERNELS
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import Function, Shape, Tensor
+from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+
+
+def _own_dtype(x: Tensor) -> Any:
+    """Keeps int32 from widening, and leaves the dtype of floats to autocast."""
+    return None if x.is_floating_point() else x.dtype
+
+
+def _centred(x: Tensor, dims: Shape) -> Tensor:
+    """Quirk: the gradient of a variance subtracts a rounded mean, which shows if that is large."""
+    return x - x.detach().mean(dims, keepdim=True) if needs_gradient(x) else x
+
+
+def softmax_drifts(x: Tensor, dim: int) -> bool:
+    """Quirk: on the CPU, softmax keeps one running sum, or several along the last axis."""
+    if torch.compiler.is_compiling() or (size := x.shape[dim]) <= 1024:
+        return False
+    is_last = dim in (-1, x.ndim - 1)
+    return bool((size > 16384 or not is_last) and x.is_cpu and x.element_size() >= 4)
+
 
 KERNELS.update(
-    sum=lambda x, dims: x.sum(dims, keepdim=True, dtype=None if x.is_floating_point() else x.dtype),
+    sum=lambda x, dims: x.sum(dims, keepdim=True, dtype=_own_dtype(x)),
     mean=lambda x, dims: x.mean(dims, keepdim=True),
     amax=lambda x, dims: x.amax(dims, keepdim=True),
     amin=lambda x, dims: x.amin(dims, keepdim=True),
     any=lambda x, dims: x.any(dims, keepdim=True),
     all=lambda x, dims: x.all(dims, keepdim=True),
-    softmax=lambda x, dim: x.softmax(dim),
-    log_softmax=lambda x, dim: x.log_softmax(dim),
+    cumsum=lambda x, dim: x.cumsum(dim, dtype=_own_dtype(x)),
+    var=lambda x, dims, correction: _centred(x, dims).var(
+        dims, correction=correction, keepdim=True
+    ),
+    std=lambda x, dims, correction: _centred(x, dims).std(
+        dims, correction=correction, keepdim=True
+    ),
+    vector_norm=lambda x, dims, order: torch.linalg.vector_norm(x, order, dims, keepdim=True),
+    softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
+    log_softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.log_softmax(dim),
+    logsumexp=lambda x, dims: x.logsumexp(dims, keepdim=True),
 )
+
+
+@KERNELS.register("prod")
+def _prod(x: Tensor, *, dims: Shape) -> Any:
+    # Quirk: the gradient divides the product, which may have underflowed, by each factor. The
+    # decomposition loops over sizes, so it cannot be compiled.
+    if needs_gradient(x) and not torch.compiler.is_compiling():
+        return NotImplemented
+    if len(dims) == 1:
+        return x.prod(dims[0], keepdim=True, dtype=_own_dtype(x))
+    return x.prod(dtype=_own_dtype(x)).reshape((1,) * x.ndim)
+
+
+def _is_plain(x: Tensor, dim: Any, keepdim: Any) -> bool:
+    """Whether torch checks this call as we do. An empty input may have a result too large."""
+    return (dim is None or type(dim) is int) and type(keepdim) is bool and x.numel() != 0
+
+
+def _with_dtype(method: Function) -> Function:
+    def reduction(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+        if dtype is None and _is_plain(x, dim, keepdim):
+            return method(x, dim, keepdim)
+        return NotImplemented
+
+    return reduction
+
+
+def _without_dtype(method: Function) -> Function:
+    def reduction(x: Tensor, dim: Any, keepdim: bool) -> Any:
+        if dim is not None and _is_plain(x, dim, keepdim):
+            return method(x, dim, keepdim)
+        return NotImplemented
+
+    return reduction
+
+
+def _along_axis(method: Function) -> Function:
+    def normalised(x: Tensor, dim: int, dtype: Any) -> Any:
+        if type(dim) is int and dtype is None and x.ndim > 0 and not softmax_drifts(x, dim):
+            return method(x, dim)
+        return NotImplemented
+
+    return normalised
+
+
+shortcut("sum")(_with_dtype(torch.Tensor.sum))
+shortcut("mean", FLOATS)(_with_dtype(torch.Tensor.mean))
+for _name in ("amax", "amin", "any", "all", "argmax", "argmin"):
+    shortcut(_name, DTYPES)(_without_dtype(getattr(torch.Tensor, _name)))
+for _name in ("softmax", "log_softmax"):
+    shortcut(_name, FLOATS)(_along_axis(getattr(torch.Tensor, _name)))

@@ -1,0 +1,43 @@
+"""Softmax. Quirk: nnabla's own keeps a running sum, and so serves only short axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import nnabla.functions as F
+
+from tensorcompat.extend import Function, Tensor
+from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.movement import reshape
+from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached, largest
+from tensorcompat_nnabla.kernels.tables import KERNELS
+
+
+def _at_any_length(native: Function, on_rows: Function) -> Function:
+    """`on_rows(rows, shifted)` gets long last axes, less their largest values."""
+
+    def kernel(x: Tensor, *, dim: int) -> Any:
+        if x.shape[dim] <= RUNNING_SUM_LIMIT:
+            return native(x, dim)
+        rows = Channels.of(x, 1, x.size // x.shape[dim]) if dim == x.ndim - 1 else None
+        if rows is None:
+            return NotImplemented
+        shift = F.mul_scalar(largest(detached(x), (dim,)), -1)
+        return reshape(on_rows(rows, rows.affine(rows.arrange(x), None, shift)), x.shape)
+
+    return kernel
+
+
+def _softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
+    weights = F.exp(shifted)
+    return rows.affine(weights, F.r_div_scalar(rows.sum(weights), 1), None)
+
+
+def _log_softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
+    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(F.exp(shifted))), -1))
+
+
+KERNELS.update(
+    softmax=_at_any_length(F.softmax, _softmax_of_rows),
+    log_softmax=_at_any_length(F.log_softmax, _log_softmax_of_rows),
+)
