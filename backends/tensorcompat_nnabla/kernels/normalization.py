@@ -6,12 +6,13 @@ import math
 from typing import Any
 
 import nnabla.functions as F
+from nnabla import function_bases
 
 from tensorcompat.extend import Shape, Tensor, ops
 from tensorcompat_nnabla.kernels.channels import Channels
-from tensorcompat_nnabla.kernels.movement import reshape
+from tensorcompat_nnabla.kernels.movement import reshape, swap_axes
 from tensorcompat_nnabla.kernels.products import repeated_rows
-from tensorcompat_nnabla.kernels.reductions import detached
+from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
@@ -30,16 +31,29 @@ def _normalized(
 
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
-    channels = Channels.of(x, *x.shape[:2])
-    if channels is None:
-        return NotImplemented
-    if x.ndim > 2:
+    batch, count = x.shape[:2]
+    if batch <= RUNNING_SUM_LIMIT and x.ndim == 2:
+        return _batch_norm_of_matrix(x, weight, bias, eps)
+    if channels := Channels.of(x, batch, count):
         return reshape(_normalized(channels, x, weight, bias, eps), x.shape)
-    # With one value in each row, nnabla's own function is the faster.
-    shift = F.affine(F.constant(-1 / x.shape[0], (1, x.shape[0])), detached(x))
-    centred = F.add2(x, repeated_rows(shift, x.shape[0]))
-    beta, gamma = (None if v is None else reshape(v, shift.shape) for v in (bias, weight))
-    return F.batch_normalization(centred, beta, gamma, None, None, eps=eps)
+    if channels := Channels.of(x, 1, count):
+        swapped = swap_axes(x, 0, 1)
+        out = reshape(_normalized(channels, swapped, weight, bias, eps), swapped.shape)
+        return swap_axes(out, 0, 1)
+    return NotImplemented
+
+
+def _batch_norm_of_matrix(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
+) -> Tensor:
+    """With one value in each row of `Channels`, nnabla's own function is the faster."""
+    batch, row = x.shape[0], (1, x.shape[1])
+    shift = F.affine(F.constant(-1 / batch, (1, batch)), detached(x))
+    centred = F.add2(x, repeated_rows(shift, batch))
+    gamma = F.constant(1, row) if weight is None else reshape(weight, row)
+    beta = F.constant(0, row) if bias is None else reshape(bias, row)
+    unused_statistics = F.constant(0, row), F.constant(1, row)
+    return function_bases.batch_normalization(centred, beta, gamma, *unused_statistics, eps=eps)
 
 
 @KERNELS.register("frozen_batch_norm")

@@ -39,17 +39,15 @@ def _cumsum(x: Tensor, *, dim: int) -> Tensor:
     return flow._C.cumsum(wide, dim).to(x.dtype)
 
 
-def _at_any_length(native: Function) -> Function:
-    """Quirk: softmax keeps a running sum in the dtype of the result."""
+def _in_float64(native: Function) -> Function:
+    """Quirk: in float32, softmax turns NaN into numbers. In any dtype, it keeps a running sum."""
 
     def kernel(x: Tensor, *, dim: int) -> Any:
-        if x.shape[dim] <= _RUNNING_SUM_LIMIT:
-            return native(x, dim)
-        return native(x.double(), dim).float() if x.dtype == flow.float32 else NotImplemented
+        if x.dtype == flow.float32:
+            return native(x.double(), dim).float()
+        return native(x, dim) if x.shape[dim] <= _RUNNING_SUM_LIMIT else NotImplemented
 
     return kernel
 
 
-KERNELS.update(
-    softmax=_at_any_length(flow._C.softmax), log_softmax=_at_any_length(flow._C.log_softmax)
-)
+KERNELS.update(softmax=_in_float64(flow._C.softmax), log_softmax=_in_float64(flow._C.log_softmax))
