@@ -1,0 +1,33 @@
+"""Defects in normalisations."""
+
+from tensorcompat_torch.quirks import quirk
+
+_WITH_ONLY_A_BIAS = (
+    "x, b = array([1.0, -1.0]), array([0.0, 0.0], requires_grad=True)\n"
+    "out = {}.layer_norm(x.requires_grad_(), (2,), None, b, 1.0)\n"
+    "(g,) = torch.autograd.grad((out**2).sum(), b, create_graph=True)\n"
+    "torch.autograd.grad(g[0], b)[0]"
+)
+
+QUIRKS = [
+    quirk(
+        ops=("layer_norm",),
+        when="a second derivative is taken, with a bias and no weight",
+        reason="The terms that pass through the gradient of the bias are dropped.",
+        native=_WITH_ONLY_A_BIAS.format("torch"),
+        portable=_WITH_ONLY_A_BIAS.format("tc"),
+        right=[2, 0],
+    ),
+    quirk(
+        ops=("layer_norm", "batch_norm", "group_norm", "instance_norm"),
+        when="a third derivative is taken",
+        reason="The mean and the variance are taken for constants.",
+        native="t = array(1.0, requires_grad=True)\n"
+        "out = torch.layer_norm(t * array([1.0, -1.0]), (2,), eps=1.0)[0]\n"
+        "for _ in range(3): (out,) = torch.autograd.grad(out, t, create_graph=True)\n"
+        "out",
+        portable="f = lambda t: tc.layer_norm(t * array([1.0, -1.0]), (2,), eps=1.0)[0]\n"
+        "tc.grad(tc.grad(tc.grad(f)))(array(1.0))",
+        right=0.795495,
+    ),
+]
