@@ -119,9 +119,8 @@ _EPSILONS = {"float32": 2.0**-23, "float64": 2.0**-52}
 def _rms_norm_reference(
     x: Array, normalized_shape: Any, weight: Array | None = None, eps: float | None = None
 ) -> Array:
-    # The reference sees float64 whatever the op got, so it judges the dtype by the digits in use.
-    single = np.array_equal(x, x.astype(np.float32), equal_nan=True)
-    eps = _EPSILONS["float32" if single else "float64"] if eps is None else eps
+    # A reference gets float64 whatever the op got, so its default stands for a float32 call.
+    eps = _EPSILONS["float32"] if eps is None else eps
     axes = tuple(range(-np.size(normalized_shape), 0))
     return _numpy_affine(x / np.sqrt(np.mean(x * x, axes, keepdims=True) + eps), weight, None)
 

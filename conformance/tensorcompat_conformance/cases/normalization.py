@@ -43,7 +43,9 @@ def rms_norm(d: Draw) -> Call:
     long = d.one_in(15)
     tail = (d.long_size(),) if long else d.shape(min_rank=1, max_rank=3)
     x = d.tensor((*d.shape(max_rank=2 - long), *tail))
-    return call(x, tail[0] if len(tail) == 1 and d.one_in(3) else tail, d.optional(tail), **_eps(d))
+    # The reference cannot see the dtype, on which the default depends. A test covers float64's.
+    eps = _eps(d) or ({"eps": 2.0**-52} if d.dtype == "float64" else {})
+    return call(x, tail[0] if len(tail) == 1 and d.one_in(3) else tail, d.optional(tail), **eps)
 
 
 invalid(

@@ -1,0 +1,99 @@
+"""Reductions, rankings and products, where generated cases are too small or too rare to tell."""
+
+import numpy as np
+import pytest
+import torch
+
+import tensorcompat as tc
+from tensorcompat.extend import load_backend
+
+
+def native_gradient(backend, function, values):
+    x = tc.asarray(values, backend, requires_grad=True)
+    (gradient,) = load_backend(backend).autodiff.backward(tc.sum(function(x)), [x])
+    return tc.to_numpy(gradient)
+
+
+def test_long_sums_keep_their_digits(backend):
+    x = tc.full((100_003, 2), 0.1, backend=backend)
+    np.testing.assert_allclose(tc.to_numpy(tc.sum(x, 0)), 10_000.3, rtol=4e-6)
+    np.testing.assert_allclose(tc.to_numpy(tc.mean(x)), 0.1, rtol=4e-6)
+    expected = 0.1 * np.arange(1, 100_004)
+    np.testing.assert_allclose(tc.to_numpy(tc.cumsum(x, 0))[:, 0], expected, rtol=1e-5)
+
+
+@pytest.mark.parametrize("shape", [(100_003, 2), (300, 400, 2)])
+@pytest.mark.parametrize("op", [tc.add, tc.mul])
+def test_the_native_gradient_of_a_long_broadcast_keeps_its_digits(framework, op, shape):
+    ones = tc.ones(shape, backend=framework)
+    gradient = native_gradient(framework, lambda x: tc.mul(op(ones, x), 0.1), [1.0, 2.0])
+    np.testing.assert_allclose(gradient, 0.05 * np.prod(shape), rtol=1e-5)
+
+
+def test_ties_at_infinity_share_the_native_gradient(framework):
+    gradient = native_gradient(framework, tc.amax, [np.inf, 1.0, np.inf, -np.inf])
+    assert gradient.tolist() == [0.5, 0, 0.5, 0]
+
+
+def test_the_lowest_integer_is_the_minimum():
+    for backend in ("numpy", "torch", "oneflow"):
+        x = tc.asarray([0, -(2**63), 2**63 - 1], backend)
+        assert tc.to_numpy(tc.amin(x)) == -(2**63)
+        assert tc.to_numpy(tc.argmin(x)) == 1
+
+
+@pytest.mark.parametrize(
+    ("values", "row_sums"),
+    [([2.0, 3.0, 5.0], [8, 7, 5]), ([0.0, 3.0, 5.0], [8, 5, 3]), ([0.0, 0.0, 5.0], [5, 5, 0])],
+)
+def test_the_second_derivative_of_prod_with_zeros(array, values, row_sums):
+    found = tc.grad(lambda x: tc.sum(tc.grad(tc.prod)(x)))(array(values))
+    assert tc.to_numpy(found).tolist() == row_sums
+
+
+@pytest.mark.parametrize("descending", [False, True])
+@pytest.mark.parametrize("size", [40, 5000])
+def test_sort_and_topk_match_a_stable_torch_sort(backend, size, descending):
+    rng = np.random.default_rng(0)
+    pool = [*rng.standard_normal(size // 4), 0.0, -0.0, *[np.nan, np.inf, -np.inf] * 3]
+    values = rng.choice(pool, (2, size)).astype("float32")
+    expected = torch.tensor(values).sort(descending=descending, stable=True).indices.numpy()
+    x = tc.asarray(values, backend)
+    np.testing.assert_array_equal(tc.to_numpy(tc.sort(x, -1, descending).indices), expected)
+    found = tc.topk(x, 9, largest=descending).indices
+    np.testing.assert_array_equal(tc.to_numpy(found), expected[:, :9])
+
+
+def test_topk_without_ties_is_torchs_own_and_can_be_mapped():
+    x = torch.tensor(np.random.default_rng(0).standard_normal((3, 50)))
+    for found in (tc.topk(x, 4), torch.vmap(lambda row: tuple(tc.topk(row, 4)))(x)):
+        torch.testing.assert_close(tuple(found), tuple(torch.topk(x, 4)), rtol=0, atol=0)
+
+
+def test_std_of_equal_values_has_no_gradient(array):
+    assert not tc.to_numpy(tc.grad(tc.std)(array([0.1] * 7))).any()
+
+
+@pytest.mark.parametrize("dim", [None, (), 0, (0, 1)])
+@pytest.mark.parametrize("op", ["any", "all", "sum"])
+def test_the_axes_that_dim_names_are_torchs(op, dim):
+    x = torch.tensor([[0, 2], [3, 4]])
+    np.testing.assert_array_equal(getattr(tc, op)(x.numpy(), dim), getattr(torch, op)(x, dim))
+
+
+def test_einsum_takes_an_ellipsis_in_lists_of_labels(backend):
+    a, b = np.arange(12).reshape(2, 2, 3), np.arange(6).reshape(3, 2)
+    found = tc.einsum(tc.asarray(a, backend), [..., 0], tc.asarray(b, backend), [0, 1], [1, ...])
+    np.testing.assert_array_equal(tc.to_numpy(found), np.moveaxis(a @ b, -1, 0))
+
+
+def test_einsum_does_not_multiply_unrelated_operands_first():
+    x = np.ones(10**6)
+    assert tc.einsum("i,j,i,j", x, x, x, x) == 1e12
+
+
+def test_a_long_integer_product_on_oneflow_is_exact():
+    rng = np.random.default_rng(0)
+    a, b = rng.integers(-(2**27), 2**27, (2, 170, 170))
+    found = tc.matmul(tc.asarray(a, "oneflow"), tc.asarray(b, "oneflow"))
+    np.testing.assert_array_equal(tc.to_numpy(found), a @ b)
