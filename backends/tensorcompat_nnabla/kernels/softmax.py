@@ -13,12 +13,17 @@ from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached, 
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
+def _rebuilt(out: Tensor) -> Tensor:
+    """Quirk: under recompute, a result that only its own gradient reads is not rebuilt."""
+    return F.pow_scalar(out, 1) if out.recompute else out
+
+
 def _at_any_length(native: Function, on_rows: Function) -> Function:
     """`on_rows(rows, shifted)` gets long last axes, less their largest values."""
 
     def kernel(x: Tensor, *, dim: int) -> Any:
         if x.shape[dim] <= RUNNING_SUM_LIMIT:
-            return native(x, dim)
+            return _rebuilt(native(x, dim))
         rows = Channels.of(x, 1, x.size // x.shape[dim]) if dim == x.ndim - 1 else None
         if rows is None:
             return NotImplemented
@@ -29,12 +34,12 @@ def _at_any_length(native: Function, on_rows: Function) -> Function:
 
 
 def _softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
-    weights = F.exp(shifted)
+    weights = _rebuilt(F.exp(shifted))
     return rows.affine(weights, F.r_div_scalar(rows.sum(weights), 1), None)
 
 
 def _log_softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
-    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(F.exp(shifted))), -1))
+    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(_rebuilt(F.exp(shifted)))), -1))
 
 
 KERNELS.update(

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Tensor, ops
 from tensorcompat_torch.kernels.reductions import needs_gradient, softmax_drifts
 from tensorcompat_torch.kernels.tables import KERNELS
 
@@ -31,7 +31,7 @@ def _cross_entropy(
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
     if not x.is_cpu or torch.compiler.is_compiling():
         labels = target.masked_fill(target == ignore_index, 0)
-        KERNELS["check_index"](labels, size=x.shape[axis], negative=False)
+        ops.bounds.checked_index(labels, x.shape[axis])
     try:
         return functional.cross_entropy(
             x,
