@@ -20,6 +20,9 @@ from tensorcompat_nnabla.kernels import KERNELS
 for _absent in ("nnabla.nnabla", "nnabla.nnabla_ext"):
     sys.modules.setdefault(_absent, None)  # type: ignore[arg-type]
 
+# On NdArrays these run op by op, since one graph of all their steps could be too deep.
+_LOOPS = ("gru", "lstm")
+
 
 class NnablaBackend(Backend):
     name = "nnabla"
@@ -60,6 +63,8 @@ class NnablaBackend(Backend):
         lifted = [tensors.as_variable(x) if isinstance(x, nn.NdArray) else x for x in operands]
         if any(isinstance(x, nn.Variable) for x in operands):
             return self._run_on_variables(kernel, lifted, params)
+        if kernel.name in _LOOPS:
+            return kernel.decompose(operands, params)
         with nn.auto_forward():
             return trees.map_leaves(
                 tensors.as_array, self._run_on_variables(kernel, lifted, params)

@@ -11,8 +11,15 @@ from tensorcompat.extend import ArgumentError, Tensor, trees
 
 
 def _draw_seed() -> int:
+    """A seed to follow the current one.
+
+    The CPU's generator uses 32 bits of it, so seeds that only drew each other would fall into a
+    cycle within about 60,000 regions. The upper bits count them, and the count is mixed in.
+    """
+    count = ((flow.initial_seed() >> 32) + 1) % 2**31
     # Reading the number also waits for the draws that are queued before it.
-    return int(flow.randint(0, 2**31 - 1, (1,)).item())
+    drawn = int(flow.randint(0, 2**31 - 1, (1,)).item())
+    return int(count << 32 | drawn ^ count)
 
 
 def recompute(function: Callable[[], Any]) -> Any:

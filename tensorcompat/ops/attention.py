@@ -162,8 +162,7 @@ def _attention(
 @composite
 def _weighted_mean(scores: Tensor, value: Tensor, *, p: float) -> Tensor:
     """`dropout(softmax(scores)) @ value`, where a row of nothing but -inf has weights of 0."""
-    top = ops.amax(ops.stop_gradient(scores), -1, keepdim=True)
-    shut = ops.eq(top, -math.inf)
-    weights = ops.exp(ops.sub(scores, ops.where(shut, 0.0, top)))
-    weights = ops.div(weights, ops.where(shut, 1.0, ops.sum(weights, -1, keepdim=True)))
-    return ops.matmul(ops.dropout(weights, p), value)
+    shut = ops.eq(ops.amax(ops.stop_gradient(scores), -1, keepdim=True), -math.inf)
+    weights = ops.dropout(ops.softmax(ops.where(shut, 0.0, scores), -1), p)
+    # A product, as weights of 0 would still pass on NaN from the values.
+    return ops.mul(ops.matmul(weights, value), ops.logical_not(shut))

@@ -284,15 +284,25 @@ def _in_order(steps: Sequence[Tensor], reverse: bool) -> Sequence[Tensor]:
     return steps[::-1] if reverse else steps
 
 
+def _laid_out(view: Tensor) -> Tensor:
+    """A copy in row-major order, which a framework would otherwise make in every step."""
+    return ops.reshape(ops.flatten(view), tuple(view.shape))
+
+
 @composite
 def _gru_scan(x: Tensor, h: Tensor, *weights: Tensor | None, reverse: bool) -> tuple[Tensor, ...]:
     """One layer in one direction. `weights` are the fields of a `_Cell`."""
     cell, width = _Cell(*weights), h.shape[-1]
     parts = ops.split(ops.linear(x, cell.input_weight, cell.input_bias), [2 * width, width], -1)
     gate_steps, new_steps = (_in_order(ops.unbind(part), reverse) for part in parts)
+    recurrence, bias = _laid_out(ops.transpose(cell.hidden_weight, 0, 1)), cell.hidden_bias
+    if bias is not None:
+        bias = _laid_out(ops.broadcast_to(bias, (h.shape[0], 3 * width)))
     outputs = []
     for x_gates, x_new in zip(gate_steps, new_steps, strict=True):
-        from_hidden = ops.linear(h, cell.hidden_weight, cell.hidden_bias)
+        from_hidden = ops.matmul(h, recurrence)
+        if bias is not None:
+            from_hidden = ops.add(from_hidden, bias)
         h_gates, h_new = ops.split(from_hidden, [2 * width, width], -1)
         reset, update = ops.split(ops.sigmoid(ops.add(x_gates, h_gates)), width, -1)
         new = ops.tanh(ops.add(x_new, ops.mul(reset, h_new)))
@@ -307,13 +317,17 @@ def _lstm_scan(
 ) -> tuple[Tensor, ...]:
     cell = _Cell(*weights)
     bias = None if cell.input_bias is None else ops.add(cell.input_bias, cell.hidden_bias)
+    recurrence, projection = (
+        None if weight is None else _laid_out(ops.transpose(weight, 0, 1))
+        for weight in (cell.hidden_weight, cell.projection)
+    )
     outputs = []
     for from_input in _in_order(ops.unbind(ops.linear(x, cell.input_weight, bias)), reverse):
-        gates = ops.add(from_input, ops.linear(h, cell.hidden_weight))
+        gates = ops.add(from_input, ops.matmul(h, recurrence))
         i, f, g, o = ops.split(gates, c.shape[-1], -1)
         c = ops.add(ops.mul(ops.sigmoid(f), c), ops.mul(ops.sigmoid(i), ops.tanh(g)))
         h = ops.mul(ops.sigmoid(o), ops.tanh(c))
-        if cell.projection is not None:
-            h = ops.linear(h, cell.projection)
+        if projection is not None:
+            h = ops.matmul(h, projection)
         outputs.append(h)
     return ops.stack(_in_order(outputs, reverse)), h, c

@@ -11,3 +11,12 @@ from tensorcompat_oneflow.kernels.tables import KERNELS
 @KERNELS.register("uniform")
 def _uniform(like: Tensor, *, shape: Shape) -> Tensor:
     return flow._C.rand(shape, dtype=flow.float32, device=like.device)
+
+
+@KERNELS.register("dropout")
+def _dropout(x: Tensor, *, p: float) -> Tensor:
+    # Quirk: the native scale is a float32. A product also has derivatives of every order.
+    noise = flow._C.dropout(flow._C.constant(x.shape, 1, dtype=x.dtype, device=x.device), p, True)
+    if x.dtype == flow.float64:
+        noise = flow._C.mul(flow._C.sign(noise), 1 / (1 - p))
+    return flow._C.mul(x, noise)

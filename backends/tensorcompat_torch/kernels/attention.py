@@ -22,6 +22,9 @@ def _native(
     scale: float | None,
     grouped: bool,
 ) -> Tensor:
+    if causal and scale is not None and scale <= 0:
+        # Quirk: the fused kernel scales the -inf of its causal mask too.
+        query, scale = query * scale, 1.0
     return torch.nn.functional.scaled_dot_product_attention(
         query, key, value, mask, p, causal, scale=scale, enable_gqa=grouped
     )
