@@ -306,3 +306,19 @@ def test_torch_compiles_around_custom_gradients(declare):
     torch.compiler.reset()
     torch.compile(lambda x: f(tc.grad_hook(x, tc.neg)[0]).sum(), backend="eager")(x).backward()
     assert_close(x.grad, -X)
+
+
+def test_torch_export_does_not_drop_a_custom_gradient_silently():
+    class Model(torch.nn.Linear):
+        def forward(self, x):
+            return self.last(super().forward(x))
+
+    model, x = Model(3, 3), torch.tensor(X)
+    model.last = tc.custom_vjp(tc.sin, print)
+    with pytest.raises(tc.UnsupportedError, match="would drop a custom gradient"):
+        torch.export.export(model, (x,))
+    with torch.no_grad():
+        assert torch.equal(torch.export.export(model, (x,)).module()(x), model(x))
+    model.last = tc.numpy_function(np.sin, print)
+    with pytest.raises(tc.UnsupportedError, match="cannot record NumPy code"):
+        torch.export.export(model, (x,))

@@ -21,7 +21,7 @@ for _absent in ("nnabla.nnabla", "nnabla.nnabla_ext"):
     sys.modules.setdefault(_absent, None)  # type: ignore[arg-type]
 
 # On NdArrays these run op by op, since one graph of all their steps could be too deep.
-_LOOPS = ("gru", "lstm")
+_LOOPS = ("gru", "gru_scan", "lstm", "lstm_scan")
 
 
 class NnablaBackend(Backend):

@@ -8,7 +8,15 @@ from typing import Any
 import numpy as np
 import torch
 
-from tensorcompat.extend import ArgumentError, Array, Backend, Tensor
+from tensorcompat.extend import (
+    ArgumentError,
+    Array,
+    Backend,
+    Function,
+    Shape,
+    Tensor,
+    UnsupportedError,
+)
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.kernels import KERNELS
 from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS
@@ -41,6 +49,17 @@ class TorchBackend(Backend):
 
     def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
         return [_to_numpy(x) for x in tensors]
+
+    def call_numpy(
+        self, function: Function, tensors: Sequence[Tensor], shapes: Sequence[Shape] | None
+    ) -> Sequence[Tensor]:
+        if torch.compiler.is_exporting():
+            raise UnsupportedError("torch.export cannot record NumPy code")
+        call = super().call_numpy
+        if torch.compiler.is_compiling():
+            # The compiler would replace NumPy's functions with its own.
+            call = torch.compiler.disable(call)
+        return call(function, tensors, shapes)
 
     def manual_seed(self, seed: int) -> None:
         torch.manual_seed(seed)

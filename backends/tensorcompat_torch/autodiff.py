@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch.utils.checkpoint import checkpoint
 
-from tensorcompat.extend import EagerAutodiff, Rule, Tensor
+from tensorcompat.extend import EagerAutodiff, Rule, Tensor, UnsupportedError
 
 
 class _Attached(torch.autograd.Function):  # type: ignore[misc]
@@ -62,6 +62,12 @@ class TorchAutodiff(EagerAutodiff):
     def attach(
         self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
     ) -> Sequence[Tensor]:
+        if not (torch.is_grad_enabled() and any(x.requires_grad for x in inputs)):
+            return values
+        if torch.compiler.is_exporting():
+            raise UnsupportedError(
+                "torch.export would drop a custom gradient; export under torch.no_grad()"
+            )
         outputs: Sequence[Tensor] = _Attached.apply(rule, list(values), *inputs)
         return outputs
 

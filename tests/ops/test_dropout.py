@@ -101,3 +101,12 @@ def test_on_torch_it_draws_what_torch_does():
     for p in (0.3, np.float64(0.3)):
         torch.manual_seed(0)
         assert torch.equal(tc.dropout(x, p), expected)
+
+
+def test_oneflow_regions_do_not_fall_into_a_cycle_of_seeds():
+    def next_mask(seed):
+        flow.manual_seed(seed)
+        return tc.to_numpy(tc.recompute(tc.dropout, flow.ones(200)))
+
+    # The generator reads only the lower 32 bits, so this is a seed that has come round again.
+    assert all_differ([next_mask(5), next_mask(5 + (60_000 << 32))])

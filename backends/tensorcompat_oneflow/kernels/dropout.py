@@ -15,8 +15,8 @@ def _uniform(like: Tensor, *, shape: Shape) -> Tensor:
 
 @KERNELS.register("dropout")
 def _dropout(x: Tensor, *, p: float) -> Tensor:
-    # Quirk: the native scale is a float32. A product also has derivatives of every order.
+    # Unlike the native dropout of `x`, a product has derivatives of every order.
     noise = flow._C.dropout(flow._C.constant(x.shape, 1, dtype=x.dtype, device=x.device), p, True)
-    if x.dtype == flow.float64:
+    if x.dtype == flow.float64:  # Quirk: the scale is rounded to float32.
         noise = flow._C.mul(flow._C.sign(noise), 1 / (1 - p))
     return flow._C.mul(x, noise)

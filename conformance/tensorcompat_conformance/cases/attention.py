@@ -75,9 +75,9 @@ invalid(
     lambda d: _shaped(d, (2, 3), (2, 3), (2, 3), enable_gqa=True),
     lambda d: _shaped(d, (2**20, 0), (0, 0), (0, 2**20)),
     lambda d: _with(d, d.tensor(d.choice((4, 2), (2, 2, 4), (3,)), "bool")),
-    lambda d: _with(d, d.tensor((2, 4), "int64")),
+    lambda d: _with(d, d.indices((2, 4), 0, 2)),
     lambda d: _with(d, d.tensor((2, 4), "bool"), is_causal=True),
     lambda d: _with(d, dropout_p=d.choice(-0.5, 2, math.nan)),
     lambda d: _with(d, **{d.choice("scale", "is_causal", "enable_gqa"): "1"}),
-    lambda d: call(d.tensor((2, 2)), d.tensor((2, 2)), d.choice(None, d.tensor((2, 2), "int64"))),
+    lambda d: call(d.tensor((2, 2)), d.tensor((2, 2)), d.choice(None, d.indices((2, 2), 0, 2))),
 )

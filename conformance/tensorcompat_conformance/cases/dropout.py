@@ -22,5 +22,5 @@ invalid(
     "dropout",
     lambda d: call(d.tensor(), d.choice(-0.1, 1.5, math.nan, None), d.flag()),
     lambda d: call(d.tensor(), 0.5, d.choice(None, "yes")),
-    lambda d: call(d.tensor((2,), d.choice("int64", "bool")), d.choice(0.5, 1.0)),
+    lambda d: call(d.indices((2,), 0, 2, d.choice("int64", "bool")), d.choice(0.5, 1.0)),
 )

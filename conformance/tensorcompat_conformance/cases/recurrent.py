@@ -65,7 +65,7 @@ invalid(
     lambda d: _with(d, hx=d.choice((d.tensor((1, 1, 2)),), (d.tensor((1, 1, 2)), None))),
     lambda d: _with(d, more=[d.tensor((2 * _gates(d),))]),
     lambda d: _with(d, more=[d.tensor((2 * _gates(d),)), d.choice(None, d.tensor((1,)))]),
-    lambda d: _with(d, more=[d.tensor((2 * _gates(d),), "int64")] * 2),
+    lambda d: _with(d, more=[d.indices((2 * _gates(d),), 0, 2)] * 2),
     lambda d: _with(d, num_layers=d.choice(0, 2, 1.0, 2**40)),
     lambda d: _with(d, bidirectional=d.choice(True, 1)),
     lambda d: _with(d, dropout=d.choice(-0.1, 1.1, None)),

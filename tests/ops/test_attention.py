@@ -1,0 +1,82 @@
+import numpy as np
+import pytest
+import torch
+from numpy.testing import assert_allclose
+from torch.nn.attention import SDPBackend, sdpa_kernel
+
+import tensorcompat as tc
+
+native = torch.nn.functional.scaled_dot_product_attention
+MASK = torch.tensor([[True, False, True], [False] * 3, [True] * 3])
+OPTIONS = [
+    {},
+    {"is_causal": True},
+    {"is_causal": True, "scale": -0.5},
+    {"attn_mask": MASK},
+    {"attn_mask": torch.where(MASK, 0.5, -torch.inf), "scale": 2.0},
+]
+
+
+def operands(dtype=torch.float64):
+    generator = torch.Generator().manual_seed(0)
+    return [
+        torch.randn(2, heads, 3, 4, dtype=dtype, generator=generator).requires_grad_()
+        for heads in (4, 2, 2)
+    ]
+
+
+def derivatives(out, inputs, count):
+    found = [out]
+    for _ in range(count):
+        loss = sum(x.sin().sum() for x in found)
+        found = torch.autograd.grad(loss, inputs, create_graph=True)
+    return found
+
+
+@pytest.mark.parametrize("options", OPTIONS)
+@pytest.mark.parametrize("count", [0, 1, 2, 3])
+def test_native_derivatives_are_those_of_torchs_math_kernel(options, count):
+    inputs = operands()
+    with sdpa_kernel(SDPBackend.MATH):
+        expected = derivatives(native(*inputs, enable_gqa=True, **options), inputs, count)
+    out = tc.scaled_dot_product_attention(*inputs, enable_gqa=True, **options)
+    torch.testing.assert_close(derivatives(out, inputs, count), expected)
+
+
+@pytest.mark.parametrize("wrap", [lambda f, *xs: f(*xs), tc.recompute])
+def test_it_stays_fused_until_a_second_derivative(wrap):
+    def loss(x):
+        return wrap(tc.scaled_dot_product_attention, x, x, x).sum()
+
+    def is_fused(run):
+        with torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            run(operands()[0])
+        return not any("softmax" in event.name for event in profile.events())
+
+    assert is_fused(lambda x: loss(x).backward())
+    assert is_fused(tc.grad(loss))
+    assert not is_fused(lambda x: tc.grad(loss)(x).sum().backward())
+
+
+def test_a_second_derivative_under_autocast():
+    inputs = operands(torch.float32)
+
+    def second(enabled):
+        with torch.autocast("cpu", torch.bfloat16, enabled):
+            out = tc.scaled_dot_product_attention(*inputs, MASK, enable_gqa=True)
+        assert out.dtype == (torch.bfloat16 if enabled else torch.float32)
+        return derivatives(out, inputs, 2)
+
+    torch.testing.assert_close(second(True), second(False), rtol=0.1, atol=0.2)
+
+
+def test_dropout_acts_on_the_weights_and_the_gradient_uses_its_mask(array):
+    tc.manual_seed(0)
+    zeros, identity = array(np.zeros((64, 1), np.float32)), array(np.eye(64, dtype=np.float32))
+    out, pullback = tc.vjp(
+        lambda value: tc.scaled_dot_product_attention(zeros, zeros, value, dropout_p=0.25), identity
+    )
+    weights, (gradient,) = tc.to_numpy((out, pullback(identity)))
+    assert abs((weights == 0).mean() - 0.25) < 0.03
+    assert_allclose(weights[weights != 0], 1 / 48, rtol=1e-6)
+    assert_allclose(gradient, weights.T, rtol=1e-6)
