@@ -139,13 +139,13 @@ def _sizes_and_scales(
 def _scaled(length: int, factor: float, mode: str, spatial: int) -> tuple[int, float | None]:
     if not 0 < factor < 2**31:
         raise ArgumentError(f"scale_factor must be above 0 and below 2**31; got {factor}")
-    whole = int(factor)
-    size = length * whole if factor == whole else math.floor(length * factor)
+    # Where the product is exact, integers give the same, and torch.export handles them better.
+    size = length * int(factor * 64) // 64 if factor * 64 % 1 == 0 else math.floor(length * factor)
     if size < 1:
         raise ArgumentError(f"scale_factor must leave an element of {length}; got {factor}")
     # PyTorch's kernels ignore the factor if it keeps a size, or in one mode doubles it.
     ignored = {"linear": (1,), "bilinear": (1,), "nearest": (1, 2) if spatial == 2 else ()}
-    if whole in ignored.get(mode, ()) and rounds_to_a_multiple(length, size, factor):
+    if int(factor) in ignored.get(mode, ()) and rounds_to_a_multiple(length, size, factor):
         return size, None
     return size, float(factor)
 

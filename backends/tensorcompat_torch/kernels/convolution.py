@@ -92,11 +92,10 @@ def _convolution_shortcut(spatial: int) -> Function:
             and _are_plain(spatial, 0, padding)
         ):
             return NotImplemented
-        out = native(x, weight, bias, stride, padding, dilation, groups)
-        # torch checks little when a tensor is empty. Quirk: it reads a meta tensor as junk.
-        if x.is_meta or weight.is_meta or (bias is not None and bias.is_meta):
+        # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
+        if not x.numel() or x.is_meta or weight.is_meta or (bias is not None and bias.is_meta):
             return NotImplemented
-        return out if out.numel() and x.numel() else NotImplemented
+        return native(x, weight, bias, stride, padding, dilation, groups)
 
     return convolve
 

@@ -30,11 +30,13 @@ _LARGEST_SIDE = 2**12
 @KERNELS.register("resize_nearest")
 def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Tensor:
     axes = list(zip(x.shape[2:], sizes, scales, strict=True))
-    if centred or not any(_backward_ignores_scale(*axis) for axis in axes):
+    # On the meta device, torch refuses an empty batch.
+    refused = x.is_meta and x.shape[0] == 0
+    if not refused and (centred or not any(_backward_ignores_scale(*axis) for axis in axes)):
         return _NEAREST[len(sizes), centred](x, sizes, *scales)
     for dim, (length, size, scale) in enumerate(axes, 2):
         step = length / size if scale is None else 1 / scale
-        places = torch.arange(size, dtype=torch.float32, device=x.device) * step
+        places = (torch.arange(size, dtype=torch.float32, device=x.device) + 0.5 * centred) * step
         x = x.index_select(dim, places.long().clamp(max=length - 1))
     return x
 
