@@ -1,24 +1,52 @@
-"""Writing files so that a failure loses nothing."""
+"""Reading files with clear errors, and writing them so that a failure loses nothing."""
 
 from __future__ import annotations
 
+import json
 import os
 import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
-from tensorcompat.errors import ArgumentError
+from tensorcompat.errors import ArgumentError, FormatError
+
+
+def cache_folder() -> Path:
+    """Where managed environments and saved cases are kept."""
+    # Workers in other interpreters import this module, and have NumPy alone.
+    import platformdirs
+
+    chosen = os.path.expanduser(os.environ.get("TENSORCOMPAT_HOME", ""))
+    return Path(chosen or platformdirs.user_cache_path("tensorcompat")).absolute()
+
+
+def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
+    """The object in a file of ours, such as a "report", whose format is at most `newest`."""
+    try:
+        # Given bytes, json also takes a byte order mark and UTF-16, which Windows tools write.
+        content = json.loads(path.read_bytes())
+    except OSError as error:
+        raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path} is not a {kind}: its JSON is damaged ({error})") from None
+    version = content.get("format") if isinstance(content, dict) else None
+    if type(version) is not int or version < 1:
+        raise FormatError(f"{path} is not a {kind}: it has no format number")
+    if version > newest:
+        raise FormatError(f"{path} has format {version}, which needs a newer tensorcompat")
+    return dict(content)
 
 
 def require_writable(path: Path) -> None:
     """Fails before long work does, if its result could not be saved."""
-    if path.is_dir():
-        raise ArgumentError(f"cannot write {path}: it is a folder")
-    if path.exists() and not path.is_file():
-        raise ArgumentError(f"cannot write {path}: it is not a regular file")
     try:
+        if path.is_dir():
+            raise ArgumentError(f"cannot write {path}: it is a folder")
+        if path.exists() and not path.is_file():
+            raise ArgumentError(f"cannot write {path}: it is not a regular file")
         tempfile.TemporaryFile(dir=path.resolve().parent).close()
     except OSError as error:
         raise ArgumentError(f"cannot write {path}: {error.strerror}") from None
@@ -39,6 +67,6 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_text(path: Path, text: str) -> None:
     try:
         with replacing(path) as draft:
-            draft.write_text(text, encoding="utf-8")
+            draft.write_text(text, encoding="utf-8", errors="backslashreplace")
     except OSError as error:
         raise ArgumentError(f"cannot write {path}: {error.strerror}") from None

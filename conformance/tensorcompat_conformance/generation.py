@@ -1,15 +1,15 @@
-"""Runs the generators under Hypothesis: to list cases, and to shrink one that fails."""
+"""Runs the generators under Hypothesis."""
 
 from __future__ import annotations
 
 import atexit
 import functools
+import hashlib
 import os
 import shutil
 import tempfile
 import zlib
-from collections.abc import Callable, Sequence
-from contextlib import suppress
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,15 +17,15 @@ import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from tensorcompat.workers import codec
 from tensorcompat_conformance.case import Case, stored
 from tensorcompat_conformance.catalog import Generator, catalog
 from tensorcompat_conformance.draw import Call, Draw, Leaf, call
 from tensorcompat_conformance.routes import EXTRA_ROUTE_MIX
 
-# One draw holds all of a case's choices. With a draw for each, most of Hypothesis's examples are
-# mutations of a few, and they take several times as long to make.
-_CHOICES = strategies.binary(min_size=128, max_size=128)
+# Hypothesis draws a case's leading choices in one piece, and a hash of those gives the rest. With
+# a draw for each, most examples are mutations of a few, and take longer to make than to check.
+_LEADING_CHOICES = strategies.binary(min_size=12, max_size=12)
+_FURTHER_CHOICES = 244
 
 
 @dataclass(frozen=True)
@@ -39,52 +39,34 @@ class Source:
     seed: str
 
     def cases(self) -> list[Case]:
-        found: list[Case] = []
-        self._run(found.append, (Phase.generate,))
-        return found[: self.count]
+        return [self.case(choices) for choices in self.choices()]
 
-    def shrink(self, failing: Case, fails: Callable[[Case], bool], budget: int) -> Case:
-        """The simplest case that Hypothesis finds to fail too, in at most `budget` trials."""
-        verdicts = {_identity(failing): True}
-        smallest: list[Case] = []
+    def case(self, choices: bytes) -> Case:
+        draw = Draw(choices, self.op, self.dtypes)
+        return _as_case(self.generator(draw), draw)
 
-        def test(case: Case) -> None:
-            key = _identity(case)
-            if smallest and key not in verdicts and len(verdicts) <= budget:
-                verdicts[key] = fails(case)
-            if verdicts.get(key):
-                smallest[:] = [case]
-                raise _StillFailsError
-
-        with suppress(_StillFailsError):
-            self._run(test, (Phase.generate, Phase.shrink))
-        return smallest[0] if smallest else failing
-
-    def _run(self, test: Callable[[Case], None], phases: Sequence[Phase]) -> None:
+    def choices(self) -> list[bytes]:
+        """For each case, the bytes that decide it. The first is the simplest call."""
         _keep_hypothesis_files_away()
+        found = []
 
         @hypothesis.seed(zlib.crc32(self.seed.encode()))
         @hypothesis.settings(
             max_examples=self.count,
-            phases=phases,
+            phases=[Phase.generate],
             database=None,
             deadline=None,
             derandomize=False,
-            report_multiple_bugs=False,
-            print_blob=False,
             verbosity=Verbosity.quiet,
             suppress_health_check=list(HealthCheck),
         )
-        @hypothesis.given(_CHOICES)
-        def run(choices: bytes) -> None:
-            draw = Draw(choices, self.op, self.dtypes)
-            test(_as_case(self.generator(draw), draw))
+        @hypothesis.given(_LEADING_CHOICES)
+        def collect(leading: bytes) -> None:
+            further = hashlib.shake_128(leading).digest(_FURTHER_CHOICES)
+            found.append(leading + further if any(leading) else leading)
 
-        run()
-
-
-class _StillFailsError(Exception):
-    pass
+        collect()
+        return found[: self.count]
 
 
 @functools.cache
@@ -94,10 +76,6 @@ def _keep_hypothesis_files_away() -> None:
         folder = tempfile.mkdtemp(prefix="tensorcompat-")
         atexit.register(shutil.rmtree, folder, ignore_errors=True)
         set_hypothesis_home_dir(folder)
-
-
-def _identity(case: Case) -> bytes:
-    return codec.pack(vars(case))
 
 
 def _as_case(drawn: Call, choices: Draw) -> Case:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import dataclasses
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -23,16 +24,24 @@ def needs_gradients(case: Case, route: str) -> bool:
     return route.startswith("backward") or (route != "invalid" and case.variant >= 6)
 
 
+def placed(case: Case, device: str | None) -> Case:
+    """An op that takes no tensor has to be told the device."""
+    if device is None or "backend" not in case.kwargs:
+        return case
+    return dataclasses.replace(case, kwargs={"device": device, **case.kwargs})
+
+
 def probe(
     backend: Backend,
     case: dict[str, Any],
     routes: Sequence[str],
     cotangents: Sequence[Array],
     tangents: Sequence[Array],
+    device: str | None,
 ) -> Iterator[dict[str, Any]]:
     """One reply for each route, so that a crash is blamed on the right one."""
     for route in routes:
-        yield observe(backend, Case(**case), route, cotangents, tangents)
+        yield observe(backend, placed(Case(**case), device), route, cotangents, tangents, device)
 
 
 def observe(
@@ -41,13 +50,16 @@ def observe(
     route: str,
     cotangents: Sequence[Array] = (),
     tangents: Sequence[Array] = (),
+    device: str | None = None,
 ) -> dict[str, Any]:
     results = None
     try:
         with backend.mode(mode_of(case, backend.modes)) as like:
 
             def make(array: Array, requires_grad: bool = False) -> Tensor:
-                return tc.asarray(array, backend.name, like=like, requires_grad=requires_grad)
+                return tc.asarray(
+                    array, backend.name, like=like, device=device, requires_grad=requires_grad
+                )
 
             tracked = case.wrt if needs_gradients(case, route) else ()
             leaves = [make(array, i in tracked) for i, array in enumerate(case.leaves)]
@@ -84,6 +96,8 @@ def _complaint(
         said = (tc.backend_of(result), tc.dtype_of(result), tuple(result.shape))
         if said != (backend.name, array.dtype.name, array.shape):
             return f"the result says that it is {said}, and reads as {array.dtype}{array.shape}"
+        if leaves and backend.device_of(result) != backend.device_of(leaves[0]):
+            return f"the result is on {backend.device_of(result)}, and its input is not"
     for position, (now, before) in enumerate(zip(tc.to_numpy(leaves), case.leaves, strict=True)):
         if now.tobytes() != np.ascontiguousarray(before).tobytes():
             return f"the input x{position} was modified"

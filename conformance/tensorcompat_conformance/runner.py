@@ -3,120 +3,141 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
 
 from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.coverage import classes_of
 from tensorcompat_conformance.generation import Source, invalid_sources, valid_source
-from tensorcompat_conformance.report import Cell, Report
+from tensorcompat_conformance.plan import Job, Plan
+from tensorcompat_conformance.report import Cell, Finding, Report, versions_of
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
-from tensorcompat_conformance.script import reproducer
+from tensorcompat_conformance.saved import Replay
+from tensorcompat_conformance.shrinking import shrink
 from tensorcompat_conformance.trial import Trial
 from tensorcompat_conformance.verdicts import Verdict
 
-# Cases are generated a batch at a time, so that memory does not grow with their number.
+# Is told the op, and how many more of its examples are done.
+Advance = Callable[[str, int], None]
+
+# Each batch of valid calls is followed by some of each kind of invalid call.
 _BATCH_SIZE = 100
 _INVALID_EXAMPLES = 3
-# Trials that shrinking may use. After a crash or a hang, each can cost a restart of the worker.
-_SHRINK_BUDGETS = {"mismatch": 100, "crash": 12, "timeout": 2}
+# Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
+_SHRINK_BUDGET = 100
+_COSTS = {"crash": 20, "timeout": 100}
 
 
-@dataclass(frozen=True)
-class Batch:
-    op: str
-    count: int
-    seed: str
-    dtypes: Sequence[str]
-
-
-def batches(ops: Sequence[str], dtypes: Sequence[str], examples: int, seed: int) -> Iterator[Batch]:
-    for op in ops:
-        for start in range(0, examples, _BATCH_SIZE):
-            yield Batch(op, min(_BATCH_SIZE, examples - start), f"{seed}/{start}", dtypes)
-
-
-def check(
-    report: Report,
-    ops: Sequence[str],
-    dtypes: Sequence[str],
-    workers: Sequence[Worker],
-    advance: Callable[[Batch], None] = lambda batch: None,
-) -> None:
+def check(report: Report, plan: Plan, workers: Sequence[Worker], advance: Advance) -> None:
     """Fills `report` as it goes, so that an interrupted run keeps what it has found."""
-    for worker in workers:
-        report.backends[worker.backend] = {key: worker.info[key] for key in ("version", "python")}
-    for batch in batches(ops, dtypes, report.examples, report.seed):
-        source = valid_source(batch.op, batch.dtypes, batch.count, batch.seed)
-        if source is not None:
-            _check_source(report, source, workers, valid=True)
-        for source in invalid_sources(batch.op, batch.dtypes, _INVALID_EXAMPLES, batch.seed):
-            _check_source(report, source, workers, valid=False)
-        advance(batch)
+    for job in plan.jobs():
+        run = JobRun(plan, job, workers)
+        try:
+            run.complete(advance)
+        finally:
+            report.absorb(run.report)
 
 
-def _check_source(
-    report: Report, source: Source, workers: Sequence[Worker], *, valid: bool
-) -> None:
-    for case in source.cases():
+class JobRun:
+    """One job. It sees no other job's results, so it gives the same wherever it runs."""
+
+    def __init__(self, plan: Plan, job: Job, workers: Sequence[Worker]) -> None:
+        self.plan, self.job, self.workers = plan, job, list(workers)
+        self.report = Report(plan.seed, plan.examples, backends=versions_of(workers))
+        self._shrunk: set[tuple[str, ...]] = set()
+
+    def complete(self, advance: Advance) -> None:
+        op, dtypes = self.job.op, self.plan.dtypes
+        for start in self.job.examples[::_BATCH_SIZE]:
+            count = min(_BATCH_SIZE, self.job.examples.stop - start)
+            seed = f"{self.plan.seed}/{start}"
+            if (source := valid_source(op, dtypes, count, seed)) is not None:
+                for choices in source.choices():
+                    self._check(source, choices, valid=True)
+                    advance(op, 1)
+            for source in invalid_sources(op, dtypes, _INVALID_EXAMPLES, seed):
+                for choices in source.choices():
+                    self._check(source, choices, valid=False)
+                    advance(op, 0)
+
+    def _check(self, source: Source, choices: bytes, *, valid: bool) -> None:
+        case = source.case(choices)
         if valid:
-            report.coverage.setdefault(case.op, Counter()).update(classes_of(case))
-        trial = Trial(case, valid=valid)
-        plan = {worker: _open_routes(report, trial, worker) for worker in workers}
+            self.report.coverage.setdefault(case.op, Counter()).update(classes_of(case))
+        trial = self.trial_of(case, valid=valid)
+        routes = {worker: self._open_routes(trial, worker) for worker in self.workers}
         by_cell: dict[tuple[Worker, str], tuple[str, Verdict]] = {}
-        for (worker, route), verdict in trial.run(plan).items():
+        for (worker, route), verdict in trial.run(routes).items():
             _, rival = by_cell.setdefault((worker, CHECK_OF_ROUTE[route]), (route, verdict))
             if (verdict.failed, verdict.error) > (rival.failed, rival.error):
                 by_cell[worker, CHECK_OF_ROUTE[route]] = route, verdict
         for (worker, _), (route, verdict) in by_cell.items():
-            cell = _cell(report, case, worker, route)
-            script = ""
+            self._cell(case, worker, route).count(verdict)
             if verdict.failed:
-                verdict, script = _explained(report, source, trial, worker, route, verdict)
-            cell.absorb(cell.of(verdict, script))
+                self.note_failure(trial, worker, route, verdict)
+                self._explain(source, choices, trial, worker, route, verdict)
 
+    def trial_of(self, case: Case, *, valid: bool) -> Trial:
+        return Trial(case, valid=valid)
 
-def _cell(report: Report, case: Case, worker: Worker, route: str) -> Cell:
-    return report.cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
+    def is_open(self, trial: Trial, worker: Worker, route: str) -> bool:
+        """Whether the route is still worth running: a cell that has failed is settled."""
+        place = (trial.case.op, worker.backend, trial.case.dtype, CHECK_OF_ROUTE[route])
+        return place not in self.report.cells or not self.report.cells[place].failed
 
+    def note_failure(self, trial: Trial, worker: Worker, route: str, verdict: Verdict) -> None:
+        # The op would hang in cell after cell, for a minute each time.
+        if verdict.outcome == "timeout":
+            self.workers.remove(worker)
 
-def _open_routes(report: Report, trial: Trial, worker: Worker) -> list[str]:
-    """The routes that are still worth running: a cell that has failed is settled."""
-    case = trial.case
-    if case.dtype not in worker.info["dtypes"]:
-        for route in trial.routes:
-            _cell(report, case, worker, route).detail = f"{worker.backend} has no {case.dtype}"
-    if not trial.fits(worker):
-        return []
-    place = (case.op, worker.backend, case.dtype)
-    settled = {key[3] for key in _keys(place) if key in report.cells and report.cells[key].failed}
-    return [route for route in trial.routes_on(worker) if CHECK_OF_ROUTE[route] not in settled]
+    def fault_of(self, worker: Worker, route: str, verdict: Verdict) -> tuple[str, ...]:
+        """Failures that agree in this are taken for one fault, and only the first is shrunk."""
+        return (worker.backend,)
 
+    def _cell(self, case: Case, worker: Worker, route: str) -> Cell:
+        return self.report.cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
 
-def _keys(place: tuple[str, str, str]) -> list[tuple[str, str, str, str]]:
-    return [(*place, check) for check in set(CHECK_OF_ROUTE.values())]
+    def _open_routes(self, trial: Trial, worker: Worker) -> list[str]:
+        if (obstacle := trial.obstacle(trial.case.op, trial.case.dtype, worker)) is not None:
+            for route in trial.routes:
+                self._cell(trial.case, worker, route).reason = obstacle
+        if obstacle is not None or not trial.fits(worker):
+            return []
+        return [route for route in trial.routes_on(worker) if self.is_open(trial, worker, route)]
 
+    def _explain(
+        self,
+        source: Source,
+        choices: bytes,
+        trial: Trial,
+        worker: Worker,
+        route: str,
+        verdict: Verdict,
+    ) -> None:
+        """Adds the finding to its cell, even if Ctrl-C comes while it is being shrunk."""
+        cell = self._cell(trial.case, worker, route)
+        if cell.shows(verdict.symptom):
+            return
+        fault = self.fault_of(worker, route, verdict)
+        shrunk = self.plan.shrink and fault not in self._shrunk
+        self._shrunk.add(fault)
+        cost = 0
 
-def _explained(
-    report: Report, source: Source, trial: Trial, worker: Worker, route: str, verdict: Verdict
-) -> tuple[Verdict, str]:
-    """The verdict on the smallest case that fails in the same way, and its script."""
+        def fails(case: Case) -> bool:
+            nonlocal cost, trial, verdict
+            smaller = self.trial_of(case, valid=trial.valid)
+            if not smaller.fits(worker) or route not in smaller.routes_on(worker):
+                return False
+            again = smaller.run({worker: [route]}).get((worker, route)) or Verdict("pass")
+            cost += _COSTS.get(again.outcome, 1)
+            if again.failed and again.symptom == verdict.symptom:
+                trial, verdict = smaller, again
+            return trial is smaller
 
-    def fails(case: Case) -> bool:
-        smaller = Trial(case, valid=route != "invalid")
-        if case.dtype != trial.case.dtype or not smaller.fits(worker):
-            return False
-        if route not in smaller.routes_on(worker):
-            return False
-        again = smaller.run({worker: [route]}).get((worker, route))
-        return again is not None and again.outcome == verdict.outcome
-
-    # One fault tends to fail many cells, so only the first of them is shrunk.
-    if not any((cell.op, cell.backend) == (source.op, worker.backend) for cell in report.failures):
-        case = source.shrink(trial.case, fails, _SHRINK_BUDGETS[verdict.outcome])
-        smallest = Trial(case, valid=route != "invalid")
-        again = smallest.run({worker: [route]}).get((worker, route))
-        if again is not None and again.outcome == verdict.outcome:
-            trial, verdict = smallest, again
-    return verdict, reproducer(trial, route, worker.backend, worker.info["modes"])
+        try:
+            if shrunk:
+                shrink(source, choices, fails, lambda: cost >= _SHRINK_BUDGET)
+        finally:
+            device, plan = worker.info["device"], self.plan
+            replay = Replay(trial.case, worker.backend, route, plan.native, device, plan.timeout)
+            cell.add(Finding(verdict, trial.script(route, worker), replay.saved(), shrunk))

@@ -8,24 +8,32 @@ import re
 import textwrap
 import zlib
 from collections.abc import Sequence
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from tensorcompat.backend import Array
+from tensorcompat.tolerance import Expectation
 from tensorcompat_conformance import probes, routes
 from tensorcompat_conformance.case import Case, view_call
-from tensorcompat_conformance.trial import Trial
+
+if TYPE_CHECKING:
+    from tensorcompat.workers.client import Worker
+    from tensorcompat_conformance.trial import Trial
 
 _LARGEST_LITERAL = 400
 
+_READING = (
+    "results = tc.to_numpy(list(results) if isinstance(results, (tuple, list)) else [results])"
+)
+
 _COMPARISON = """\
-results = tc.to_numpy(list(results) if isinstance(results, (tuple, list)) else [results])
 for result, (right, allowed) in zip(results, expected, strict=True):
     assert (result.dtype, result.shape) == (right.dtype, right.shape), (result.dtype, result.shape)
     with np.errstate(all="ignore"):
         close = abs(1.0 * result - right) <= allowed if right.dtype.kind == "f" else False
-    close |= (result == right) | (np.isnan(result) & np.isnan(right)) | np.isinf(allowed)
-    assert close.all(), f"got {result}, expected {right}"
+    close |= (result == right) | ({undefined}(result) & {undefined}(right)) | np.isinf(allowed)
+    assert close.all(), f"got {{result}}, expected {{right}}"
 """
 
 _REFUSAL = """\
@@ -38,7 +46,7 @@ else:
 """
 
 
-class _Source(str):
+class Code(str):
     """Text that stands as code inside the repr of a tuple or list."""
 
     def __repr__(self) -> str:
@@ -53,7 +61,7 @@ def literal(array: Array) -> str:
     if array.size == 0:
         return f'np.zeros({array.shape}, "{array.dtype}")'
     # The shortest digits that give the same value in the array's own dtype.
-    shortest = np.array([_Source(str(x)) for x in array.flat], object).reshape(array.shape)
+    shortest = np.array([Code(str(x)) for x in array.flat], object).reshape(array.shape)
     return f'np.array({shortest.tolist()!r}, "{array.dtype}")'
 
 
@@ -64,16 +72,18 @@ def call_source(case: Case, backend: str) -> str:
         if layout != "plain":
             op, argument = view_call(layout, leaf.ndim)
             name = f"tc.{op}({name}, {argument})"
-        seen.append(_Source(name))
+        seen.append(Code(name))
     args, kwargs = case.arguments(seen, backend)
     listed = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
     return f"tc.{case.op}({', '.join(listed)})"
 
 
-def reproducer(trial: Trial, route: str, backend: str, modes: Sequence[str]) -> str:
-    case = trial.case
+def reproducer(trial: Trial, route: str, worker: Worker) -> str:
+    backend, modes, device = worker.backend, worker.info["modes"], worker.info["device"]
+    case = probes.placed(trial.case, device)
     mode = probes.mode_of(case, modes)
     place = f'"{backend}"' + (", like=like" if mode != modes[0] else "")
+    place += f", device={device!r}" if device else ""
     tracked = case.wrt if probes.needs_gradients(case, route) else ()
     lines = [
         f"x{i} = tc.asarray({literal(leaf)}, {place}{', requires_grad=True' * (i in tracked)})"
@@ -85,16 +95,16 @@ def reproducer(trial: Trial, route: str, backend: str, modes: Sequence[str]) -> 
         body = entering + textwrap.indent(body, "    ")
     definitions = [] if route in ("value", "invalid") else _definitions(route)
     code = "\n".join([*definitions, body])
-    return f"{_used_imports(code)}\n\n{code.rstrip()}\n"
+    return f"{used_imports(code)}\n\n{code.rstrip()}\n"
 
 
 def _check(trial: Trial, route: str, call: str, place: str) -> list[str]:
     if route == "invalid":
         return [_REFUSAL.format(call=call, message=trial.refusal.get("message"))]
     oracle, case = trial.oracle, trial.case
-    if oracle is None:
-        return [f"results = {call}"]
     lines = [f"results = {call}"]
+    if oracle is None:
+        return lines
     if route != "value":
         inputs = ", ".join(f"x{position}" for position in case.wrt)
         floats = [i for i, dtype in enumerate(oracle.dtypes) if dtype.startswith("float")]
@@ -107,20 +117,29 @@ def _check(trial: Trial, route: str, call: str, place: str) -> list[str]:
             lines.append(f"{name} = [{made}]")
         lines.append(f"results = {route}(f, [{inputs}], cotangents, tangents)")
     try:
-        expected = oracle.expected(route) or []
+        expected = oracle.expected(route)
     except Exception:  # The call in the script raises the same error.
         return lines
-    with np.errstate(all="ignore"):
-        pairs = "".join(
-            f"    ({literal(x.values.astype(x.dtype))}, {literal(_rounded(x.allowed))}),\n"
-            for x in expected
-        )
+    if expected is None:
+        return [*lines, _READING]
     unchanged = [
         f"np.testing.assert_array_equal(tc.to_numpy(x{i}), before[{i}])"
         for i in range(len(case.leaves))
     ]
     before = f"before = tc.to_numpy([{', '.join(f'x{i}' for i in range(len(case.leaves)))}])"
-    return [before, *lines, f"expected = [\n{pairs}]", _COMPARISON.rstrip(), *unchanged]
+    return [before, *lines, _READING, comparison(expected), *unchanged]
+
+
+def comparison(expected: Sequence[Expectation]) -> str:
+    """Code that asserts what the list of arrays called `results` should hold."""
+    with np.errstate(all="ignore"):
+        pairs = "".join(
+            f"    ({literal(x.values.astype(x.dtype))}, {literal(_rounded(x.allowed))}),\n"
+            for x in expected
+        )
+        singular = any(x.nan_equals_infinity and not np.isfinite(x.values).all() for x in expected)
+    asserts = _COMPARISON.format(undefined="~np.isfinite" if singular else "np.isnan")
+    return f"expected = [\n{pairs}]\n{asserts.rstrip()}"
 
 
 def _rounded(allowed: Array) -> Array:
@@ -137,7 +156,7 @@ def _definitions(name: str) -> list[str]:
     )
 
 
-def _used_imports(code: str) -> str:
+def used_imports(code: str) -> str:
     lines = {
         "import base64, zlib": r"base64\.",
         "import functools": r"functools\.",

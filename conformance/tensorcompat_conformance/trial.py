@@ -10,7 +10,7 @@ import numpy as np
 from tensorcompat import dtypes, trees
 from tensorcompat.registry import load_backend
 from tensorcompat.workers.client import Worker, WorkerLostError
-from tensorcompat_conformance import probes
+from tensorcompat_conformance import probes, script
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.oracle import Oracle
 from tensorcompat_conformance.routes import without_backward
@@ -24,6 +24,7 @@ class Trial:
 
     def __init__(self, case: Case, *, valid: bool) -> None:
         self.case = case
+        self.valid = valid
         self.oracle: Oracle | None = None
         self.defect: str | None = None
         self.routes = ["value"] if valid else ["invalid"]
@@ -36,6 +37,14 @@ class Trial:
         except Exception as error:
             self.defect = f"the definition raised {type(error).__name__}: {error}"
 
+    @staticmethod
+    def obstacle(op: str, dtype: str, worker: Worker) -> str | None:
+        """Why no case of this op and dtype can run on the worker, if that is so."""
+        return None if dtype in worker.info["dtypes"] else f"{worker.backend} has no {dtype}"
+
+    def script(self, route: str, worker: Worker) -> str:
+        return script.reproducer(self, route, worker)
+
     def routes_on(self, worker: Worker) -> list[str]:
         if worker.info["has_backward"]:
             return self.routes
@@ -44,7 +53,7 @@ class Trial:
     def fits(self, worker: Worker) -> bool:
         """Whether the backend has every dtype that the case involves."""
         case = self.case
-        named = [x for x in trees.leaves([case.args, case.kwargs]) if x in dtypes.DTYPES]
+        named = [x for x in trees.leaves([case.args, case.kwargs]) if isinstance(x, str)]
         results = self.oracle.dtypes if self.oracle else []
         involved = {case.dtype, *(x.dtype.name for x in case.leaves), *named, *results}
         return involved & set(dtypes.DTYPES) <= set(worker.info["dtypes"])
@@ -52,7 +61,7 @@ class Trial:
     def run(self, plan: Mapping[Worker, Sequence[str]]) -> dict[tuple[Worker, str], Verdict]:
         """The verdict on each route of each worker, but for those that prove nothing."""
         if self.defect is not None:
-            broken = Verdict("mismatch", self.defect)
+            broken = Verdict("mismatch", self.defect, symptom="definition")
             return {(worker, route): broken for worker in plan for route in plan[worker]}
         for worker, routes in plan.items():
             self._send(worker, routes)
@@ -64,7 +73,11 @@ class Trial:
                 try:
                     verdict = self._judge(worker.receive(), route, doubts[without_backward(route)])
                 except WorkerLostError as lost:
-                    verdict = Verdict("timeout" if lost.timed_out else "crash", str(lost))
+                    outcome = "timeout" if lost.timed_out else "crash"
+                    verdict = verdicts[worker, route] = Verdict(outcome, str(lost), symptom=outcome)
+                    # Every other route computes the value too, and a second hang costs a minute.
+                    if route == "value" or lost.timed_out:
+                        break
                     self._send(worker, routes[position + 1 :])
                 if verdict is not None:
                     verdicts[worker, route] = verdict
@@ -82,6 +95,7 @@ class Trial:
                 routes=list(routes),
                 cotangents=self.oracle.cotangents if self.oracle else [],
                 tangents=self.oracle.tangents if self.oracle else [],
+                device=worker.info["device"],
             )
 
     def _self_check(self, route: str) -> str | None:
@@ -97,7 +111,7 @@ class Trial:
         if self.oracle is None:
             return judge_refusal(reply, self.refusal)
         if doubt is not None:
-            return Verdict("mismatch", doubt)
+            return Verdict("mismatch", doubt, symptom="definition")
         if reply.get("error") == "UnsupportedError" and self._has_large_integers():
             return None
         expected = self.oracle.expected(route)

@@ -19,6 +19,8 @@ class Verdict:
     detail: str = ""
     # The largest error, as a fraction of what is allowed.
     error: float = 0.0
+    # Tells one way of failing from another with the same outcome.
+    symptom: str = ""
 
     @property
     def failed(self) -> bool:
@@ -27,13 +29,14 @@ class Verdict:
 
 def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> Verdict:
     if "error" in reply:
-        return Verdict("mismatch", f"raised {reply['error']}: {reply['message'].strip()[:600]}")
+        return Verdict("mismatch", _raised(reply), symptom="raises")
     if reply["complaint"]:
-        return Verdict("mismatch", reply["complaint"])
+        return Verdict("mismatch", reply["complaint"], symptom="complaint")
     found = [f"{x.dtype.name}{list(x.shape)}" for x in reply["arrays"]]
     wanted = [f"{x.dtype}{list(x.values.shape)}" for x in expected]
     if found != wanted:
-        return Verdict("mismatch", f"gave {', '.join(found)}; expected {', '.join(wanted)}")
+        detail = f"gave {', '.join(found)}; expected {', '.join(wanted)}"
+        return Verdict("mismatch", detail, symptom="form")
     worst = 0.0
     for position, (actual, expectation) in enumerate(zip(reply["arrays"], expected, strict=True)):
         excess = expectation.excess(actual)
@@ -44,18 +47,23 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
                 f"result {position}{list(index)} is {actual[index]}; expected "
                 f"{expectation.values[index]} within {expectation.allowed[index]:.2g}"
             )
-            return Verdict("mismatch", detail, worst)
+            return Verdict("mismatch", detail, worst, "value")
     return Verdict("pass", error=worst)
 
 
 def judge_refusal(reply: Mapping[str, Any], expected: Mapping[str, Any]) -> Verdict:
     """`expected` is the NumPy backend's reply to the same bad call."""
     if "error" not in reply:
-        return Verdict("mismatch", "a bad call gave a result; expected ArgumentError")
-    raised = f"raised {reply['error']}: {reply['message'].strip()[:600]}"
+        detail = "a bad call gave a result; expected ArgumentError"
+        return Verdict("mismatch", detail, symptom="accepts")
+    raised = _raised(reply)
     if reply["error"] != "ArgumentError":
         return Verdict("mismatch", f"{raised}; expected ArgumentError")
     # A static graph sees values only when it runs, and by then the op's name is lost.
     if reply["message"] != expected.get("message") and not reply["from_to_numpy"]:
         return Verdict("mismatch", f"{raised}; on NumPy: {expected.get('message', 'no error')}")
     return Verdict("pass")
+
+
+def _raised(reply: Mapping[str, Any]) -> str:
+    return f"raised {reply['error']}: {reply['message'].strip()[:600]}"

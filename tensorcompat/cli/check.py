@@ -2,61 +2,132 @@
 
 from __future__ import annotations
 
+import functools
 import json
 import secrets
+import sys
 from argparse import Namespace
-from collections.abc import Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
 
 from tensorcompat import files
 from tensorcompat.cli import INTERRUPTED, names, terminal
-from tensorcompat.cli.remedies import remedy
+from tensorcompat.cli.parser import DEFAULT_EXAMPLES
 from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
-from tensorcompat.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.registry import available_backends, backend_names
-from tensorcompat.workers.client import Worker
-from tensorcompat_conformance import runner
+from tensorcompat.errors import ArgumentError, Error
+from tensorcompat.registry import backend_names
+from tensorcompat_conformance import baseline, cluster, junit, page, runner, saved
+from tensorcompat_conformance.baseline import Baseline, Change
 from tensorcompat_conformance.catalog import catalog
-from tensorcompat_conformance.report import Report
+from tensorcompat_conformance.plan import Plan
+from tensorcompat_conformance.report import Report, versions_of
+
+Renderer = Callable[[Report, Sequence[Change] | None], str]
+
+_RENDERERS: dict[str, Renderer] = {
+    "json": lambda report, _: json.dumps(report.as_json(), indent=1) + "\n",
+    "junit": junit.render,
+    "html": page.render,
+}
 
 
 def run(arguments: Namespace) -> int:
-    dtypes = arguments.dtype or DTYPES
-    ops = _ops_with_dtypes(names.resolve(arguments.ops or sorted(OPS), OPS, "op"), dtypes)
-    backends = names.resolve(arguments.backend or available_backends(), backend_names(), "backend")
-    if arguments.json:
-        files.require_writable(arguments.json)
-    seed = secrets.randbelow(10**6) if arguments.seed is None else arguments.seed
-    report = Report(seed, arguments.examples)
-    interrupted = False
-    with ExitStack() as stack:
-        workers = [
-            stack.enter_context(Worker(name, timeout=arguments.timeout)) for name in backends
-        ]
-        _require_loaded(workers)
-        advance = stack.enter_context(terminal.progress(len(ops) * arguments.examples))
+    earlier = baseline.load(arguments.baseline) if arguments.baseline else None
+    plan = _plan(arguments, earlier)
+    outputs = _outputs(arguments)
+    report = Report(plan.seed, plan.examples, plan.native)
+    failure = None
+    try:
+        with (
+            _checker(report, plan, arguments.scheduler) as check,
+            terminal.progress(len(plan.ops) * plan.examples) as advance,
+        ):
+            check(advance)
+            report.complete = True
+    except KeyboardInterrupt:
+        if not report.backends:
+            raise
+    except Error as error:
+        if not report.cells:
+            raise
+        failure = error
+    changes = earlier.changes(report) if earlier else None
+    for path, render in outputs.items():
         try:
-            runner.check(report, ops, dtypes, workers, lambda batch: advance(batch.op, batch.count))
-        except KeyboardInterrupt:
-            interrupted = True
-    if arguments.json:
-        files.write_text(arguments.json, json.dumps(report.as_json(), indent=1) + "\n")
-    absent = [] if arguments.backend else [name for name in backend_names() if name not in backends]
-    terminal.show_report(report, absent, interrupted=interrupted)
-    return INTERRUPTED if interrupted else int(bool(report.failures))
+            files.write_text(path, render(report, changes))
+        except Error as error:
+            failure = failure or error
+    absent = [] if plan.backends else [x for x in backend_names() if x not in report.backends]
+    terminal.show_report(report, changes, absent, saved=_save_cases(report))
+    if failure is not None:
+        raise failure
+    if not report.complete:
+        return INTERRUPTED
+    return int(bool(report.failures) if changes is None else any(x.is_worse for x in changes))
 
 
-def _ops_with_dtypes(ops: Sequence[str], dtypes: Sequence[str]) -> list[str]:
+def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
+    dtypes = names.resolve(arguments.dtype or DTYPES, DTYPES, "dtype")
+    ops = names.resolve(arguments.ops or sorted(OPS), OPS, "op")
     kept = [op for op in ops if set(catalog()[op].dtypes) & set(dtypes)]
     if not kept:
         raise ArgumentError(f"nothing to check: {', '.join(ops)} cannot take {', '.join(dtypes)}")
-    return kept
+    pythons = names.interpreters(arguments.python)
+    # The baseline's own cases make the comparison like for like.
+    seed = earlier.seed if earlier else secrets.randbelow(10**6)
+    return Plan(
+        ops=kept,
+        seed=seed if arguments.seed is None else arguments.seed,
+        examples=arguments.examples or (earlier and earlier.examples) or DEFAULT_EXAMPLES,
+        backends=names.resolve(arguments.backend or (), [*backend_names(), *pythons], "backend"),
+        dtypes=dtypes,
+        pythons=pythons,
+        device=arguments.device,
+        timeout=arguments.timeout,
+    )
 
 
-def _require_loaded(workers: Sequence[Worker]) -> None:
-    for worker in workers:
-        try:
-            worker.info  # noqa: B018
-        except BackendUnavailableError as error:
-            raise BackendUnavailableError(f"{error}. {remedy(worker.backend)}") from None
+def _outputs(arguments: Namespace) -> dict[Path, Renderer]:
+    outputs: dict[Path, Renderer] = {}
+    for flag, render in _RENDERERS.items():
+        if (path := getattr(arguments, flag)) is not None:
+            files.require_writable(path)
+            if path.resolve() in map(Path.resolve, outputs):
+                raise ArgumentError(f"two reports cannot both be written to {path}")
+            if flag != "json" and arguments.baseline and _same(path, arguments.baseline):
+                raise ArgumentError(f"--{flag} would overwrite the baseline {path}")
+            outputs[path] = render
+    return outputs
+
+
+def _same(one: Path, other: Path) -> bool:
+    return one.resolve() == other.resolve()
+
+
+@contextmanager
+def _checker(
+    report: Report, plan: Plan, scheduler: str | None
+) -> Iterator[Callable[[runner.Advance], None]]:
+    """Loads the backends, here or on a cluster, and gives the function that fills the report."""
+    if scheduler is None:
+        with plan.workers() as workers:
+            report.backends = versions_of(workers)
+            yield functools.partial(runner.check, report, plan, workers)
+    else:
+        with cluster.connected(scheduler, plan) as remote:
+            report.backends = remote.start()
+            yield functools.partial(remote.check, report)
+
+
+def _save_cases(report: Report) -> bool:
+    """A cache that cannot be written is no reason to lose the report."""
+    try:
+        for finding in (finding for cell in report.failures for finding in cell.findings):
+            saved.folder().mkdir(parents=True, exist_ok=True)
+            files.write_text(finding.case.path, finding.case.text)
+    except (OSError, Error) as error:
+        print(f"tensorcompat: the failing cases were not saved: {error}", file=sys.stderr)
+        return False
+    return True

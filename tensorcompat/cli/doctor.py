@@ -4,28 +4,30 @@ from __future__ import annotations
 
 import platform
 from argparse import Namespace
-from collections.abc import Iterator
 from contextlib import ExitStack
 
-from tensorcompat import __version__, ops, tensors
-from tensorcompat.autodiff import grad
-from tensorcompat.backend import Backend
+from tensorcompat import __version__
 from tensorcompat.cli.remedies import remedy
 from tensorcompat.errors import BackendUnavailableError
-from tensorcompat.registry import available_backends, backend_names
-from tensorcompat.workers.client import Worker, WorkerLostError
+from tensorcompat.registry import backend_names
+from tensorcompat.workers import pool
+from tensorcompat.workers.client import Worker
+from tensorcompat.workers.trouble import trouble_with
 
 
 def run(arguments: Namespace) -> int:
     """Exits with 1 if a backend is installed and does not work. A missing one is no failure."""
     print(f"tensorcompat {__version__}, Python {platform.python_version()}\n")
-    installed, broken = available_backends(), False
+    broken = False
     with ExitStack() as stack:
-        workers = {name: stack.enter_context(Worker(name, timeout=60)) for name in installed}
+        workers = {
+            name: stack.enter_context(pool.worker_for(name, timeout=60))
+            for name in pool.usable_backends()
+        }
         for name in backend_names():
             problem = _problem(workers[name]) if name in workers else "not installed"
             if problem is None:
-                print(f"{name:10} works, version {workers[name].info['version']}")
+                print(f"{name:10} works, {_about(workers[name])}")
             else:
                 print(f"{name:10} {problem}\n{'':10} {remedy(name)}")
                 broken |= name in workers
@@ -34,13 +36,12 @@ def run(arguments: Namespace) -> int:
 
 def _problem(worker: Worker) -> str | None:
     try:
-        worker.send(f"{__name__}:{differentiate_a_square.__name__}")
-        slope = worker.receive()
-    except (BackendUnavailableError, WorkerLostError) as error:
+        pool.load(worker)
+    except BackendUnavailableError as error:
         return str(error)
-    return None if slope == 6 else f"gives {slope} as the slope of x * x at 3"
+    return trouble_with(worker)
 
 
-def differentiate_a_square(backend: Backend) -> Iterator[float]:
-    x = tensors.asarray(3.0, backend.name)
-    yield float(tensors.to_numpy(grad(lambda x: ops.mul(x, x))(x)))
+def _about(worker: Worker) -> str:
+    where = f", in its managed environment (Python {worker.info['python']})"
+    return f"version {worker.info['version']}{where if worker.python else ''}"

@@ -6,8 +6,15 @@ import difflib
 from collections.abc import Iterable
 
 from tensorcompat.errors import ArgumentError
+from tensorcompat.registry import backend_names
 
-_ALIASES = {"pytorch": "torch"}
+_ALIASES = {
+    "pytorch": "torch",
+    "fp32": "float32",
+    "fp64": "float64",
+    "double": "float64",
+    "long": "int64",
+}
 
 
 def _bare(name: str) -> str:
@@ -18,15 +25,29 @@ def resolve(typed: Iterable[str], known: Iterable[str], kind: str) -> list[str]:
     """The known names that `typed` mean, whatever their case and punctuation, each once."""
     by_bare_name = {_bare(name): name for name in known}
     found = []
-    for name in typed:
-        bare = _bare(name.rpartition(".")[2])
-        bare = _ALIASES.get(bare, bare)
+    for name in (part for text in typed for part in text.strip(", ").split(",")):
+        bare = _bare(name if _bare(name) in by_bare_name else name.rpartition(".")[2])
+        bare = bare if bare in by_bare_name else _ALIASES.get(bare, bare)
         if bare not in by_bare_name:
             close = [by_bare_name[match] for match in difflib.get_close_matches(bare, by_bare_name)]
-            hint = f"did you mean {' or '.join(close)}?" if close else None
-            raise ArgumentError(
-                f"there is no {kind} {name!r}; "
-                + (hint or f"the {kind}s are {', '.join(sorted(by_bare_name.values()))}")
-            )
+            hint = f"the {kind}s are {', '.join(sorted(by_bare_name.values()))}"
+            if close:
+                hint = f"did you mean {' or '.join(close)}?"
+            elif kind == "op":
+                hint = "`tensorcompat ops` lists them"
+            raise ArgumentError(f"there is no {kind} {name!r}; {hint}")
         found.append(by_bare_name[bare])
     return list(dict.fromkeys(found))
+
+
+def interpreters(assignments: Iterable[tuple[str, str]]) -> dict[str, str]:
+    """The paths of `--python` by backend. A name unknown here may be that interpreter's plugin."""
+    paths: dict[str, str] = {}
+    for name, path in assignments:
+        try:
+            name = resolve([name], backend_names(), "backend")[0]
+        except ArgumentError:
+            name = name.strip()
+        if paths.setdefault(name, path) != path:
+            raise ArgumentError(f"--python names two interpreters for {name}")
+    return paths

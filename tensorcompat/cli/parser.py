@@ -3,30 +3,63 @@
 from __future__ import annotations
 
 import argparse
-import math
-from collections.abc import Callable
+import os
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 from tensorcompat import __version__
 from tensorcompat.dtypes import DTYPES
 
 DEFAULT_EXAMPLES = 50
+_LARGEST = 10**9
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        self.exit(2, f"tensorcompat: {message}; see `{self.prog} --help`\n")
+
+
+def parse(argv: Sequence[str] | None) -> argparse.Namespace:
+    parser = build_parser()
+    arguments, rest = parser.parse_known_args(argv)
+    if arguments.command == "check" and not any(word.startswith("-") for word in rest):
+        arguments.ops += rest  # argparse stops collecting them at the first flag.
+    elif rest:
+        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+    return arguments
 
 
 def positive(kind: type) -> Callable[[str], Any]:
-    def parse(text: str) -> Any:
+    def convert(text: str) -> Any:
         value = kind(text)
-        if not 0 < value < math.inf:
-            raise argparse.ArgumentTypeError(f"must be above 0; got {text}")
+        if not 0 < value <= _LARGEST:
+            raise argparse.ArgumentTypeError(f"must be above 0 and at most 10**9; got {text}")
         return value
 
-    parse.__name__ = kind.__name__
-    return parse
+    convert.__name__ = kind.__name__
+    return convert
+
+
+def _path(text: str) -> Path:
+    return Path(os.path.expanduser(_not_empty(text)))
+
+
+def _not_empty(text: str) -> str:
+    if not text.strip():
+        raise argparse.ArgumentTypeError("must not be empty")
+    return text
+
+
+def _assignment(text: str) -> tuple[str, str]:
+    backend, _, path = text.partition("=")
+    if not (backend and path):
+        raise argparse.ArgumentTypeError(f"must be BACKEND=PATH; got {text}")
+    return backend, path
 
 
 def build_parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+    parser = _Parser(
         prog="tensorcompat",
         description="Tensor ops with one meaning across PyTorch, OneFlow, nnabla and NumPy.",
         epilog="Exit status: 0 if all held, 1 if something differed, crashed or hung, "
@@ -40,23 +73,43 @@ def build_parser() -> argparse.ArgumentParser:
         return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
 
     _add_check_flags(command("check", "compare ops on each backend with their NumPy references"))
+    replay = command("replay", "run a saved case again")
+    replay.add_argument("case", metavar="CASE", help="its file, or its name in a report")
+    _add_python_flag(replay)
+    command("ops", "list the ops, or describe one").add_argument("op", nargs="?", metavar="OP")
     command("doctor", "say which backends work, and how to mend the others")
+    env = command("env", "manage Python 3.10 environments for frameworks that cannot run here")
+    env.add_argument("action", choices=("install", "list", "remove"))
+    env.add_argument("backends", nargs="*", metavar="B")
     return parser
+
+
+def _add_python_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--python",
+        action="append",
+        type=_assignment,
+        default=[],
+        metavar="B=PATH",
+        help="run backend B in this interpreter, which needs only the framework and NumPy",
+    )
 
 
 def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add = check.add_argument
     add("ops", nargs="*", metavar="OP", help="the ops to check (default: all)")
     add("--backend", action="append", metavar="B", help="repeatable (default: all installed)")
-    add("--dtype", action="append", choices=DTYPES, help="repeatable (default: all)")
+    add("--dtype", action="append", metavar="D", help=f"repeatable (default: {' '.join(DTYPES)})")
     add(
         "--examples",
         type=positive(int),
-        default=DEFAULT_EXAMPLES,
         metavar="N",
-        help="valid calls for each op (default: %(default)s)",
+        help=f"valid calls for each op (default: {DEFAULT_EXAMPLES}, or the baseline's)",
     )
-    add("--seed", type=int, metavar="S", help="repeats a run (default: a new one)")
+    add("--seed", type=int, metavar="S", help="repeats a run (default: new, or the baseline's)")
+    _add_python_flag(check)
+    add("--device", type=_not_empty, metavar="D", help="for the backends that have devices")
+    add("--scheduler", type=_not_empty, metavar="ADDRESS", help="run on this Dask cluster")
     add(
         "--timeout",
         type=positive(float),
@@ -64,4 +117,7 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
         metavar="SECONDS",
         help="how long one call may take (default: %(default)g)",
     )
-    add("--json", type=Path, metavar="F", help="write the report to this file")
+    add("--json", type=_path, metavar="F", help="write the report as JSON")
+    add("--junit", type=_path, metavar="F", help="write the report as JUnit XML")
+    add("--html", type=_path, metavar="F", help="write the report as one web page")
+    add("--baseline", type=_path, metavar="F", help="fail only on what is worse than this JSON")

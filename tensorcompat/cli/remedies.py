@@ -6,32 +6,27 @@ import importlib.util
 import shlex
 import sys
 
-# The same as the extras in pyproject.toml. The project is in no registry, so a remedy cannot
-# name an extra.
-REQUIREMENTS = {
-    "numpy": ("numpy>=1.26",),
-    "torch": ("torch>=2.13",),
-    "oneflow": (
-        "oneflow==0.9.0",
-        "nvidia-cudnn-cu11==8.5.0.96",
-        "nvidia-cublas-cu11==11.10.3.66",
-        "numpy<2",
-    ),
-    "nnabla": ("nnabla==1.39.0",),
-}
+from tensorcompat.errors import Error
+from tensorcompat.workers.environments import REQUIREMENTS, folder_of
+from tensorcompat.workers.pool import NotLoadedError
+
 NEEDS_PYTHON_310 = ("oneflow", "nnabla")
 
 
 def remedy(backend: str) -> str:
     if backend not in REQUIREMENTS:
         return "Reinstall the package that provides it."
-    packages = shlex.join(REQUIREMENTS[backend])
+    managed = f"tensorcompat env install {backend}"
+    if folder_of(backend).exists():
+        return f"Rebuild its environment: {managed}"
     if backend in NEEDS_PYTHON_310 and sys.version_info >= (3, 11):
-        return (
-            "It needs Python 3.10. Run `make check` in a checkout of tensorcompat, or install "
-            f"tensorcompat under Python 3.10 and run: python3.10 -m pip install {packages}"
-        )
-    python = shlex.quote(sys.executable)
+        return f"It needs Python 3.10, so give it an environment of its own: {managed}"
+    python, packages = shlex.quote(sys.executable), shlex.join(REQUIREMENTS[backend])
+    installer = f"{python} -m pip install"
     if importlib.util.find_spec("pip") is None:
-        return f"Run: uv pip install --python {python} {packages}"
-    return f"Run: {python} -m pip install {packages}"
+        installer = f"{python} -m uv pip install"
+    return f"Run `{managed}`, or to import it here: {installer} {packages}"
+
+
+def with_remedy(error: Error) -> str:
+    return f"{error}. {remedy(error.backend)}" if isinstance(error, NotLoadedError) else str(error)

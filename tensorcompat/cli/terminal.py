@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import itertools
+import re
+import shlex
 import sys
 import time
 from collections.abc import Callable, Iterator, Sequence
@@ -14,9 +16,18 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
-from tensorcompat_conformance.report import Cell, Report, worst_outcome
+from tensorcompat_conformance.baseline import Change
+from tensorcompat_conformance.report import Cell, Report, summary
+from tensorcompat_conformance.verdicts import Verdict
 
-_STYLES = {"pass": "green", "unsupported": "dim", "deviates": "yellow"}
+_STYLES = {
+    "pass": "green",
+    "deviates": "yellow",
+    "missing": "yellow",
+    "unsupported": "dim",
+    "not run": "dim",
+}
+_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -38,38 +49,57 @@ def progress(total: int) -> Iterator[Callable[[str, int], None]]:
         yield advance
 
 
-def show_report(report: Report, absent: Sequence[str], *, interrupted: bool) -> None:
-    for _, group in itertools.groupby(report.failures, lambda cell: (cell.op, cell.backend)):
-        # One fault tends to fail many cells. The JSON report has the script of each.
-        failures = sorted(group, key=lambda cell: -len(cell.script))
-        for cell in failures:
-            print(f"# {cell.op} on {cell.backend}, {cell.dtype}, {cell.check}: {cell.outcome}")
-            print("\n".join(f"#   {line}" for line in cell.detail.splitlines()))
-        print(failures[-1].script)
+def show_verdict(place: str, verdict: Verdict) -> None:
+    """As a comment, so that it can be pasted along with the script that follows."""
+    print(f"# {place}: {verdict.outcome}")
+    for line in verdict.detail.splitlines():
+        print(f"#   {_CONTROLS.sub('', line)}")
+
+
+def show_report(
+    report: Report, changes: Sequence[Change] | None, absent: Sequence[str], *, saved: bool
+) -> None:
+    failures = report.failures
+    if changes is not None:
+        failures = [change.cell for change in changes if change.is_worse and change.cell.failed]
+    for _, group in itertools.groupby(failures, lambda cell: (cell.op, cell.backend)):
+        _show_failures(list(group), saved=saved)
     Console().print(_table(report))
     if absent:
         print(f"Not installed, so not checked: {', '.join(absent)}. See `tensorcompat doctor`.")
-    cells = report.cells.values()
-    failed, run = len(report.failures), sum(cell.cases > 0 for cell in cells)
-    print(
-        f"{'Interrupted: ' * interrupted}{run - failed:,} cells passed and {failed:,} failed, in "
-        f"{sum(cell.cases for cell in cells):,} comparisons. Repeat with --seed {report.seed}."
-    )
+    if changes is not None:
+        _show_changes(changes)
+    print(f"{report.tally()} Repeat with --seed {report.seed}.")
+
+
+def _show_failures(cells: Sequence[Cell], *, saved: bool) -> None:
+    """One fault tends to fail many cells. The reports have the scripts that are left out here."""
+    found = [(cell, finding) for cell in cells for finding in cell.findings]
+    found.sort(key=lambda pair: (pair[1].shrunk, -len(pair[1].script)))
+    for position, (cell, finding) in enumerate(found, 1):
+        show_verdict(f"{cell.op} on {cell.backend}, {cell.dtype}, {cell.check}", finding.verdict)
+        if finding.shrunk or position == len(found):
+            if saved:
+                print(
+                    f"# To run it again: tensorcompat replay {shlex.quote(str(finding.case.path))}"
+                )
+            print(finding.script)
+
+
+def _show_changes(changes: Sequence[Change]) -> None:
+    worse = sum(change.is_worse for change in changes)
+    print(f"Since the baseline, {len(changes):,} cells changed and {worse:,} got worse.")
+    for change in sorted(changes, key=lambda change: change.is_worse):
+        print(f"  {'worse' if change.is_worse else 'changed':8}{change}")
 
 
 def _table(report: Report) -> Table:
-    headings = [f"{name}\n{about['version']}" for name, about in report.backends.items()]
-    table = Table("op", *headings, box=box.SIMPLE_HEAD)
-    grouped: dict[str, dict[str, list[Cell]]] = {}
-    for cell in report.cells.values():
-        grouped.setdefault(cell.op, {}).setdefault(cell.backend, []).append(cell)
-    for op, by_backend in grouped.items():
-        table.add_row(op, *(_summary(by_backend.get(name, [])) for name in report.backends))
+    headings = [Text(f"{name}\n{about['version']}") for name, about in report.backends.items()]
+    table = Table("op", box=box.SIMPLE_HEAD)
+    for heading in headings:
+        table.add_column(heading)
+    for op, row in report.grid().items():
+        table.add_row(
+            op, *(Text(x, _STYLES.get(x, "bold red")) for x in map(summary, row.values()))
+        )
     return table
-
-
-def _summary(cells: Sequence[Cell]) -> Text:
-    if not cells:
-        return Text("not run", "dim")
-    outcome = worst_outcome(cell.outcome for cell in cells)
-    return Text(outcome, _STYLES.get(outcome, "bold red"))

@@ -2,26 +2,30 @@
 
 from __future__ import annotations
 
+import importlib.util
+import json
 import os
+import re
 import signal
 import socket
 import subprocess
 import sys
 import tempfile
+from pathlib import Path
 from typing import IO, Any
 
-from tensorcompat.errors import BackendUnavailableError
-from tensorcompat.registry import RANK_VARIABLES
+from tensorcompat.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.registry import BUILT_IN, RANK_VARIABLES
 from tensorcompat.workers import codec
 
 START_TIMEOUT = 300.0
 
-_BOOTSTRAP = """
-import sys
-descriptor, backend, *sys.path[:] = sys.argv[1:]
-from tensorcompat.workers.server import serve
-serve(int(descriptor), backend)
-"""
+_BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
+_OWN_PACKAGES = (
+    "tensorcompat",
+    "tensorcompat_conformance",
+    *(f"tensorcompat_{name}" for name in BUILT_IN),
+)
 
 
 class WorkerLostError(Exception):
@@ -33,16 +37,24 @@ class WorkerLostError(Exception):
 
 
 class Worker:
-    """One backend in a child process. Use it as a context manager, so that the child ends."""
+    """One backend in a child process. Use it as a context manager, so that the child ends.
 
-    def __init__(self, backend: str, *, timeout: float) -> None:
+    `python` is another interpreter, which is lent tensorcompat's packages and no others.
+    """
+
+    def __init__(
+        self, backend: str, *, timeout: float, python: str | None = None, device: str | None = None
+    ) -> None:
         self.backend = backend
+        self.python = python
+        self.device = device
         self.timeout = timeout
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket
         self._log: IO[bytes]
         self._info: dict[str, Any] = {}
         self._greeted = False
+        self._abandoned = False
 
     def __enter__(self) -> Worker:
         self._launch()
@@ -53,7 +65,7 @@ class Worker:
 
     @property
     def info(self) -> dict[str, Any]:
-        """The backend's version, dtypes and modes. Raises BackendUnavailableError."""
+        """The backend's version, dtypes, modes and device. Raises BackendUnavailableError."""
         if not self._info:
             self._connect()
         return self._info
@@ -84,21 +96,38 @@ class Worker:
             self._log.close()
             self._process = None
 
+    def abandon(self) -> None:
+        """Ends the process for good. Unlike `stop`, it may be called from another thread."""
+        self._abandoned = True
+        if (process := self._process) is not None:
+            process.kill()
+
     def _launch(self) -> None:
+        if self._abandoned:
+            raise BackendUnavailableError(f"the worker for {self.backend} was stopped")
         self._channel, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._greeted = False
-        with theirs:
+        orders = {"descriptor": theirs.fileno(), "backend": self.backend, "device": self.device}
+        imports = {"packages": _own_packages()} if self.python else {"path": [*map(str, sys.path)]}
+        python = self.python or sys.executable
+        try:
             self._process = subprocess.Popen(
-                [sys.executable, "-c", _BOOTSTRAP, str(theirs.fileno()), self.backend, *sys.path],
+                [python, "-c", _BOOTSTRAP.read_text(), json.dumps(orders | imports)],
                 pass_fds=[theirs.fileno()],
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=_environment(),
+                env=_environment(foreign=self.python is not None),
                 # Ctrl-C then reaches the parent alone, which ends its workers in order.
                 start_new_session=True,
             )
+        except OSError as error:
+            self._channel.close()
+            self._log.close()
+            raise BackendUnavailableError(f"cannot run {python}: {error.strerror}") from None
+        finally:
+            theirs.close()
 
     def _connect(self) -> None:
         if self._process is None:
@@ -112,7 +141,8 @@ class Worker:
             raise BackendUnavailableError(f"{self.backend} failed to load ({error})") from None
         if "error" in greeting:
             self.stop()
-            raise BackendUnavailableError(greeting["error"])
+            kind = ArgumentError if greeting["wrong_call"] else BackendUnavailableError
+            raise kind(greeting["error"])
         self._channel.settimeout(self.timeout)
         self._info, self._greeted = greeting, True
 
@@ -126,12 +156,23 @@ class Worker:
         lines = self._log.read().decode(errors="replace").splitlines()
         self.stop()
         how = signal.strsignal(-status) if status < 0 else f"exit status {status}"
-        telling = [line.strip() for line in lines if "Check failed" in line or "Error" in line]
+        # What comes before "Check failed" is a time and a thread, which no run repeats.
+        telling = [
+            re.sub(".*(?=Check failed)", "", line).strip()
+            for line in lines
+            if "Check failed" in line or "Error" in line
+        ]
         return f"the process died ({how})" + (f": {telling[-1][:300]}" if telling else "")
 
 
-def _environment() -> dict[str, str]:
-    environment = {key: value for key, value in os.environ.items() if key not in RANK_VARIABLES}
+def _own_packages() -> dict[str, str]:
+    specs = map(importlib.util.find_spec, _OWN_PACKAGES)
+    return {spec.name: spec.origin for spec in specs if spec and spec.origin}
+
+
+def _environment(*, foreign: bool) -> dict[str, str]:
+    hidden = (*RANK_VARIABLES, *(("PYTHONPATH", "PYTHONHOME") if foreign else ()))
+    environment = {key: value for key, value in os.environ.items() if key not in hidden}
     # Workers run side by side on small tensors, where thread pools only spin.
     for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
         environment.setdefault(variable, "1")

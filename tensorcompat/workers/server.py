@@ -11,16 +11,20 @@ import threading
 import time
 from typing import Any
 
-from tensorcompat.errors import Error
+import numpy as np
+
+from tensorcompat import tensors
+from tensorcompat.backend import Backend
+from tensorcompat.errors import ArgumentError, Error
 from tensorcompat.registry import load_backend
 from tensorcompat.workers import codec
 
 
-def serve(descriptor: int, backend_name: str) -> None:
+def serve(descriptor: int, backend_name: str, device: str | None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     channel = socket.socket(fileno=descriptor)
-    channel.sendall(codec.pack(_greeting(backend_name)))
+    channel.sendall(codec.pack(_greeting(backend_name, device)))
     while True:
         try:
             request = codec.receive(channel)
@@ -32,18 +36,34 @@ def serve(descriptor: int, backend_name: str) -> None:
             channel.sendall(codec.pack(reply))
 
 
-def _greeting(backend_name: str) -> dict[str, Any]:
+def _greeting(backend_name: str, device: str | None) -> dict[str, Any]:
     try:
         backend = load_backend(backend_name)
+        device = _usable_device(backend, device)
     except Error as error:
-        return {"error": str(error).removesuffix("; run `tensorcompat doctor`")}
+        message = " ".join(str(error).removesuffix("; run `tensorcompat doctor`").split())
+        return {"error": message, "wrong_call": isinstance(error, ArgumentError)}
     return {
         "version": backend.version,
         "python": platform.python_version(),
+        "numpy": np.__version__,
+        "device": device,
         "dtypes": backend.dtypes,
         "modes": backend.modes,
         "has_backward": backend.autodiff is not None,
     }
+
+
+def _usable_device(backend: Backend, device: str | None) -> str | None:
+    """None if the backend has no devices to choose from."""
+    if device is None or type(backend).parse_device is Backend.parse_device:
+        return None
+    backend.parse_device(device)
+    try:
+        tensors.to_numpy(tensors.asarray(0.0, backend.name, device=device))
+    except Exception as error:
+        raise ArgumentError(f"{backend.name} cannot use the device {device}: {error}") from None
+    return device
 
 
 def _exit_with_parent(parent: int) -> None:

@@ -1,0 +1,46 @@
+"""What a run is to do, in jobs that do not depend on one another."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+
+from tensorcompat.dtypes import DTYPES
+from tensorcompat.workers import pool
+from tensorcompat.workers.client import Worker
+
+_JOB_SIZE = 500
+
+
+@dataclass(frozen=True)
+class Job:
+    op: str
+    # The numbers of the op's examples.
+    examples: range
+
+
+@dataclass(frozen=True, kw_only=True)
+class Plan:
+    ops: Sequence[str]
+    seed: int
+    examples: int
+    # Empty for all that can be used.
+    backends: Sequence[str] = ()
+    dtypes: Sequence[str] = DTYPES
+    pythons: Mapping[str, str] = field(default_factory=dict)
+    device: str | None = None
+    timeout: float = 60.0
+    native: bool = False
+    shrink: bool = True
+
+    def jobs(self) -> list[Job]:
+        return [
+            Job(op, range(start, min(start + _JOB_SIZE, self.examples)))
+            for op in self.ops
+            for start in range(0, self.examples, _JOB_SIZE)
+        ]
+
+    def workers(self) -> AbstractContextManager[list[Worker]]:
+        backends = self.backends or pool.usable_backends(self.pythons)
+        return pool.running(backends, self.pythons, timeout=self.timeout, device=self.device)

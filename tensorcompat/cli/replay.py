@@ -1,0 +1,41 @@
+"""`tensorcompat replay`."""
+
+from __future__ import annotations
+
+import os
+from argparse import Namespace
+from pathlib import Path
+
+from tensorcompat.cli import names, terminal
+from tensorcompat.errors import ArgumentError
+from tensorcompat.registry import backend_names
+from tensorcompat.workers import pool
+from tensorcompat_conformance import saved
+from tensorcompat_conformance.routes import CHECK_OF_ROUTE
+from tensorcompat_conformance.trial import Trial
+
+
+def run(arguments: Namespace) -> int:
+    """Exits with 1 if the case still fails."""
+    replay = saved.load(_find(arguments.case))
+    case, route = replay.case, replay.route
+    pythons = names.interpreters(arguments.python)
+    backends = names.resolve([replay.backend], [*backend_names(), *pythons], "backend")[:1]
+    trial = Trial(case, valid=route != "invalid")
+    with pool.running(backends, pythons, timeout=replay.timeout, device=replay.device) as (worker,):
+        verdict = None
+        runs = not trial.obstacle(case.op, case.dtype, worker) and trial.fits(worker)
+        if runs and (trial.defect or route in trial.routes_on(worker)):
+            verdict = trial.run({worker: [route]}).get((worker, route))
+        place = f"{case.op} on {worker.backend}, {case.dtype}, {CHECK_OF_ROUTE[route]}"
+        if verdict is None:
+            raise ArgumentError(f"this case has nothing to compare for {place}")
+        terminal.show_verdict(place, verdict)
+        if verdict.failed:
+            print(trial.script(route, worker), end="")
+    return int(verdict.failed)
+
+
+def _find(case: str) -> Path:
+    kept = (saved.folder() / case, saved.folder() / f"{case}.json")
+    return next(filter(os.path.exists, (Path(case), *kept)), Path(case))

@@ -1,0 +1,143 @@
+"""Managed environments: a Python 3.10 with one framework, in the user's cache folder.
+
+An environment is built under another name, tried, and then renamed. So one that exists is whole.
+"""
+
+from __future__ import annotations
+
+import shutil
+import subprocess
+import sys
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+import filelock
+import uv
+
+from tensorcompat import files
+from tensorcompat.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.workers.client import Worker
+from tensorcompat.workers.interpreters import find_python
+from tensorcompat.workers.trouble import trouble_with
+
+PYTHON = "3.10"
+# The same as the extras in pyproject.toml. The project is in no registry, so it cannot name them.
+REQUIREMENTS = {
+    "numpy": ("numpy>=1.26",),
+    "torch": ("torch>=2.13",),
+    "oneflow": (
+        "oneflow==0.9.0",
+        "nvidia-cudnn-cu11==8.5.0.96",
+        "nvidia-cublas-cu11==11.10.3.66",
+        "numpy<2",
+    ),
+    "nnabla": ("nnabla==1.39.0",),
+}
+
+Say = Callable[[str], None]
+
+
+def folder_of(backend: str) -> Path:
+    return files.cache_folder() / "environments" / backend
+
+
+def python_of(backend: str) -> str | None:
+    """The interpreter of the backend's environment, if there is one."""
+    python = _python_in(folder_of(backend))
+    return python if backend in REQUIREMENTS and shutil.which(python) else None
+
+
+def version_in(backend: str) -> str | None:
+    """The framework's version, read without importing it."""
+    records = folder_of(backend).glob(f"lib/*/site-packages/{backend}-*.dist-info")
+    return next((record.stem.partition("-")[2] for record in records), None)
+
+
+def install(backend: str, say: Say) -> bool:
+    """Builds the environment. False if one that works is there already."""
+    folder = folder_of(backend)
+    with _locked(folder, say):
+        if python_of(backend) and _trouble_in(folder, backend) is None:
+            return False
+        draft = _aside(folder)
+        say(f"Creating a Python {PYTHON} environment for {backend}")
+        _create(draft)
+        packages = (*REQUIREMENTS[backend], *REQUIREMENTS["numpy"])
+        say(f"Installing {', '.join(REQUIREMENTS[backend])}")
+        if not _uv(folder.parent, "pip", "install", "--python", _python_in(draft), *packages):
+            raise BackendUnavailableError(f"uv could not install {backend}; its reason is above")
+        say(f"Trying {backend}")
+        if (trouble := _trouble_in(draft, backend)) is not None:
+            raise BackendUnavailableError(f"the new environment does not work: {trouble}")
+        _discard(folder)
+        draft.rename(folder)
+    return True
+
+
+def remove(backend: str, say: Say) -> bool:
+    """False if there was none."""
+    folder = folder_of(backend)
+    with _locked(folder, say):
+        return _discard(folder)
+
+
+def _python_in(folder: Path) -> str:
+    return str(folder / "bin" / "python")
+
+
+def _aside(folder: Path) -> Path:
+    """A new name each time, since the uv of an install that was killed may still be writing."""
+    return folder.with_name(f".{folder.name}-{uuid.uuid4().hex}")
+
+
+def _discard(folder: Path) -> bool:
+    if not folder.exists():
+        return False
+    folder.rename(_aside(folder))
+    return True
+
+
+@contextmanager
+def _locked(folder: Path, say: Say) -> Iterator[None]:
+    """Keeps other installs out, and afterwards deletes all that was ever set aside."""
+    try:
+        folder.parent.mkdir(parents=True, exist_ok=True)
+        lock = filelock.FileLock(folder.with_name(f".{folder.name}.lock"))
+        try:
+            lock.acquire(blocking=False)
+        except filelock.Timeout:
+            say(f"Waiting for another command that is changing the {folder.name} environment")
+            lock.acquire()
+        try:
+            yield
+        finally:
+            for leftover in folder.parent.glob(f".{folder.name}-*"):
+                shutil.rmtree(leftover, ignore_errors=True)
+            lock.release()
+    except OSError as error:
+        raise ArgumentError(f"cannot change {folder}: {error.strerror or error}") from None
+
+
+def _create(draft: Path) -> None:
+    # Given only a version, uv downloads that Python.
+    python = find_python(PYTHON, uv.find_uv_bin()) or PYTHON
+    options = ("--quiet", "--no-project", "--relocatable", "--python", python)
+    if not _uv(draft.parent, "venv", *options, str(draft)):
+        raise BackendUnavailableError(
+            f"found no Python {PYTHON} that works, and uv could not download one. "
+            f"Get one with `pyenv install {PYTHON}` or `conda create -n py310 python={PYTHON}`"
+        )
+
+
+def _uv(folder: Path, *arguments: str) -> bool:
+    """uv shows its own progress. It runs in `folder`, where no project's settings apply."""
+    sys.stderr.flush()
+    command = [uv.find_uv_bin(), *arguments]
+    return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode == 0
+
+
+def _trouble_in(folder: Path, backend: str) -> str | None:
+    with Worker(backend, timeout=60, python=_python_in(folder)) as worker:
+        return trouble_with(worker)

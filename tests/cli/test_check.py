@@ -1,0 +1,136 @@
+import json
+import signal
+from pathlib import Path
+
+import pytest
+
+from command_fixtures import GOLDEN, eventually, failures, has_ended
+from tensorcompat.cli import names
+
+
+def test_a_sound_backend_passes_every_check(check, tmp_path):
+    result, report = check("sin --examples 30")
+    assert (result.status, result.err) == (0, "")
+    assert result.out.endswith("Repeat with --seed 1.\n")
+    assert {cell["outcome"] for cell in report["cells"]} == {"pass"}
+    assert len({cell["check"] for cell in report["cells"]}) == 5
+    assert sum(cell["cases"] for cell in report["cells"] if cell["check"] == "value") == 30
+    assert [path.name for path in tmp_path.iterdir()] == ["report.json"]
+
+
+def structure(value):
+    if isinstance(value, dict):
+        return {key: structure(item) for key, item in value.items()}
+    return type(value).__name__
+
+
+def test_the_report_has_all_that_format_1_has(check, plant):
+    plant("sin is off by 0.1%")
+    result, report = check("sin")
+    golden = json.loads((GOLDEN / "report-1.json").read_text())
+    assert (result.status, report["format"]) == (1, 1)
+    for pick in (
+        lambda report: {key: value for key, value in report.items() if key != "coverage"},
+        lambda report: failures(report)[0],
+        lambda report: failures(report)[0]["findings"][0],
+    ):
+        assert structure(pick(golden)).items() <= structure(pick(report)).items()
+    assert report["coverage"]["sin"]["0-d"] > 0
+
+
+def test_a_seed_repeats_a_run(check, plant):
+    plant("sin is off by 0.1%")
+    first = check("sin")
+    assert check("sin") == first
+    assert check("sin --seed 2")[1]["cells"] != first[1]["cells"]
+
+
+def test_names_are_forgiven(command):
+    result = command("check tc.Layer-Norm --backend NumPy --dtype FP32 --examples 1 SIN,cos")
+    assert result.status == 0
+    assert all(f" {op} " in result.out for op in ("layer_norm", "sin", "cos"))
+    assert names.resolve(["PyTorch", "torch"], ["torch"], "backend") == ["torch"]
+
+
+@pytest.mark.parametrize(
+    ("line", "words"),
+    [
+        ("", "COMMAND"),
+        ("check convo1d", "did you mean conv1d"),
+        ("check --backend jax", "numpy, oneflow, torch"),
+        ("check --dtype half", "no dtype 'half'"),
+        ("check conv1d --dtype bool", "nothing to check"),
+        ("check --examples 0", "above 0"),
+        ("check --timeout nan", "above 0"),
+        ("check --exampels 3", "--exampels"),
+        ("check --json missing/report.json", "cannot write missing/report.json"),
+        ("check --html .", "it is a folder"),
+        ("check --junit /dev/null", "not a regular file"),
+        ("check --json a --html ./a", "two reports"),
+        ("check --baseline absent.json", "cannot read absent.json"),
+        ("check --python nnabla", "BACKEND=PATH"),
+        ("check --python nnabla=absent/python", "no interpreter at absent/python"),
+        ("check --backend numpy --python numpy=true", "numpy failed to load"),
+        ("check --python numpy=a --python NumPy=b", "two interpreters"),
+        ("check --backend numpy --device cuda", "only the device cpu"),
+        ("check --backend faulty --device tape", "cannot use the device tape"),
+        ("replay absent", "cannot read absent"),
+        ("ops convo1d", "did you mean conv1d"),
+        ("env install", "name a backend"),
+        ("env remove ..", "no built-in backend"),
+    ],
+)
+def test_a_wrong_call_gets_one_line_and_status_2(command, line, words):
+    result = command(line)
+    assert result.refused(words), result
+
+
+def test_a_backend_that_fails_to_load_is_named_with_a_remedy(command, plant):
+    plant("no such fault")
+    assert command("check sin --backend faulty").refused("faulty failed to load", "Reinstall")
+
+
+def test_a_device_goes_to_the_backends_that_have_one(check, plant):
+    plant("wrong only on the card")
+    assert check("sin")[0].status == 0
+    _, report = check("sin zeros --device card --backend numpy")
+    assert {name: about["device"] for name, about in report["backends"].items()} == {
+        "faulty": "card",
+        "numpy": "cpu",
+    }
+    assert {(cell["op"], cell["backend"]) for cell in failures(report)} == {("sin", "faulty")}
+    assert "device='card'" in failures(report)[0]["script"]
+
+
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGTERM])
+def test_ctrl_c_writes_what_was_found_and_leaves_no_worker(plant, spawn, monkeypatch, how):
+    plant("it hangs for a matrix")
+    monkeypatch.setenv("PLANTED_HANG_MARK", "hanging")
+    line = "check cos sin --backend faulty --examples 12 --seed 1 --json a.json --html a.html"
+    # A shell's background job ignores SIGINT, and so would the command.
+    process = spawn(
+        "tensorcompat",
+        *line.split(),
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    )
+    eventually(Path("hanging").exists)
+    (worker,) = process.children()
+    process.send_signal(how)
+    out, err = process.communicate(timeout=60)
+    assert (process.returncode, err) == (130, "")
+    assert has_ended(worker)
+    report = json.loads(Path("a.json").read_text())
+    assert not report["complete"]
+    values = [cell for cell in report["cells"] if (cell["op"], cell["check"]) == ("cos", "value")]
+    assert sum(cell["cases"] for cell in values) == 12
+    assert "Interrupted" in out
+    assert "Interrupted" in Path("a.html").read_text()
+
+
+def test_ops_lists_and_describes(command):
+    assert "\n  conv1d " in command("ops").out
+    described = command("ops Conv1D")
+    assert described.status == 0
+    assert described.out.startswith("tc.conv1d(x: Tensor, /, weight: Tensor")
+    assert ">>> " in described.out
+    assert "Checked on: float32, float64" in described.out

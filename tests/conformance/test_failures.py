@@ -1,0 +1,110 @@
+"""What happens when a backend is wrong, dies or hangs."""
+
+import dataclasses
+import re
+
+import numpy as np
+import pytest
+
+import tensorcompat as tc
+from command_fixtures import failures, run_script
+from tensorcompat.dispatch import OPS
+from tensorcompat.extend import KERNELS
+from tensorcompat.workers.client import Worker
+from tensorcompat_conformance.case import Case
+from tensorcompat_conformance.oracle import Oracle
+from tensorcompat_conformance.routes import EXTRA_ROUTE_MIX
+from tensorcompat_conformance.trial import Trial
+
+
+@pytest.mark.parametrize(
+    ("fault", "op", "failing_check"),
+    [
+        ("wrong only with groups and dilation together", "conv1d", "value"),
+        ("the input is modified", "relu", "value"),
+        ("float32 comes back as float64", "tanh", "value"),
+        ("a gradient is off by 0.1%", "log", "gradient"),
+        ("a second-order term of matmul is dropped", "matmul", "second_gradient"),
+        ("indices are not checked", "index_select", "invalid_input"),
+    ],
+)
+def test_the_printed_script_is_shrunk_and_reproduces(check, plant, fault, op, failing_check):
+    plant(fault)
+    result, report = check(f"{op} --dtype float32 --examples 25")
+    assert result.status == 1
+    assert failing_check in {cell["check"] for cell in failures(report)}
+    (shrunk,) = [x for cell in failures(report) for x in cell["findings"] if x["shrunk"]]
+    assert shrunk["script"] in result.out
+    assert result.out.count("import tensorcompat") == 1
+    assert "AssertionError" in run_script(shrunk["script"]).stderr
+    plant("")
+    assert run_script(shrunk["script"]).returncode == 0
+
+
+def test_shrinking_reaches_the_smallest_case(check, plant):
+    plant("it raises for a matrix")
+    for seed in (1, 2):
+        result, _ = check(f"sin --dtype float32 --seed {seed}")
+        assert re.search(r'x0 = tc.asarray\(np.array\(\[\[-?\d\.0\]\], "float32"\)', result.out)
+        assert "results = tc.sin(x0)\n" in result.out
+
+
+def test_a_worker_that_dies_is_restarted(check, plant):
+    plant("it aborts for a matrix")
+    result, report = check("sin exp --dtype int64")
+    assert result.status == 1
+    (cell,) = failures(report)
+    assert (cell["op"], cell["outcome"]) == ("sin", "crash")
+    assert cell["detail"] == "the process died (Aborted): Check failed: planted"
+    assert [x["cases"] for x in report["cells"] if (x["op"], x["check"]) == ("exp", "value")] == [
+        12
+    ]
+    assert run_script(cell["script"]).returncode == -6
+
+
+def test_a_worker_that_hangs_is_restarted(check, plant):
+    plant("it hangs for a matrix")
+    result, report = check("sin exp --timeout 5")
+    assert result.status == 1
+    assert [(cell["op"], cell["outcome"]) for cell in failures(report)] == [("sin", "timeout")]
+    assert {cell["outcome"] for cell in report["cells"] if cell["op"] == "exp"} == {"pass"}
+
+
+def sine(**changes):
+    x = np.array([0.3, -1.2, 2.0], "float32")
+    return Case("sin", "float32", [{"leaf": 0}], {}, [x], ["plain"], [0], **changes)
+
+
+def test_the_script_of_every_route_passes_on_a_sound_backend():
+    with Worker("nnabla", timeout=60) as worker:
+        for variant, route in enumerate(["value", "vjp", "backward", *sorted({*EXTRA_ROUTE_MIX})]):
+            script = Trial(sine(variant=variant), valid=True).script(route, worker)
+            assert "assert close.all()" in script
+            exec(script, {})
+
+
+@pytest.mark.parametrize(("error", "passes"), [(1e-6, True), (1e-4, False), (1e-3, False)])
+def test_the_tolerance_is_tight(error, passes):
+    (expected,) = Oracle(sine()).expected("value")
+    found = (expected.values * (1 + error)).astype("float32")
+    assert (expected.excess(found).max() <= 1) == passes
+
+
+@pytest.mark.parametrize(
+    ("route", "rule"),
+    [
+        ("vjp", lambda g, out, x: tc.mul(g, tc.mul(tc.cos(x), 1.001))),
+        ("vjp_of_vjp", lambda g, out, x: tc.mul(g, tc.cos(tc.stop_gradient(x)))),
+    ],
+)
+def test_finite_differences_catch_a_wrong_rule(monkeypatch, route, rule):
+    assert Oracle(sine()).self_check(route) is None
+    monkeypatch.setitem(vars(KERNELS["sin"]), "vjp", (rule,))
+    assert "finite differences" in Oracle(sine()).self_check(route)
+
+
+def test_a_wrong_reference_fails_the_run(command, monkeypatch):
+    monkeypatch.setitem(OPS, "sin", dataclasses.replace(OPS["sin"], reference=np.sinh))
+    result = command("check sin --backend numpy --dtype float64 --examples 12 --seed 1")
+    assert result.status == 1
+    assert "finite differences" in result.out
