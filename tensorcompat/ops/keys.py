@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops, trees
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Shape, Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import primitive
+from tensorcompat.kernel import Kernel, primitive
 from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.operands import constant, dtype_of
 
@@ -55,7 +55,7 @@ def _part(x: Tensor, part: Any) -> Any:
     if isinstance(part, (bool, np.bool_)):
         return ops.full((), bool(part), like=x)
     if isinstance(part, (list, tuple, range)):
-        return _listed(x, list(part))
+        return _from_list(x, list(part))
     if find_backend(part) is None or checks.is_number(part):
         raise ArgumentError(
             "key must hold integers, slices, None, Ellipsis, and lists or tensors of integers or "
@@ -67,17 +67,30 @@ def _part(x: Tensor, part: Any) -> Any:
     return part
 
 
-def _listed(x: Tensor, items: list[Any]) -> Tensor:
-    leaves = trees.leaves(items)
-    is_mask = bool(leaves) and all(isinstance(leaf, (bool, np.bool_)) for leaf in leaves)
-    for leaf in leaves:
-        if not isinstance(leaf, (bool, np.bool_)):
-            checks.integer(leaf, "each entry of a list in key")
-    try:
-        array = np.array(items, np.bool_ if is_mask else np.int64)
-    except ValueError:
-        raise ArgumentError("a list in key must be rectangular") from None
-    return constant(array, x, "bool" if is_mask else "int64")
+def _from_list(x: Tensor, items: list[Any]) -> Tensor:
+    shape = [len(items)]
+    while any(isinstance(item, (list, tuple)) for item in items):
+        if not all(isinstance(row, (list, tuple)) and len(row) == len(items[0]) for row in items):
+            raise ArgumentError("a list in key must be rectangular")
+        shape.append(len(items[0]))
+        items = [item for row in items for item in row]
+    values = [
+        bool(item)
+        if isinstance(item, (bool, np.bool_))
+        else checks.integer(item, "each entry of a list in key")
+        for item in items
+    ]
+    dtype = "bool" if values and all(isinstance(value, bool) for value in values) else "int64"
+    return ops.reshape(_listed(x, values=tuple(values), dtype=dtype), shape)
+
+
+# listed(like, values=, dtype=): a 1-d tensor. It is a kernel since torch.compile cannot trace the
+# making of a table.
+_listed = Kernel(
+    "listed",
+    lambda like, values, dtype: constant(np.array(values, dtype), like, dtype),
+    reads_operands=False,
+)
 
 
 def is_mask(part: Any) -> bool:

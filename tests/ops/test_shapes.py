@@ -83,3 +83,23 @@ def test_overlap_add_is_the_adjoint_of_unfold():
     x, windows = rng.standard_normal((11, 2)), rng.standard_normal((3, 2, 3))
     added = tc.overlap_add(windows, 0, 3, 2, length=11)
     assert np.vdot(tc.unfold(x, 0, 3, 3, 2), windows) == pytest.approx(np.vdot(x, added))
+
+
+class Pipeline(torch.nn.Module):
+    def forward(self, x, index):
+        y = tc.pad(tc.getitem(x, (..., slice(-2, None, -1))), (2, -1), "reflect")
+        y = tc.setitem(y, (slice(None), [0, -1]), tc.gather(x, 1, index))
+        y = tc.overlap_add(tc.unfold(tc.roll(y, 1, 1), 1, 3, 1), 1, 2)
+        y = tc.stack(tc.split(y, [1, y.shape[1] - 2, 1], 1)[::2])
+        return y, tc.istft(tc.stft(x, 8), 8, length=x.shape[1])
+
+
+def test_an_export_serves_other_sizes():
+    def inputs(batch, length):
+        return torch.randn(batch, length), torch.ones(batch, 2, dtype=torch.int64)
+
+    dynamic = torch.export.Dim.DYNAMIC
+    shapes = ({0: dynamic, 1: dynamic}, {0: dynamic})
+    exported = torch.export.export(Pipeline(), inputs(3, 20), dynamic_shapes=shapes).module()
+    for other in (inputs(5, 32), inputs(2, 27)):
+        torch.testing.assert_close(exported(*other), Pipeline()(*other))

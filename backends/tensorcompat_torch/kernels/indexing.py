@@ -7,9 +7,12 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import ArgumentError, Tensor, ops
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat_torch.kernels.tables import DTYPES, KERNELS
 
 KERNELS.update(
+    listed=lambda like, values, dtype: torch.tensor(
+        values, dtype=DTYPES[dtype], device=like.device
+    ),
     take_at=lambda x, *indices: x[indices],
     gather=lambda x, index, dim: x.gather(dim, index),
     scatter_add=lambda x, index, src, dim: x.scatter_add(dim, index, src),

@@ -91,7 +91,8 @@ def _getitem(x: Tensor, key: Any) -> Any:
 @shortcut("setitem")
 def _setitem(x: Tensor, key: Any, value: Any) -> Any:
     is_alike = type(value) is type(x) and value.dtype == x.dtype and value.device == x.device
-    if not (is_alike and _is_basic(key)):
+    is_small_number = type(value) in (int, float) and abs(value) <= 2**15
+    if not ((is_alike or is_small_number) and _is_basic(key)):
         return NotImplemented
     out = x.clone(memory_format=torch.contiguous_format)
     out[key] = value
@@ -114,6 +115,15 @@ def _checks_bounds(x: Tensor, index: Any) -> bool:
 @shortcut("gather")
 def _gather(x: Tensor, dim: Any, index: Any) -> Any:
     return x.gather(dim, index) if type(dim) is int and _checks_bounds(x, index) else NotImplemented
+
+
+@shortcut("scatter_add", dtypes.FLOATS)
+def _scatter_add(x: Tensor, dim: Any, index: Any, src: Any) -> Any:
+    # torch has no gradient for a `src` that is larger than the index.
+    is_plain = type(dim) is int and type(src) is torch.Tensor and _checks_bounds(x, index)
+    if is_plain and src.is_cpu and src.shape == index.shape:
+        return x.scatter_add(dim, index, src)
+    return NotImplemented
 
 
 @shortcut("index_select")

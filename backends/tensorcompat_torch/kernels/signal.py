@@ -6,18 +6,22 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Tensor
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat.extend import Tensor, dtypes
+from tensorcompat_torch.kernels.tables import KERNELS, shortcut
 
 
 def _widened(x: Tensor) -> Tensor:
     return x if x.dtype == torch.float64 else x.float()
 
 
+def _with_a_row(x: Tensor) -> Tensor:
+    return torch.cat([x, x.new_zeros((1, *x.shape[1:]))])
+
+
 @KERNELS.register("stft")
-def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Any:
+def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Tensor:
     if x.numel() == 0:
-        return NotImplemented
+        return _stft(_with_a_row(x), window, hop=hop, bins=bins)[:0]
     n_fft = window.shape[0]
     spectrum = torch.stft(
         _widened(x),
@@ -32,8 +36,38 @@ def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Any:
 
 
 @KERNELS.register("inverse_frames")
-def _inverse_frames(spectrum: Tensor, window: Tensor) -> Any:
+def _inverse_frames(spectrum: Tensor, window: Tensor) -> Tensor:
     if spectrum.numel() == 0:
-        return NotImplemented
+        return _inverse_frames(_with_a_row(spectrum), window)[:0]
     parts = _widened(spectrum).transpose(-2, -3).unbind(-1)
     return torch.fft.irfft(torch.complex(*parts), window.shape[0]).to(window.dtype) * window
+
+
+@shortcut("istft", dtypes.FLOATS)
+def _istft(
+    x: Tensor,
+    n_fft: Any,
+    hop: Any,
+    width: Any,
+    window: Any,
+    center: Any,
+    normalized: Any,
+    onesided: Any,
+    length: Any,
+) -> Any:
+    # torch.istft reads the sum of the windows, and warns without a window or when it has to pad.
+    if torch.compiler.is_compiling() or type(x) is not torch.Tensor or x.is_meta:
+        return NotImplemented
+    is_plain = (
+        type(window) is torch.Tensor
+        and window.dtype == x.dtype
+        and type(n_fft) is type(hop) is int
+        and (width is None or type(width) is int)
+        and type(center) is type(normalized) is bool
+        and onesided is None
+        and (length is None or (type(length) is int and 0 < length <= hop * (x.shape[-2] - 1)))
+    )
+    if not is_plain:
+        return NotImplemented
+    spectrum = torch.view_as_complex(x)
+    return torch.istft(spectrum, n_fft, hop, width, window, center, normalized, length=length)
