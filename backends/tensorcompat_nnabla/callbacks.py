@@ -89,7 +89,7 @@ class _CustomGradient(_Callback):
             if out.size:
                 out.data.copy_from(value.data)
 
-    @raising_in_caller(_zero_gradients)  # type: ignore[untyped-decorator]
+    @raising_in_caller(_zero_gradients)
     def backward_impl(
         self, inputs: Variables, outputs: Variables, needed: Flags, add: Flags
     ) -> None:
@@ -126,7 +126,7 @@ class _NumpyFunction(_Callback):
         # The arguments and results of the trial run, which may spare the first forward pass.
         self.trial: tuple[Sequence[Array], Sequence[Array]] | None = None
 
-    @raising_in_caller(_zero_outputs)  # type: ignore[untyped-decorator]
+    @raising_in_caller(_zero_outputs)
     def forward_impl(self, inputs: Variables, outputs: Variables) -> None:
         arrays = [_read(x.data, dtype) for x, dtype in zip(inputs, self._dtypes, strict=True)]
         trial, self.trial = self.trial, None

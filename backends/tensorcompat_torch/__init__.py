@@ -78,7 +78,7 @@ class TorchBackend(Backend):
         return not torch.compiler.is_compiling() and bool(x.is_cpu)
 
     def is_compiling(self) -> bool:
-        return torch.compiler.is_compiling()
+        return bool(torch.compiler.is_compiling())
 
     def mixes_precision(self, x: Tensor) -> bool:
         return not x.is_meta and torch.is_autocast_enabled(x.device.type)

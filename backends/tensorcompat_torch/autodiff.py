@@ -30,7 +30,7 @@ class _Attached(torch.autograd.Function):  # type: ignore[misc]
 
 class TorchAutodiff(EagerAutodiff):
     def is_recording(self) -> bool:
-        return torch.is_grad_enabled()
+        return bool(torch.is_grad_enabled())
 
     @contextmanager
     def recording(self) -> Iterator[None]:
@@ -55,9 +55,10 @@ class TorchAutodiff(EagerAutodiff):
         retain_graph: bool,
         create_graph: bool,
     ) -> Sequence[Tensor | None]:
-        return torch.autograd.grad(
+        gradients: Sequence[Tensor | None] = torch.autograd.grad(
             outputs, inputs, cotangents, retain_graph, create_graph, allow_unused=True
         )
+        return gradients
 
     def attach(
         self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule

@@ -58,7 +58,8 @@ class _Guard(torch.autograd.Function):  # type: ignore[misc]
             x.to(cotangents[0].dtype) if x is not None and x.is_floating_point() else x
             for x in context.saved_tensors
         ]
-        gradients = iter(_gradients(*context.functions, operands, needed, cotangents))
+        native, decomposition = context.functions
+        gradients = iter(_gradients(native, decomposition, operands, needed, cotangents))
         found = [next(gradients) if need else None for need in needed]
         return None, None, *[None] * len(cotangents), *found
 

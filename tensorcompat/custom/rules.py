@@ -39,7 +39,7 @@ class Layout:
                 f"backward must return a tuple of {len(self._tree)}, with a gradient or None for "
                 f"each argument; got {checks.describe(returned)}"
             )
-        leaves = []
+        leaves: list[Any] = []
         for position, (given, argument) in enumerate(zip(returned, self._tree, strict=True)):
             blank = [None] * len(trees.leaves(argument))
             found = blank if given is None else trees.matching_leaves(given, argument)

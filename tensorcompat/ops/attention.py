@@ -32,7 +32,7 @@ def _attention_reference(
     scale = 1 / math.sqrt(max(query.shape[-1], 1)) if scale is None else scale
     scores = (query * scale) @ np.swapaxes(key, -1, -2)
     if is_causal:
-        attn_mask = np.tri(*scores.shape[-2:], dtype=bool)
+        attn_mask = np.tri(scores.shape[-2], scores.shape[-1], dtype=bool)
     if attn_mask is not None:
         scores = scores + (
             np.where(attn_mask, 0, -np.inf) if attn_mask.dtype == bool else attn_mask

@@ -45,13 +45,13 @@ def attention(d: Draw) -> Call:
         batches = [d.broadcastable(batch) for _ in range(3)]
     masking = d.choice("none", "mask", "mask", "causal")
     # torch's kernels disagree on NaN: the fused one can take a row of NaN scores for a masked row,
-    # and with is_causal skips later keys and values. The other ranks keep such inputs.
+    # and with is_causal skips later keys, and later blocks of values. Other ranks keep such inputs.
     tame: Function = finite if len(batches[0]) == 2 else np.asarray
     query = key = value = d.tensor((*batches[0], queries, width), transform=tame)
     if kind != "self":
         key = d.tensor((*batches[1], keys, width), transform=tame)
         shape = (*batches[2], keys, d.size() if kind == "broadcast" else width)
-        value = d.tensor(shape, transform=tame if masking == "causal" else None)
+        value = d.tensor(shape, transform=tame if long and masking == "causal" else None)
     if masking == "mask":
         batch = batches[0] if kind == "grouped" else np.broadcast_shapes(*batches[:2])
         options["attn_mask"] = _mask(d, (*batch, queries, key.shape[-2]), tame)
