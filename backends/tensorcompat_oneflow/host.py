@@ -37,13 +37,30 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
     return old
 
 
+class _Hook:
+    """OneFlow cannot take a hook off again, so this one stays, and does nothing once removed."""
+
+    def __init__(self, hook: Function) -> None:
+        self._hook: Function | None = hook
+        self._first_call: tuple[Tensor, Tensor] | None = None
+
+    def __call__(self, gradient: Tensor) -> Tensor:
+        # Quirk: each backward pass calls a leaf's hooks twice, with the same gradient.
+        first_call, self._first_call = self._first_call, None
+        if first_call is not None and first_call[0] is gradient:
+            return first_call[1]
+        if self._hook is None:
+            return gradient
+        # The first call has gradients on, even in a pass that is to build no graph.
+        with flow.set_grad_enabled(gradient.requires_grad):
+            # OneFlow accumulates in place, so the result must not be a tensor that the user holds.
+            self._first_call = gradient, packed(self._hook(gradient)).clone()
+        return self._first_call[1]
+
+    def remove(self) -> None:
+        self._hook = None
+
+
 def add_hook(tensor: Tensor, hook: Function) -> Callable[[], None]:
-    # OneFlow cannot take a hook off again, so this one stays, and does nothing once removed.
-    active = [hook]
-
-    def call(gradient: Tensor) -> Tensor:
-        # OneFlow accumulates in place, so the result must not be a tensor that the user holds.
-        return packed(active[0](gradient)).clone() if active else gradient
-
-    tensor.register_hook(call)
-    return active.clear
+    tensor.register_hook(added := _Hook(hook))
+    return added.remove

@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import functools
+import inspect
 from collections.abc import Callable
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -10,7 +13,7 @@ import torch
 from tensorcompat.extend import Function, Tensor
 
 
-class Host(torch.nn.Module):  # type: ignore[misc]
+class _Host(torch.nn.Module):  # type: ignore[misc]
     def __init__(self, runner: Any) -> None:
         super().__init__()
         self._runner = runner
@@ -22,8 +25,29 @@ class Host(torch.nn.Module):  # type: ignore[misc]
         forward = self._forward_pre_hooks or self._forward_hooks
         return bool(forward or self._backward_pre_hooks or self._backward_hooks)
 
-    def _get_name(self) -> str:
-        return str(self._runner.kind.__name__)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _blank, (self._runner.kind,), self.__getstate__()
+
+
+@functools.cache
+def _class_for(kind: type) -> Any:
+    """Each kind of Module gets a `forward` of its own.
+
+    torch.compile allows only a few graphs for each code object, and torch.export reads the
+    signature to place `dynamic_shapes`.
+    """
+    forward: Any = FunctionType(_Host.forward.__code__.replace(), globals())
+    if inspect.isfunction(described := getattr(kind, "forward", None)):
+        forward.__signature__ = inspect.signature(described)
+    return type(kind.__name__, (_Host,), {"forward": forward})
+
+
+def _blank(kind: type) -> Any:
+    return object.__new__(_class_for(kind))
+
+
+def Host(runner: Any) -> Any:
+    return _class_for(runner.kind)(runner)
 
 
 def parameter(tensor: Tensor, trained: bool) -> Tensor:

@@ -87,14 +87,15 @@ def _read(holder: Any, table: Mapping[str, Any], key: str) -> Any:
 
 class Call:
     def __init__(self, runner: Runner, substitutes: dict[int, Tensor]) -> None:
-        self.hosting, self.graphs = runner.hosting, runner.graphs
+        self.graphs = runner.graphs
         self.substitutes = substitutes
-        self.assigned: list[Cell] = []
+        self._cells: list[Cell] = []
         self._bound: dict[Any, Module] = {}
 
     def bind(self, host: Any) -> Module:
         runner: Runner = host._runner
-        cells = {name: Cell(self, runner, name, host) for name in runner.buffers}
+        cells = {name: Cell(host, name, self.substitutes) for name in runner.buffers}
+        self._cells += cells.values()
         attributes = {**runner.settings, "training": remembered(lambda: host.training)}
         attributes["_binding"] = Binding(runner, cells)
         for name, place in runner.parameters.items():
@@ -127,12 +128,13 @@ class Call:
 
     def finish(self, inputs: Any, outputs: Any) -> Any:
         """Makes a graph write the buffers that `forward` assigned to, whenever it runs."""
-        if self.graphs is None or not self.assigned:
+        assigned = [cell for cell in self._cells if cell.latest is not None]
+        if self.graphs is None or not assigned:
             return outputs
         # The inputs come first, since they may be the results of an earlier call of this model.
         first = [x for x in trees.leaves(inputs) if find_backend(x) is not None]
-        first += [cell.initial() for cell in self.assigned]
-        writes = [(cell.stored, cell.latest) for cell in self.assigned]
+        first += [cell.initial() for cell in assigned]
+        writes = [(cell.stored, cell.latest) for cell in assigned]
         return self.graphs.write(writes, first, outputs)
 
 
@@ -167,21 +169,22 @@ class Binding:
 class Cell:
     """A buffer during one call."""
 
-    def __init__(self, call: Call, runner: Runner, name: str, host: Any) -> None:
-        self._call, self._runner, self._name = call, runner, name
-        place = runner.buffers[name]
+    def __init__(self, host: Any, name: str, substitutes: Mapping[int, Tensor]) -> None:
+        self._runner: Runner = host._runner
+        self._name = name
+        place = self._runner.buffers[name]
         self._holder, self._key = place.holder(host), place.key
         self.stored = _read(self._holder, self._holder._buffers, place.key)
-        if call.substitutes:
-            self.stored = call.substitutes.get(id(self.stored), self.stored)
+        if substitutes:
+            self.stored = substitutes.get(id(self.stored), self.stored)
         self.latest: Tensor = None
         self._snapshot: Tensor = None
 
     def initial(self) -> Tensor:
-        if self._call.graphs is None:
+        if self._runner.graphs is None:
             return self.stored
         if self._snapshot is None:
-            self._snapshot = self._call.graphs.snapshot(self.stored)
+            self._snapshot = self._runner.graphs.snapshot(self.stored)
         return self._snapshot
 
     def read(self) -> Tensor:
@@ -197,16 +200,14 @@ class Cell:
         checks.shape_of(value, label, tuple(self.stored.shape))
         if self._name in self._runner.tied_buffers:
             raise UnsupportedError(f"cannot assign to {self._label()}, which has several names")
-        if self.latest is None and self._call.graphs is not None:
-            self._call.assigned.append(self)
         # The product is a tensor of its own, where `value` may share the caller's memory.
         own = ops.mul(ops.stop_gradient(value), ops.ones_like(value))
         self.latest = ops.astype(own, dtype)
-        if self._call.graphs is None:
-            self._call.hosting.set_buffer(self._holder, self._key, self.latest)
+        if self._runner.graphs is None:
+            self._runner.hosting.set_buffer(self._holder, self._key, self.latest)
 
     def overwrite(self, value: Tensor) -> None:
-        written = self._call.hosting.overwrite(self.stored, value)
+        written = self._runner.hosting.overwrite(self.stored, value)
         if written is not self.stored:
             self.stored = self._holder._buffers[self._key] = written
 
