@@ -31,7 +31,8 @@ def as_number(number: float, dtype: str) -> float:
 
 def is_tensor(x: Operand) -> bool:
     """Tells a checked operand from a number."""
-    return hasattr(x, "shape")
+    # torch.compile cannot trace `hasattr` on a symbolic size, whose type it gives as int.
+    return type(x) not in (bool, int, float) and hasattr(x, "shape")
 
 
 def as_tensors(*operands: Operand) -> list[Tensor]:

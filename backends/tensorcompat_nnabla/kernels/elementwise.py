@@ -88,9 +88,17 @@ def _keeping_nan(out: Tensor, x: Tensor) -> Tensor:
     return F.add2(out, F.mul_scalar(F.reset_inf(x, 0), 0).apply(need_grad=False))
 
 
+def rebuilt(out: Tensor) -> Tensor:
+    """For the result of a function whose gradient reads that result.
+
+    Quirk: under recompute, it is rebuilt only if the gradient of a later function reads it too.
+    """
+    return F.pow_scalar(out, 1) if out.recompute else out
+
+
 _SAME_NAME = (
-    *("exp", "log", "erf", "floor", "sigmoid", "relu6"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+    *("log", "erf", "floor", "relu6"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"),
 )
 KERNELS.update({name: getattr(F, name) for name in _SAME_NAME})
 KERNELS.update(
@@ -111,12 +119,15 @@ KERNELS.update(
     isnan=lambda x: F.isnan(x).apply(need_grad=False),
     isinf=lambda x: F.isinf(x).apply(need_grad=False),
     select=lambda a, b, condition: F.where(*_expanded(condition, a, b)),
+    exp=lambda x: rebuilt(F.exp(x)),
+    tanh=lambda x: rebuilt(F.tanh(x)),
+    sigmoid=lambda x: rebuilt(F.sigmoid(x)),
     square=lambda x: F.pow_scalar(x, 2),
     sqrt=lambda x: F.pow_scalar(x, 0.5),
     # Quirk: the gradient of abs is 1 at 0, where that of maximum_scalar is 0.
     abs=lambda x: _keeping_nan(F.maximum_scalar(F.abs(x), 0), x),
     relu=lambda x: _keeping_nan(F.maximum_scalar(x, 0), x),
-    leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
+    leaky_relu=lambda x, slope: rebuilt(F.leaky_relu(x, slope)),
     # Quirk: gelu is the tanh form.
     gelu=lambda x, approximate: F.gelu(x) if approximate == "tanh" else NotImplemented,
     stop_gradient=F.identity,
@@ -150,7 +161,7 @@ def _expm1(x: Tensor) -> Tensor:
     near = F.maximum_scalar(F.minimum_scalar(x, 1), -1)
     bend = F.mul_scalar(F.pow_scalar(F.sinh(F.mul_scalar(near, 0.5)), 2), 2)
     is_near = F.less_scalar(F.abs(x), 0.5).apply(need_grad=False)
-    return F.where(is_near, F.add2(F.sinh(near), bend), F.add_scalar(F.exp(x), -1))
+    return F.where(is_near, F.add2(F.sinh(near), bend), F.add_scalar(rebuilt(F.exp(x)), -1))
 
 
 @KERNELS.register("atan2")
@@ -182,11 +193,16 @@ def _pow(a: Any, b: Any) -> Tensor:
     return F.where(negative, _truncated(F.reset_inf(power, 0)), power)
 
 
+def _native_fmod(a: Tensor, b: Tensor) -> Tensor:
+    # mod2 works in the dtype that its inputs are stored in, and raises if a constant has none yet.
+    return F.mod2(F.mul_scalar(a, 1), F.mul_scalar(b, 1), fmod=True)
+
+
 @KERNELS.register("fmod")
 def _fmod(a: Tensor, b: Tensor) -> Tensor:
     is_float = tensors.dtype_of(a) == "float32"
     a, b = _expanded(a, b)
-    rest = F.mod2(a, b, fmod=True).apply(need_grad=False)
+    rest = _native_fmod(a, b).apply(need_grad=False)
     if not is_float:
         return rest
     # Quirk: mod2 has no gradient. Terms that are 0, and have the right slopes, give it one.
@@ -198,7 +214,7 @@ def _fmod(a: Tensor, b: Tensor) -> Tensor:
 @KERNELS.register("quotient")
 def _quotient(a: Tensor, b: Tensor) -> Tensor:
     a, b = _expanded(a, b)
-    return F.div2(_difference(a, F.mod2(a, b, fmod=True)), b)
+    return F.div2(_difference(a, _native_fmod(a, b)), b)
 
 
 @KERNELS.register("refuse_where")

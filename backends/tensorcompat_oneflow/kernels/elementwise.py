@@ -41,7 +41,7 @@ def _floats_only(function: Function) -> Function:
 
 
 _SAME_NAME = (
-    *("add", "sub", "mul", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
+    *("sub", "mul", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
     *("exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("logical_and", "logical_or", "logical_not", "isnan", "isinf"),
@@ -66,8 +66,16 @@ KERNELS.update(
     # Quirk: the tanh form has float32 constants, and no second derivative.
     gelu=lambda x, approximate: C.gelu(x) if approximate == "none" else NotImplemented,
 )
-# Quirk: their second derivatives raise. That of pow is wrong, and so is its first at 0.
+# Quirk: their second derivatives raise, but for pow, whose gradient is NaN at 0 ** 0.
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
+
+
+@KERNELS.register("add")
+def _add(a: Any, b: Any) -> Tensor:
+    # Quirk: two int32 tensors are added in float32. Subtraction is exact.
+    if isinstance(a, flow.Tensor) and a.dtype == flow.int32 and isinstance(b, flow.Tensor):
+        return C.sub(a, C.mul(b, -1))
+    return C.add(a, b)
 
 
 @KERNELS.register("clamp")

@@ -1,0 +1,78 @@
+"""Defects in elementwise functions, and in those that make tensors."""
+
+from tensorcompat_torch.quirks import quirk
+
+QUIRKS = [
+    quirk(
+        ops=("floor_divide", "remainder"),
+        when="a gradient is taken",
+        reason="It raises, for remainder only with a number first.",
+        native="x = array([7.0], requires_grad=True)\n"
+        "(torch.floor_divide(x, 2)).sum().backward()\n"
+        "x.grad",
+        portable="x = array([7.0], requires_grad=True)\n"
+        "(tc.floor_divide(x, 2)).sum().backward()\n"
+        "x.grad",
+        right=[0],
+    ),
+    quirk(
+        ops=("hardsigmoid",),
+        when="a second derivative is taken",
+        reason="It raises.",
+        native="x = array([1.0], requires_grad=True)\n"
+        "y = torch.nn.functional.hardsigmoid(x) * x\n"
+        "(g,) = torch.autograd.grad(y.sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), x)[0]",
+        portable="x = array([1.0], requires_grad=True)\n"
+        "y = tc.hardsigmoid(x) * x\n"
+        "(g,) = torch.autograd.grad(y.sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), x)[0]",
+        right=[1 / 3],
+    ),
+    quirk(
+        ops=("pow",),
+        when="the exponent is a tensor of 0",
+        reason="The mixed second derivative is dropped.",
+        native="x = array([2.0], requires_grad=True)\n"
+        "e = array([0.0], requires_grad=True)\n"
+        "(g,) = torch.autograd.grad(torch.pow(x, e).sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), e)[0]",
+        portable="x = array([2.0], requires_grad=True)\n"
+        "e = array([0.0], requires_grad=True)\n"
+        "(g,) = torch.autograd.grad(tc.pow(x, e).sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), e)[0]",
+        right=[0.5],
+    ),
+    quirk(
+        ops=("softplus",),
+        when="the threshold is high",
+        reason="The exponential overflows.",
+        native="torch.nn.functional.softplus(array([100.0]), 1, 200)",
+        portable="tc.softplus(array([100.0]), 1, 200)",
+        right=[100],
+    ),
+    quirk(
+        ops=("round",),
+        when="a large value is rounded to many decimals",
+        reason="Scaling it overflows.",
+        native="torch.round(array([1e30]), decimals=20)",
+        portable="tc.round(array([1e30]), decimals=20)",
+        right=[1e30],
+    ),
+    quirk(
+        ops=("linspace",),
+        when="the dtype is an integer type",
+        reason="The values are spaced in floats, so some are one too low.",
+        native="torch.linspace(0, 14, 51, dtype=torch.int64)[25]",
+        portable='tc.linspace(0, 14, 51, dtype="int64", backend="torch")[25]',
+        right=7,
+    ),
+    quirk(
+        ops=("full", "masked_fill", "clamp"),
+        when="a number is beyond the range of the dtype",
+        reason="It raises, where a cast gives infinity.",
+        native="torch.clamp(array([1.0]), max=1e300)",
+        portable="tc.clamp(array([1.0]), max=1e300)",
+        right=[1],
+    ),
+]
