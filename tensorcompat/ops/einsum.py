@@ -58,6 +58,7 @@ def einsum(equation: Any, /, *operands: Any) -> Tensor:
 
     The operands may come in one list, or each before a list of its labels as integers from 0 to
     51. Their dtypes promote, and a sum over one lone operand of integers or bools gives int64.
+    The order of sums and products is not defined, which can decide between infinity and NaN.
 
     >>> tc.einsum("ij,j->i", tc.asarray([[1, 2], [3, 4]]), tc.asarray([1, 1]))
     array([3, 7])

@@ -149,7 +149,7 @@ def prod(
     """The product along the axis `dim`, or of all values. Integers and bools give int64.
 
     The order of the factors is not defined. That shows if only some partial products overflow or
-    underflow.
+    underflow. Nor is the overflow of integers.
 
     >>> tc.prod(tc.asarray([[1, 2], [3, 4]]), dim=0)
     array([3, 8])

@@ -6,7 +6,9 @@ import math
 
 import nnabla.functions as F
 
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import KERNELS as CORE
+from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
@@ -56,6 +58,14 @@ def cumsum(x: Tensor, *, dim: int) -> Tensor:
     starts = F.concatenate(F.constant(0, resized(ends, dim, 1)), ends, axis=dim)
     sums = F.add2(F.cumsum(blocks, dim + 1), broadcast(starts, blocks.shape))
     return stretch(reshape(sums, resized(x, dim, count * RUNNING_SUM_LIMIT)), dim, 0, size)
+
+
+@KERNELS.register("prod")
+def _prod(x: Tensor, *, dims: Shape) -> Tensor:
+    if tensors.dtype_of(x) != "float32":
+        # A zero settles the product, however far past 2**24 the other factors would take it.
+        x = ops.where(ops.all(x, dims, keepdim=True), x, 0)
+    return CORE["prod"].decompose((x,), {"dims": dims})
 
 
 def detached(x: Tensor) -> Tensor:

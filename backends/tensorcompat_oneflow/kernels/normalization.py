@@ -14,8 +14,11 @@ import oneflow as flow
 
 from tensorcompat.extend import Shape, Tensor, ops
 from tensorcompat_oneflow.autodiff import apply_function
-from tensorcompat_oneflow.kernels.tables import KERNELS
+from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 from tensorcompat_oneflow.layout import packed, viewable
+
+# Quirk: its gradient cubes the input, and a variance is often large enough for that to overflow.
+BY_RULES.add("rsqrt")
 
 
 class _Channels:

@@ -50,4 +50,14 @@ QUIRKS = [
         portable=_SECOND_DERIVATIVE.format("tc.batch_norm(x, None, None, training=True, eps=1.0)"),
         right=[[-0.132583], [0.132583]],
     ),
+    quirk(
+        ops=("rsqrt", "rms_norm"),
+        when="a gradient is taken at a float32 above 1e13",
+        reason="The cube of the input overflows, and the gradient is 0.",
+        native="x = array([1e16], requires_grad=True)\n"
+        "flow.autograd.grad(flow.rsqrt(x).sum(), x)[0]",
+        portable="x = array([1e16], requires_grad=True)\n"
+        "flow.autograd.grad(tc.rsqrt(x).sum(), x)[0]",
+        right=[-5e-25],
+    ),
 ]

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import Function, Shape, Tensor
+from tensorcompat.extend import Function, Shape, Tensor, derivative_order
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
 
@@ -24,12 +25,16 @@ def _centred(x: Tensor, dims: Shape) -> Tensor:
     return x - x.detach().mean(dims, keepdim=True) if needs_gradient(x) else x
 
 
-def softmax_drifts(x: Tensor, dim: int) -> bool:
-    """Quirk: on the CPU, softmax keeps one running sum, or several along the last axis."""
-    if torch.compiler.is_compiling() or (size := x.shape[dim]) <= 1024:
+def _drifts(x: Tensor, terms: int, *, vectorised: bool) -> bool:
+    """Whether a CPU kernel's running sum, or its several side by side, would lose digits."""
+    if torch.compiler.is_compiling() or terms <= (16384 if vectorised else 1024):
         return False
-    is_last = dim in (-1, x.ndim - 1)
-    return bool((size > 16384 or not is_last) and x.is_cpu and x.element_size() >= 4)
+    return bool(x.is_cpu and x.element_size() >= 4)
+
+
+def softmax_drifts(x: Tensor, dim: int) -> bool:
+    """Quirk: softmax keeps a running sum."""
+    return _drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1))
 
 
 KERNELS.update(
@@ -46,11 +51,21 @@ KERNELS.update(
     std=lambda x, dims, correction: _centred(x, dims).std(
         dims, correction=correction, keepdim=True
     ),
-    vector_norm=lambda x, dims, order: torch.linalg.vector_norm(x, order, dims, keepdim=True),
     softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
     log_softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.log_softmax(dim),
     logsumexp=lambda x, dims: x.logsumexp(dims, keepdim=True),
 )
+
+
+@KERNELS.register("vector_norm")
+def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Any:
+    if order not in (0, math.inf, -math.inf):
+        vectorised = order == 2 and dims == (x.ndim - 1,) and x.is_contiguous()
+        terms = math.prod([x.shape[dim] for dim in dims])
+        # Quirk: it keeps a running sum, and zeros make its second derivative NaN.
+        if derivative_order() > 0 or _drifts(x, terms, vectorised=vectorised):
+            return NotImplemented
+    return torch.linalg.vector_norm(x, order, dims, keepdim=True)
 
 
 @KERNELS.register("prod")

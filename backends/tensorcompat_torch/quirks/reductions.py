@@ -25,7 +25,18 @@ QUIRKS = [
         right=[-1, 1],
     ),
     quirk(
-        ops=("softmax", "log_softmax", "cross_entropy"),
+        ops=("vector_norm",),
+        when="a second derivative is taken where a value is 0",
+        reason="It is NaN.",
+        native="x = array([0.0, 2.0], requires_grad=True)\n"
+        "(g,) = torch.autograd.grad(torch.linalg.vector_norm(x, 1.5), x, create_graph=True)\n"
+        "torch.autograd.grad(g[1], x)[0] + 1",
+        portable="slope = tc.grad(lambda x: tc.vector_norm(x, 1.5))\n"
+        "tc.grad(lambda x: slope(x)[1])(array([0.0, 2.0])) + 1",
+        right=[1, 1],
+    ),
+    quirk(
+        ops=("softmax", "log_softmax", "cross_entropy", "vector_norm"),
         when="the axis is long, on the CPU",
         reason="A running sum in float32 loses digits.",
         native="x = torch.full((10**6, 2), -1.0)\nx[0] = 0\ntorch.softmax(x, 0).sum(0)",

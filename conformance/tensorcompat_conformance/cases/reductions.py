@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.dtypes import FLOATS, INTEGERS
 from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, Leaf, call
 
@@ -57,14 +57,22 @@ def _in_range(x: Array) -> Array:
     return x if reach < 35 else np.asarray(np.sign(x) * sizes ** (35 / reach))
 
 
+def _without_overflow(x: Array, bits: int) -> Array:
+    """Overflow of integers is undefined, so the factors beyond it become signs."""
+    used = np.cumsum(np.log2(np.maximum(np.abs(x), 1))).reshape(x.shape)
+    return np.where(used <= bits, x, np.sign(x))
+
+
 @cases("prod")
 def product(d: Draw) -> Call:
     x, options = reduction(d, several=False)
     if d.dtype in FLOATS:
         zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
         x = d.given(_in_range(np.where(zeroed, 0, x.array)))
-    if d.one_in(5) and (d.dtype in FLOATS or np.log1p(np.abs(1.0 * x.array)).sum() < 35):
+    if d.one_in(5):
         options["dtype"] = accumulator(d)
+    if d.dtype in INTEGERS:
+        x = d.given(_without_overflow(x.array, 30 if options.get("dtype") == "int32" else 62))
     return call(x, **options)
 
 
