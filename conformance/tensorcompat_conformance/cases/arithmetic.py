@@ -47,6 +47,9 @@ def division(d: Draw) -> list[Any]:
     """The operands of a rounded division, with no integer divisor of 0."""
     a, b = representable(*with_extremes(d).operands())
     if promoted_dtype(a, b) in FLOATS:
+        if d.regime == "large":
+            # Even if only an integer is large, the quotient's steps are too dense for differences.
+            d.labels.add("large")
         return [a, b]
     divisor = changed(b, lambda x: np.where(x == 0, 4, x))
     return [divisor if a is b else a, divisor]
