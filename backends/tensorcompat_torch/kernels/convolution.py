@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Function, Shape, Tensor
+from tensorcompat.extend import Function, Shape, Tensor, derivative_order
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
 
 _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
@@ -46,7 +46,10 @@ def _transposed_convolution(
     dilation: Shape,
     groups: int,
     output_padding: Shape,
-) -> Tensor:
+) -> Any:
+    # Quirk: the third derivative raises, and `backward()` may add one order to those known here.
+    if any(output_padding) and derivative_order() > 1:
+        return NotImplemented
     padding = [before for before, _ in pads]
     out = _TRANSPOSED[len(stride)](
         x, weight, bias, stride, padding, output_padding, groups, dilation

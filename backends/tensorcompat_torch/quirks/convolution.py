@@ -11,4 +11,17 @@ QUIRKS = [
         portable='tc.conv1d(torch.ones(1, 1, 2), torch.ones(1, 1, 2, device="meta"))',
         right="ArgumentError",
     ),
+    quirk(
+        ops=("conv_transpose1d", "conv_transpose2d"),
+        when="a third derivative is taken with output_padding",
+        reason="The second derivative passes it to a plain convolution, whose gradient raises.",
+        native="x = array([[[1.0]]], requires_grad=True)\n"
+        "y = torch.conv_transpose1d(x, x, None, 2, 0, 1) ** 2\n"
+        "for _ in range(3): (y,) = torch.autograd.grad(y.sum(), x, create_graph=True)\n"
+        "y",
+        portable="f = lambda x: tc.conv_transpose1d(x, x, None, 2, 0, 1) ** 2\n"
+        "derivative = lambda f: tc.grad(lambda x: f(x).sum())\n"
+        "derivative(derivative(derivative(f)))(array([[[1.0]]]))",
+        right=[[[24]]],
+    ),
 ]
