@@ -53,11 +53,8 @@ def _convolution_reference(
         for tap in np.ndindex(*taps):
             starts = tap * dilation
             window = map(slice, starts, starts + (counts - 1) * stride + 1, stride)
-            out[:, writes] += np.einsum(
-                "nc...,oc->no...",
-                padded[(slice(None), reads, *window)],
-                weight[writes][(..., *tap)],
-            )
+            source, entry = (slice(None), reads, *window), (writes, ..., *tap)
+            out[:, writes] += np.einsum("nc...,oc->no...", padded[source], weight[entry])
     return out if bias is None else out + bias.reshape(-1, *[1] * len(taps))
 
 

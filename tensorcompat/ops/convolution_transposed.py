@@ -47,10 +47,10 @@ def _transposed_reference(
         for tap in np.ndindex(*taps):
             starts = tap * dilation
             window = map(slice, starts, starts + (sizes - 1) * stride + 1, stride)
-            out[(slice(None), writes, *window)] += np.einsum(
-                "nc...,co->no...", batched[:, reads], weight[reads][(..., *tap)]
-            )
-    out = out[(..., *map(slice, padding, full - padding))]
+            target, entry = (slice(None), writes, *window), (reads, ..., *tap)
+            out[target] += np.einsum("nc...,co->no...", batched[:, reads], weight[entry])
+    kept = (..., *map(slice, padding, full - padding))
+    out = out[kept]
     if bias is not None:
         out = out + bias.reshape(-1, *[1] * len(taps))
     return out if batched is x else out[0]

@@ -46,7 +46,8 @@ def _max_pool_reference(
         positions = np.ravel_multi_index(np.ix_(*inside), lengths).ravel()
         window = flat[..., positions]
         last_nan = np.where(np.isnan(window), positions, -1).max(-1)
-        indices[(..., *place)] = np.where(last_nan < 0, positions[window.argmax(-1)], last_nan)
+        target = (..., *place)
+        indices[target] = np.where(last_nan < 0, positions[window.argmax(-1)], last_nan)
     picks = indices.reshape(*leading, math.prod(map(len, axes)))
     values = np.take_along_axis(flat, picks, -1).reshape(indices.shape)
     return (values, indices) if return_indices else values

@@ -56,8 +56,8 @@ def _avg_pool_reference(
         for axis, i, length, margin in zip(axes, place, lengths, margins, strict=True):
             window.append(slice(max(axis[i][0], 0), axis[i][-1] + 1))
             divisor *= np.count_nonzero((axis[i] >= -margin) & (axis[i] < length + margin))
-        total = x[(..., *window)].sum(tuple(range(-spatial, 0)))
-        out[(..., *place)] = total / (divisor_override or divisor)
+        source, target = (..., *window), (..., *place)
+        out[target] = x[source].sum(tuple(range(-spatial, 0))) / (divisor_override or divisor)
     return out
 
 
@@ -155,7 +155,8 @@ def _adaptive_reference(spatial: int, x: Array, output_size: Any) -> Array:
             slice(math.floor(i * length / size), math.ceil((i + 1) * length / size))
             for i, length, size in zip(place, lengths, sizes, strict=True)
         ]
-        out[(..., *place)] = x[(..., *window)].mean(tuple(range(-spatial, 0)))
+        source, target = (..., *window), (..., *place)
+        out[target] = x[source].mean(tuple(range(-spatial, 0)))
     return out
 
 

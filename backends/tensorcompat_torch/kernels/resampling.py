@@ -96,7 +96,7 @@ def _roi_align(
     return _RoiAlign.apply(x, rois, (scale, bins, x.shape, ratio, aligned), False)
 
 
-class _RoiAlign(torch.autograd.Function):
+class _RoiAlign(torch.autograd.Function):  # type: ignore[misc]
     """torchvision's kernel or its adjoint. As each other's gradient, they serve every order."""
 
     @staticmethod
