@@ -8,7 +8,7 @@ from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite, primitive
+from tensorcompat.kernel import Kernel, composite, primitive
 from tensorcompat.ops.operands import refuse_bool
 
 __all__ = ["linear", "matmul"]
@@ -46,16 +46,20 @@ def matmul(x: Tensor, /, other: Tensor) -> Tensor:
     return _matmul(a, b) if rows and columns else ops.reshape(_matmul(a, b), shape)
 
 
+def _swapped(x: Tensor) -> Tensor:
+    return ops.transpose(x, -1, -2)
+
+
 def _product_shape(a: Tensor, b: Tensor) -> Shape:
     left, right = tuple(a.shape), tuple(b.shape)
     return (*checks.broadcast(left[:-2], right[:-2]), left[-2], right[-1])
 
 
 # matmul(a, b): both have at least two axes, and the leading ones broadcast.
-_matmul = primitive(
+_matmul: Kernel = primitive(
     "matmul",
-    lambda g, out, a, b: _matmul(g, ops.transpose(b, -1, -2)),
-    lambda g, out, a, b: _matmul(ops.transpose(a, -1, -2), g),
+    lambda g, out, a, b: _matmul(g, _swapped(b)),
+    lambda g, out, a, b: _matmul(_swapped(a), g),
     shape=_product_shape,
 )
 

@@ -175,7 +175,7 @@ def _prod(x: Tensor, *, dims: Shape) -> Tensor:
     return ops.reshape(functools.reduce(ops.mul, odd_ones, x), shape)
 
 
-def _cumsum_reference(x: Array, dim: int, dtype: Any = None) -> Array:
+def _cumsum_reference(x: Array, dim: int, dtype: Any = None) -> Any:
     x = numpy_accumulator(x, dtype)
     return np.cumsum(np.atleast_1d(x), dim, dtype=x.dtype).reshape(x.shape)
 
@@ -193,9 +193,11 @@ def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
     return _cumsum(x, dim=dim) if len(x.shape) > 0 else x
 
 
-_cumsum = primitive(
-    "cumsum", lambda g, out, x, dim: ops.flip(_cumsum(ops.flip(g, (dim,)), dim=dim), (dim,))
-)
+def _cumsum_vjp(g: Tensor, out: Tensor, x: Tensor, dim: int) -> Tensor:
+    return ops.flip(_cumsum(ops.flip(g, (dim,)), dim=dim), (dim,))
+
+
+_cumsum: Kernel = primitive("cumsum", _cumsum_vjp)
 
 
 @op(lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim))

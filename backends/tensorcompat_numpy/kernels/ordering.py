@@ -18,4 +18,5 @@ def _argsort(x: Array, *, dim: int, descending: bool) -> Array:
     if not descending:
         return np.argsort(x, dim, kind="stable").astype(np.int64, copy=False)
     # Reversing both before and after keeps equal values in their order.
-    return x.shape[dim] - 1 - np.flip(_argsort(np.flip(x, dim), dim=dim, descending=False), dim)
+    from_the_end = np.flip(_argsort(np.flip(x, dim), dim=dim, descending=False), dim)
+    return np.asarray(x.shape[dim] - 1 - from_the_end)

@@ -18,7 +18,7 @@ def reduction(d: Draw, *, min_size: int = 0, several: bool = True) -> tuple[Leaf
         shape, axis = d.choice(((2, d.long_size()), 1), ((d.long_size(), 2), 0))
         return d.tensor(shape), {"dim": axis}
     x = d.tensor(d.shape(min_size=min_size))
-    dim = d.axes(x.ndim) if several and d.flag() else d.axis(x.ndim)
+    dim: Any = d.axes(x.ndim) if several and d.flag() else d.axis(x.ndim)
     dim = d.choice(None, ()) if several and d.one_in(12) else dim
     return x, ({} if d.one_in(5) else {"dim": dim, **d.options(keepdim=d.flag())})
 
