@@ -210,7 +210,10 @@ def istft(
     )
     spectrum = part_of(x, len(x.shape) - 3, 0, n_fft // 2 + 1)
     frames = _inverse_frames(spectrum, window if scale == 1 else ops.mul(window, scale))
-    return ops.pad(ops.div(overlapped(frames), envelope), (0, length - kept))
+    # A native gradient may square its divisor, and the envelope is a square already.
+    root = ops.sqrt(envelope)
+    gain = ops.div(ops.div(1, root), root)
+    return ops.pad(ops.mul(overlapped(frames), gain), (0, length - kept))
 
 
 def _check_spectrum(shape: tuple[int, ...], n_fft: int, onesided: bool | None) -> None:
