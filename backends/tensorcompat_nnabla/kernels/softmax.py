@@ -8,14 +8,10 @@ import nnabla.functions as F
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.movement import reshape
 from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached, largest
 from tensorcompat_nnabla.kernels.tables import KERNELS
-
-
-def _rebuilt(out: Tensor) -> Tensor:
-    """Quirk: under recompute, a result that only its own gradient reads is not rebuilt."""
-    return F.pow_scalar(out, 1) if out.recompute else out
 
 
 def _at_any_length(native: Function, on_rows: Function) -> Function:
@@ -23,7 +19,7 @@ def _at_any_length(native: Function, on_rows: Function) -> Function:
 
     def kernel(x: Tensor, *, dim: int) -> Any:
         if x.shape[dim] <= RUNNING_SUM_LIMIT:
-            return _rebuilt(native(x, dim))
+            return rebuilt(native(x, dim))
         rows = Channels.of(x, 1, x.size // x.shape[dim]) if dim == x.ndim - 1 else None
         if rows is None:
             return NotImplemented
@@ -34,12 +30,12 @@ def _at_any_length(native: Function, on_rows: Function) -> Function:
 
 
 def _softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
-    weights = _rebuilt(F.exp(shifted))
+    weights = rebuilt(F.exp(shifted))
     return rows.affine(weights, F.r_div_scalar(rows.sum(weights), 1), None)
 
 
 def _log_softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
-    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(_rebuilt(F.exp(shifted)))), -1))
+    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(rebuilt(F.exp(shifted)))), -1))
 
 
 KERNELS.update(
