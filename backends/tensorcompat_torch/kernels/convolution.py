@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
+from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, ONE, ZERO, shortcut
 
 _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
 _TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
@@ -86,17 +86,16 @@ def _convolution_shortcut(spatial: int) -> Function:
         dilation: Any,
         groups: int,
     ) -> Any:
-        if type(stride) is type(padding) is type(dilation) is type(groups) is int:
+        # torch checks little when the input is empty. Quirk: it reads a meta weight as junk.
+        if weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
+            return NotImplemented
+        # Parsing the four defaults would cost torch a tenth of a small call.
+        if stride is dilation is groups is ONE and padding is ZERO:
+            return native(x, weight, bias)
+        if type(stride) is type(padding) is type(dilation) is int:
             if (stride | padding | dilation) >> 15 or not dilation:
                 return NotImplemented
-        elif not (
-            type(groups) is int
-            and _are_plain(spatial, 1, stride, dilation)
-            and _are_plain(spatial, 0, padding)
-        ):
-            return NotImplemented
-        # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
-        if not x.numel() or x.is_meta or weight.is_meta or (bias is not None and bias.is_meta):
+        elif not (_are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding)):
             return NotImplemented
         return native(x, weight, bias, stride, padding, dilation, groups)
 

@@ -16,6 +16,9 @@ DTYPES: dict[str, torch.dtype] = {
 }
 FLOATS = (*dtypes.FLOATS, *dtypes.HALVES)
 
+# For shortcuts to compare with `is`, which is quick and tells 1 from True and 1.0.
+ZERO, ONE = 0, 1
+
 KERNELS = Table()
 SHORTCUTS: dict[str, dict[Any, Function]] = {}
 
