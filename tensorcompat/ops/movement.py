@@ -35,7 +35,7 @@ def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
 
 
 # narrow(x, dim=, start=, length=): a slice that lies within the axis.
-narrow = primitive(
+narrow: Kernel = primitive(
     "narrow",
     lambda g, out, x, dim, start, length: pad_zeros(
         g, dim=dim, before=start, after=x.shape[dim] - start - length
@@ -56,7 +56,7 @@ def pad_zeros(x: Tensor, *, dim: int, before: int, after: int) -> Tensor:
 
 
 # take(x, index, dim=): the entries of an axis that a 1-d int64 index picks. It is in bounds.
-take = primitive(
+take: Kernel = primitive(
     "take",
     lambda g, out, x, index, dim: put(g, index, dim=dim, length=x.shape[dim]),
     None,
@@ -65,7 +65,7 @@ take = primitive(
 )
 
 # put(x, index, dim=, length=): adds the entries of an axis into zeros, at the places of `index`.
-put = primitive(
+put: Kernel = primitive(
     "put",
     lambda g, out, x, index, dim, length: take(g, index, dim=dim),
     None,

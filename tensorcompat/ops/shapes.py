@@ -52,7 +52,7 @@ def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
     return x if same_shape(x.shape, sizes) else _reshape(x, shape=sizes)
 
 
-_reshape = primitive(
+_reshape: Kernel = primitive(
     "reshape",
     lambda g, out, x, shape: _reshape(g, shape=tuple(x.shape)),
     shape=lambda x, shape: shape,
@@ -133,7 +133,7 @@ def permute(x: Tensor, /, dims: Sequence[int]) -> Tensor:
 
 
 # permute(x, dims=): never the identity, so the rank is at least 2.
-_permute = primitive(
+_permute: Kernel = primitive(
     "permute",
     lambda g, out, x, dims: _permute(g, dims=tuple(dims.index(dim) for dim in range(len(dims)))),
     shape=lambda x, dims: [x.shape[dim] for dim in dims],

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 from numpy.lib.stride_tricks import as_strided, sliding_window_view
 
@@ -20,7 +22,7 @@ KERNELS.update(
 )
 
 
-def _along(dim: int, key: slice | Array) -> tuple[slice | Array, ...]:
+def _along(dim: int, key: slice | Array) -> Any:
     return (*[slice(None)] * dim, key)
 
 

@@ -68,8 +68,12 @@ def _mirrored(bound: int | None) -> int | None:
     return None if bound is None else -1 - bound
 
 
+def _along(dim: int, key: slice) -> tuple[slice, ...]:
+    return (*[slice(None)] * dim, key)
+
+
 def _sliced(x: Tensor, dim: int, start: int | None, stop: int | None, step: int) -> Tensor:
-    return x[(*[slice(None)] * dim, slice(start, stop, step))]
+    return x[_along(dim, slice(start, stop, step))]
 
 
 @KERNELS.register("slice_axis")
@@ -94,5 +98,5 @@ def _replace_slice(
             dim
         )
     out = x.clone(memory_format=torch.contiguous_format)
-    out[(*[slice(None)] * dim, slice(start, stop, step))] = part
+    out[_along(dim, slice(start, stop, step))] = part
     return out
