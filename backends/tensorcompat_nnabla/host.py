@@ -13,6 +13,7 @@ from nnabla.function import PythonFunction
 from tensorcompat.extend import Function, Tensor, ops, trees
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.deferred import raising_in_caller
+from tensorcompat_nnabla.kernels.channels import Channels
 
 
 def parameter(tensor: Tensor, trained: bool) -> Tensor:
@@ -24,6 +25,16 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
     if old.size:
         old.d = new.d
     return old
+
+
+def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
+    """As the batch norm kernel finds them, which spares the slow broadcasts."""
+    channels = Channels.of(x, *x.shape[:2]) if x.ndim > 2 else None
+    if channels is None or not isinstance(x, nn.Variable):
+        return None
+    x = channels.arrange(x)
+    mean = channels.mean(x)
+    return mean, channels.mean_square(channels.affine(x, None, F.mul_scalar(mean, -1)))
 
 
 def _each(kind: type, change: Function, tree: Any) -> Any:

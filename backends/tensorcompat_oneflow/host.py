@@ -8,6 +8,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
+from tensorcompat_oneflow.kernels.normalization import _Channels
 from tensorcompat_oneflow.layout import packed
 
 
@@ -35,6 +36,11 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
         with flow.no_grad():
             old.copy_(new)
     return old
+
+
+def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
+    """As the batch norm kernel finds them, which spares the slow broadcasts."""
+    return None if x.is_cuda else _Channels(x).statistics(packed(x))
 
 
 class _Hook:

@@ -196,9 +196,10 @@ def test_statistics_move_once_inside_tc_grad(array):
     assert tc.nn.state_dict(net)["norm.num_batches_tracked"] == 2
 
 
-def test_statistics_far_from_zero_and_of_an_empty_batch(array):
+@pytest.mark.parametrize("shape", [(3, 1), (1, 1, 3)])
+def test_statistics_far_from_zero_and_of_an_empty_batch(array, shape):
     net = tc.nn.build(tc.nn.BatchNorm1d(1, momentum=1.0), array.backend)
-    tc.to_numpy(net(array([[10000.0], [10001.0], [10002.0]])))
+    tc.to_numpy(net(array(np.float32([10000, 10001, 10002]).reshape(shape))))
     tc.to_numpy(net(array(np.zeros((0, 1), "float32"))))
     state = tc.nn.state_dict(net)
     assert_close(state["running_mean"], [10001], 1e-6)

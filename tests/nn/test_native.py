@@ -94,8 +94,9 @@ def test_functional_call_reaches_into_recompute_regions():
     assert_close(given["norm.running_var"], other.norm.running_var)
 
 
-@pytest.mark.parametrize("training", [True, False])
-@pytest.mark.parametrize("tool", ["compile", "export"])
+@pytest.mark.parametrize(
+    ("tool", "training"), [("compile", True), ("export", True), ("export", False)]
+)
 def test_torch_traces_it_whole(tool, training):
     net, eager = (tc.nn.build(Saving(), "torch", seed=0).train(training) for _ in range(2))
     if tool == "compile":

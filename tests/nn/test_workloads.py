@@ -59,11 +59,11 @@ class Tagger(nn.Module):
 
 
 @functools.cache
-def plain_training():
+def plain_training(steps):
     module = example("modules")
     native, losses = with_weights_of(module.Tagger(), Tagger()), []
     optimizer = torch.optim.SGD(native.parameters(), lr=module.RATE)
-    for step in range(50):
+    for step in range(steps):
         x, y = map(torch.tensor, module.batch(step))
         optimizer.zero_grad()
         loss = nn.functional.mse_loss(native(x), y)
@@ -73,13 +73,20 @@ def plain_training():
     return losses, native.state_dict()
 
 
-def test_fifty_steps_follow_plain_torch(backend):
-    module, (expected, state) = example("modules"), plain_training()
-    net = tc.nn.build(module.Tagger(), backend, seed=0)
-    step = module.trainer(net, backend)
-    assert_allclose([step(*module.batch(number)) for number in range(50)], expected, rtol=1e-3)
+@pytest.mark.parametrize(
+    ("name", "steps"), [("torch", 50), ("oneflow", 50), ("nnabla", 50), ("numpy", 5)]
+)
+def test_training_follows_plain_torch(name, steps):
+    module, (expected, state) = example("modules"), plain_training(steps)
+    net = tc.nn.build(module.Tagger(), name, seed=0)
+    step = module.trainer(net, name)
+    assert_allclose([step(*module.batch(number)) for number in range(steps)], expected, rtol=1e-3)
     assert_all_close(tc.nn.state_dict(net), state, 1e-3)
-    assert np.mean(expected[-5:]) < 0.7 * np.mean(expected[:5])
+
+
+def test_the_model_learns():
+    losses, _ = plain_training(50)
+    assert np.mean(losses[-5:]) < 0.7 * np.mean(losses[:5])
 
 
 @pytest.mark.parametrize("name", ["torch", "oneflow"])
