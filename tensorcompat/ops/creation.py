@@ -243,7 +243,7 @@ def arange(
     if step == 0 or (end < start if step > 0 else end > start):
         raise ArgumentError(f"step must lead from {start} to {end}; got {step}")
     if whole:
-        length = (end - start + step + (-1 if step > 0 else 1)) // step
+        length: Any = (end - start + step + (-1 if step > 0 else 1)) // step
     else:
         length = math.ceil(min((end - start) / step, 2.0**63))
     checks.allocatable((length,), like, dtype)
