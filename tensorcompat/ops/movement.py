@@ -34,6 +34,16 @@ def move_axis(x: Tensor, source: int, destination: int) -> Tensor:
     return ops.permute(x, order)
 
 
+@composite
+def pad_zeros(x: Tensor, *, dim: int, before: int, after: int) -> Tensor:
+    def zeros(length: int) -> list[Tensor]:
+        if length == 0:
+            return []
+        return [ops.zeros(resized(x.shape, dim, length), dtype=dtype_of(x), like=x)]
+
+    return ops.cat([*zeros(before), x, *zeros(after)], dim)
+
+
 # narrow(x, dim=, start=, length=): a slice that lies within the axis.
 narrow: Kernel = primitive(
     "narrow",
@@ -43,16 +53,6 @@ narrow: Kernel = primitive(
     shape=lambda x, dim, start, length: resized(x.shape, dim, length),
     rounds=False,
 )
-
-
-@composite
-def pad_zeros(x: Tensor, *, dim: int, before: int, after: int) -> Tensor:
-    def zeros(length: int) -> list[Tensor]:
-        if length == 0:
-            return []
-        return [ops.zeros(resized(x.shape, dim, length), dtype=dtype_of(x), like=x)]
-
-    return ops.cat([*zeros(before), x, *zeros(after)], dim)
 
 
 # take(x, index, dim=): the entries of an axis that a 1-d int64 index picks. It is in bounds.

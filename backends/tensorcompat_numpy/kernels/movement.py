@@ -44,4 +44,4 @@ def _as_strided(flat: Array, *, size: Shape, stride: Shape, offset: int) -> Arra
 @KERNELS.register("unfold")
 def _unfold(x: Array, *, dim: int, size: int, step: int, dilation: int) -> Array:
     windows = sliding_window_view(x, dilation * (size - 1) + 1, dim)
-    return windows[_along(dim, slice(None, None, step))][..., ::dilation]
+    return np.asarray(windows[_along(dim, slice(None, None, step))][..., ::dilation])
