@@ -39,12 +39,19 @@ def _scale(weight: Tensor | None, bias: Tensor | None) -> Tensor | None:
     return torch.ones_like(bias) if weight is None and bias is not None else weight
 
 
+def _laid_out(x: Tensor) -> Tensor:
+    """Quirk: with an axis of size 1, the backward pass can mistake the memory layout."""
+    return x.contiguous() if any(size == 1 for size in x.shape) else x
+
+
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
     if derivative_order() > 2 or x.numel() == 0:
         return NotImplemented
     cudnn = torch.backends.cudnn.enabled
-    return torch.batch_norm(x, _scale(weight, bias), bias, None, None, True, 0.0, eps, cudnn)
+    return torch.batch_norm(
+        _laid_out(x), _scale(weight, bias), bias, None, None, True, 0.0, eps, cudnn
+    )
 
 
 @KERNELS.register("frozen_batch_norm")
@@ -55,7 +62,9 @@ def _frozen_batch_norm(
     if needs_gradient(mean, var) or x.numel() == 0:
         return NotImplemented
     cudnn = torch.backends.cudnn.enabled
-    return torch.batch_norm(x, _scale(weight, bias), bias, mean, var, False, 0.0, eps, cudnn)
+    return torch.batch_norm(
+        _laid_out(x), _scale(weight, bias), bias, mean, var, False, 0.0, eps, cudnn
+    )
 
 
 @KERNELS.register("group_norm")
@@ -64,4 +73,4 @@ def _group_norm(
 ) -> Any:
     if derivative_order() > 2 or x.numel() == 0:
         return NotImplemented
-    return torch.group_norm(x, groups, _scale(weight, bias), bias, eps)
+    return torch.group_norm(_laid_out(x), groups, _scale(weight, bias), bias, eps)

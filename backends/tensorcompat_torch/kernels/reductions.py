@@ -48,13 +48,17 @@ KERNELS.update(
     var=lambda x, dims, correction: _centred(x, dims).var(
         dims, correction=correction, keepdim=True
     ),
-    std=lambda x, dims, correction: _centred(x, dims).std(
-        dims, correction=correction, keepdim=True
-    ),
     softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
     log_softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.log_softmax(dim),
     logsumexp=lambda x, dims: x.logsumexp(dims, keepdim=True),
 )
+
+
+@KERNELS.register("std")
+def _std(x: Tensor, *, dims: Shape, correction: float) -> Any:
+    if derivative_order() > 0:  # Quirk: where the result is 0, its second derivative is NaN.
+        return NotImplemented
+    return _centred(x, dims).std(dims, correction=correction, keepdim=True)
 
 
 @KERNELS.register("vector_norm")
