@@ -9,7 +9,21 @@ _WITH_ONLY_A_BIAS = (
     "torch.autograd.grad(g[0], b)[0]"
 )
 
+_PERMUTED = (
+    "x = array([[[[0.0], [1.0]]], [[[2.0], [3.0]]]], requires_grad=True)\n"
+    "out = {}.batch_norm(x.permute(3, 2, 1, 0), None, None, training=True, eps=3.0)\n"
+    "torch.autograd.grad(out, x, array([[[[1.0, 2.0]], [[0.0, 4.0]]]]))[0].flatten()"
+)
+
 QUIRKS = [
+    quirk(
+        ops=("batch_norm",),
+        when="the input is permuted and has axes of size 1",
+        reason="The backward pass mistakes the memory layout, and the gradient is wrong.",
+        native=_PERMUTED.format("torch.nn.functional"),
+        portable=_PERMUTED.format("tc"),
+        right=[-0.1875, -0.75, 0.1875, 0.75],
+    ),
     quirk(
         ops=("layer_norm",),
         when="a second derivative is taken, with a bias and no weight",
