@@ -18,7 +18,7 @@ from typing import Any
 
 from tensorcompat import __version__
 from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat_conformance import runner
+from tensorcompat_conformance import local, runner
 from tensorcompat_conformance.plan import Job, Plan
 from tensorcompat_conformance.report import Report, Versions, versions_of
 
@@ -199,7 +199,7 @@ def _greet(run: str, plan: Plan) -> tuple[str, Versions]:
 
 def _work(run: str, plan: Plan, job: Job) -> Report:
     with _station(run, plan) as station:
-        job_run = runner.JobRun(plan, job, station.workers)
+        job_run = local.job_run(plan, job, station.workers)
         job_run.complete(lambda op, count: _require_wanted(run))
         return job_run.report
 

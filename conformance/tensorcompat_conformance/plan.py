@@ -7,9 +7,12 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 
 from tensorcompat.dtypes import DTYPES
+from tensorcompat.errors import ArgumentError
 from tensorcompat.workers import pool
 from tensorcompat.workers.client import Worker
 
+# The backends whose own ops `native` can run.
+FRAMEWORKS = ("torch", "oneflow", "nnabla")
 _JOB_SIZE = 500
 
 
@@ -43,4 +46,11 @@ class Plan:
 
     def workers(self) -> AbstractContextManager[list[Worker]]:
         backends = self.backends or pool.usable_backends(self.pythons)
+        if self.native:
+            others = [name for name in backends if name not in FRAMEWORKS]
+            backends = [name for name in backends if name in FRAMEWORKS]
+            if not backends or (others and self.backends):
+                raise ArgumentError(
+                    f"--native needs one of {', '.join(FRAMEWORKS)}; got {', '.join(others)}"
+                )
         return pool.running(backends, self.pythons, timeout=self.timeout, device=self.device)

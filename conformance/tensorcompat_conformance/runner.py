@@ -1,4 +1,4 @@
-"""Checks ops on workers, and fills a report."""
+"""Runs one job on workers, and fills its report."""
 
 from __future__ import annotations
 
@@ -26,16 +26,6 @@ _INVALID_EXAMPLES = 3
 # Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
 _SHRINK_BUDGET = 100
 _COSTS = {"crash": 20, "timeout": 100}
-
-
-def check(report: Report, plan: Plan, workers: Sequence[Worker], advance: Advance) -> None:
-    """Fills `report` as it goes, so that an interrupted run keeps what it has found."""
-    for job in plan.jobs():
-        run = JobRun(plan, job, workers)
-        try:
-            run.complete(advance)
-        finally:
-            report.absorb(run.report)
 
 
 class JobRun:
@@ -98,7 +88,7 @@ class JobRun:
         return self.report.cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
 
     def _open_routes(self, trial: Trial, worker: Worker) -> list[str]:
-        if (obstacle := trial.obstacle(trial.case.op, trial.case.dtype, worker)) is not None:
+        if (obstacle := trial.obstacle(worker)) is not None:
             for route in trial.routes:
                 self._cell(trial.case, worker, route).reason = obstacle
         if obstacle is not None or not trial.fits(worker):

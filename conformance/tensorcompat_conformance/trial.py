@@ -37,9 +37,9 @@ class Trial:
         except Exception as error:
             self.defect = f"the definition raised {type(error).__name__}: {error}"
 
-    @staticmethod
-    def obstacle(op: str, dtype: str, worker: Worker) -> str | None:
+    def obstacle(self, worker: Worker) -> str | None:
         """Why no case of this op and dtype can run on the worker, if that is so."""
+        dtype = self.case.dtype
         return None if dtype in worker.info["dtypes"] else f"{worker.backend} has no {dtype}"
 
     def script(self, route: str, worker: Worker) -> str:

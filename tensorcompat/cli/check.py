@@ -18,10 +18,10 @@ from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
 from tensorcompat.errors import ArgumentError, Error
 from tensorcompat.registry import backend_names
-from tensorcompat_conformance import baseline, cluster, junit, page, runner, saved
+from tensorcompat_conformance import baseline, cluster, junit, local, page, runner, saved
 from tensorcompat_conformance.baseline import Baseline, Change
 from tensorcompat_conformance.catalog import catalog
-from tensorcompat_conformance.plan import Plan
+from tensorcompat_conformance.plan import FRAMEWORKS, Plan
 from tensorcompat_conformance.report import Report, versions_of
 
 Renderer = Callable[[Report, Sequence[Change] | None], str]
@@ -59,7 +59,8 @@ def run(arguments: Namespace) -> int:
             files.write_text(path, render(report, changes))
         except Error as error:
             failure = failure or error
-    absent = [] if plan.backends else [x for x in backend_names() if x not in report.backends]
+    wanted = () if plan.backends else FRAMEWORKS if plan.native else backend_names()
+    absent = [name for name in wanted if name not in report.backends]
     terminal.show_report(report, changes, absent, saved=_save_cases(report))
     if failure is not None:
         raise failure
@@ -74,6 +75,9 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
     kept = [op for op in ops if set(catalog()[op].dtypes) & set(dtypes)]
     if not kept:
         raise ArgumentError(f"nothing to check: {', '.join(ops)} cannot take {', '.join(dtypes)}")
+    if earlier and earlier.native != arguments.native:
+        made = "with" if earlier.native else "without"
+        raise ArgumentError(f"{arguments.baseline} was made {made} --native, unlike this run")
     pythons = names.interpreters(arguments.python)
     # The baseline's own cases make the comparison like for like.
     seed = earlier.seed if earlier else secrets.randbelow(10**6)
@@ -86,6 +90,7 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
         pythons=pythons,
         device=arguments.device,
         timeout=arguments.timeout,
+        native=arguments.native,
     )
 
 
@@ -114,7 +119,7 @@ def _checker(
     if scheduler is None:
         with plan.workers() as workers:
             report.backends = versions_of(workers)
-            yield functools.partial(runner.check, report, plan, workers)
+            yield functools.partial(local.check, report, plan, workers)
     else:
         with cluster.connected(scheduler, plan) as remote:
             report.backends = remote.start()

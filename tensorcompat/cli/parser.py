@@ -107,6 +107,7 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
         help=f"valid calls for each op (default: {DEFAULT_EXAMPLES}, or the baseline's)",
     )
     add("--seed", type=int, metavar="S", help="repeats a run (default: new, or the baseline's)")
+    add("--native", action="store_true", help="check the frameworks' own ops, not tensorcompat's")
     _add_python_flag(check)
     add("--device", type=_not_empty, metavar="D", help="for the backends that have devices")
     add("--scheduler", type=_not_empty, metavar="ADDRESS", help="run on this Dask cluster")

@@ -11,6 +11,8 @@ from tensorcompat.errors import ArgumentError
 from tensorcompat.registry import backend_names
 from tensorcompat.workers import pool
 from tensorcompat_conformance import saved
+from tensorcompat_conformance.native.trial import NativeTrial
+from tensorcompat_conformance.plan import FRAMEWORKS
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.trial import Trial
 
@@ -21,10 +23,12 @@ def run(arguments: Namespace) -> int:
     case, route = replay.case, replay.route
     pythons = names.interpreters(arguments.python)
     backends = names.resolve([replay.backend], [*backend_names(), *pythons], "backend")[:1]
-    trial = Trial(case, valid=route != "invalid")
+    if replay.native and backends[0] not in FRAMEWORKS:
+        raise ArgumentError(f"{backends[0]} has no native ops to replay")
+    trial = (NativeTrial if replay.native else Trial)(case, valid=route != "invalid")
     with pool.running(backends, pythons, timeout=replay.timeout, device=replay.device) as (worker,):
         verdict = None
-        runs = not trial.obstacle(case.op, case.dtype, worker) and trial.fits(worker)
+        runs = not trial.obstacle(worker) and trial.fits(worker)
         if runs and (trial.defect or route in trial.routes_on(worker)):
             verdict = trial.run({worker: [route]}).get((worker, route))
         place = f"{case.op} on {worker.backend}, {case.dtype}, {CHECK_OF_ROUTE[route]}"

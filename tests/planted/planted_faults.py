@@ -173,7 +173,7 @@ FAULTS = {
     "0-d comes back as 1-d": Fault("cos", "cos", lambda right, x: np.atleast_1d(right(x))),
     "the input is modified": Fault("relu", "relu", scribble),
     "indices are not checked": Fault(
-        "index_select", "check_index", lambda right, index, size, negative: index % max(size, 1)
+        "index_select", "check_index", lambda right, index, size, **_: index % max(size, 1)
     ),
     "overlapping gradients are overwritten": Fault("as_strided", "put", overwrite),
     "repeated rows get one gradient": Fault("index_select", "put", overwrite),
