@@ -66,7 +66,7 @@ def checks_of(name: str) -> Iterator[None]:
 
 
 def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
-    return leading_backend(tensors).autodiff or _TAPE
+    return leading_backend(tensors).autodiff_of(tensors) or _TAPE
 
 
 def require_callable(fn: object, name: str = "fn") -> None:

@@ -139,6 +139,10 @@ class Backend(ABC):
         """A table that a decomposition computed from shapes, placed beside `like`."""
         return self.from_numpy(np.array(array, dtype=dtype, order="C"), like=like)
 
+    def autodiff_of(self, tensors: Sequence[Tensor]) -> Autodiff | None:
+        """The autodiff that follows these tensors, or None to have them recorded on a tape."""
+        return self.autodiff
+
     def anchor(self, like: Tensor, device: Any) -> Tensor:
         """Any small tensor, for a creation op to place its result beside."""
         return self.from_numpy(np.zeros((), np.float32), like=like, device=device)
@@ -177,7 +181,7 @@ class Backend(ABC):
         return nullcontext()
 
     def random_state(self) -> Any:
-        """The generator's state. The tape needs it to replay the draws of a `recompute` region."""
+        """The generator's state. Without it, `recompute` on a tape keeps all intermediates."""
         return None
 
     def set_random_state(self, state: Any) -> None:  # noqa: B027

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from tensorcompat.dispatch import OPS
+import tensorcompat as tc
 from tensorcompat.extend import load_backend
 from tensorcompat.quirks import quirks_of
 from tensorcompat.workers.client import Worker, WorkerLostError
@@ -46,7 +46,7 @@ def is_right(found, right):
     ],
 )
 def test_the_framework_is_still_wrong_and_tensorcompat_is_right(workers, name, quirk):
-    assert set(quirk.ops) <= {*OPS, "vjp", "recompute", "asarray", "to_numpy", "custom_vjp"}
+    assert set(quirk.ops) <= {*tc.__all__}
     assert "tc." not in quirk.native
     portable = outcome(workers[name], quirk.portable)
     assert is_right(portable, quirk.right), portable

@@ -135,12 +135,18 @@ def test_the_portable_operators_agree(array):
 
     x, y = np.float32([1, 2]), np.float32([4, -8])
     np.testing.assert_allclose(tc.to_numpy(formula(array(x), array(y))), formula(x, y), rtol=1e-6)
-    slope = tc.grad(lambda x: tc.sum(formula(x, array(y))))(array(x))
+    slope = tc.grad(lambda x, y: tc.sum(formula(x, y)), (0, 1))(array(x), array(y))[0]
     np.testing.assert_allclose(tc.to_numpy(slope), [-0.25, 0.75], rtol=1e-6)
     assert (tuple(array(x).shape), array(x).ndim) == ((2,), 1)
 
 
 class TestNnabla:
+    def test_an_operator_cannot_cut_the_gradient_of_an_ndarray(self):
+        x, weight = (nn.NdArray.from_numpy_array(np.float32([value])) for value in (2, 3))
+        assert tc.to_numpy(tc.grad(lambda x: x * weight)(x)) == 3
+        with pytest.raises((TypeError, tc.ArgumentError)):
+            tc.grad(lambda x: weight * x)(x)
+
     def test_float64_narrows_with_one_warning_unless_asked_for(self):
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")

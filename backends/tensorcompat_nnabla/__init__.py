@@ -10,7 +10,7 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from tensorcompat.extend import Array, Backend, Function, Kernel, Shape, Tensor, trees
+from tensorcompat.extend import Array, Autodiff, Backend, Function, Kernel, Shape, Tensor, trees
 from tensorcompat_nnabla import callbacks, tensors
 from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
 from tensorcompat_nnabla.kernels import KERNELS
@@ -50,6 +50,10 @@ class NnablaBackend(Backend):
         # Integers are stored as such, so an index table is exact until arithmetic touches it.
         data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
         return data if isinstance(like, nn.NdArray) else tensors.as_variable(data, dtype)
+
+    def autodiff_of(self, xs: Sequence[Tensor]) -> Autodiff | None:
+        # Were an NdArray lifted to a Variable, `variable * ndarray` would cut the graph unnoticed.
+        return self.autodiff if any(isinstance(x, nn.Variable) for x in xs) else None
 
     def to_numpy(self, xs: Sequence[Tensor]) -> list[Array]:
         tensors.evaluate(xs)

@@ -167,20 +167,14 @@ class NnablaAutodiff(Autodiff):
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
     ) -> tuple[Sequence[Tensor], FlatFunction]:
-        all_arrays = all(isinstance(x, nn.NdArray) for x in primals)
-        eager = all_arrays or nn.get_auto_forward()
-        with nn.auto_forward(eager), nn.no_grad(False):
+        eager = nn.get_auto_forward()
+        with nn.no_grad(False):
             inputs = [_alias(_as_variable(x)) for x in primals]
             with _recording(inputs) as calls:
                 outputs = [_as_variable(out) for out in function(inputs)]
+        if not all(isinstance(out, nn.Variable) for out in outputs):
+            raise UnsupportedError("a gradient by a Variable cannot nest in one by an NdArray")
         steps = _steps(outputs, inputs, calls)
-
-        def handed_back(x: Tensor) -> Tensor:
-            # Inside another vjp, the result may depend on that one's inputs.
-            if x is None or not all_arrays or is_recording():
-                return x
-            tensors.prepare(x)
-            return tensors.as_array(x)
 
         def pullback(cotangents: Sequence[Tensor]) -> Sequence[Tensor]:
             with nn.auto_forward(eager or nn.get_auto_forward()):
@@ -191,10 +185,9 @@ class NnablaAutodiff(Autodiff):
                 for gradient in reached.values():
                     if gradient.info is None and gradient.parent is not None:
                         tensors.finish(gradient, "float32")
-                return [handed_back(reached.get(x)) for x in inputs]
+                return [reached.get(x) for x in inputs]
 
-        with nn.auto_forward(eager):
-            return [handed_back(out) for out in outputs], pullback
+        return outputs, pullback
 
     def tracks(self, x: Tensor) -> bool:
         # `need_grad` alone would also count the inputs of a `vjp` that has returned.
@@ -213,8 +206,6 @@ class NnablaAutodiff(Autodiff):
     def attach(
         self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule
     ) -> Sequence[Tensor]:
-        if not any(isinstance(x, nn.Variable) for x in inputs):
-            return values
         sources = [_as_variable(x) for x in inputs]
         outputs = callbacks.attach([_as_variable(value) for value in values], sources, rule)
         floats = {at: x for at, x in enumerate(sources) if tensors.dtype_of(x) == "float32"}
@@ -223,7 +214,7 @@ class NnablaAutodiff(Autodiff):
 
     def recompute(self, function: Callable[[], Any], xs: Sequence[Tensor]) -> Any:
         # Only the backward pass of a static graph can rebuild values.
-        if nn.get_auto_forward() or not any(isinstance(x, nn.Variable) for x in xs):
+        if nn.get_auto_forward():
             return function()
         with nn.recompute():
             result = function()

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorcompat import dtypes, trees
 from tensorcompat.backend import Array, Autodiff, Backend, FlatFunction, Rule, Tensor
-from tensorcompat.dispatch import adopt, backend_for
+from tensorcompat.dispatch import adopt, backend_for, leading_backend
 from tensorcompat.errors import ArgumentError
 from tensorcompat.graph.reverse import Contributions, Step, backpropagate, kernel_step, rule_step
 from tensorcompat.graph.traced import Traced
@@ -85,7 +85,8 @@ class TapeAutodiff(Autodiff):
         if tape is None:
             return values
         stripped = [tape.strip(x) for x in inputs]
-        outputs = self.attach(values, stripped, rule)
+        beneath = leading_backend(stripped).autodiff_of(stripped) or self
+        outputs = beneath.attach(values, stripped, rule)
         traced = [Traced(out, tape) for out in outputs]
         keys = {position: x.key for position, x in enumerate(inputs) if tape.holds(x)}
         tape.steps.append(rule_step(rule, stripped, outputs, [x.key for x in traced], keys))
@@ -93,10 +94,9 @@ class TapeAutodiff(Autodiff):
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         tape = innermost_tape(tensors)
-        if tape is None:
-            return function()
         backend = backend_for(tensors[0]).owner(tensors[0])
-        state = backend.random_state()
+        if tape is None or (state := backend.random_state()) is None:
+            return function()
         with tape.aside() as dropped:
             result = function()
         if innermost_tape(trees.leaves(result)) not in (tape, None):
