@@ -176,7 +176,7 @@ class _Gate(PythonFunction):  # type: ignore[misc]
     def forward_impl(self, inputs: Any, outputs: Any) -> None:
         pass
 
-    @raising_in_caller(lambda *_: None)  # type: ignore[untyped-decorator]
+    @raising_in_caller(lambda *_: None)
     def backward_impl(self, inputs: Any, outputs: Any, needed: Any, add: Any) -> None:
         if not needed[0]:
             return
