@@ -252,6 +252,11 @@ class TestRecompute:
         out = tc.recompute(lambda x: tc.sin(tc.sin(x)), x)
         assert (x.recompute, out.parent.inputs[0].recompute, out.recompute) == (False, True, False)
 
+    def test_nnabla_keeps_a_native_result_that_it_would_not_rebuild(self):
+        x = tc.asarray(X, "nnabla", requires_grad=True)
+        loss = tc.sum(tc.recompute(lambda x: tc.sin(F.tanh(x * 1) + 1), x))
+        assert_close(backward(loss, x), [np.cos(np.tanh(X) + 1) / np.cosh(X) ** 2])
+
     def test_a_tensor_that_leaks_from_a_region_is_an_error_on_the_tape(self):
         def fn(x):
             leaked = []

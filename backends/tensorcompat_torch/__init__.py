@@ -45,7 +45,7 @@ class TorchBackend(Backend):
         return torch.empty((), device=_device(like, device))
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
-        return torch.from_numpy(np.array(array, order="C")).to(like.device, DTYPES[dtype])
+        return torch.from_numpy(array.copy()).to(like.device, DTYPES[dtype])
 
     def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
         return [_to_numpy(x) for x in tensors]

@@ -222,7 +222,7 @@ def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
     if nn.get_auto_forward() and tensors.read(bad).any():
         raise ArgumentError(rule)
     # An eager graph can be fed and run again too. Where `bad` holds, it is an index out of bounds.
-    zeros = tensors.guarded(reshape(bad, (bad.size,)), 0, 1, "index")
+    zeros = tensors.guarded(reshape(bad, (bad.size,)), 0, 1, rule)
     return _sum(x, reshape(zeros, bad.shape))
 
 

@@ -97,6 +97,8 @@ def _convolution_shortcut(spatial: int) -> Function:
                 return NotImplemented
         elif not (_are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding)):
             return NotImplemented
+        if dilation is groups is ONE:
+            return native(x, weight, bias, stride, padding)
         return native(x, weight, bias, stride, padding, dilation, groups)
 
     return convolve

@@ -10,8 +10,7 @@ import torch
 import torch.nn.functional as F
 
 from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes, ops
-from tensorcompat_torch.kernels.indexing import _has_values
-from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
+from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, has_values, shortcut
 
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
 _OF_ANY_DTYPE = (
@@ -113,7 +112,7 @@ def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
         # Compiled code has no checks of its own, so it must not divide by what is refused.
         torch._assert_async(~bad.any(), rule)
         return torch.where(bad, 1, x)
-    if _has_values(bad) and bad.any():
+    if has_values(bad) and bad.any():
         raise ArgumentError(rule)
     return x
 

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import ArgumentError, Tensor, ops
-from tensorcompat_torch.kernels.tables import DTYPES, KERNELS
+from tensorcompat_torch.kernels.tables import DTYPES, KERNELS, has_values
 
 KERNELS.update(
     listed=lambda like, values, dtype: torch.tensor(
@@ -27,19 +27,9 @@ def _embedding(weight: Tensor, index: Tensor, *, padding_idx: int | None) -> Any
     return torch.embedding(weight, index, -1 if padding_idx is None else padding_idx)
 
 
-def _has_values(x: Tensor) -> bool:
-    return not (
-        torch.compiler.is_compiling()
-        or x.is_meta
-        or isinstance(x, torch._subclasses.FakeTensor)
-        or torch._C._are_functorch_transforms_active()
-        or (x.is_cuda and torch.cuda.is_current_stream_capturing())
-    )
-
-
 @KERNELS.register("check_index")
 def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
-    if _has_values(index):
+    if has_values(index):
         lowest, highest = torch.stack(index.aminmax()).tolist()
         ops.bounds.require_within(lowest, highest, size, negative, complaint)
         return index % size if lowest < 0 else index

@@ -6,8 +6,8 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import MEMORY_LIMIT, Shape, Tensor
-from tensorcompat_torch.kernels.tables import KERNELS, shortcut
+from tensorcompat.extend import Shape, Tensor
+from tensorcompat_torch.kernels.tables import KERNELS, ONE, shortcut
 
 KERNELS.update(
     reshape=lambda x, shape: x.reshape(shape),
@@ -87,9 +87,7 @@ def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) 
 
 @shortcut("unfold")
 def _unfold_shortcut(x: Tensor, dim: int, size: int, step: int, dilation: int) -> Any:
-    if type(dim) is type(size) is type(step) is type(dilation) is int and dilation == 1:
-        windows = x.unfold(dim, size, step)
-        # Windows that do not overlap are no larger than the input.
-        if size <= step or torch.compiler.is_compiling() or windows.nbytes <= MEMORY_LIMIT:
-            return windows
+    # torch itself refuses what is no integer. Only a heavy overlap can outgrow the memory.
+    if dilation is ONE and size <= 16 * step:
+        return x.unfold(dim, size, step)
     return NotImplemented

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, ops
-from tensorcompat_torch.kernels.indexing import _has_values
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 Scales = tuple[float | None, ...]
 
@@ -66,7 +65,7 @@ def _resize_linear(
 
 @KERNELS.register("upper_bound")
 def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
-    if not _has_values(x) or torch.jit.is_tracing() or not x.numel():
+    if not has_values(x) or torch.jit.is_tracing() or not x.numel():
         return NotImplemented
     return int(max(min(ceiling, x.max().item()), 1))
 
@@ -86,7 +85,7 @@ def _roi_align(
         return NotImplemented
     if x.is_meta or corners.dtype != x.dtype or not corners.shape[0]:
         return NotImplemented
-    if _has_values(x) and (corners.abs().max() * scale > _LARGEST_SIDE):
+    if has_values(x) and (corners.abs().max() * scale > _LARGEST_SIDE):
         return NotImplemented
     # An exported program has no check of its own, and torchvision would read foreign memory.
     images = torch.arange(x.shape[0], dtype=x.dtype, device=x.device).index_select(0, images)

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from tensorcompat.extend import Function, Table, dtypes
+from tensorcompat.extend import Function, Table, Tensor, dtypes
 
 F = TypeVar("F", bound=Function)
 
@@ -36,3 +36,14 @@ def shortcut(op: str, accepted: Iterable[str] = DTYPES) -> Callable[[F], F]:
         return function
 
     return add
+
+
+def has_values(x: Tensor) -> bool:
+    """Whether a check may read the values of `x`."""
+    return not (
+        torch.compiler.is_compiling()
+        or x.is_meta
+        or isinstance(x, torch._subclasses.FakeTensor)
+        or torch._C._are_functorch_transforms_active()
+        or (x.is_cuda and torch.cuda.is_current_stream_capturing())
+    )
