@@ -13,7 +13,7 @@ from tensorcompat.extend import ArgumentError, Array, Backend, Kernel, Tensor, d
 from tensorcompat_oneflow.autodiff import OneFlowAutodiff, run_with_rules
 from tensorcompat_oneflow.kernels import KERNELS
 from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES
-from tensorcompat_oneflow.layout import packed
+from tensorcompat_oneflow.layout import SAFE_RANK, packed
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -53,8 +53,9 @@ class OneFlowBackend(Backend):
         compute = functools.partial(super().run, kernel, params=params)
         by_rules = kernel.name in BY_RULES or kernel.name not in self.kernels
         # Many of OneFlow's kernels end the process on an empty tensor, so none gets one.
+        # Only the primitives are made safe at high ranks.
         if kernel.decomposition is not None:
-            if any(0 in x.shape for x in tensors):
+            if any(0 in x.shape or x.ndim > SAFE_RANK for x in tensors):
                 compute, by_rules = functools.partial(kernel.decompose, params=params), True
         elif (shape := kernel.vacuous_shape(operands, params)) is not None:
             dtype = DTYPES[kernel.result_dtype(operands, params)]

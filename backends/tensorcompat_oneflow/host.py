@@ -8,7 +8,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat_oneflow.kernels.normalization import _Channels
+from tensorcompat_oneflow.kernels.normalization import Channels
 from tensorcompat_oneflow.layout import packed
 
 
@@ -40,7 +40,7 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     """As the batch norm kernel finds them, which spares the slow broadcasts."""
-    return None if x.is_cuda else _Channels(x).statistics(packed(x))
+    return None if x.is_cuda else Channels(x).statistics(packed(x))
 
 
 class _Hook:

@@ -76,7 +76,7 @@ def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand]
     if to_float and not dtypes.is_float(dtype):
         dtype = dtypes.DEFAULT_FLOAT
     shapes = [tuple(x.shape) for _, x in found]
-    if any(shape != shapes[0] for shape in shapes[1:]):
+    if any(len(shape) != len(shapes[0]) or shape != shapes[0] for shape in shapes[1:]):
         checks.allocatable(checks.broadcast(*shapes), found[0][1], dtype)
     return [
         cast(x, dtype) if name in tensors else as_number(numbers[name], dtype)

@@ -21,7 +21,7 @@ from tensorcompat_oneflow.layout import packed, viewable
 BY_RULES.add("rsqrt")
 
 
-class _Channels:
+class Channels:
     """Works on tensors that are shaped like `x`, and on vectors with a value for each channel."""
 
     def __init__(self, x: Tensor) -> None:
@@ -56,7 +56,7 @@ def _normalized(
     frozen: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:
     """Batch norm, with the batch's own mean and variance unless they are `frozen`."""
-    channels = _Channels(x)
+    channels = Channels(x)
 
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         mean, variance = frozen or channels.statistics(x)
@@ -145,5 +145,5 @@ def _group_norm(
     out = _standardized_rows(x, x.numel() // (x.shape[0] * groups), eps)
     if weight is None and bias is None:
         return out
-    channels = _Channels(out)
+    channels = Channels(out)
     return _normalized(out, weight, bias, 0.0, (channels.zeros, channels.ones))

@@ -6,9 +6,9 @@ import math
 
 import oneflow as flow
 
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import Shape, Tensor, ops
 from tensorcompat_oneflow.kernels.tables import KERNELS
-from tensorcompat_oneflow.layout import viewable
+from tensorcompat_oneflow.layout import SAFE_RANK, packed, viewable
 
 
 def _swapped(x: Tensor, dim: int) -> Tensor:
@@ -30,6 +30,9 @@ def _argmax(x: Tensor, *, dims: Shape) -> Tensor:
 
 @KERNELS.register("argsort")
 def _argsort(x: Tensor, *, dim: int, descending: bool) -> Tensor:
+    if x.ndim > SAFE_RANK:
+        folded = packed(ops.reshape(x, (math.prod(x.shape[:dim]), x.shape[dim], -1)))
+        return ops.reshape(_argsort(folded, dim=1, descending=descending), tuple(x.shape))
     rows, direction = _swapped(x, dim), "DESCENDING" if descending else "ASCENDING"
     if not x.is_floating_point():
         return _swapped(flow._C.arg_sort(rows, direction).to(flow.int64), dim)

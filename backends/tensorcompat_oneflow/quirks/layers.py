@@ -4,7 +4,7 @@ from tensorcompat_oneflow.quirks import quirk
 
 QUIRKS = [
     quirk(
-        ops=("vjp",),
+        ops=("grad_hook",),
         when="a parameter has a gradient hook",
         reason="Each backward pass calls the hook twice.",
         native="x, seen = array([1.0], requires_grad=True), []\n"
