@@ -51,11 +51,12 @@ class OneFlowBackend(Backend):
         tensors = [x for x in operands if isinstance(x, flow.Tensor)]
         tracked = flow.is_grad_enabled() and any(x.requires_grad for x in tensors)
         compute = functools.partial(super().run, kernel, params=params)
-        by_rules = kernel.name in BY_RULES or kernel.name not in self.kernels
+        # At high ranks, only the primitives' own values are made safe.
+        high_rank = any(x.ndim > SAFE_RANK for x in tensors)
+        by_rules = high_rank or kernel.name in BY_RULES or kernel.name not in self.kernels
         # Many of OneFlow's kernels end the process on an empty tensor, so none gets one.
-        # Only the primitives are made safe at high ranks.
         if kernel.decomposition is not None:
-            if any(0 in x.shape or x.ndim > SAFE_RANK for x in tensors):
+            if high_rank or any(0 in x.shape for x in tensors):
                 compute, by_rules = functools.partial(kernel.decompose, params=params), True
         elif (shape := kernel.vacuous_shape(operands, params)) is not None:
             dtype = DTYPES[kernel.result_dtype(operands, params)]
