@@ -10,6 +10,7 @@ from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.coverage import classes_of
 from tensorcompat_conformance.generation import Source, invalid_sources, valid_source
 from tensorcompat_conformance.plan import Job, Plan
+from tensorcompat_conformance.quotas import balanced
 from tensorcompat_conformance.report import Cell, Finding, Report, versions_of
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.saved import Replay
@@ -42,7 +43,7 @@ class JobRun:
             count = min(_BATCH_SIZE, self.job.examples.stop - start)
             seed = f"{self.plan.seed}/{start}"
             if (source := valid_source(op, dtypes, count, seed)) is not None:
-                for choices in source.choices():
+                for choices in balanced(source):
                     self._check(source, choices, valid=True)
                     advance(op, 1)
             for source in invalid_sources(op, dtypes, _INVALID_EXAMPLES, seed):
