@@ -12,6 +12,7 @@ check: setup  ## Check every op on all four backends. ARGS="sin --seed 1" passes
 	"$(BIN)/tensorcompat" check $(ARGS)
 
 test: setup  ## Run the tests.
+	@$(PYTHON) scripts/environment.py browser
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(ARGS)
 
 lint: setup  ## Run ruff, mypy and import-linter.

@@ -91,6 +91,20 @@ def install() -> None:
     STAMP.write_text(fingerprint)
 
 
+def provide_browser() -> None:
+    """One test drives the HTML report in Chromium, which only the system's packages offer."""
+    if any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
+        return
+    if os.geteuid() != 0 or not shutil.which("apt-get"):
+        print("Install Chromium, or the test of the HTML report will fail.", flush=True)
+        return
+    print("Installing Chromium with apt-get, for the test of the HTML report.", flush=True)
+    os.environ["DEBIAN_FRONTEND"] = "noninteractive"
+    # One unreachable source fails the update, though the others may be enough.
+    subprocess.run(["apt-get", "update", "-qq"], stdin=subprocess.DEVNULL)
+    run("apt-get", "install", "-qq", "--yes", "--no-install-recommends", "chromium")
+
+
 def main(command: str) -> None:
     if command == "path":
         print(ENVIRONMENT)
@@ -100,6 +114,8 @@ def main(command: str) -> None:
         fcntl.flock(lock, fcntl.LOCK_EX)
         if command == "remove":
             shutil.rmtree(ENVIRONMENT, ignore_errors=True)
+        elif command == "browser":
+            provide_browser()
         else:
             install()
 
