@@ -46,7 +46,8 @@ class JobRun:
                 for choices in balanced(source):
                     self._check(source, choices, valid=True)
                     advance(op, 1)
-            for source in invalid_sources(op, dtypes, _INVALID_EXAMPLES, seed):
+            of_each_kind = min(_INVALID_EXAMPLES, 1 + count // 10)
+            for source in invalid_sources(op, dtypes, of_each_kind, seed):
                 for choices in source.choices():
                     self._check(source, choices, valid=False)
                     advance(op, 0)

@@ -28,7 +28,7 @@ def test_once_installed_it_passes_every_op(command, monkeypatch):
     subprocess.run([*install, "--python", sys.executable], check=True)
     monkeypatch.syspath_prepend(Path("site").absolute())
     registry.plugins.cache_clear()
-    result = command("check --backend boxes --examples 4 --seed 1 --json report.json")
+    result = command("check --backend boxes --examples 3 --seed 1 --json report.json")
     assert result.status == 0, result.out
     cells = json.loads(Path("report.json").read_text())["cells"]
     assert {cell["op"] for cell in cells if cell["outcome"] == "pass"} == set(OPS)

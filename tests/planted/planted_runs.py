@@ -28,5 +28,5 @@ def first_failure(worker, name, seed):
     try:
         run.complete(advance)
     except CaughtError:
-        return run.report.failures[0], calls
+        return max(run.report.failures, key=lambda cell: cell.check == "value"), calls
     return None, calls
