@@ -34,7 +34,8 @@ class Shadow:
     def spread(self) -> Array:
         """For each noisy run, each element's distance from the exact value."""
         with np.errstate(all="ignore"):
-            return np.abs(np.array(self.noisy or [self.exact], np.float64) - self.exact)
+            runs = np.array(self.noisy or [self.exact], np.float64)
+            return np.asarray(np.abs(runs - self.exact))
 
 
 class ShadowBackend(Backend):
@@ -83,7 +84,8 @@ class ShadowBackend(Backend):
         runs = x.noisy or [x.exact.astype(x.dtype)] * self.runs
         if not rounds or not dtypes.is_float(x.dtype):
             return runs
-        noise = self._rng.standard_normal((self.runs, *x.shape), x.dtype)
+        dtype: Any = x.dtype
+        noise = self._rng.standard_normal((self.runs, *x.shape), dtype)
         noise *= _NOISE_LEVELS[x.dtype]
         noise += 1
         noise *= runs

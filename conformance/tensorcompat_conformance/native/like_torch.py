@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 from tensorcompat import trees
@@ -149,7 +150,7 @@ def _squeeze(path: str, x: Any, dim: Any = None) -> str:
 
 _TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
-_WRITERS: dict[str, Any] = {
+_WRITERS: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(_TENSORS_ONLY, on_tensors),
     **dict.fromkeys(_COMPARISONS, _tensor_first),
     **dict.fromkeys(("conv1d", "conv2d"), _convolution),

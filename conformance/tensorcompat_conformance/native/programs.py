@@ -150,6 +150,7 @@ class Program:
 def execute(backend: Backend, text: str, arrays: Sequence[Array]) -> Iterator[dict[str, Any]]:
     """The worker's part."""
     scope: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "arrays": arrays}
+    reply: dict[str, Any]
     try:
         exec(f"{IMPORTS[backend.name]}\n{text}", scope)
         reply = {"arrays": [np.array(x) for x in scope["results"]], "complaint": None}
