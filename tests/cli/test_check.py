@@ -106,7 +106,7 @@ def test_a_device_goes_to_the_backends_that_have_one(check, plant):
 def test_ctrl_c_writes_what_was_found_and_leaves_no_worker(plant, spawn, monkeypatch, how):
     plant("it hangs for a matrix")
     monkeypatch.setenv("PLANTED_HANG_MARK", "hanging")
-    line = "check cos sin --backend faulty --examples 12 --seed 1 --json a.json --html a.html"
+    line = "check exp sin --backend faulty --examples 12 --seed 1 --json a.json --html a.html"
     # A shell's background job ignores SIGINT, and so would the command.
     process = spawn(
         "tensorcompat",
@@ -121,7 +121,7 @@ def test_ctrl_c_writes_what_was_found_and_leaves_no_worker(plant, spawn, monkeyp
     assert has_ended(worker)
     report = json.loads(Path("a.json").read_text())
     assert not report["complete"]
-    values = [cell for cell in report["cells"] if (cell["op"], cell["check"]) == ("cos", "value")]
+    values = [cell for cell in report["cells"] if (cell["op"], cell["check"]) == ("exp", "value")]
     assert sum(cell["cases"] for cell in values) == 12
     assert "Interrupted" in out
     assert "Interrupted" in Path("a.html").read_text()

@@ -42,7 +42,7 @@ def test_it_finds_nnablas_defects_and_missing_ops(command):
 
 
 def test_it_finds_oneflows_wrong_values_and_crashes(command):
-    _, report = native(command, "unfold --backend oneflow --examples 12")
+    _, report = native(command, "unfold --backend oneflow --examples 20")
     assert shrunk(report, "unfold", "value", "raised")
     crash = shrunk(report, "unfold", "invalid_input", "the process died")
     assert run_script(crash["script"]).returncode < 0

@@ -44,7 +44,8 @@ def counterpart(module: str, op: str) -> Counterpart:
             return Code(f"{module}.{value[1:-1]}") if named else value
 
         kwargs = {name: dtype(x) for name, x in kwargs.items() if name not in ("backend", "like")}
-        return _WRITERS.get(op, passed_on)(path, *map(dtype, args), **kwargs)
+        writer: Callable[..., str | None] = _WRITERS.get(op) or passed_on
+        return writer(path, *map(dtype, args), **kwargs)
 
     return Counterpart(f"{module}.{path}", write)
 
