@@ -58,6 +58,8 @@ def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
 
 def as_array(x: Tensor) -> Tensor:
     """The NdArray of a computed Variable. It holds its dtype by being stored in it."""
+    if not isinstance(x, nn.Variable):
+        return x
     x.persistent = True
     if (dtype := dtype_of(x)) != dtype_of(x.data):
         x.data.cast(np.dtype(dtype).type)

@@ -139,7 +139,7 @@ class Oracle:
                 return f"the op gives the dtypes {self.dtypes}, and its reference {found}"
             return None
         # Other regimes sit on kinks on purpose, or have no step size that suits them.
-        smooth = set(self.case.labels) & set(FLOAT_REGIMES) <= {"ordinary"}
+        smooth = set(self.case.labels) & {*FLOAT_REGIMES, "dense steps"} <= {"ordinary"}
         expected = self.expected(route) if smooth and check != "recompute" else None
         if expected is None or not all(np.isfinite(x.values).all() for x in expected):
             return None

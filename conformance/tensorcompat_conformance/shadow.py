@@ -7,6 +7,7 @@ exact values, so that noise never flips a tie or crosses a kink.
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -19,6 +20,7 @@ from tensorcompat.kernel import Kernel
 from tensorcompat_conformance.case import widened
 
 NOISY_RUNS = 4
+_SHORT_SUM = 1024
 
 
 class Shadow:
@@ -76,7 +78,13 @@ class ShadowBackend(Backend):
         if not (self.runs and continuous and noise_arrives and dtypes.is_float(dtype)):
             return Shadow(exact, dtype)
         runs = zip(*(self._noisy(x, kernel.rounds) for x in operands), strict=True)
-        return Shadow(exact, dtype, [np.asarray(native(*run, **params)) for run in runs])
+        noisy = [np.asarray(native(*run, **params)) for run in runs]
+        if kernel.name == "matmul" and (terms := operands[0].shape[-1]) > _SHORT_SUM:
+            # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
+            units = 4 * math.sqrt(terms) * self._rng.standard_normal((self.runs, *exact.shape))
+            factors = 1 + units * np.finfo(dtype).eps
+            noisy = list((noisy * factors).astype(dtype))
+        return Shadow(exact, dtype, noisy)
 
     def _noisy(self, x: Any, rounds: bool) -> Sequence[Any]:
         if type(x) is not Shadow:

@@ -103,9 +103,11 @@ def elu(x: Tensor, /, alpha: float = 1.0) -> Tensor:
 
 @composite
 def _elu(x: Tensor, *, alpha: float) -> Tensor:
-    positive = ops.gt(x, 0)
+    negative = ops.lt(x, 0)
     # An overflow in the branch that is not taken would make the gradient NaN.
-    return ops.where(positive, x, ops.mul(ops.expm1(ops.where(positive, 0.0, x)), alpha))
+    curved = ops.expm1(ops.where(negative, x, 0.0))
+    # As in PyTorch, 0 has the slope of the left side and the curvature of the right.
+    return ops.where(ops.gt(x, 0), x, ops.mul(ops.where(negative, curved, x), alpha))
 
 
 def _gelu_reference(x: Array, approximate: str = "none") -> Array:
@@ -229,9 +231,18 @@ def softplus(x: Tensor, /, beta: float = 1.0, threshold: float = 20.0) -> Tensor
     return _softplus(x, beta=beta, threshold=threshold)
 
 
+# Beyond this threshold, the curvature is below float32's range.
+_HIGHEST_KINK = 80
+
+
 @composite
 def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
     scaled = x if beta == 1 else ops.mul(x, beta)
     positive = ops.gt(scaled, 0)
     smooth = ops.add(ops.where(positive, scaled, 0.0), ops.log1p(_decay(scaled, positive)))
+    if abs(threshold) <= _HIGHEST_KINK:
+        # As in PyTorch, the threshold has the slope of the left side and no curvature.
+        shift = ops.sub(scaled, ops.stop_gradient(scaled))
+        tangent = ops.add(ops.stop_gradient(smooth), shift, alpha=1 / (1 + math.exp(-threshold)))
+        smooth = ops.where(ops.eq(scaled, threshold), tangent, smooth)
     return ops.where(ops.gt(scaled, threshold), x, smooth if beta == 1 else ops.div(smooth, beta))

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes, ops
+from tensorcompat.extend import ArgumentError, Function, Tensor, derivative_order, dtypes, ops
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, has_values, shortcut
 
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
@@ -138,7 +138,10 @@ def _hardsigmoid(x: Tensor) -> Tensor:
 @KERNELS.register("softplus")
 def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
     # Quirk: below a high threshold, the native exponential overflows.
-    return F.softplus(x, beta, threshold) if abs(threshold) <= 80 else NotImplemented
+    # Its second derivative also cancels for large inputs.
+    if abs(threshold) > 80 or derivative_order() > 0:
+        return NotImplemented
+    return F.softplus(x, beta, threshold)
 
 
 @KERNELS.register("full")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tensorcompat.extend import Tensor, ops
+from tensorcompat.extend import Tensor, derivative_order, ops
 from tensorcompat_torch.kernels.reductions import needs_gradient, softmax_drifts
 from tensorcompat_torch.kernels.tables import KERNELS
 
@@ -62,8 +62,8 @@ def _soft_cross_entropy(
 def _binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, *, reduction: str
 ) -> Any:
-    # torch has no gradient for either weight.
-    if needs_gradient(weight, pos_weight):
+    # torch has no gradient for either weight, and its second derivative cancels at large logits.
+    if needs_gradient(weight, pos_weight) or derivative_order() > 0:
         return NotImplemented
     return functional.binary_cross_entropy_with_logits(
         x, target, weight, reduction=reduction, pos_weight=pos_weight

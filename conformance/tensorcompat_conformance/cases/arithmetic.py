@@ -49,7 +49,7 @@ def division(d: Draw) -> list[Any]:
     if promoted_dtype(a, b) in FLOATS:
         if d.regime == "large":
             # Even if only an integer is large, the quotient's steps are too dense for differences.
-            d.labels.add("large")
+            d.labels.add("dense steps")
         return [a, b]
     divisor = changed(b, lambda x: np.where(x == 0, 4, x))
     return [divisor if a is b else a, divisor]

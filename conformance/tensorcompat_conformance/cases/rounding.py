@@ -39,6 +39,8 @@ def nearest(d: Draw) -> Call:
         nearly = np.abs(np.abs(exact) % 1 - 0.5) <= np.abs(exact) * 2.0**-22
         return np.where(nearly & (np.abs(exact) % 1 != 0.5) & (np.abs(exact) < 2**20), 0, x)
 
+    if decimals > 2:
+        d.labels.add("dense steps")
     x = with_extremes(d).tensor()
     if decimals and d.dtype == "float32":
         x = changed(x, clear_of_false_halves)
