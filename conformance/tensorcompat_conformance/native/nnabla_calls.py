@@ -168,7 +168,11 @@ def _recurrent(f: str, x: Any, hx: Any, weights: Any, **options: Any) -> str | N
     biases = (
         f"F.concatenate(({a} + {b})[:{cut}], {a}[{cut}:], {b}[{cut}:])" if gru else f"{a} + {b}"
     )
-    return passed_on(f, x, *([hx] if gru else hx), weight, bias=_shaped(biases, (1, 1, 4, size)))
+    # nnabla's states have one axis for layers and another for directions.
+    shape = (1, x.shape[1], size)
+    states = [_shaped(state, (1, *shape)) for state in ([hx] if gru else hx)]
+    call = passed_on(f, x, *states, weight, bias=_shaped(biases, (1, 1, 4, size)))
+    return f"y, *states = {call}\n[y, *({_shaped('state', shape)} for state in states)]"
 
 
 def _spectral(
@@ -183,6 +187,8 @@ def _spectral(
 ) -> str | None:
     mode = more.pop("pad_mode", "reflect")
     if window is not None or any(value not in (None, False) for value in more.values()):
+        return None
+    if mode in ("'replicate'", "'circular'"):
         return None
     if more.get("onesided") is False or x.ndim != (2 if f == "F.stft" else 4):
         return None
@@ -213,10 +219,14 @@ def _loss(f: str, x: Any, target: Any, reduction: str = "'mean'", **more: Any) -
     return f"{reducer}({losses})" if reducer else losses
 
 
-def _cross_entropy(f: str, x: Any, target: Any, reduction: str = "'mean'") -> str | None:
-    if x.ndim != 2 or target.ndim != 1 or reduction != "'sum'":
+def _cross_entropy(
+    f: str, x: Any, target: Any, reduction: str = "'mean'", **more: Any
+) -> str | None:
+    plain = (("weight", None), ("ignore_index", -100), ("label_smoothing", 0))
+    if x.ndim != 2 or target.ndim != 1 or any(item not in plain for item in more.items()):
         return None
-    return f"F.sum({f}({x}, {_shaped(target, (*target.shape, 1))}))"
+    losses = _loss(f, x, _shaped(target, (*target.shape, 1)), reduction)
+    return str(_shaped(losses, target.shape)) if reduction == "'none'" else losses
 
 
 def _creating(write: Any) -> Any:
