@@ -7,28 +7,29 @@ other module is private.
 from importlib import import_module as _import_module
 from typing import TYPE_CHECKING as _TYPE_CHECKING
 
-from tensorcompat.autodiff import grad as grad
-from tensorcompat.autodiff import jvp as jvp
-from tensorcompat.autodiff import recompute as recompute
-from tensorcompat.autodiff import vjp as vjp
+from tensorcompat.autodiff import grad as grad, jvp as jvp, recompute as recompute, vjp as vjp
 from tensorcompat.custom.arrays import numpy_function as numpy_function
 from tensorcompat.custom.hooks import grad_hook as grad_hook
 from tensorcompat.custom.perturbation import spsa as spsa
 from tensorcompat.custom.rules import custom_vjp as custom_vjp
-from tensorcompat.errors import ArgumentError as ArgumentError
-from tensorcompat.errors import BackendUnavailableError as BackendUnavailableError
-from tensorcompat.errors import Error as Error
-from tensorcompat.errors import FormatError as FormatError
-from tensorcompat.errors import PortError as PortError
-from tensorcompat.errors import UnsupportedError as UnsupportedError
+from tensorcompat.errors import (
+    ArgumentError as ArgumentError,
+    BackendUnavailableError as BackendUnavailableError,
+    Error as Error,
+    FormatError as FormatError,
+    PortError as PortError,
+    UnsupportedError as UnsupportedError,
+)
 from tensorcompat.ops import *
 from tensorcompat.registry import available_backends as available_backends
-from tensorcompat.tensors import asarray as asarray
-from tensorcompat.tensors import backend_of as backend_of
-from tensorcompat.tensors import dtype_of as dtype_of
-from tensorcompat.tensors import manual_seed as manual_seed
-from tensorcompat.tensors import strides as strides
-from tensorcompat.tensors import to_numpy as to_numpy
+from tensorcompat.tensors import (
+    asarray as asarray,
+    backend_of as backend_of,
+    dtype_of as dtype_of,
+    manual_seed as manual_seed,
+    strides as strides,
+    to_numpy as to_numpy,
+)
 
 __version__ = "0.1.0"
 

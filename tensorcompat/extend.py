@@ -1,52 +1,49 @@
-"""All that an adapter may import. docs/architecture.md shows how the parts fit."""
+"""All that an adapter may import; see docs/backends.md.
 
-from tensorcompat import dtypes, ops, trees
-from tensorcompat.autodiff import derivative_order
+The names in `__all__` are public. The others serve the built-in adapters, and may change.
+"""
+
+from tensorcompat import dtypes as dtypes, ops, trees as trees
+from tensorcompat.autodiff import derivative_order as derivative_order
 from tensorcompat.backend import (
     Array,
     Autodiff,
     Backend,
-    FlatFunction,
-    Function,
+    FlatFunction as FlatFunction,
+    Function as Function,
     Rule,
     Shape,
     Table,
     Tensor,
 )
-from tensorcompat.checks import MEMORY_LIMIT
-from tensorcompat.discovery import import_folder
+from tensorcompat.checks import MEMORY_LIMIT as MEMORY_LIMIT
+from tensorcompat.discovery import import_folder as import_folder
 from tensorcompat.errors import ArgumentError, UnsupportedError
-from tensorcompat.graph.eager import EagerAutodiff
-from tensorcompat.graph.reverse import Step, backpropagate, kernel_step, rule_step
+from tensorcompat.graph.eager import EagerAutodiff as EagerAutodiff
+from tensorcompat.graph.reverse import (
+    Step as Step,
+    backpropagate as backpropagate,
+    kernel_step as kernel_step,
+    rule_step as rule_step,
+)
 from tensorcompat.kernel import KERNELS, Kernel
-from tensorcompat.quirks import Quirk
+from tensorcompat.ops.bounds import require_within
+from tensorcompat.quirks import Quirk as Quirk
 from tensorcompat.registry import load_backend
 
 __all__ = [
     "KERNELS",
-    "MEMORY_LIMIT",
     "ArgumentError",
     "Array",
     "Autodiff",
     "Backend",
-    "EagerAutodiff",
-    "FlatFunction",
-    "Function",
     "Kernel",
-    "Quirk",
     "Rule",
     "Shape",
-    "Step",
     "Table",
     "Tensor",
     "UnsupportedError",
-    "backpropagate",
-    "derivative_order",
-    "dtypes",
-    "import_folder",
-    "kernel_step",
     "load_backend",
     "ops",
-    "rule_step",
-    "trees",
+    "require_within",
 ]

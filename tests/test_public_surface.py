@@ -4,10 +4,9 @@ import argparse
 import inspect
 from pathlib import Path
 
-import tensorcompat.nn
-
 import tensorcompat as tc
 import tensorcompat.extend
+import tensorcompat.nn
 from tensorcompat.cli.parser import build_parser
 
 GOLDEN = Path(__file__).parent / "golden" / "public_surface.txt"

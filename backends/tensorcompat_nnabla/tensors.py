@@ -10,7 +10,14 @@ import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 
-from tensorcompat.extend import ArgumentError, Array, Tensor, UnsupportedError, dtypes, ops
+from tensorcompat.extend import (
+    ArgumentError,
+    Array,
+    Tensor,
+    UnsupportedError,
+    dtypes,
+    require_within,
+)
 
 TYPES = (nn.Variable, nn.NdArray)
 
@@ -161,7 +168,7 @@ def _explain_failed_guard(outputs: Sequence[Tensor]) -> None:
         if lowest < int(low) or highest >= int(high):
             if complaint:
                 raise ArgumentError(complaint)
-            ops.bounds.require_within(lowest, highest, int(high), int(low) < 0, "")
+            require_within(lowest, highest, int(high), int(low) < 0, "")
 
 
 def read(x: Tensor) -> Array:

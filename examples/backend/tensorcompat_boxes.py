@@ -8,7 +8,7 @@ import math
 
 import numpy as np
 
-from tensorcompat.extend import Backend, Table, ops
+from tensorcompat.extend import Backend, Table, require_within
 
 
 class Box:
@@ -67,7 +67,7 @@ def argsort(x, dim, descending):
 
 def check_index(index, size, negative, complaint):
     if index.size:
-        ops.bounds.require_within(int(index.min()), int(index.max()), size, negative, complaint)
+        require_within(int(index.min()), int(index.max()), size, negative, complaint)
     return np.where(index < 0, index + size, index)
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import nnabla.functions as F
 
-from tensorcompat.extend import KERNELS as CORE
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import nnabla as nn
 import nnabla.functions as F
 
-from tensorcompat.extend import Shape, Tensor, UnsupportedError, ops
+from tensorcompat.extend import Shape, Tensor, UnsupportedError, require_within
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.kernels.movement import with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
@@ -24,7 +24,7 @@ def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) ->
     _require_exact_positions(size)
     if nn.get_auto_forward():
         values = index.data.get_data("r")
-        ops.bounds.require_within(int(values.min()), int(values.max()), size, negative, complaint)
+        require_within(int(values.min()), int(values.max()), size, negative, complaint)
     # An eager graph can be fed and run again too.
     index = tensors.guarded(index, -size if negative else 0, size, complaint)
     return F.add2(index, F.mul_scalar(F.less_scalar(index, 0), size)) if negative else index

@@ -6,8 +6,7 @@ import math
 
 import nnabla.functions as F
 
-from tensorcompat.extend import KERNELS as CORE
-from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat.extend import KERNELS as CORE, Shape, Tensor, ops
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat.extend import Array, ops
+from tensorcompat.extend import Array, require_within
 from tensorcompat_numpy.kernels.tables import KERNELS
 
 KERNELS.update(
@@ -16,7 +16,7 @@ KERNELS.update(
 @KERNELS.register("check_index")
 def _check_index(index: Array, *, size: int, negative: bool, complaint: str) -> Array:
     lowest = int(index.min())
-    ops.bounds.require_within(lowest, int(index.max()), size, negative, complaint)
+    require_within(lowest, int(index.max()), size, negative, complaint)
     return index % size if lowest < 0 else index
 
 

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 import oneflow as flow
 
-from tensorcompat.extend import KERNELS as CORE
-from tensorcompat.extend import Shape, Tensor
+from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 
 _NATIVE = {1: flow._C.conv1d, 2: flow._C.conv2d}

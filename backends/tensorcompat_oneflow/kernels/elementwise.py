@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import KERNELS as CORE
-from tensorcompat.extend import Function, Shape, Tensor, dtypes, ops
+from tensorcompat.extend import KERNELS as CORE, Function, Shape, Tensor, dtypes, ops
 from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
 
 C = flow._C

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import oneflow as flow
 
-from tensorcompat.extend import Tensor, ops
+from tensorcompat.extend import Tensor, ops, require_within
 from tensorcompat_oneflow.kernels.tables import KERNELS
 from tensorcompat_oneflow.layout import viewable
 
@@ -14,7 +14,7 @@ def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) ->
     # Quirk: OneFlow's kernels read junk or end the process, so this waits for the values.
     values = index.numpy()
     lowest = int(values.min())
-    ops.bounds.require_within(lowest, int(values.max()), size, negative, complaint)
+    require_within(lowest, int(values.max()), size, negative, complaint)
     return ops.where(ops.lt(index, 0), ops.add(index, size), index) if lowest < 0 else index
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import ArgumentError, Tensor, ops
+from tensorcompat.extend import ArgumentError, Tensor, require_within
 from tensorcompat_torch.kernels.tables import DTYPES, KERNELS, has_values
 
 KERNELS.update(
@@ -31,7 +31,7 @@ def _embedding(weight: Tensor, index: Tensor, *, padding_idx: int | None) -> Any
 def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
     if has_values(index):
         lowest, highest = torch.stack(index.aminmax()).tolist()
-        ops.bounds.require_within(lowest, highest, size, negative, complaint)
+        require_within(lowest, highest, size, negative, complaint)
         return index % size if lowest < 0 else index
     # torch's own kernels check their bounds, but compiled ones count a negative index from the end.
     if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
