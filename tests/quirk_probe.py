@@ -22,6 +22,9 @@ def evaluate(backend, script):
     *statements, last = script.splitlines()
     try:
         exec("\n".join(statements), scope)
-        yield {"value": tc.to_numpy(tc.asarray(eval(last, scope), "numpy", dtype="float64"))}
+        reply = {"value": tc.to_numpy(tc.asarray(eval(last, scope), "numpy", dtype="float64"))}
     except Exception as error:
-        yield {"error": type(error).__name__, "message": str(error)}
+        reply = {"error": type(error).__name__, "message": str(error)}
+    if "flow" in scope:  # Or a queued kernel would end the process during the next script.
+        scope["flow"]._oneflow_internal.eager.Sync()
+    yield reply

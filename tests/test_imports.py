@@ -26,6 +26,9 @@ print(*sorted(new - sys.stdlib_module_names))
 def test_loading_a_framework_is_quiet_and_changes_no_settings():
     code = """
 import logging, os, tensorcompat as tc
+# This process inherits them from the tests, which import OneFlow themselves.
+for name in ("RANK", "MASTER_ADDR", "MASTER_PORT"):
+    os.environ.pop(name, None)
 root = logging.getLogger()
 before = root.level, root.handlers[:]
 for name in ("nnabla", "oneflow"):

@@ -160,8 +160,8 @@ def _log2(x: Tensor) -> Tensor:
 def log10(x: Tensor, /) -> Tensor:
     """The logarithm to base 10.
 
-    >>> tc.log10(tc.asarray([1, 100]))
-    array([0., 2.], dtype=float32)
+    >>> tc.log10(np.array([1.0, 100.0]))
+    array([0., 2.])
     """
     return _log10(as_float(x))
 

@@ -66,6 +66,17 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     return F.mul2(a, b)
 
 
+def _ratio(a: Tensor, b: Tensor) -> Tensor:
+    if not b.need_grad:
+        return F.div2(a, b)
+    # Quirk: the gradient squares the divisor, which leaves float32's range beyond 1e19 or 1e-19.
+    # So the divisor gets its gradient through a factor that is exactly 1.
+    usable = F.add2(
+        F.where(_frozen(F.isinf(b)), F.constant(1, b.shape), b), _frozen(F.equal_scalar(b, 0))
+    )
+    return F.div2(F.div2(a, _frozen(b)), F.div2(usable, _frozen(usable)))
+
+
 def _over_number(x: Tensor, number: float) -> Tensor:
     fraction, exponent = math.frexp(number)
     if abs(fraction) == 0.5 and abs(exponent) < 100:
@@ -109,7 +120,7 @@ KERNELS.update(
         lambda x, number: _shifted(F.mul_scalar(x, -1), number),
     ),
     mul=binary(_product, F.mul_scalar, F.mul_scalar),
-    div=binary(F.div2, _over_number),
+    div=binary(_ratio, _over_number),
     eq=_comparison(F.equal, F.equal_scalar, F.equal_scalar),
     ne=_comparison(F.not_equal, F.not_equal_scalar, F.not_equal_scalar),
     lt=_comparison(F.less, F.less_scalar, F.greater_scalar),
@@ -136,7 +147,8 @@ KERNELS.update(
 
 
 def _truncated(x: Tensor) -> Tensor:
-    return F.add2(F.floor(F.maximum_scalar(x, 0)), F.ceil(F.minimum_scalar(x, 0)))
+    # maximum_scalar would turn NaN into 0, and so into a valid index.
+    return F.add_scalar(F.where(F.less_scalar(x, 0), F.ceil(x), F.floor(x)), 0)
 
 
 @KERNELS.register("astype")

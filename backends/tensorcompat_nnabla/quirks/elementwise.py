@@ -6,6 +6,16 @@ from tensorcompat_nnabla.quirks import quirk
 
 QUIRKS = [
     quirk(
+        ops=("div",),
+        when="the divisor is beyond 1e19 or 1e-19",
+        reason="Its gradient squares the divisor, and gives 0, infinity or NaN.",
+        native="b = array([1e20], requires_grad=True)\ny = array([1e20]) / b\n"
+        "y.forward()\ny.backward()\nb.g",
+        portable="b = array([1e20], requires_grad=True)\ny = tc.div(array([1e20]), b)\n"
+        "y.forward()\ny.backward()\nb.g",
+        right=[-1e-20],
+    ),
+    quirk(
         ops=("floor", "ceil", "round", "sign"),
         when="a gradient is taken",
         reason="It passes straight through.",

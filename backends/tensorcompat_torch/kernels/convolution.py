@@ -86,8 +86,8 @@ def _convolution_shortcut(spatial: int) -> Function:
         dilation: Any,
         groups: int,
     ) -> Any:
-        # torch checks little when the input is empty. Quirk: it reads a meta weight as junk.
-        if weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
+        # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
+        if x.is_meta or weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
             return NotImplemented
         # Parsing the four defaults would cost torch a tenth of a small call.
         if stride is dilation is groups is ONE and padding is ZERO:

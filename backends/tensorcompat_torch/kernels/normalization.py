@@ -71,6 +71,7 @@ def _frozen_batch_norm(
 def _group_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups: int, eps: float
 ) -> Any:
-    if derivative_order() > 2 or x.numel() == 0:
+    # Quirk: a group of one element comes out as rounding noise over the root of eps, not as 0.
+    if derivative_order() > 2 or x.numel() in (0, x.shape[0] * groups):
         return NotImplemented
     return torch.group_norm(_laid_out(x), groups, _scale(weight, bias), bias, eps)
