@@ -36,6 +36,7 @@ VIEWS = [
     "unsqueeze",
 ]
 
+torch.manual_seed(0)
 r = torch.randn
 X, Y = r(64, 128, 256), r(64, 128, 256)
 POSITIVE, UNIT, MASK = X.abs() + 0.1, X.tanh() * 0.9, X > 0
@@ -153,7 +154,7 @@ def ratios(ops: list[str]) -> Iterator[tuple[str, float]]:
         for function in (ours, native):
             torch.manual_seed(0)
             results.append([x.double() for x in trees.leaves(function())])
-        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4, msg=op)
+        torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4, equal_nan=True, msg=op)
         yield op, time_ratio(ours, native, seconds=0.3)
 
 

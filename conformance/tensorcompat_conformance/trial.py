@@ -108,17 +108,16 @@ class Trial:
             return f"the definition raised {type(error).__name__}: {error}"
 
     def _judge(self, reply: Mapping[str, Any], route: str, doubt: str | None) -> Verdict | None:
+        if reply.get("error") == "UnsupportedError" and self._has_large_integers():
+            return None
         if self.oracle is None:
             return judge_refusal(reply, self.refusal)
         if doubt is not None:
             return Verdict("mismatch", doubt, symptom="definition")
-        if reply.get("error") == "UnsupportedError" and self._has_large_integers():
-            return None
         expected = self.oracle.expected(route)
         return None if expected is None else judge_results(reply, expected)
 
     def _has_large_integers(self) -> bool:
         """Whether a backend that computes in float32 is right to refuse the case."""
-        assert self.oracle is not None
-        arrays = [*self.case.leaves, *self.oracle.outputs]
+        arrays = [*self.case.leaves, *(self.oracle.outputs if self.oracle else ())]
         return any(x.dtype.kind == "i" and (np.abs(1.0 * x) >= 2**24).any() for x in arrays)

@@ -67,8 +67,8 @@ KERNELS.update(
 )
 # Quirk: their second derivatives raise, but for pow, whose gradient is NaN at 0 ** 0.
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
-# Quirk: the second derivative of log2 has a float32 constant, and that of sqrt leaves the range.
-BY_RULES.update(("log2", "sqrt"))
+# Quirk: the second derivative of log2 has a float32 constant, and the others leave the range.
+BY_RULES.update(("log2", "atan", "sqrt"))
 
 
 @KERNELS.register("add")
