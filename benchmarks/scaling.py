@@ -38,7 +38,7 @@ JOBS: dict[str, tuple[Callable[[int], tuple[int, ...]], Callable[[Any], Any]]] =
 def measure(backend: str, job: str) -> None:
     """Prints the seconds and MiB of the value and the gradient together, at each scale."""
     shape_at, work = JOBS[job]
-    # The first pass warms up.
+    # Time counts from the second pass, and memory from the first: allocators reuse what they hold.
     for scale in (1, 1, 10):
         x = tc.asarray(
             np.random.default_rng(0).standard_normal(shape_at(scale), "float32"), backend
@@ -54,7 +54,9 @@ def rows(jobs: list[str]) -> Iterator[list[str]]:
     for job in jobs:
         cells = []
         for backend in ("numpy", "oneflow", "nnabla"):
-            *_, seconds, memory, more_seconds, more_memory = in_new_process(__file__, job, backend)
+            _, memory, seconds, _, more_seconds, more_memory = in_new_process(
+                __file__, job, backend
+            )
             cells.append(f"{more_seconds / seconds:.1f}, {more_memory / max(memory, 1):.1f}")
         yield [f"`{job}`", *cells]
 

@@ -110,7 +110,8 @@ def rsqrt(x: Tensor, /) -> Tensor:
     return _rsqrt(as_float(x))
 
 
-@composite_with(lambda g, out, x: ops.mul(ops.mul(g, -0.5), ops.pow(out, 3.0)))
+# One factor at a time: a cube on its own would take second derivatives out of float32's range.
+@composite_with(lambda g, out, x: ops.mul(ops.mul(ops.mul(g, out), out), ops.mul(out, -0.5)))
 def _rsqrt(x: Tensor) -> Tensor:
     return ops.div(1.0, sqrt(x))
 
