@@ -252,10 +252,40 @@ class TestRecompute:
         out = tc.recompute(lambda x: tc.sin(tc.sin(x)), x)
         assert (x.recompute, out.parent.inputs[0].recompute, out.recompute) == (False, True, False)
 
-    def test_nnabla_keeps_a_native_result_that_it_would_not_rebuild(self):
-        x = tc.asarray(X, "nnabla", requires_grad=True)
-        loss = tc.sum(tc.recompute(lambda x: tc.sin(F.tanh(x * 1) + 1), x))
-        assert_close(backward(loss, x), [np.cos(np.tanh(X) + 1) / np.cosh(X) ** 2])
+    @pytest.mark.parametrize("seed", range(60))
+    def test_nnabla_never_reads_a_value_that_it_has_cleared(self, seed):
+        # Cleared memory often still holds the right numbers, so the flags are checked as well.
+        steps = [F.tanh, F.exp, F.sin, F.relu, tc.tanh, tc.sigmoid, lambda x: tc.softmax(x, 0)]
+        steps += [lambda x: x + 1, lambda x: x * 0.5, lambda x: tc.mul(x, x)]
+
+        def gradient(region):
+            rng = np.random.default_rng(seed)
+
+            def chain(x):
+                for choice in rng.integers(len(steps), size=rng.integers(1, 4)):
+                    x = steps[choice](F.sin(x) if steps[choice] is F.exp else x)
+                return x
+
+            x = tc.asarray(X, "nnabla", requires_grad=True)
+            before = chain(x)
+            inside = region(lambda x: chain(chain(x) + before), chain(before))
+            loss = tc.sum(chain(region(lambda x: chain(region(chain, x)), inside)))
+            loss.forward(clear_no_need_grad=True)
+            loss.backward(clear_buffer=True, function_pre_hook=note_cleared_reads)
+            return x.g.copy()
+
+        def note_cleared_reads(function):
+            for need in [at for at, x in enumerate(function.inputs) if x.need_grad]:
+                for side in ("input", "output"):
+                    reads = getattr(function, f"grad_depends_{side}_data")
+                    for at, x in enumerate(getattr(function, f"{side}s")):
+                        if reads(need, at) and x.data.clear_called:
+                            cleared.append((function.name, side))
+
+        cleared = []
+        found = gradient(tc.recompute)
+        assert not cleared
+        assert_array_equal(found, gradient(lambda fn, *args: fn(*args)))
 
     def test_a_tensor_that_leaks_from_a_region_is_an_error_on_the_tape(self):
         def fn(x):

@@ -14,6 +14,7 @@ from tensorcompat.extend import Array, Autodiff, Backend, Function, Kernel, Shap
 from tensorcompat_nnabla import callbacks, tensors
 from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
 from tensorcompat_nnabla.kernels import KERNELS
+from tensorcompat_nnabla.recompute import keep_sources
 
 # On every call, nnabla's compiled modules search the disk for these modules, which do not exist,
 # and then fall back. Recording that they are absent makes small calls several times faster.
@@ -91,6 +92,8 @@ class NnablaBackend(Backend):
             out = nn.functions.identity(out)
         dtype = kernel.result_dtype(operands, params)
         tensors.finish(out, dtype)
+        if out.recompute:
+            keep_sources(out, variables)
         if kernel.is_atomic:
             if kernel.vjp is None or dtype != "float32":
                 out.need_grad = False

@@ -30,6 +30,7 @@ from tensorcompat.extend import (
     trees,
 )
 from tensorcompat_nnabla import callbacks, tensors
+from tensorcompat_nnabla.recompute import close_region
 
 
 class _Call(NamedTuple):
@@ -163,28 +164,6 @@ def _native_call(function: Any) -> _Call | None:
     )
 
 
-def _never_rebuilt(outputs: Sequence[Tensor], arguments: Sequence[Tensor]) -> set[Tensor]:
-    """Quirk: a dropped value that only its own function's gradient reads stays dropped."""
-    read_by_own, read_by_later = set(), set()
-    seen = {x for x in arguments if isinstance(x, nn.Variable)}
-    pending = list(outputs)
-    while pending:
-        x = pending.pop()
-        if x in seen or (function := x.parent) is None:
-            continue
-        seen.add(x)
-        inputs = function.inputs
-        needs = [need for need, source in enumerate(inputs) if source.need_grad]
-        place = function.outputs.index(x)
-        if any(function.grad_depends_output_data(need, place) for need in needs):
-            read_by_own.add(x)
-        for position, source in enumerate(inputs):
-            if any(function.grad_depends_input_data(need, position) for need in needs):
-                read_by_later.add(source)
-        pending += inputs
-    return read_by_own - read_by_later
-
-
 class NnablaAutodiff(Autodiff):
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
@@ -240,9 +219,7 @@ class NnablaAutodiff(Autodiff):
             return function()
         with nn.recompute():
             result = function()
-        outputs = [out for out in trees.leaves(result) if isinstance(out, nn.Variable)]
-        for x in (*outputs, *_never_rebuilt(outputs, xs)):
-            x.recompute = False
+        close_region([out for out in trees.leaves(result) if isinstance(out, nn.Variable)], xs)
         return result
 
     def backward(self, loss: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor | None]:

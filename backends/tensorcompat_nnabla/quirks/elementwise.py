@@ -4,6 +4,12 @@ from math import nan
 
 from tensorcompat_nnabla.quirks import quirk
 
+_WAS_CLEARED = """y = F.sum(F.sin(y))
+y.forward(clear_no_need_grad=True)
+cleared = []
+y.backward(function_pre_hook=lambda _: cleared.append(int(kept.data.clear_called)))
+cleared"""
+
 QUIRKS = [
     quirk(
         ops=("div",),
@@ -186,5 +192,17 @@ QUIRKS = [
         "y.backward(clear_buffer=True)\n"
         "x.g",
         right=[3.297443, 5.436564],
+    ),
+    quirk(
+        ops=("add", "mul"),
+        when="a recomputed result is made from one that is kept",
+        reason="Rebuilding it clears the kept one, so a gradient is computed from stale memory.",
+        native="kept = F.tanh(array([0.5, 1.0], requires_grad=True))\n"
+        "with nn.recompute():\n"
+        "    y = kept + 1\n" + _WAS_CLEARED,
+        portable="kept = F.tanh(array([0.5, 1.0], requires_grad=True))\n"
+        "with nn.recompute():\n"
+        "    y = tc.add(kept, 1)\n" + _WAS_CLEARED,
+        right=[0, 0, 0, 0],
     ),
 ]
