@@ -37,7 +37,7 @@ def _below_peak(x: Tensor, dim: int) -> Tensor:
 
 
 def numpy_log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
-    axis, x = numpy_axes(x, dim), x.astype(np.float64)
+    axis, x = numpy_axes(x, dim), x.astype(np.result_type(x.dtype, np.float64))
     shifted = x - np.max(x, axis, keepdims=True, initial=-np.inf)
     return np.asarray(shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True)))
 

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tensorcompat.extend import Array, Shape
 from tensorcompat_numpy.kernels.tables import KERNELS
+
+_SHORT_SUM = 1024
 
 KERNELS.update(
     amax=lambda x, dims: x.max(dims, keepdims=True),
@@ -20,7 +23,10 @@ KERNELS.update(
 
 @KERNELS.register("sum")
 def _sum(x: Array, *, dims: Shape) -> Any:
-    # NumPy adds pairwise only along the fastest axis; along others, float32 would lose digits.
+    # NumPy adds pairwise only along the fastest axis; along others, a long sum would lose digits.
+    if x.dtype == np.float64 and math.prod(x.shape[dim] for dim in dims) > _SHORT_SUM:
+        last = tuple(range(-len(dims), 0))
+        return np.expand_dims(np.ascontiguousarray(np.moveaxis(x, dims, last)).sum(last), dims)
     wide = np.float64 if x.dtype.kind == "f" else x.dtype
     return np.add.reduce(x, dims, wide, keepdims=True).astype(x.dtype, copy=False)
 
