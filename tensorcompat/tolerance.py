@@ -36,11 +36,13 @@ class Expectation:
         """Each element's error as a multiple of what is allowed: above 1 is a failure."""
         with np.errstate(all="ignore"):
             rounded = self.values.astype(self.dtype)
-            same = (actual == rounded) | ((actual != actual) & (rounded != rounded))
             if actual.dtype.kind != "f":
-                return np.where(same, 0.0, np.inf)
+                return np.where(actual == rounded, 0.0, np.inf)
+            ratio = np.abs(actual.astype(np.float64) - self.values) / self.allowed
+            if np.isfinite(ratio).all() and np.isfinite(rounded).all():
+                return np.asarray(ratio * (actual != rounded))
+            same = (actual == rounded) | (np.isnan(actual) & np.isnan(rounded))
             if self.nan_equals_infinity:
                 same |= ~np.isfinite(actual) & ~np.isfinite(rounded)
-            ratio = np.abs(actual.astype(np.float64) - self.values) / self.allowed
             ratio = np.where(np.isnan(ratio) | ~np.isfinite(rounded), np.inf, ratio)
             return np.where(same | np.isinf(self.allowed), 0.0, ratio)

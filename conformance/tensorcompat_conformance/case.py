@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -69,10 +70,14 @@ class Case:
         ]
 
     def reference(self, leaves: Sequence[Array] | None = None) -> list[Array]:
-        args, kwargs = self.arguments([widened(x) for x in self.viewed(leaves)], "numpy")
+        arrays = [widened(x) for x in self.viewed(leaves)]
+        # The reference's own running sums would use up the tolerance of float64.
+        if self.dtype == "float64" and "long reduction" in self.labels:
+            arrays = [x.astype(np.longdouble) if x.dtype.kind == "f" else x for x in arrays]
+        args, kwargs = self.arguments(arrays, "numpy")
         with np.errstate(all="ignore"):
             result = OPS[self.op].reference(*args, **kwargs)
-        return [np.asarray(out) for out in trees.leaves(result)]
+            return [widened(np.asarray(out)) for out in trees.leaves(result)]
 
 
 _KEYS: dict[str, Callable[[int], tuple[slice, ...]]] = {
@@ -108,3 +113,9 @@ def stored(seen: Array, layout: str) -> Array:
 
 def widened(x: Array) -> Array:
     return x.astype({"f": np.float64, "i": np.int64}.get(x.dtype.kind, x.dtype))
+
+
+@functools.cache
+def name_of(dtype: np.dtype[Any]) -> str:
+    """NumPy works out `dtype.name` anew each time, which takes as long as a small op."""
+    return dtype.name

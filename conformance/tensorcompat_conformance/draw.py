@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, TypeVar
 
 import numpy as np
@@ -60,8 +61,11 @@ class Draw:
         self.dtype = self.choice(*(name for name in ranked for _ in range(weights.get(name, 1))))
         self.regime = self.choice(*values.REGIME_MIX)
         self.seed = 256 * self.integer(0, 255) + self.integer(0, 255)
-        self.rng = np.random.default_rng(self.seed)
         self._tensors = 0
+
+    @cached_property
+    def rng(self) -> np.random.Generator:
+        return np.random.default_rng(self.seed)
 
     def integer(self, low: int, high: int) -> int:
         """From `low` to `high`, inclusive: at most 256 values."""

@@ -11,7 +11,7 @@ import tempfile
 import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
@@ -39,34 +39,50 @@ class Source:
     seed: str
 
     def cases(self) -> list[Case]:
-        return [self.case(choices) for choices in self.choices()]
+        return [example.case for example in self.examples()]
 
     def case(self, choices: bytes) -> Case:
         draw = Draw(choices, self.op, self.dtypes)
         return _as_case(self.generator(draw), draw)
 
-    def choices(self) -> list[bytes]:
-        """For each case, the bytes that decide it. The first is the simplest call."""
-        _keep_hypothesis_files_away()
-        found = []
+    def example(self, choices: bytes) -> Example:
+        return Example(self, choices, self.case(choices))
 
-        @hypothesis.seed(zlib.crc32(self.seed.encode()))
-        @hypothesis.settings(
-            max_examples=self.count,
-            phases=[Phase.generate],
-            database=None,
-            deadline=None,
-            derandomize=False,
-            verbosity=Verbosity.quiet,
-            suppress_health_check=list(HealthCheck),
-        )
-        @hypothesis.given(_LEADING_CHOICES)
-        def collect(leading: bytes) -> None:
-            further = hashlib.shake_128(leading).digest(_FURTHER_CHOICES)
-            found.append(leading + further if any(leading) else leading)
+    def examples(self) -> list[Example]:
+        """The first is the simplest call."""
+        return [self.example(choices) for choices in _choices(self.seed, self.count)]
 
-        collect()
-        return found[: self.count]
+
+class Example(NamedTuple):
+    """A case, with what it takes to shrink it."""
+
+    source: Source
+    choices: bytes
+    case: Case
+
+
+def _choices(seed: str, count: int) -> list[bytes]:
+    """For each case, the bytes that decide it."""
+    _keep_hypothesis_files_away()
+    found = []
+
+    @hypothesis.seed(zlib.crc32(seed.encode()))
+    @hypothesis.settings(
+        max_examples=count,
+        phases=[Phase.generate],
+        database=None,
+        deadline=None,
+        derandomize=False,
+        verbosity=Verbosity.quiet,
+        suppress_health_check=list(HealthCheck),
+    )
+    @hypothesis.given(_LEADING_CHOICES)
+    def collect(leading: bytes) -> None:
+        further = hashlib.shake_128(leading).digest(_FURTHER_CHOICES)
+        found.append(leading + further if any(leading) else leading)
+
+    collect()
+    return found[:count]
 
 
 @functools.cache
@@ -121,7 +137,8 @@ def valid_source(op: str, dtypes: Sequence[str], count: int, seed: str) -> Sourc
     return Source(op, entry.valid, accepted, count, f"{seed}/{op}") if accepted else None
 
 
-def invalid_sources(op: str, dtypes: Sequence[str], count: int, seed: str) -> list[Source]:
+def invalid_examples(op: str, dtypes: Sequence[str], count: int, seed: str) -> list[Example]:
+    """`count` of each kind of bad call."""
     entry = catalog()[op]
     accepted = [dtype for dtype in entry.dtypes if dtype in dtypes]
     # A bad call is refused whatever its dtype, so take the one that the most backends have.
@@ -131,8 +148,12 @@ def invalid_sources(op: str, dtypes: Sequence[str], count: int, seed: str) -> li
         valid = entry.valid(draw)
         return call("text", *valid.args[1:], **valid.kwargs)
 
+    generators = [not_a_tensor, *entry.invalid] if common else []
+    seed = f"{seed}/{op}/invalid"
+    # Starting Hypothesis costs more than these cases do, so the kinds share one run of it.
+    simplest, *others = _choices(seed, 1 + len(generators) * (count - 1))
     return [
-        Source(op, generator, common, count, f"{seed}/{op}/invalid {position}")
-        for position, generator in enumerate([not_a_tensor, *entry.invalid])
-        if common
+        Source(op, generator, common, count, seed).example(choices)
+        for position, generator in enumerate(generators)
+        for choices in (simplest, *others[position :: len(generators)])
     ]

@@ -11,8 +11,8 @@ import numpy as np
 import tensorcompat as tc
 from tensorcompat import trees
 from tensorcompat.backend import Array, Backend, Tensor
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.routes import function_of
+from tensorcompat_conformance.case import Case, name_of
+from tensorcompat_conformance.routes import CHECK_OF_ROUTE, function_of
 
 
 def mode_of(case: Case, modes: Sequence[str]) -> str:
@@ -31,17 +31,14 @@ def placed(case: Case, device: str | None) -> Case:
     return dataclasses.replace(case, kwargs={"device": device, **case.kwargs})
 
 
-def probe(
-    backend: Backend,
-    case: dict[str, Any],
-    routes: Sequence[str],
-    cotangents: Sequence[Array],
-    tangents: Sequence[Array],
-    device: str | None,
-) -> Iterator[dict[str, Any]]:
-    """One reply for each route, so that a crash is blamed on the right one."""
-    for route in routes:
-        yield observe(backend, placed(Case(**case), device), route, cotangents, tangents, device)
+def probe(backend: Backend, requests: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
+    """One reply for each route of each case, so that a crash is blamed on the right one."""
+    for request in requests:
+        device = request["device"]
+        case = placed(Case(**request["case"]), device)
+        for route in request["routes"]:
+            tangents = request["tangents"] if CHECK_OF_ROUTE[route] == "second_gradient" else ()
+            yield observe(backend, case, route, request["cotangents"], tangents, device)
 
 
 def observe(
@@ -94,7 +91,7 @@ def _complaint(
 ) -> str | None:
     for result, array in zip(results, arrays, strict=True):
         said = (tc.backend_of(result), tc.dtype_of(result), tuple(result.shape))
-        if said != (backend.name, array.dtype.name, array.shape):
+        if said != (backend.name, name_of(array.dtype), array.shape):
             return f"the result says that it is {said}, and reads as {array.dtype}{array.shape}"
         if leaves and backend.device_of(result) != backend.device_of(leaves[0]):
             return f"the result is on {backend.device_of(result)}, and its input is not"

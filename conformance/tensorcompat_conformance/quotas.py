@@ -13,7 +13,7 @@ from tensorcompat.backend import Array
 from tensorcompat.dtypes import DTYPES, FLOATS
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.draw import Draw
-from tensorcompat_conformance.generation import Source
+from tensorcompat_conformance.generation import Example, Source
 
 # In a shorter run, the quotas would crowd out the ordinary cases.
 _SHORTEST_RUN = 40
@@ -50,25 +50,25 @@ _QUOTAS = (
 )
 
 
-def balanced(source: Source) -> list[bytes]:
-    """The source's choices, in which those that a quota lacks take the place of spare ones."""
-    drawn = source.choices()
+def balanced(source: Source) -> list[Example]:
+    """The source's examples, in which those that a quota lacks take the place of spare ones."""
+    drawn = source.examples()
     if len(drawn) < _SHORTEST_RUN:
         return drawn
-    cases = [source.case(choices) for choices in drawn]
     needed = {0}
-    extra: list[bytes] = []
+    extra: list[Example] = []
     for number, quota in enumerate(_QUOTAS):
-        meeting = [position for position, case in enumerate(cases) if quota.is_met_by(case)]
-        needed.update(meeting[: quota.cases])
-        extra += islice(_aimed(source, quota, number), max(quota.cases - len(meeting), 0))
+        meeting = (position for position, x in enumerate(drawn) if quota.is_met_by(x.case))
+        found = list(islice(meeting, quota.cases))
+        needed.update(found)
+        extra += islice(_aimed(source, quota, number), quota.cases - len(found))
     spare = [position for position in reversed(range(len(drawn))) if position not in needed]
-    for position, choices in zip(spare, extra, strict=False):
-        drawn[position] = choices
+    for position, example in zip(spare, extra, strict=False):
+        drawn[position] = example
     return drawn
 
 
-def _aimed(source: Source, quota: Quota, number: int) -> Iterator[bytes]:
+def _aimed(source: Source, quota: Quota, number: int) -> Iterator[Example]:
     def is_promising(choices: bytes) -> bool:
         draw = Draw(choices, source.op, source.dtypes)
         return draw.dtype in quota.dtypes and (not quota.regimes or draw.regime in quota.regimes)
@@ -76,6 +76,6 @@ def _aimed(source: Source, quota: Quota, number: int) -> Iterator[bytes]:
     if {*quota.dtypes} & {*source.dtypes}:
         keys = (f"{source.seed}/{number}/{attempt}".encode() for attempt in range(100 * _ATTEMPTS))
         stream = (hashlib.shake_128(key).digest(256) for key in keys)
-        for choices in islice(filter(is_promising, stream), _ATTEMPTS):
-            if quota.is_met_by(source.case(choices)):
-                yield choices
+        for example in map(source.example, islice(filter(is_promising, stream), _ATTEMPTS)):
+            if quota.is_met_by(example.case):
+                yield example

@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.coverage import classes_of
-from tensorcompat_conformance.generation import Source, invalid_sources, valid_source
+from tensorcompat_conformance.generation import Example, invalid_examples, valid_source
 from tensorcompat_conformance.plan import Job, Plan
 from tensorcompat_conformance.quotas import balanced
 from tensorcompat_conformance.report import Cell, Finding, Report, versions_of
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.saved import Replay
 from tensorcompat_conformance.shrinking import shrink
-from tensorcompat_conformance.trial import Trial
+from tensorcompat_conformance.trial import Orders, Trial, run_ahead
 from tensorcompat_conformance.verdicts import Verdict
 
 # Is told the op, and how many more of its examples are done.
@@ -24,6 +24,8 @@ Advance = Callable[[str, int], None]
 # Each batch of valid calls is followed by some of each kind of invalid call.
 _BATCH_SIZE = 100
 _INVALID_EXAMPLES = 3
+# The first round is short, since a backend that is plainly wrong needs no more.
+_FIRST_ROUND, _LATER_ROUNDS = 6, 24
 # Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
 _SHRINK_BUDGET = 100
 _COSTS = {"crash": 20, "timeout": 100}
@@ -31,6 +33,9 @@ _COSTS = {"crash": 20, "timeout": 100}
 
 class JobRun:
     """One job. It sees no other job's results, so it gives the same wherever it runs."""
+
+    # Whether the workers get a round of cases at once. The report is the same either way.
+    runs_ahead = True
 
     def __init__(self, plan: Plan, job: Job, workers: Sequence[Worker]) -> None:
         self.plan, self.job, self.workers = plan, job, list(workers)
@@ -43,23 +48,29 @@ class JobRun:
             count = min(_BATCH_SIZE, self.job.examples.stop - start)
             seed = f"{self.plan.seed}/{start}"
             if (source := valid_source(op, dtypes, count, seed)) is not None:
-                for choices in balanced(source):
-                    self._check(source, choices, valid=True)
-                    advance(op, 1)
+                for examples in _rounds(balanced(source)):
+                    self._check_all(examples, advance, valid=True)
             of_each_kind = min(_INVALID_EXAMPLES, 1 + count // 10)
-            for source in invalid_sources(op, dtypes, of_each_kind, seed):
-                for choices in source.choices():
-                    self._check(source, choices, valid=False)
-                    advance(op, 0)
+            self._check_all(invalid_examples(op, dtypes, of_each_kind, seed), advance, valid=False)
 
-    def _check(self, source: Source, choices: bytes, *, valid: bool) -> None:
-        case = source.case(choices)
-        if valid:
+    def _check_all(self, examples: Sequence[Example], advance: Advance, *, valid: bool) -> None:
+        trials = [self.trial_of(example.case, valid=valid) for example in examples]
+        if self.runs_ahead:
+            run_ahead({trial: self._orders(trial) for trial in trials})
+        for example, trial in zip(examples, trials, strict=True):
+            self._check(example, trial)
+            advance(self.job.op, int(valid))
+
+    def _check(self, example: Example, trial: Trial) -> None:
+        case = example.case
+        if trial.valid:
             self.report.coverage.setdefault(case.op, Counter()).update(classes_of(case))
-        trial = self.trial_of(case, valid=valid)
-        routes = {worker: self._open_routes(trial, worker) for worker in self.workers}
+        for worker in self.workers:
+            if (obstacle := trial.obstacle(worker)) is not None:
+                for route in trial.routes:
+                    self._cell(case, worker, route).reason = obstacle
         by_cell: dict[tuple[Worker, str], tuple[str, Verdict]] = {}
-        for (worker, route), verdict in trial.run(routes).items():
+        for (worker, route), verdict in trial.run(self._orders(trial)).items():
             _, rival = by_cell.setdefault((worker, CHECK_OF_ROUTE[route]), (route, verdict))
             if (verdict.failed, verdict.error) > (rival.failed, rival.error):
                 by_cell[worker, CHECK_OF_ROUTE[route]] = route, verdict
@@ -67,7 +78,7 @@ class JobRun:
             self._cell(case, worker, route).count(verdict)
             if verdict.failed:
                 self.note_failure(trial, worker, route, verdict)
-                self._explain(source, choices, trial, worker, route, verdict)
+                self._explain(example, trial, worker, route, verdict)
 
     def trial_of(self, case: Case, *, valid: bool) -> Trial:
         return Trial(case, valid=valid)
@@ -89,22 +100,15 @@ class JobRun:
     def _cell(self, case: Case, worker: Worker, route: str) -> Cell:
         return self.report.cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
 
-    def _open_routes(self, trial: Trial, worker: Worker) -> list[str]:
-        if (obstacle := trial.obstacle(worker)) is not None:
-            for route in trial.routes:
-                self._cell(trial.case, worker, route).reason = obstacle
-        if obstacle is not None or not trial.fits(worker):
-            return []
-        return [route for route in trial.routes_on(worker) if self.is_open(trial, worker, route)]
+    def _orders(self, trial: Trial) -> Orders:
+        return {
+            worker: [x for x in trial.routes_on(worker) if self.is_open(trial, worker, x)]
+            for worker in self.workers
+            if trial.obstacle(worker) is None and trial.fits(worker)
+        }
 
     def _explain(
-        self,
-        source: Source,
-        choices: bytes,
-        trial: Trial,
-        worker: Worker,
-        route: str,
-        verdict: Verdict,
+        self, example: Example, trial: Trial, worker: Worker, route: str, verdict: Verdict
     ) -> None:
         """Adds the finding to its cell, even if Ctrl-C comes while it is being shrunk."""
         cell = self._cell(trial.case, worker, route)
@@ -128,8 +132,14 @@ class JobRun:
 
         try:
             if shrunk:
-                shrink(source, choices, fails, lambda: cost >= _SHRINK_BUDGET)
+                shrink(example.source, example.choices, fails, lambda: cost >= _SHRINK_BUDGET)
         finally:
             device, plan = worker.info["device"], self.plan
             replay = Replay(trial.case, worker.backend, route, plan.native, device, plan.timeout)
             cell.add(Finding(verdict, trial.script(route, worker), replay.saved(), shrunk))
+
+
+def _rounds(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+    yield examples[:_FIRST_ROUND]
+    for start in range(_FIRST_ROUND, len(examples), _LATER_ROUNDS):
+        yield examples[start : start + _LATER_ROUNDS]

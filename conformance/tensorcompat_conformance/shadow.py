@@ -7,7 +7,9 @@ exact values, so that noise never flips a tie or crosses a kink.
 
 from __future__ import annotations
 
+import functools
 import math
+import random
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -17,26 +19,29 @@ from tensorcompat import dtypes, registry, tolerance
 from tensorcompat.backend import Array, Backend, Shape, Tensor
 from tensorcompat.dispatch import adopt
 from tensorcompat.kernel import Kernel
-from tensorcompat_conformance.case import widened
+from tensorcompat_conformance.case import name_of, widened
 
 NOISY_RUNS = 4
 _SHORT_SUM = 1024
+# Drawing noise afresh would take a third of the oracle's time, so each step reads it from a table,
+# starting at one of this many places.
+_NOISE_PLACES = 2**17
 
 
 class Shadow:
     __slots__ = ("dtype", "exact", "noisy", "shape")
 
-    def __init__(self, exact: Array, dtype: str, noisy: Sequence[Array] = ()) -> None:
+    def __init__(self, exact: Array, dtype: str, noisy: Any = None) -> None:
         self.exact = exact
         self.dtype = dtype
         self.shape: Shape = exact.shape
-        # Empty until a step has rounded.
+        # The runs, along a first axis or in a list. None until a step has rounded.
         self.noisy = noisy
 
     def spread(self) -> Array:
         """For each noisy run, each element's distance from the exact value."""
         with np.errstate(all="ignore"):
-            runs = np.array(self.noisy or [self.exact], np.float64)
+            runs = np.array([self.exact] if self.noisy is None else self.noisy, np.float64)
             return np.asarray(np.abs(runs - self.exact))
 
 
@@ -46,16 +51,17 @@ class ShadowBackend(Backend):
 
     def __init__(self) -> None:
         self._numpy = registry.load_backend("numpy")
-        self._rng = np.random.default_rng(0)
+        self._rng = random.Random(0)
         self.runs = NOISY_RUNS
 
     def dtype_of(self, x: Tensor) -> str:
-        return str(x.dtype)
+        name: str = x.dtype
+        return name
 
     def from_numpy(
         self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
     ) -> Tensor:
-        return self.constant(array, array.dtype.name, like)
+        return self.constant(array, name_of(array.dtype), like)
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
         return Shadow(np.asarray(array, _exact_dtype(dtype)), dtype)
@@ -64,7 +70,7 @@ class ShadowBackend(Backend):
         return [widened(x.exact) for x in tensors]
 
     def manual_seed(self, seed: int) -> None:
-        self._rng = np.random.default_rng(seed)
+        self._rng.seed(seed)
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         if kernel.decomposition is not None:
@@ -74,33 +80,52 @@ class ShadowBackend(Backend):
         values = [x.exact if type(x) is Shadow else x for x in operands]
         exact = np.asarray(native(*values, **exact_params))
         continuous = kernel.vjp is not None or kernel.name == "stop_gradient"
-        noise_arrives = kernel.rounds or any(type(x) is Shadow and x.noisy for x in operands)
-        if not (self.runs and continuous and noise_arrives and dtypes.is_float(dtype)):
+        if not (self.runs and continuous and dtypes.is_float(dtype)):
             return Shadow(exact, dtype)
-        runs = zip(*(self._noisy(x, kernel.rounds) for x in operands), strict=True)
-        noisy = [np.asarray(native(*run, **params)) for run in runs]
+        if not kernel.rounds and all(type(x) is not Shadow or x.noisy is None for x in operands):
+            return Shadow(exact, dtype)
+        stacks = [self._noisy(x, kernel.rounds) if type(x) is Shadow else x for x in operands]
+        if kernel.shape is None and "dim" not in params:
+            return Shadow(exact, dtype, native(*_aligned(stacks, operands, exact.ndim), **params))
+        runs = range(self.runs)
+        columns = [
+            [np.asarray(stack[run]) for run in runs] if type(x) is Shadow else [x] * self.runs
+            for x, stack in zip(operands, stacks, strict=True)
+        ]
+        noisy: Any = [native(*run, **params) for run in zip(*columns, strict=True)]
         if kernel.name == "matmul" and (terms := operands[0].shape[-1]) > _SHORT_SUM:
             # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
-            units = 4 * math.sqrt(terms) * self._rng.standard_normal((self.runs, *exact.shape))
-            factors = 1 + units * np.finfo(dtype).eps
-            noisy = list((noisy * factors).astype(dtype))
+            normals = np.random.default_rng(self._rng.getrandbits(32)).standard_normal
+            units = 4 * math.sqrt(terms) * normals((self.runs, *exact.shape))
+            noisy = (noisy * (1 + units * np.finfo(dtype).eps)).astype(dtype)
         return Shadow(exact, dtype, noisy)
 
-    def _noisy(self, x: Any, rounds: bool) -> Sequence[Any]:
-        if type(x) is not Shadow:
-            return [x] * self.runs
-        runs = x.noisy or [x.exact.astype(x.dtype)] * self.runs
-        if not rounds or not dtypes.is_float(x.dtype):
-            return runs
-        dtype: Any = x.dtype
-        noise = self._rng.standard_normal((self.runs, *x.shape), dtype)
-        noise *= _NOISE_LEVELS[x.dtype]
-        noise += 1
-        noise *= runs
-        return [noise[run, ...] for run in range(self.runs)]
+    def _noisy(self, x: Shadow, rounds: bool) -> Any:
+        if rounds and dtypes.is_float(x.dtype):
+            runs = x.exact.astype(x.dtype) if x.noisy is None else x.noisy
+            return self._factors(x.dtype, x.shape) * runs
+        return [x.exact.astype(x.dtype)] * self.runs if x.noisy is None else x.noisy
+
+    def _factors(self, dtype: str, shape: Shape) -> Array:
+        start, count = self._rng.randrange(_NOISE_PLACES), self.runs * math.prod(shape)
+        table = _noise_table(dtype, 2 ** (_NOISE_PLACES + count).bit_length())
+        return table[start : start + count].reshape(self.runs, *shape)
 
 
-_NOISE_LEVELS = {dtype: tolerance.noise_level(dtype) for dtype in dtypes.FLOATS}
+def _aligned(stacks: Sequence[Any], operands: Sequence[Any], rank: int) -> list[Any]:
+    """An elementwise kernel takes all runs at once, if their axis comes first in each operand."""
+    return [
+        np.asarray(stack)[(slice(None), *[None] * (rank - len(x.shape)))]
+        if type(x) is Shadow
+        else x
+        for stack, x in zip(stacks, operands, strict=True)
+    ]
+
+
+@functools.cache
+def _noise_table(dtype: str, length: int) -> Array:
+    normals = np.random.default_rng(0).standard_normal(length)
+    return np.asarray(1 + tolerance.noise_level(dtype) * normals, dtype)
 
 
 def _exact_dtype(dtype: str) -> str:

@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from tensorcompat.backend import Shape
 from tensorcompat.tolerance import Expectation
+from tensorcompat_conformance.case import name_of
 
 FAILURES = ("mismatch", "crash", "timeout")
 
@@ -32,10 +34,10 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
         return Verdict("mismatch", _raised(reply), symptom="raises")
     if reply["complaint"]:
         return Verdict("mismatch", reply["complaint"], symptom="complaint")
-    found = [f"{x.dtype.name}{list(x.shape)}" for x in reply["arrays"]]
-    wanted = [f"{x.dtype}{list(x.values.shape)}" for x in expected]
+    found = [(name_of(x.dtype), x.shape) for x in reply["arrays"]]
+    wanted = [(x.dtype, x.values.shape) for x in expected]
     if found != wanted:
-        detail = f"gave {', '.join(found)}; expected {', '.join(wanted)}"
+        detail = f"gave {_listed(found)}; expected {_listed(wanted)}"
         return Verdict("mismatch", detail, symptom="form")
     worst = 0.0
     for position, (actual, expectation) in enumerate(zip(reply["arrays"], expected, strict=True)):
@@ -49,6 +51,10 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
             )
             return Verdict("mismatch", detail, worst, "value")
     return Verdict("pass", error=worst)
+
+
+def _listed(forms: Sequence[tuple[str, Shape]]) -> str:
+    return ", ".join(f"{dtype}{list(shape)}" for dtype, shape in forms)
 
 
 def judge_refusal(reply: Mapping[str, Any], expected: Mapping[str, Any]) -> Verdict:

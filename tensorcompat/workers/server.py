@@ -7,8 +7,10 @@ import os
 import platform
 import resource
 import socket
+import sys
 import threading
 import time
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from tensorcompat.workers import codec
 
 def serve(descriptor: int, backend_name: str, device: str | None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    _yield_to_others()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     channel = socket.socket(fileno=descriptor)
     channel.sendall(codec.pack(_greeting(backend_name, device)))
@@ -34,6 +37,16 @@ def serve(descriptor: int, backend_name: str, device: str | None) -> None:
         function = getattr(importlib.import_module(module), name)
         for reply in function(load_backend(backend_name), **request["arguments"]):
             channel.sendall(codec.pack(reply))
+
+
+def _yield_to_others() -> None:
+    """Keeps a thread that wakes from taking the core of the one that woke it.
+
+    A thread that reads a OneFlow tensor would then spin, waiting for the very one it displaced.
+    """
+    if sys.platform == "linux":
+        with suppress(OSError):
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
 def _greeting(backend_name: str, device: str | None) -> dict[str, Any]:

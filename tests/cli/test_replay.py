@@ -11,7 +11,7 @@ from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
 from tensorcompat.workers import codec
 from tensorcompat_conformance import saved
-from tensorcompat_conformance.generation import invalid_sources, valid_source
+from tensorcompat_conformance.generation import invalid_examples, valid_source
 
 CASE = json.loads((GOLDEN / "case-1.json").read_text())
 
@@ -52,7 +52,8 @@ def test_a_case_of_format_1_stays_readable(command):
 def test_the_cases_of_every_op_survive_saving(tmp_path):
     path = tmp_path / "case.json"
     for op in OPS:
-        for source in [valid_source(op, DTYPES, 1, ""), *invalid_sources(op, DTYPES, 1, "")]:
+        invalid = [example.source for example in invalid_examples(op, DTYPES, 1, "")]
+        for source in [valid_source(op, DTYPES, 1, ""), *invalid]:
             case = source.case(np.random.default_rng(1).bytes(256))
             if sum(leaf.size for leaf in case.leaves) > 1000:  # These add only time.
                 continue

@@ -90,6 +90,13 @@ def test_the_tolerance_is_tight(error, passes):
     assert (expected.excess(found).max() <= 1) == passes
 
 
+def test_the_expectation_of_a_long_float64_sum_keeps_its_digits():
+    x = np.full((50000, 2), 0.1)
+    case = Case("sum", "float64", [{"leaf": 0}, 0], {}, [x], ["plain"], labels=["long reduction"])
+    np.testing.assert_allclose(case.reference()[0], 5000, rtol=2e-15)
+    np.testing.assert_allclose(tc.sum(x, 0), 5000, rtol=2e-15)
+
+
 @pytest.mark.parametrize(
     ("route", "rule"),
     [

@@ -147,13 +147,16 @@ class Program:
         return f"{_NNABLA[route]}\nresults = {cast}"
 
 
-def execute(backend: Backend, text: str, arrays: Sequence[Array]) -> Iterator[dict[str, Any]]:
+def execute(backend: Backend, requests: Sequence[dict[str, Any]]) -> Iterator[dict[str, Any]]:
     """The worker's part."""
+    for request in requests:
+        yield _outcome(f"{IMPORTS[backend.name]}\n{request['text']}", request["arrays"])
+
+
+def _outcome(text: str, arrays: Sequence[Array]) -> dict[str, Any]:
     scope: dict[str, Any] = {"np": np, "inf": np.inf, "nan": np.nan, "arrays": arrays}
-    reply: dict[str, Any]
     try:
-        exec(f"{IMPORTS[backend.name]}\n{text}", scope)
-        reply = {"arrays": [np.array(x) for x in scope["results"]], "complaint": None}
+        exec(text, scope)
+        return {"arrays": [np.array(x) for x in scope["results"]], "complaint": None}
     except Exception as error:
-        reply = {"error": type(error).__name__, "message": str(error)}
-    yield reply
+        return {"error": type(error).__name__, "message": str(error)}

@@ -21,10 +21,9 @@ from tensorcompat_conformance.plan import Job, Plan
 from tensorcompat_conformance.report import MISSING
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.runner import JobRun
-from tensorcompat_conformance.trial import Trial
+from tensorcompat_conformance.trial import Orders, Trial
 from tensorcompat_conformance.verdicts import Verdict
 
-_EXECUTE = f"{programs.__name__}:{programs.execute.__name__}"
 # A framework may take more calls than the definition does, but not a position out of range.
 _MUST_REFUSE = ("each index must be from", "must stay within")
 # A bad call with larger numbers than this might really take all memory.
@@ -42,6 +41,8 @@ else:
 
 
 class NativeTrial(Trial):
+    function = f"{programs.__name__}:{programs.execute.__name__}"
+
     def __init__(self, case: Case, *, valid: bool) -> None:
         super().__init__(replace(case, extra_route="backward_of_vjp"), valid=valid)
 
@@ -70,10 +71,10 @@ class NativeTrial(Trial):
             return routes[:2]
         return routes
 
-    def run(self, plan: Mapping[Worker, Sequence[str]]) -> dict[tuple[Worker, str], Verdict]:
+    def run(self, orders: Orders) -> dict[tuple[Worker, str], Verdict]:
         """A derivative is tried only where all of lower order are right."""
         verdicts: dict[tuple[Worker, str], Verdict] = {}
-        for worker, routes in plan.items():
+        for worker, routes in orders.items():
             for route in routes:
                 found = Trial.run(self._on(worker), {worker: [route]})
                 verdicts |= found
@@ -86,7 +87,7 @@ class NativeTrial(Trial):
         code = trial._program(worker).text(route, script.literal)
         if not self.valid:
             code = _REFUSAL.format(program="\n".join(f"    {line}" for line in code.splitlines()))
-        elif trial.oracle and not trial._self_check(route) and trial.oracle.expected(route):
+        elif trial.oracle and not trial.doubt(route) and trial.oracle.expected(route):
             code += "\n" + script.comparison(trial.oracle.expected(route) or [])
         return f"{script.used_imports(code)}\n{programs.IMPORTS[worker.backend]}\n\n{code}\n"
 
@@ -106,20 +107,19 @@ class NativeTrial(Trial):
         known = (oracle.dtypes, oracle.cotangents, oracle.tangents) if oracle else ((), (), ())
         return programs.Program(self.case, worker.backend, worker.info["device"], *known)
 
-    def _send(self, worker: Worker, routes: Sequence[str]) -> None:
+    def request(self, worker: Worker, routes: Sequence[str]) -> dict[str, Any]:
         arrays: list[Array] = []
 
         def sent_along(array: Array) -> str:
             arrays.append(array)
             return f"arrays[{len(arrays) - 1}]"
 
-        for route in routes:
-            text = self._program(worker).text(route, sent_along)
-            worker.send(_EXECUTE, text=text, arrays=arrays)
+        (route,) = routes
+        return {"text": self._program(worker).text(route, sent_along), "arrays": arrays}
 
-    def _judge(self, reply: Mapping[str, Any], route: str, doubt: str | None) -> Verdict | None:
+    def _judge(self, reply: Mapping[str, Any], route: str) -> Verdict | None:
         if self.valid:
-            return super()._judge(reply, route, doubt)
+            return super()._judge(reply, route)
         if "error" in reply:
             return Verdict("pass")
         reason = self.refusal.get("message", "")
@@ -131,7 +131,8 @@ class NativeTrial(Trial):
 def _has(worker: Worker, path: str) -> bool:
     for _ in range(2):  # An earlier call may have left the process about to die.
         try:
-            worker.send(_EXECUTE, text=f"{path}\nresults = []", arrays=[])
+            request = {"text": f"{path}\nresults = []", "arrays": []}
+            worker.send(NativeTrial.function, requests=[request])
             return "error" not in worker.receive()
         except WorkerLostError:
             continue
@@ -140,6 +141,9 @@ def _has(worker: Worker, path: str) -> bool:
 
 class NativeJobRun(JobRun):
     """A failure does not settle its cell, since one op often has several defects."""
+
+    # What is run next depends on each reply.
+    runs_ahead = False
 
     def __init__(self, plan: Plan, job: Job, workers: Sequence[Worker]) -> None:
         super().__init__(plan, job, workers)
