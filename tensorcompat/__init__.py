@@ -33,14 +33,24 @@ from tensorcompat.tensors import (
 
 __version__ = "0.1.0"
 
+# Imported on first use, to keep `import tensorcompat` quick.
+_LAZY = {
+    "capture": "porting.capturing",
+    "load": "porting.model",
+    "port": "porting.capturing",
+}
+
 if _TYPE_CHECKING:
     from tensorcompat import nn as nn
+    from tensorcompat.porting.capturing import capture as capture, port as port
+    from tensorcompat.porting.model import load as load
 else:
-    __all__ = sorted(
-        name for name, value in globals().items() if callable(value) and not name.startswith("_")
-    )
+    __all__ = [name for name, value in globals().items() if callable(value) and name[0] != "_"]
+    __all__ = sorted([*__all__, *_LAZY])
 
     def __getattr__(name: str) -> object:
+        if name in _LAZY:
+            return getattr(_import_module(f"{__name__}.{_LAZY[name]}"), name)
         if name != "nn":
             raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
         return _import_module(f"{__name__}.nn")

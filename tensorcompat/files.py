@@ -27,9 +27,14 @@ def read_json(path: Path, kind: str, newest: int) -> dict[str, Any]:
     """The object in a file of ours, such as a "report", whose format is at most `newest`."""
     try:
         # Given bytes, json also takes a byte order mark and UTF-16, which Windows tools write.
-        content = json.loads(path.read_bytes())
+        return parse_json(path.read_bytes(), path, kind, newest)
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror}") from None
+
+
+def parse_json(text: str | bytes, path: Path, kind: str, newest: int) -> dict[str, Any]:
+    try:
+        content = json.loads(text)
     except (ValueError, RecursionError) as error:
         raise FormatError(f"{path} is not a {kind}: its JSON is damaged ({error})") from None
     version = content.get("format") if isinstance(content, dict) else None

@@ -70,7 +70,8 @@ def _read(data: Any) -> Array:
     if isinstance(data, np.ma.MaskedArray):
         raise ArgumentError("data must not be a masked array; fill it first")
     try:
-        array = np.asarray(trees.map_leaves(values, data))
+        # `asarray` copies it later.
+        array = data if type(data) is np.ndarray else np.asarray(trees.map_leaves(values, data))
     except ValueError as error:
         if isinstance(error, ArgumentError):
             raise

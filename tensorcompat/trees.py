@@ -6,6 +6,20 @@ from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 
+class Record(dict[str, Any]):
+    """Stands for a dataclass. Its fields are read by key, as attributes, or by position."""
+
+    def __getattr__(self, name: str) -> Any:
+        if name not in self:
+            raise AttributeError(f"there is no {name!r} among {', '.join(self)}")
+        return self[name]
+
+    def __missing__(self, key: Any) -> Any:
+        if not isinstance(key, int):
+            raise KeyError(key)
+        return list(self.values())[key]
+
+
 def leaves(tree: Any) -> list[Any]:
     if isinstance(tree, Mapping):
         tree = list(tree.values())
@@ -16,7 +30,8 @@ def leaves(tree: Any) -> list[Any]:
 
 def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
     if isinstance(tree, Mapping):
-        return {key: map_leaves(function, branch) for key, branch in tree.items()}
+        entries = {key: map_leaves(function, branch) for key, branch in tree.items()}
+        return Record(entries) if isinstance(tree, Record) else entries
     if isinstance(tree, (tuple, list)):
         branches = [map_leaves(function, branch) for branch in tree]
         if hasattr(tree, "_fields"):

@@ -27,6 +27,11 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
     return old
 
 
+def backward(loss: Tensor) -> None:
+    if loss.parent is not None:
+        loss.backward(clear_buffer=True)
+
+
 def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     """As the batch norm kernel finds them, which spares the slow broadcasts."""
     channels = Channels.of(x, *x.shape[:2]) if x.ndim > 2 else None

@@ -73,6 +73,11 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     return mean, variance
 
 
+def can_keep(tensor: Tensor) -> bool:
+    """No backward pass could use a tensor that was made under inference mode."""
+    return not tensor.is_inference()
+
+
 def add_hook(tensor: Tensor, hook: Function) -> Callable[[], None]:
     remove: Callable[[], None] = tensor.register_hook(hook).remove
     return remove

@@ -90,6 +90,8 @@ class _Builder:
         elif isinstance(value, Buffer):
             runner.buffers[name], holder._buffers[key] = place, self._tensor(value)
             self._buffer_names.setdefault(id(value), []).append((runner, name))
+            if not value._is_saved:
+                holder._non_persistent_buffers_set.add(key)
         else:
             runner.parameters[name], holder._parameters[key] = place, self._tensor(value)
             if isinstance(holder, PlainHost) and not _is_trained(value):

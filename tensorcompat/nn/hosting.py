@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Iterator, Mapping, Sequence
@@ -28,6 +29,10 @@ class Member(NamedTuple):
     @property
     def tensor(self) -> Tensor:
         return self.table[self.key]
+
+    @property
+    def is_saved(self) -> bool:
+        return self.key not in self.holder._non_persistent_buffers_set
 
     @property
     def is_trained(self) -> bool:
@@ -61,6 +66,7 @@ class PlainHost:
         self._buffers: dict[str, Tensor] = {}
         self._modules: dict[str, PlainHost] = {}
         self._frozen: set[str] = set()
+        self._non_persistent_buffers_set: set[str] = set()
         self.training = True
 
     def __call__(
@@ -144,6 +150,15 @@ def _no_faster_way(x: Tensor) -> None:
     return None
 
 
+def _always(tensor: Tensor) -> bool:
+    return True
+
+
+def _backward(loss: Tensor) -> None:
+    if loss.requires_grad:
+        loss.backward()
+
+
 @dataclasses.dataclass(frozen=True)
 class Hosting:
     """It holds only importable names, so that a host can be pickled."""
@@ -161,9 +176,14 @@ class Hosting:
     moments: Callable[[Tensor], tuple[Tensor, Tensor] | None] = _no_faster_way
     # add_hook(parameter, fn), where parameters have hooks of their own. `fn` returns a gradient.
     add_hook: Callable[[Tensor, Function], Remover] | None = None
+    # can_keep(tensor): whether a constant that was made for this call may serve later ones.
+    can_keep: Callable[[Tensor], bool] = _always
+    # backward(loss): the framework's own backward pass, once `to_numpy` has read the loss.
+    backward: Callable[[Tensor], None] = _backward
     Graphs: Callable[[], Graphs] | None = None
 
 
+@functools.cache
 def hosting_for(backend: Backend) -> Hosting:
     """Reads the module `host` of the package that defines the backend's class."""
     package = importlib.import_module(type(backend).__module__).__package__

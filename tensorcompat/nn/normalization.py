@@ -10,6 +10,7 @@ from tensorcompat import checks, ops
 from tensorcompat.autodiff import is_replaying
 from tensorcompat.backend import Shape, Tensor
 from tensorcompat.errors import ArgumentError
+from tensorcompat.nn.hosting import Hosting
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
 
@@ -132,7 +133,7 @@ def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: 
         return binding.track({"num_batches_tracked": batches}, (), carrier)
     dtype = checks.tensor(mean)
     x = ops.astype(ops.stop_gradient(x), dtype)
-    moments = binding.runner.hosting.moments(x) or _moments(x)
+    moments = channel_moments(x, binding.runner.hosting)
     share = ops.div(1.0, ops.astype(batches, dtype)) if momentum is None else momentum
     keep = ops.sub(1.0, share) if momentum is None else 1 - momentum
     unbiased = ops.mul(moments[1], count / (count - 1))
@@ -147,9 +148,10 @@ def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
-def _moments(x: Tensor) -> tuple[Tensor, Tensor]:
+def channel_moments(x: Tensor, hosting: Hosting) -> tuple[Tensor, Tensor]:
+    """The mean and biased variance over all axes but 1."""
     dims = (0, *range(2, len(x.shape)))
-    return ops.mean(x, dims), ops.var(x, dims, correction=0)
+    return hosting.moments(x) or (ops.mean(x, dims), ops.var(x, dims, correction=0))
 
 
 class BatchNorm1d(_BatchNorm):

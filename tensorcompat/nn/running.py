@@ -97,7 +97,7 @@ class Call:
         cells = {name: Cell(host, name, self.substitutes) for name in runner.buffers}
         self._cells += cells.values()
         attributes = {**runner.settings, "training": remembered(lambda: host.training)}
-        attributes["_binding"] = Binding(runner, cells)
+        attributes["_binding"] = Binding(host, cells)
         for name, place in runner.parameters.items():
             attributes[name] = self._parameter(place.holder(host), place.key)
         for name, place in runner.children.items():
@@ -141,8 +141,9 @@ class Call:
 class Binding:
     """Links the copy that `forward` sees to its host."""
 
-    def __init__(self, runner: Runner, cells: dict[str, Cell]) -> None:
-        self.runner, self.cells = runner, cells
+    def __init__(self, host: Any, cells: dict[str, Cell]) -> None:
+        self.host, self.cells = host, cells
+        self.runner: Runner = host._runner
 
     def is_member(self, name: str) -> bool:
         return name in self.runner.parameters or name in self.runner.children
@@ -190,21 +191,24 @@ class Cell:
     def read(self) -> Tensor:
         return remembered(lambda: self.initial() if self.latest is None else self.latest)
 
-    def assign(self, value: Tensor) -> None:
-        """Replaces the tensor, since the backward pass may still need its old values."""
+    def assign(self, value: Tensor, twins: Sequence[Cell] = ()) -> None:
+        """Replaces the tensor, since the backward pass may still need its old values.
+
+        `twins` are the cells of its other names.
+        """
         if is_replaying():
             return
         label = f"the new value of {self._label()}"
         checks.tensor(value, label)
         dtype, _ = checks.tensors(**{"the buffer": self.stored, label: value})
         checks.shape_of(value, label, tuple(self.stored.shape))
-        if self._name in self._runner.tied_buffers:
+        if self._name in self._runner.tied_buffers and not twins:
             raise UnsupportedError(f"cannot assign to {self._label()}, which has several names")
         # The product is a tensor of its own, where `value` may share the caller's memory.
         own = ops.mul(ops.stop_gradient(value), ops.ones_like(value))
         self.latest = ops.astype(own, dtype)
-        if self._runner.graphs is None:
-            self._runner.hosting.set_buffer(self._holder, self._key, self.latest)
+        for cell in (self, *twins) if self._runner.graphs is None else ():
+            self._runner.hosting.set_buffer(cell._holder, cell._key, self.latest)
 
     def overwrite(self, value: Tensor) -> None:
         written = self._runner.hosting.overwrite(self.stored, value)

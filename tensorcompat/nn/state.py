@@ -61,6 +61,8 @@ class Buffer(State):
     Buffer(shape=(2,))
     """
 
+    _is_saved = True
+
 
 class _Drawn(Parameter):
     """A parameter whose values come from the seed of `build`."""

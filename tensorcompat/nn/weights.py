@@ -25,7 +25,7 @@ def _runner_of(net: Any) -> Runner:
 
 
 def _tensors(net: Any) -> dict[str, Tensor]:
-    return {member.name: member.tensor for member in members(net)}
+    return {member.name: member.tensor for member in members(net) if member.is_saved}
 
 
 @public
@@ -76,7 +76,7 @@ def load_state_dict(net: Any, weights: Mapping[str, Any]) -> None:
         raise ArgumentError("\n  ".join(["the weights do not fit the model:", *problems]))
     written = {key: overwrite(own[name], new) for key, (name, new) in staged.items()}
     for member in members(net):
-        member.table[member.key] = written[id(own[member.name])]
+        member.table[member.key] = written.get(id(member.tensor), member.tensor)
 
 
 @public

@@ -1,0 +1,201 @@
+"""Writes a graph. `g.relu(x)` adds a node that calls `tc.relu`, and so on for the vocabulary."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorcompat import dtypes
+from tensorcompat.backend import Array
+from tensorcompat.errors import PortError
+from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_values
+from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
+
+_PLAIN = (bool, int, float, str, type(None), type(...))
+
+
+class UntranslatableError(PortError):
+    """A call has no translation, or none for these arguments. Other sizes would not help."""
+
+
+class Handle:
+    """The result of a node, whose value is not known yet."""
+
+    __slots__ = ("builder", "node")
+
+    def __init__(self, builder: Builder, node: int) -> None:
+        self.builder, self.node = builder, node
+
+    def __bool__(self) -> NoReturn:
+        raise UntranslatableError("it would have to branch on a value that is not known yet")
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Handle, Any], Any]:
+    def apply(self: Handle, other: Any) -> Any:
+        if isinstance(self, Size) and isinstance(other, Value):
+            return NotImplemented
+        return self.builder.call(op, *((other, self) if reflected else (self, other)))
+
+    return apply
+
+
+def _both_ways(op: str) -> tuple[Callable[[Handle, Any], Any], Callable[[Handle, Any], Any]]:
+    return _operator(op), _operator(op, reflected=True)
+
+
+class Value(Handle):
+    """A tensor, or the tuple that an op gives. It knows neither its shape nor its dtype."""
+
+    __slots__ = ()
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("sub")
+    __mul__, __rmul__ = _both_ways("mul")
+    __truediv__, __rtruediv__ = _both_ways("div")
+
+    def __neg__(self) -> Any:
+        return self.builder.call("neg", self)
+
+
+class Size(Handle):
+    """A Python number that follows from the inputs' shapes. It stands wherever a number may.
+
+    `==` compares the handles; `g.call("size.eq", a, b)` compares the numbers.
+    """
+
+    __slots__ = ()
+    __add__, __radd__ = _both_ways("size.add")
+    __sub__, __rsub__ = _both_ways("size.sub")
+    __mul__, __rmul__ = _both_ways("size.mul")
+    __floordiv__, __rfloordiv__ = _both_ways("size.floordiv")
+    __mod__, __rmod__ = _both_ways("size.mod")
+    __truediv__, __rtruediv__ = _both_ways("size.truediv")
+    __lt__, __gt__ = _both_ways("size.lt")
+    __le__, __ge__ = _both_ways("size.le")
+
+    def __neg__(self) -> Any:
+        return self.builder.call("size.sub", 0, self)
+
+
+class Builder:
+    """Set `module` to the path of the source's module before adding its nodes."""
+
+    def __init__(self) -> None:
+        self.module = ""
+        self.nodes: list[Node] = []
+        self._regions: tuple[int, ...] = ()
+        self._region_numbers = itertools.count()
+        self._constants: dict[str, Array] = {}
+        self._shared: dict[str, Handle] = {}
+        self._refusals: dict[str, list[str]] = {}
+        self._notes: dict[str, None] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        if op not in VOCABULARY:
+            raise AttributeError(f"there is no op {op!r}")
+        return functools.partial(self.call, op)
+
+    def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        node = Node(op, _stored(args), _stored(kwargs), self.module, self._regions)
+        arguments_of(node)
+        if node.is_size and op != "size" and not node.reads():
+            return VOCABULARY[op](*node.args)
+        key = repr((op, node.args)) if node.is_size or op in (*GIVEN, "require") else None
+        if key in self._shared:
+            return self._shared[key]
+        self.nodes.append(node)
+        handle = (Size if node.is_size else Value)(self, len(self.nodes) - 1)
+        if key is not None:
+            self._shared[key] = handle
+        return handle
+
+    def items(self, results: Value, count: int) -> list[Any]:
+        return [self.call("item", results, position) for position in range(count)]
+
+    def constant(self, data: Any) -> Any:
+        """A tensor that is never trained. Give `data` its dtype: NumPy's floats are float64."""
+        array = np.array(data, order="C")
+        if array.dtype.name not in dtypes.DTYPES:
+            raise UntranslatableError(f"it reads a constant of dtype {array.dtype.name}")
+        if array.size and (array == array.flat[0]).all():
+            # As a node, its shape can follow the batch.
+            return self.call("full", array.shape, array.flat[0], dtype=array.dtype.name)
+        digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode() + array.tobytes())
+        self._constants[key := digest.hexdigest()[:16]] = array
+        return self.call("constant", key)
+
+    def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
+        """`value`, through which gradients pass as through `surrogate`, which must be finite."""
+        return self.stop_gradient(value) + (surrogate - self.stop_gradient(surrogate))
+
+    def inline(self, graph: Graph, inputs: list[Any]) -> tuple[Any, dict[str, Any]]:
+        """Adds the nodes of another graph, and gives its outputs and updates."""
+        self._constants.update(graph.constants)
+        self._notes.update(dict.fromkeys(graph.notes))
+        outer, handles = (self.module, self._regions), []
+        numbers = functools.cache(lambda _: next(self._region_numbers))
+
+        def filled(tree: Any) -> Any:
+            return map_refs(lambda ref: handles[ref.node], tree)
+
+        for node in graph.nodes:
+            self.module = node.module
+            self._regions = (*outer[1], *map(numbers, node.regions))
+            if node.op == "input":
+                handles.append(inputs[node.args[0]])
+            else:
+                handles.append(self.call(node.op, *filled(node.args), **filled(node.kwargs)))
+        self.module, self._regions = outer
+        return filled(graph.outputs), filled(graph.updates)
+
+    @contextmanager
+    def recomputed(self) -> Iterator[None]:
+        """The nodes added inside form a recompute region."""
+        outer = self._regions
+        self._regions = (*outer, next(self._region_numbers))
+        try:
+            yield
+        finally:
+            self._regions = outer
+
+    def note(self, text: str) -> None:
+        """Adds a line to every report on this model."""
+        self._notes[text] = None
+
+    def refuse(self, what: str, line: str = "") -> Any:
+        """Lists a call that cannot be ported, and gives a stand-in, so that the rest is seen too.
+
+        `what` names the call and the reason, and `line` is the `file:line` of the source.
+        """
+        place = f"in {self.module or 'the model itself'}" + (f", at {line}" if line else "")
+        self._refusals.setdefault(what, []).append(place)
+        return self.call("zeros", ())
+
+    def finish(self, outputs: Any, updates: Mapping[str, Value] | None = None) -> Graph:
+        """`outputs` has the structure that `plain` gave. Raises if anything was refused."""
+        if self._refusals:
+            lines = [
+                f"{what} ({place})"
+                for what, places in self._refusals.items()
+                for place in dict.fromkeys(places)
+            ]
+            raise UntranslatableError("\n  ".join(["these calls cannot be ported:", *lines]))
+        results = _stored(outputs), _stored(dict(updates or {}))
+        return Graph(self.nodes, *results, self._constants, list(self._notes)).pruned()
+
+
+def _stored(tree: Any) -> Any:
+    def store(value: Any) -> Any:
+        if isinstance(value, Handle):
+            return Ref(value.node)
+        value = value.item() if isinstance(value, np.generic) else value
+        if type(value) not in _PLAIN:
+            raise UntranslatableError(f"it has an argument of type {type(value).__name__}")
+        return value
+
+    return map_values(store, tree)

@@ -1,0 +1,149 @@
+"""`tc.capture` and `tc.port`: record a source, and prove the graph against it."""
+
+from __future__ import annotations
+
+import importlib
+import os
+import warnings
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tensorcompat import dtypes, registry, trees
+from tensorcompat.dispatch import find_backend
+from tensorcompat.errors import ArgumentError, Error, PortError
+from tensorcompat.porting import axes
+from tensorcompat.porting.builder import UntranslatableError
+from tensorcompat.porting.evidence import Trial
+from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.original import Original
+from tensorcompat.porting.proof import Proof
+from tensorcompat.porting.source import Examples, Source
+from tensorcompat.porting.verification import Progress, silent
+
+Dynamic = Mapping[int | str, int | Sequence[int]]
+
+
+def port(
+    source: Any, inputs: Any = None, to: str = "torch", *, dynamic: Dynamic | None = None
+) -> Any:
+    """`source` as a model of the backend `to`, with its weights, after a check that they agree.
+
+    It is `capture`, `verify` and `build` in one call, and raises PortError if the port differs.
+    """
+    target = registry.load_backend(to).name
+    found = source_for(source, inputs)
+    model = captured(found, inputs, dynamic)
+    # Capturing has verified it on the source's own backend.
+    if target != found.backend and not (report := model.verify(target)).ok:
+        raise PortError(str(report))
+    return model.build(target)
+
+
+def capture(source: Any, inputs: Any = None, dynamic: Dynamic | None = None) -> Model:
+    """The source as a graph of ops, with its weights and the evidence to verify it anywhere.
+
+    `source` is a torch or OneFlow module, a host, a function of nnabla Variables, or the path of
+    an .nnp file. `inputs` are its arguments, as a tuple or a dict. The batch may vary, and so may
+    the axes that `dynamic` gives for an input's position or name.
+    """
+    return captured(source_for(source, inputs), inputs, dynamic)
+
+
+def source_for(source: Any, inputs: Any) -> Source:
+    framework = framework_of(source, inputs)
+    if framework is None:
+        module = "tensorcompat.porting.hosts"
+    else:
+        module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
+    found: Source = importlib.import_module(module).source_for(source)
+    return found
+
+
+def framework_of(source: Any, inputs: Any) -> str | None:
+    """None for a host, which is captured in the same way on every backend."""
+    if isinstance(source, (str, os.PathLike)):
+        return "nnabla"
+    if not callable(source):
+        raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
+    if hasattr(source, "_runner"):
+        return None
+    packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
+    if "tensorcompat" in packages:
+        raise ArgumentError("source is only a description; port what tc.nn.build makes of it")
+    backends = filter(None, map(find_backend, trees.leaves(inputs)))
+    for name in (*packages, *(backend.name for backend in backends)):
+        if name in registry.BUILT_IN[1:]:
+            return name
+    raise ArgumentError(
+        "source must be a torch or OneFlow module, a host, or a function of nnabla Variables; "
+        f"got {type(source).__name__}, and no tensor of these frameworks among the inputs"
+    )
+
+
+def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
+    fixed = axes.examples_from(source.example(inputs), source.positional)
+    requested = axes.requested_axes(fixed, dynamic)
+    progress(f"Running {source.name} on the example")
+    original = Original(source, _checked(source.weights(fixed.call(source.mode))))
+    original.observe(fixed.call(source.mode), gradients=False)
+    failure: PortError | None = None
+    for examples in axes.variable_examples(fixed, requested, original.runs):
+        try:
+            model = _in_each_mode(original, examples, progress)
+        except UntranslatableError:
+            raise
+        except PortError as error:
+            failure = failure or error
+            continue
+        if failure is not None:
+            reason = str(failure).partition("\n")[0]
+            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=3)
+        return model
+    assert failure is not None
+    raise PortError(str(failure)) from failure
+
+
+def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
+    problems = [
+        f"{name} has a name that a port needs" for name in weights if name in RESERVED_NAMES
+    ]
+    problems += [
+        f"{name} has dtype {weight.array.dtype.name}; convert the model to float32 first"
+        for name, weight in weights.items()
+        if weight.array.dtype.name not in dtypes.DTYPES
+    ]
+    if problems:
+        raise PortError("\n  ".join(["these weights cannot be ported:", *problems]))
+    return weights
+
+
+def _in_each_mode(original: Original, examples: Examples, progress: Progress) -> Model:
+    source = original.source
+    graphs: dict[str, Graph] = {}
+    refusals: dict[str, str] = {}
+    trials: list[Trial] = []
+    minimum: dict[str, int] = {}
+    for mode in sorted(MODES, key=lambda mode: mode != source.mode):
+        try:
+            progress(f"Recording {mode} mode")
+            graph = source.record(mode, examples) if mode in source.modes else graphs[source.mode]
+            if graph == graphs.get(source.mode):
+                graphs[mode] = graphs[source.mode]
+                continue
+            proof = Proof(original, examples, mode, graph, progress)
+            trials += proof.trials()
+            minimum.update(proof.least_sizes())
+            graphs[mode] = graph
+        except Error as error:
+            if mode == source.mode:
+                raise
+            refusals[mode] = str(error)
+            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=4)
+    for trial in trials[1:]:
+        trial.outputs = {}
+    blueprint = Blueprint(replace(examples.signature, minimum=minimum), graphs, refusals)
+    origin = {"name": source.name, "backend": source.backend}
+    return Model(blueprint, dict(original.weights), examples.arrays, trials, source.mode, origin)

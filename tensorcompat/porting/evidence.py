@@ -1,0 +1,137 @@
+"""What the original gave in one trial, and how far a port may be from it."""
+
+from __future__ import annotations
+
+import math
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from tensorcompat.backend import Array, Shape
+from tensorcompat.porting import sketches
+from tensorcompat.porting.observation import BUFFER, GRADIENT, OUTPUT, Observation
+
+OUTPUT_TOLERANCE = 1e-4
+GRADIENT_TOLERANCE = 1e-3
+NOISE_MULTIPLE = 4
+# However noisy the source is, a port must come this close. Otherwise nothing could fail.
+OUTPUT_LIMIT = 1e-2
+GRADIENT_LIMIT = 0.3
+# A gradient's scale is at least this share of the largest in its module.
+FLOOR = 0.1
+
+Key = tuple[str, str]
+
+
+class Expected(NamedTuple):
+    shape: Shape
+    sketch: Array
+    # How far the original's own result moves when its weights and inputs move by a few last bits.
+    noise: float
+
+
+@dataclass
+class Trial:
+    mode: str
+    # How the inputs are made from the example. Both are empty for the example itself.
+    sizes: dict[str, int]
+    recipes: tuple[str, ...]
+    expected: dict[Key, Expected]
+    # Whole outputs, by name. Only a model's first trial keeps them.
+    outputs: dict[str, Array] = field(default_factory=dict)
+    # A sketch for each of the graph's computed nodes.
+    nodes: Array = field(default_factory=lambda: np.zeros((0, 1 + sketches.PROJECTIONS), "float32"))
+
+    @property
+    def label(self) -> str:
+        sizes = "".join(f", {name} = {size}" for name, size in self.sizes.items())
+        return f"{self.mode} mode, {'fresh inputs' if self.recipes else 'the example'}{sizes}"
+
+
+class Comparison(NamedTuple):
+    """`error` and `allowed` are relative to the tensor's scale."""
+
+    trial: str
+    kind: str
+    name: str
+    error: float
+    allowed: float
+
+    @property
+    def ok(self) -> bool:
+        return self.error <= self.allowed
+
+    @property
+    def is_value(self) -> bool:
+        return self.kind in (OUTPUT, BUFFER)
+
+    def __str__(self) -> str:
+        what = f"{self.kind} {self.name}" if self.is_value else f"the gradient of {self.name}"
+        return (
+            f"{what.removeprefix('output ')} is off by {self.error:.1e} of its scale, "
+            f"where {self.allowed:.1e} is allowed ({self.trial})"
+        )
+
+
+def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
+    scales = _scales(trial.expected)
+    for key in {**trial.expected, **found}:
+        kind, name = key
+        expected, array = trial.expected.get(key), found.get(key)
+        is_value = kind in (OUTPUT, BUFFER)
+        allowed = OUTPUT_TOLERANCE if is_value else GRADIENT_TOLERANCE
+        if expected is None:  # No gradient reached it in the source.
+            error = math.inf if is_value or np.any(array) else 0.0
+        elif (array is None and is_value) or (array is not None and array.shape != expected.shape):
+            error = math.inf
+        else:
+            sketch = sketches.sketch(np.zeros(0) if array is None else array)
+            error = _relative(sketches.distance(sketch, expected.sketch), scales[key])
+            if array is not None and kind == OUTPUT and name in trial.outputs:
+                error = max(error, _largest_difference(array, trial.outputs[name], scales[key]))
+            # An example such as all ones is full of ties, where any gradient is as good.
+            limit = OUTPUT_LIMIT if is_value else GRADIENT_LIMIT if trial.recipes else math.inf
+            noise = _relative(expected.noise, scales[key])
+            allowed = max(allowed, min(NOISE_MULTIPLE * noise, limit))
+        yield Comparison(trial.label, kind, name, error, allowed)
+
+
+def _relative(difference: float, scale: float) -> float:
+    return difference / scale if scale else math.inf if difference else 0.0
+
+
+def _largest_difference(found: Array, expected: Array, scale: float) -> float:
+    found, expected = found.astype(np.float64), expected.astype(np.float64)
+    ordinary = sketches.is_ordinary(expected)
+    if (ordinary != sketches.is_ordinary(found)).any():
+        return math.inf
+    largest = np.abs(expected[ordinary]).max(initial=scale)
+    return _relative(float(np.abs(found[ordinary] - expected[ordinary]).max(initial=0)), largest)
+
+
+def _scales(expected: Mapping[Key, Expected]) -> dict[Key, float]:
+    """A tensor that is mathematically zero holds only noise, so its neighbours give the scale."""
+    largest: dict[tuple[str, ...], float] = {}
+    for key, entry in expected.items():
+        for circle in _circles(key):
+            largest[circle] = max(largest.get(circle, 0.0), sketches.magnitude(entry.sketch))
+    scales = {}
+    for key, entry in expected.items():
+        scale = sketches.magnitude(entry.sketch)
+        for width, circle in enumerate(_circles(key)):
+            if (width == 0 and key[0] == GRADIENT) or entry.noise >= FLOOR * scale:
+                scale = max(scale, FLOOR * largest[circle])
+        scales[key] = scale
+    return scales
+
+
+def _circles(key: Key) -> list[tuple[str, ...]]:
+    """The tensor's own module, and then ever wider ones with all that they hold."""
+    kind, name = key
+    family = kind if kind in (OUTPUT, BUFFER) else GRADIENT
+    path = re.split("[./]", name)[:-1]
+    wider = [(family, "all in", *path[:depth]) for depth in reversed(range(len(path) + 1))]
+    return [(kind, "directly in", *path), *wider]

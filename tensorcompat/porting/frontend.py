@@ -1,0 +1,34 @@
+"""All that an adapter's `capture` module may import beside `tensorcompat.extend`.
+
+That module defines `source_for(model)`, which gives a Source.
+"""
+
+from tensorcompat.errors import FormatError, PortError
+from tensorcompat.porting.aliases import Alias
+from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.porting.draws import Draws
+from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.hosted import Weight
+from tensorcompat.porting.inference import inferred
+from tensorcompat.porting.signature import plain
+from tensorcompat.porting.source import Call, Examples, Source, Subject
+
+__all__ = [
+    "Alias",
+    "Builder",
+    "Call",
+    "Draws",
+    "Examples",
+    "FormatError",
+    "Graph",
+    "Handle",
+    "PortError",
+    "Size",
+    "Source",
+    "Subject",
+    "UntranslatableError",
+    "Value",
+    "Weight",
+    "inferred",
+    "plain",
+]

@@ -1,0 +1,162 @@
+"""For frameworks that record at one shape: finds which numbers of a graph follow the sizes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from fractions import Fraction
+from typing import Any
+
+from tensorcompat.errors import PortError
+from tensorcompat.porting.builder import Builder
+from tensorcompat.porting.graph import Graph, Node, Ref, map_values, values
+from tensorcompat.porting.source import Call, Examples, Sizes
+
+# A number, from the variable sizes. These may be numbers or a builder's handles.
+Formula = Callable[[Mapping[str, Any]], Any]
+
+
+def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) -> Graph:
+    """Records at several sizes, varying one at a time, and proves the result at yet another."""
+    if not examples.sizes:
+        return record_at(examples.call(mode))
+    # Verification takes the first of the others, so it is left out here. So is 1, which is special.
+    usable = {
+        name: [*others[1:], *[examples.sizes[name]] * (examples.sizes[name] > 1), *others[:1]]
+        for name, others in examples.others.items()
+    }
+    if any(len(sizes) < 3 for sizes in usable.values()):
+        raise PortError("the source runs at too few sizes to tell what follows them")
+    base, moved, proof = ({name: sizes[at] for name, sizes in usable.items()} for at in range(3))
+    graph = record_at(examples.call(mode, base))
+
+    def numbers_at(sizes: Sizes) -> list[Any]:
+        return _numbers(_alike(graph, record_at(examples.call(mode, sizes)), base, sizes))
+
+    varied = {name: numbers_at({**base, name: moved[name]}) for name in base}
+    formulas: dict[int, Formula] = {}
+    for at, (number, proven) in enumerate(zip(_numbers(graph), numbers_at(proof), strict=True)):
+        seen = {name: numbers[at] for name, numbers in varied.items()}
+        if any(repr(other) != repr(number) for other in (*seen.values(), proven)):
+            formulas[at] = _formula(number, seen, base, moved, (proof, proven))
+    return _with_formulas(graph, formulas, examples)
+
+
+def _is_number(value: Any) -> bool:
+    return type(value) in (int, float)
+
+
+def _parts(graph: Graph) -> list[Any]:
+    return [*((node.args, node.kwargs) for node in graph.nodes), graph.outputs]
+
+
+def _numbers(graph: Graph) -> list[Any]:
+    return [value for value in values(_parts(graph)) if _is_number(value)]
+
+
+def _alike(graph: Graph, other: Graph, base: Sizes, sizes: Sizes) -> Graph:
+    def outline(node: Node) -> Any:
+        blank = map_values(lambda v: type(v) if _is_number(v) else v, (node.args, node.kwargs))
+        return node.op, blank, node.regions
+
+    pairs = zip(graph.nodes, other.nodes, strict=False)
+    different = next((node for node, twin in pairs if outline(node) != outline(twin)), None)
+    if different or len(graph.nodes) != len(other.nodes) or graph.updates != other.updates:
+        place = (
+            f", first at {different.op} in {different.module or 'the model'}" if different else ""
+        )
+        raise PortError(f"the source does other things for {base} than for {sizes}{place}")
+    return other
+
+
+def _formula(
+    number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes, proof: tuple[Sizes, Any]
+) -> Formula:
+    """A product of powers of the sizes, or else a sum of their multiples."""
+    followed = {name: other for name, other in seen.items() if other != number}
+    for guess in (_product, _sum):
+        formula = guess(number, followed, base, moved)
+        trials = [(base, number), proof]
+        trials += [({**base, name: moved[name]}, other) for name, other in seen.items()]
+        if formula and all(_same(formula(sizes), wanted) for sizes, wanted in trials):
+            return formula
+    raise PortError(f"the number {number} in the source follows the sizes by no simple rule")
+
+
+def _same(found: Any, wanted: Any) -> bool:
+    # nnabla keeps its arguments in float32.
+    return bool(
+        found == wanted if type(wanted) is int else math.isclose(found, wanted, rel_tol=3e-7)
+    )
+
+
+def _product(number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes) -> Formula | None:
+    if not math.isfinite(number) or any(other * number <= 0 for other in seen.values()):
+        return None
+    powers = {
+        name: round(math.log(other / number) / math.log(moved[name] / base[name]))
+        for name, other in seen.items()
+    }
+    above = [name for name, power in powers.items() for _ in range(power)]
+    below = [name for name, power in powers.items() for _ in range(-power)]
+    factor = Fraction(number) * math.prod(map(base.__getitem__, below))
+    factor /= math.prod(map(base.__getitem__, above))
+    if type(number) is int and (below or factor.denominator != 1):
+        return None
+
+    def formula(sizes: Mapping[str, Any]) -> Any:
+        result = type(number)(factor)
+        for name in above:
+            result = sizes[name] if type(result) is int and result == 1 else result * sizes[name]
+        for name in below:
+            result = result / sizes[name]
+        return result
+
+    return formula
+
+
+def _sum(number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes) -> Formula:
+    slopes = {
+        name: type(number)((other - number) / (moved[name] - base[name]))
+        for name, other in seen.items()
+    }
+    offset = number - sum(slope * base[name] for name, slope in slopes.items())
+
+    def formula(sizes: Mapping[str, Any]) -> Any:
+        result = offset
+        for name, slope in slopes.items():
+            result = (sizes[name] if slope == 1 else sizes[name] * slope) + result
+        return result
+
+    return formula
+
+
+def _with_formulas(graph: Graph, formulas: Mapping[int, Formula], examples: Examples) -> Graph:
+    """The nodes that compute the numbers go first, and the graph's own follow."""
+    g = Builder()
+    slots = list(enumerate(examples.signature.slots))
+    sizes = {
+        name: g.size(g.input(position), axis)
+        for position, slot in reversed(slots)
+        for axis, name in enumerate(slot.shape)
+        if isinstance(name, str)
+    }
+    computed = {at: Ref(formula(sizes).node) for at, formula in formulas.items()}
+    shift, positions = len(g.nodes), iter(range(len(_numbers(graph))))
+
+    def adjusted(value: Any) -> Any:
+        if isinstance(value, Ref):
+            return Ref(value.node + shift)
+        return computed.get(next(positions), value) if _is_number(value) else value
+
+    *arguments, outputs = map_values(adjusted, _parts(graph))
+    nodes = [
+        replace(node, args=args, kwargs=kwargs)
+        for node, (args, kwargs) in zip(graph.nodes, arguments, strict=True)
+    ]
+    updates = map_values(adjusted, graph.updates)
+    joined = Graph([*g.nodes, *nodes], outputs, updates, graph.constants, graph.notes)
+    # Adding the nodes anew merges the inputs that now stand twice.
+    g = Builder()
+    return g.finish(*g.inline(joined, [g.input(position) for position, _ in slots]))

@@ -1,0 +1,86 @@
+"""A captured model: what `tc.capture` and `tc.load` return."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorcompat import registry
+from tensorcompat.backend import Array
+from tensorcompat.errors import ArgumentError
+from tensorcompat.porting import hosted
+from tensorcompat.porting.evidence import Trial
+from tensorcompat.porting.hosted import Blueprint, Weight
+from tensorcompat.porting.source import Examples
+from tensorcompat.porting.verification import Progress, Report, Verifier, silent
+
+
+class Model:
+    """A graph of ops with its weights, and what its source gave. It belongs to no framework."""
+
+    def __init__(
+        self,
+        blueprint: Blueprint,
+        weights: dict[str, Weight],
+        example: Sequence[Array],
+        trials: list[Trial],
+        mode: str,
+        origin: dict[str, str],
+    ) -> None:
+        self._blueprint, self._weights, self._trials = blueprint, weights, trials
+        self._examples = Examples(blueprint.signature, example)
+        self._mode, self._origin = mode, origin
+
+    @property
+    def weights(self) -> dict[str, Array]:
+        """The model's own arrays, under the source's names. Tied names give the same array."""
+        return {name: weight.array for name, weight in self._weights.items()}
+
+    def build(self, backend: str, *, device: Any = None) -> Any:
+        """A host with copies of the weights, in the source's mode, and called as the source was."""
+        name = registry.load_backend(backend).name
+        return hosted.build(self._blueprint, self._weights, name, self._mode, device)
+
+    def verify(self, backend: str) -> Report:
+        """Compares outputs, buffers and gradients on `backend` with those that the source gave.
+
+        A framework that is not installed here runs in its managed environment, if there is one.
+        """
+        registry.require_known(backend)
+        if backend in registry.available_backends():
+            return self._verify_here(backend)
+        report: Report = _module("remote").verify(self, backend)
+        return report
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes one safetensors file. If that fails, `path` stays as it was."""
+        _module("storage").write(self, _as_path(path))
+
+    def _verify_here(self, backend: str, progress: Progress = silent) -> Report:
+        verifier = Verifier(self._blueprint, self._weights, self._examples, backend)
+        return verifier.verify(self._trials, progress)
+
+    def __repr__(self) -> str:
+        slots = self._blueprint.signature.slots
+        inputs = ", ".join(f"{slot.name} {slot.describe_shape()}" for slot in slots)
+        return f"<{self._origin['name']} from {self._origin['backend']}, taking {inputs}>"
+
+
+def load(path: str | os.PathLike[str]) -> Model:
+    """Reads a file that `save` wrote. Nothing in it is executed; a damaged one is a FormatError."""
+    model: Model = _module("storage").read(_as_path(path))
+    return model
+
+
+def _module(name: str) -> Any:
+    """These build on Model, and need packages that a worker lacks."""
+    return importlib.import_module(f"{__package__}.{name}")
+
+
+def _as_path(path: Any) -> Path:
+    if not isinstance(path, (str, os.PathLike)):
+        raise ArgumentError(f"path must be a string or a Path; got {type(path).__name__}")
+    return Path(path).expanduser()

@@ -1,0 +1,104 @@
+"""Calls a model once, forward and backward, and notes all that came of it."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+
+from tensorcompat import ops, trees
+from tensorcompat.autodiff import is_float_tensor, vjp
+from tensorcompat.backend import Array, Backend, Tensor
+from tensorcompat.dispatch import find_backend
+from tensorcompat.errors import PortError
+from tensorcompat.nn.hosting import hosting_for
+from tensorcompat.porting.draws import cotangent
+from tensorcompat.porting.hosted import Weight, first_names, plain_tensor
+from tensorcompat.porting.signature import leaf_names, plain
+from tensorcompat.porting.source import Call, Subject
+from tensorcompat.tensors import asarray, dtype_of, to_numpy
+
+OUTPUT, BUFFER, GRADIENT, INPUT_GRADIENT = KINDS = (
+    "output",
+    "buffer",
+    "gradient",
+    "input gradient",
+)
+
+# By kind and name. A tensor that no gradient reached has no entry.
+Observation = dict[tuple[str, str], Array]
+
+
+def observe(
+    subject: Subject,
+    call: Call,
+    backend: Backend,
+    weights: Mapping[str, Weight],
+    *,
+    gradients: bool = True,
+) -> Observation:
+    """The gradients come from the framework's own backward pass, as in training."""
+    own, before = first_names(weights), subject.tensors()
+    tracked = gradients and backend.autodiff is not None
+    inputs = [
+        plain_tensor(array, backend, None, trained=tracked and array.dtype.kind == "f")
+        for array in call.arrays
+    ]
+    leaves = {(GRADIENT, name): before[name] for name in own if own[name].role == "trained"}
+    for slot, x in zip(call.signature.slots, inputs, strict=True):
+        if is_float_tensor(x):
+            leaves[INPUT_GRADIENT, slot.name] = x
+    if gradients and leaves and not tracked:
+        found = _observe_on_tape(subject, call, inputs, leaves)
+    else:
+        args, kwargs = call.signature.arrange(inputs)
+        outputs = _named(subject.forward(*args, **kwargs))
+        loss = _loss(outputs) if tracked else None
+        found, _ = to_numpy((outputs, loss))
+        if loss is not None:
+            hosting_for(backend).backward(loss)
+            reached = {key: x.grad for key, x in leaves.items() if 0 not in x.shape}
+            found.update(to_numpy({key: x for key, x in reached.items() if x is not None}))
+    after = subject.tensors()
+    found.update(to_numpy({(BUFFER, name): after[name] for name in own if own[name].is_buffer}))
+    return found
+
+
+def _observe_on_tape(
+    subject: Subject, call: Call, inputs: Sequence[Tensor], leaves: Mapping[tuple[str, str], Tensor]
+) -> Observation:
+    outputs: dict[tuple[str, str], Tensor] = {}
+
+    def loss(traced: Mapping[tuple[str, str], Tensor]) -> Tensor:
+        slots = zip(call.signature.slots, inputs, strict=True)
+        args, kwargs = call.signature.arrange(
+            [traced.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
+        )
+        parameters = {name: x for (kind, name), x in traced.items() if kind == GRADIENT}
+        results = _named(subject.forward(*args, parameters=parameters, **kwargs))
+        outputs.update(to_numpy(results))
+        total = _loss(results)
+        return ops.zeros((), like=inputs[0]) if total is None else total
+
+    total, pullback = vjp(loss, leaves)
+    return {**outputs, **to_numpy(pullback(ops.ones_like(total))[0])}
+
+
+def _named(result: Any) -> dict[tuple[str, str], Tensor]:
+    result = plain(result)
+    pairs = zip(leaf_names(result, "output"), trees.leaves(result), strict=True)
+    tensors = {(OUTPUT, name): x for name, x in pairs if find_backend(x) is not None}
+    if not tensors:
+        raise PortError("the model must return a tensor; it returned none")
+    return tensors
+
+
+def _loss(outputs: Mapping[Any, Tensor]) -> Tensor:
+    total = None
+    for position, x in enumerate(outputs.values()):
+        if is_float_tensor(x):
+            weights = cotangent(tuple(x.shape), position).astype(np.dtype(dtype_of(x)))
+            term = ops.sum(ops.mul(x, asarray(weights, like=x)))
+            total = term if total is None else ops.add(total, term)
+    return total

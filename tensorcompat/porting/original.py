@@ -1,0 +1,95 @@
+"""Runs the source itself, to learn which sizes it takes and what a port must give."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from tensorcompat import registry
+from tensorcompat.backend import Array
+from tensorcompat.errors import PortError
+from tensorcompat.porting import fresh, sketches
+from tensorcompat.porting.draws import stream
+from tensorcompat.porting.evidence import Expected, Trial
+from tensorcompat.porting.hosted import Weight, first_names
+from tensorcompat.porting.observation import OUTPUT, Observation, observe
+from tensorcompat.porting.source import Call, Examples, Sizes, Source
+
+# 16 of float32's last bits. It exceeds the rounding of a long sum, so that whatever ReLU another
+# framework's rounding flips, one of the two nudges flips too.
+NUDGE = 2.0**-19
+_SIGNS = np.where(stream((4099,), 5) < 0.5, -1, 1).astype(np.float32)
+
+
+class SourceFailedError(PortError):
+    """The original itself raised."""
+
+
+class Original:
+    def __init__(self, source: Source, weights: Mapping[str, Weight]) -> None:
+        self.source, self.weights = source, weights
+
+    def observe(self, call: Call, *, gradients: bool = True) -> Observation:
+        backend = registry.load_backend(self.source.backend)
+        try:
+            with self.source.prepared(call) as subject:
+                return observe(subject, call, backend, self.weights, gradients=gradients)
+        except PortError:
+            raise
+        except Exception as error:
+            shapes = ", ".join(str(array.shape) for array in call.arrays)
+            raise SourceFailedError(
+                f"the source fails in {call.mode} mode on inputs of shape {shapes}: "
+                f"{type(error).__name__}: {error}"
+            ) from error
+
+    def runs(self, examples: Examples, sizes: Sizes) -> bool:
+        try:
+            self.observe(examples.call(self.source.mode, sizes), gradients=False)
+        except SourceFailedError:
+            return False
+        return True
+
+    def trial(
+        self,
+        examples: Examples,
+        mode: str,
+        sizes: Sizes,
+        recipes: Sequence[str],
+        kinds: Sequence[str],
+        *,
+        gradients: bool = True,
+    ) -> Trial:
+        """`kinds` has each input's boldest recipe, which tells whether it may be nudged."""
+        call = examples.call(mode, sizes, recipes)
+        found = self.observe(call, gradients=gradients)
+        outputs = {name: array for (kind, name), array in found.items() if kind == OUTPUT}
+        expected = {key: Expected(x.shape, sketches.sketch(x), 0.0) for key, x in found.items()}
+        del found
+        for nudge, weights in self._nudged_weights.items():
+            arrays = [
+                _nudged(array, nudge) if kind in fresh.CONTINUOUS else array
+                for array, kind in zip(call.arrays, kinds, strict=True)
+            ]
+            nudged = replace(call, arrays=arrays, weights=weights)
+            for key, array in self.observe(nudged, gradients=gradients).items():
+                if key in expected:
+                    noise = sketches.distance(sketches.sketch(array), expected[key].sketch)
+                    expected[key] = expected[key]._replace(noise=max(noise, expected[key].noise))
+        return Trial(mode, dict(sizes), tuple(recipes), expected, outputs)
+
+    @cached_property
+    def _nudged_weights(self) -> dict[float, dict[str, Array]]:
+        """A frozen parameter may be a table of indices, so it stays as it is."""
+        trained = {n: w.array for n, w in first_names(self.weights).items() if w.role == "trained"}
+        return {
+            nudge: {name: _nudged(array, nudge) for name, array in trained.items()}
+            for nudge in (NUDGE, -NUDGE)
+        }
+
+
+def _nudged(array: Array, nudge: float) -> Array:
+    return np.asarray(array * np.resize(1 + nudge * _SIGNS, array.shape), array.dtype)

@@ -1,0 +1,130 @@
+"""Proves one mode's graph against the original, on the original's own backend."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from tensorcompat.backend import Array
+from tensorcompat.errors import Error, PortError
+from tensorcompat.porting import evidence, fresh, sketches
+from tensorcompat.porting.evidence import Trial
+from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.hosted import Blueprint
+from tensorcompat.porting.observation import OUTPUT
+from tensorcompat.porting.original import Original, SourceFailedError
+from tensorcompat.porting.source import Examples, Sizes
+from tensorcompat.porting.verification import Progress, Verifier, describe_node
+from tensorcompat.porting.vocabulary import SizeRefusedError
+
+
+class Proof:
+    def __init__(
+        self, original: Original, examples: Examples, mode: str, graph: Graph, progress: Progress
+    ) -> None:
+        self._original, self._examples, self._mode, self._graph = original, examples, mode, graph
+        self._progress = progress
+        self._recipes = fresh.recipes_for(examples.arrays, graph)
+        blueprint = Blueprint(examples.signature, {mode: graph})
+        self._verifier = Verifier(blueprint, original.weights, examples, original.source.backend)
+
+    def trials(self) -> list[Trial]:
+        """On the example, and on fresh inputs of another size. PortError if either differs."""
+        self._progress(f"Measuring the source in {self._mode} mode")
+        trials = []
+        try:
+            trials.append(self._trial({}, ()))
+        except SourceFailedError:
+            # Batch norm, for one, may be unable to train on an example that serves to evaluate.
+            if self._mode == self._original.source.mode:
+                raise
+        trials.append(self._fresh_trial())
+        report = self._verifier.verify(trials, self._progress)
+        if not report.ok:
+            failed = {c.trial for c in report._comparisons if c.is_value and not c.ok}
+            for trial in [trial for trial in trials if trial.label in failed][:1]:
+                report._findings += self._first_wrong_module(trial)
+            raise PortError(str(report))
+        for trial in trials:
+            if not len(trial.nodes):
+                trial.nodes = self._verifier.node_sketches(trial)
+        return trials
+
+    def least_sizes(self) -> dict[str, int]:
+        """A size of 1 broadcasts and is squeezed away, so a graph may hold for all others only."""
+        unsure = [name for name, size in self._examples.sizes.items() if size > 1]
+        return {name: 2 for name in unsure if not self._holds_at_one(name)}
+
+    def _holds_at_one(self, name: str) -> bool:
+        try:
+            trial = self._trial({name: 1}, (), gradients=False)
+        except SourceFailedError:
+            return True  # The port has no value to get wrong.
+        try:
+            return all(c.ok for c in self._verifier.compare(trial, gradients=False))
+        except Error:
+            return False
+
+    def _trial(self, sizes: Sizes, recipes: Sequence[str], *, gradients: bool = True) -> Trial:
+        return self._original.trial(
+            self._examples, self._mode, sizes, recipes, self._recipes, gradients=gradients
+        )
+
+    def _fresh_trial(self) -> Trial:
+        failure: Error | None = None
+        for sizes in self._other_sizes():
+            for recipes in dict.fromkeys([self._recipes, ("tiled",) * len(self._recipes)]):
+                try:
+                    trial = self._trial(sizes, recipes)
+                    if _has_nan(trial) and set(recipes) != {"tiled"}:
+                        continue
+                    trial.nodes = self._verifier.node_sketches(trial)
+                    return trial
+                except (SourceFailedError, SizeRefusedError) as error:
+                    failure = failure or error
+                except Error as error:
+                    raise PortError(
+                        f"the port cannot run on fresh inputs {sizes}: {error}"
+                    ) from error
+        raise PortError(str(failure))
+
+    def _other_sizes(self) -> Iterator[Sizes]:
+        others = self._examples.others
+        for turn in range(max(map(len, others.values()), default=1)):
+            yield {name: sizes[min(turn, len(sizes) - 1)] for name, sizes in others.items()}
+
+    def _first_wrong_module(self, trial: Trial) -> list[str]:
+        """Finds the first of the source's intermediate results that no node of the graph gives."""
+        seen: list[tuple[str, Array]] = []
+
+        def watch(module: str, array: Array) -> None:
+            seen.append((module, sketches.sketch(array)))
+
+        self._original.observe(replace(self._verifier.call(trial), watch=watch), gradients=False)
+        given = [
+            *self._verifier.call(trial).arrays,
+            *(w.array for w in self._original.weights.values()),
+        ]
+        made = [*self._verifier.node_sketches(trial), *map(sketches.sketch, given)]
+        for module, expected in seen:
+            nearest = min(sketches.distance(expected, sketch) for sketch in made)
+            error = nearest / (sketches.magnitude(expected) or math.ulp(0))
+            if error > evidence.OUTPUT_TOLERANCE:
+                own = [
+                    at for at in self._graph.computed() if self._graph.nodes[at].module == module
+                ]
+                place = (
+                    describe_node(self._graph, own[-1]) if own else f"in {module or 'the model'}"
+                )
+                return [f"the first node that diverges is {place}, by {error:.1e} of its scale"]
+        return []
+
+
+def _has_nan(trial: Trial) -> bool:
+    """Inputs outside the source's domain would prove nothing."""
+    return any(
+        np.isnan(trial.outputs[name]).any() for kind, name in trial.expected if kind == OUTPUT
+    )

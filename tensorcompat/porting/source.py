@@ -1,0 +1,109 @@
+"""What an adapter's `capture` module supplies: a model of its framework, to record and to run."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+from tensorcompat.backend import Array, Function, Tensor
+from tensorcompat.porting import fresh
+from tensorcompat.porting.draws import Draws
+from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.hosted import MODES, Weight
+from tensorcompat.porting.signature import Signature
+
+Sizes = Mapping[str, int]
+
+
+@dataclass(frozen=True)
+class Call:
+    """One call of a model."""
+
+    mode: str
+    signature: Signature
+    # One for each of the signature's slots. `signature.arrange` makes arguments of their tensors.
+    arrays: Sequence[Array]
+    draws: Draws = field(default_factory=lambda: Draws(0))
+    # The values that some parameters have for this call, by their first names.
+    weights: Mapping[str, Array] = field(default_factory=dict)
+    # watch(module path, tensor) is shown the source's intermediate results, in order.
+    watch: Callable[[str, Array], None] | None = None
+
+
+@dataclass(frozen=True)
+class Examples:
+    """The example, and the sizes that may vary in it."""
+
+    signature: Signature
+    arrays: Sequence[Array]
+    # By variable size: other values with which the source runs, where the rest are the example's.
+    others: Mapping[str, Sequence[int]] = field(default_factory=dict)
+
+    @property
+    def sizes(self) -> dict[str, int]:
+        """The value of each variable size in the example."""
+        return {
+            name: size
+            for slot, array in zip(self.signature.slots, self.arrays, strict=True)
+            for name, size in zip(slot.shape, array.shape, strict=True)
+            if isinstance(name, str)
+        }
+
+    def call(self, mode: str, sizes: Sizes | None = None, recipes: Sequence[str] = ()) -> Call:
+        """The example, repeated or cut to `sizes`; with `recipes`, other values too."""
+        chosen = {**self.sizes, **(sizes or {})}
+        arrays = []
+        for at, (slot, example) in enumerate(zip(self.signature.slots, self.arrays, strict=True)):
+            shape = [chosen[size] if isinstance(size, str) else size for size in slot.shape]
+            arrays.append(fresh.made(example, recipes[at] if recipes else "tiled", shape, at))
+        return Call(mode, self.signature, arrays, Draws(int(bool(recipes))))
+
+
+class Subject(NamedTuple):
+    """A model that is ready for one call."""
+
+    # Takes the source's own arguments. On NumPy it also takes `parameters=`, as a host does.
+    forward: Function
+    # The parameters and buffers as they are now, by name. A trained one starts with no gradient.
+    tensors: Callable[[], Mapping[str, Tensor]]
+
+
+class Source(ABC):
+    """No method leaves a trace on the model: not in its weights, gradients, buffers or modes."""
+
+    backend: str
+    name: str
+    # The mode that the model is in. In this one, each of its modules keeps the mode that it has.
+    mode: str = "eval"
+    modes: tuple[str, ...] = MODES
+    # The names of its positional parameters, as far as they are known.
+    positional: tuple[str, ...] = ()
+
+    def example(self, inputs: Any) -> Any:
+        """The user's `inputs`, for a source that can fill in what they leave out."""
+        return inputs
+
+    @abstractmethod
+    def weights(self, call: Call) -> dict[str, Weight]:
+        """Copies of the parameters and buffers, under each of their names, in the source's order.
+
+        `call` is the example, for a source that finds its parameters only by running.
+        """
+
+    @abstractmethod
+    def record(self, mode: str, examples: Examples) -> Graph:
+        """The graph for all sizes that `examples` lets vary, with a `require` for any limit.
+
+        It need not be right where one of them is 1: that is tried afterwards. Raises
+        UntranslatableError for what no size could mend, and otherwise PortError.
+        """
+
+    @abstractmethod
+    def prepared(self, call: Call) -> AbstractContextManager[Subject]:
+        """The original, in the mode of `call` and with its weights, draws and watcher.
+
+        The backward pass runs inside too.
+        """
