@@ -12,11 +12,13 @@ import numpy as np
 from tensorcompat import dtypes
 from tensorcompat.backend import Backend, Shape, Tensor
 from tensorcompat.dispatch import backend_for, find_backend
+from tensorcompat.dtypes import is_integer as is_integer, is_symbolic as is_symbolic
 from tensorcompat.errors import ArgumentError, UnsupportedError
 
 Choice = TypeVar("Choice")
 
 _LARGEST_INTEGER = 2**63 - 1
+_NUMBERS = (int, float, np.integer, np.floating, np.bool_)
 
 
 def _memory_limit() -> int:
@@ -52,19 +54,22 @@ def tensors(**named: Tensor) -> list[str]:
 
     Pass a required tensor to `tensor` as well, if it does not come first.
     """
-    found = []
-    first_name, first = next(iter(named.items()))
+    found: list[str] = []
     for name, x in named.items():
-        if x is not None or name == first_name:
+        if not found:
+            first_name, first = name, x
             found.append(tensor(x, name))
-            if x is not first:
-                _side_by_side(first_name, first, name, x)
+        elif x is not None:
+            found.append(tensor(x, name))
+            _side_by_side(first_name, first, name, x)
     return found
 
 
 def floats(**named: Tensor) -> str:
     """Like `tensors`, for those that must share one floating-point dtype, which is returned."""
     found = tensors(**named)
+    if are_one_float(found):
+        return found[0]
     first = next(iter(named.values()))
     names = [name for name, x in named.items() if x is not None]
     for name, dtype in zip(names, found, strict=True):
@@ -77,9 +82,14 @@ def floats(**named: Tensor) -> str:
     return found[0]
 
 
+def are_one_float(found: list[str]) -> bool:
+    """Whether all of these dtypes are the same float, as they nearly always are."""
+    return dtypes.is_float(found[0]) and found.count(found[0]) == len(found)
+
+
 def _side_by_side(first_name: str, first: Tensor, second_name: str, second: Tensor) -> None:
     one, other = backend_for(first), backend_for(second)
-    if one.owner(first) is not other.owner(second):
+    if (one is not other or one.wraps) and one.owner(first) is not other.owner(second):
         raise ArgumentError(
             f"{first_name} and {second_name} must be of one framework; got "
             f"{one.owner(first).name} and {other.owner(second).name}. Convert one with tc.asarray"
@@ -100,19 +110,8 @@ def dtype_on(backend: Backend, dtype: object) -> str:
     return name
 
 
-def is_symbolic(value: object) -> bool:
-    """Whether this is a size that torch.export is tracing."""
-    return type(value).__name__ in ("SymInt", "SymFloat")
-
-
-def is_integer(value: object) -> bool:
-    if isinstance(value, bool):
-        return False
-    return isinstance(value, (int, np.integer)) or type(value).__name__ == "SymInt"
-
-
 def is_number(value: object) -> bool:
-    return isinstance(value, (int, float, np.integer, np.floating, np.bool_)) or is_symbolic(value)
+    return isinstance(value, _NUMBERS) or is_symbolic(value)
 
 
 def describe(value: object) -> str:
@@ -125,9 +124,11 @@ def describe(value: object) -> str:
 
 
 def integer(value: Any, name: str, minimum: int | None = None) -> int:
-    if not is_integer(value):
-        raise ArgumentError(f"{name} must be an integer; got {describe(value)}")
-    checked: int = int(value) if isinstance(value, np.integer) else value
+    if type(value) is not int:
+        if not is_integer(value):
+            raise ArgumentError(f"{name} must be an integer; got {describe(value)}")
+        value = int(value) if isinstance(value, np.integer) else value
+    checked: int = value
     if minimum is not None and checked < minimum:
         raise ArgumentError(f"{name} must be at least {minimum}; got {checked}")
     if not is_symbolic(checked) and abs(checked) > _LARGEST_INTEGER:
@@ -139,7 +140,8 @@ def integers(values: Any, name: str, minimum: int | None = None) -> Shape:
     """A sequence of integers. A lone integer counts as a sequence of one."""
     if not isinstance(values, (tuple, list, range)):
         return (integer(values, name, minimum),)
-    return tuple(integer(value, f"each entry of {name}", minimum) for value in values)
+    entry = f"each entry of {name}"
+    return tuple([integer(value, entry, minimum) for value in values])
 
 
 def per_axis(values: Any, name: str, count: int, minimum: int) -> Shape:
@@ -148,8 +150,9 @@ def per_axis(values: Any, name: str, count: int, minimum: int) -> Shape:
     if len(checked) not in (1, count):
         raise ArgumentError(f"{name} must be one integer, or {count} of them; got {checked}")
     # OneFlow and nnabla hold strides, pads and the like in 32 bits.
-    if any(not is_symbolic(value) and value >= 2**31 for value in checked):
-        raise ArgumentError(f"{name} must fit in int32; got {checked}")
+    for value in checked:
+        if not is_symbolic(value) and value >= 2**31:
+            raise ArgumentError(f"{name} must fit in int32; got {checked}")
     return checked * count if len(checked) == 1 else checked
 
 
@@ -187,7 +190,7 @@ def axis(dim: Any, rank: int, name: str = "dim") -> int:
 def axes(dims: Any, rank: int, name: str = "dim") -> Shape:
     """Distinct non-negative axes, in the order given."""
     given = integers(dims, name)
-    checked = tuple(axis(dim, rank, name) for dim in given)
+    checked = tuple([axis(dim, rank, name) for dim in given])
     if len(set(checked)) != len(checked):
         raise ArgumentError(f"{name} must not repeat an axis; got {given}")
     return checked
@@ -201,7 +204,7 @@ def shape_of(x: Tensor, name: str, expected: Shape) -> None:
 
 def broadcast(*shapes: Sequence[int]) -> Shape:
     """The shape that all of `shapes` broadcast to."""
-    result = [1] * max(len(shape) for shape in shapes)
+    result = [1] * max([len(shape) for shape in shapes])
     for shape in shapes:
         for position, size in enumerate(shape, len(result) - len(shape)):
             if result[position] == 1:
@@ -217,7 +220,7 @@ def allocatable(shape: Sequence[int], like: Tensor, dtype: str | None = None) ->
     backend = backend_for(like)
     if backend.uses_host_memory(like):
         # An empty result counts too, since the frameworks' strides would overflow.
-        count = math.prod(size or 1 for size in shape)
+        count = math.prod([size or 1 for size in shape])
         needed = count * dtypes.item_size(dtype or backend.dtype_of(like))
         if needed > (_LARGEST_INTEGER if 0 in shape else MEMORY_LIMIT):
             raise ArgumentError(

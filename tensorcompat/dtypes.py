@@ -13,6 +13,7 @@ INTEGERS = ("int32", "int64")
 FLOATS = ("float32", "float64")
 HALVES = ("float16", "bfloat16")
 DEFAULT_FLOAT = "float32"
+_ALL_FLOATS = (*FLOATS, *HALVES)
 
 # Each dtype's kind (bool < integer < float) and its size in bytes.
 _KIND_AND_SIZE = {
@@ -27,7 +28,7 @@ _KIND_AND_SIZE = {
 
 
 def is_float(dtype: str) -> bool:
-    return dtype in FLOATS or dtype in HALVES
+    return dtype in _ALL_FLOATS
 
 
 def item_size(dtype: str) -> int:
@@ -51,10 +52,21 @@ def parse(dtype: object) -> str:
     return name
 
 
+def is_symbolic(value: object) -> bool:
+    """Whether this is a size that torch.export is tracing."""
+    return type(value).__name__ in ("SymInt", "SymFloat")
+
+
+def is_integer(value: object) -> bool:
+    if isinstance(value, (int, np.integer)):
+        return not isinstance(value, bool)
+    return type(value).__name__ == "SymInt"
+
+
 def of_number(number: float) -> str:
     if isinstance(number, bool):
         return "bool"
-    return "int64" if isinstance(number, int) else DEFAULT_FLOAT
+    return "int64" if is_integer(number) else DEFAULT_FLOAT
 
 
 def promote(first: str, second: str) -> str:
@@ -79,7 +91,12 @@ def result_type(*tiers: Iterable[str]) -> str:
 
 
 def convert_number(number: float, dtype: str) -> float:
-    """`number` as the Python type that matches `dtype`. A float keeps all of its digits."""
+    """`number` as the Python type that matches `dtype`. A float keeps all of its digits.
+
+    A traced size stays symbolic.
+    """
+    if is_symbolic(number):
+        return number * 1.0 if is_float(dtype) else number
     if dtype == "bool":
         return bool(number)
     if is_float(dtype):

@@ -84,8 +84,10 @@ class Kernel:
         declared: str | None = self.dtype or params.get("dtype")
         if declared is not None:
             return declared
-        first = next(operand for operand in operands if find_backend(operand) is not None)
-        return leading_backend((first,)).dtype_of(first)
+        for operand in operands:
+            if (backend := find_backend(operand)) is not None:
+                return backend.dtype_of(operand)
+        raise ValueError(f"the kernel {self.name} got no tensor")
 
     def vacuous_shape(self, operands: Sequence[Any], params: Mapping[str, Any]) -> Shape | None:
         """For a primitive whose result is empty, or all zeros as it reads nothing: that shape.
@@ -93,7 +95,7 @@ class Kernel:
         It spares the kernels of a backend that cannot take empty tensors.
         """
         shapes = [operand.shape for operand in operands if hasattr(operand, "shape")]
-        reads_nothing = self.reads_operands and any(0 in shape for shape in shapes)
+        reads_nothing = self.reads_operands and not all(map(all, shapes))
         if self.shape is None:
             return np.broadcast_shapes(*map(tuple, shapes)) if reads_nothing else None
         shape = tuple(self.shape(*operands, **params))

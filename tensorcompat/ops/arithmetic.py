@@ -12,11 +12,9 @@ from tensorcompat.kernel import Kernel, composite, composite_with, primitive
 from tensorcompat.ops.operands import (
     Operand,
     as_float,
-    as_number,
     as_tensors,
     cast,
     dtype_of,
-    dtype_of_number,
     is_tensor,
     promoted,
     refuse_bool,
@@ -40,10 +38,10 @@ def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
         raise ArgumentError(f"alpha must be an integer for the dtype {dtype}; got {alpha}")
     if alpha == 1:
         return other
-    alpha = as_number(alpha, dtype)
+    alpha = dtypes.convert_number(alpha, dtype)
     if is_tensor(other):
         return mul(other, alpha)
-    return as_number(other * alpha, dtype)
+    return dtypes.convert_number(other * alpha, dtype)
 
 
 @op(lambda x, other, alpha=1: np.add(x, other if alpha == 1 else np.multiply(other, alpha)))
@@ -69,7 +67,7 @@ def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """
     (a, b), dtype = promoted(input=x, other=other)
     for operand in (x, other):
-        refuse_bool(dtype_of(operand) if is_tensor(operand) else dtype_of_number(operand))
+        refuse_bool(dtype_of(operand) if is_tensor(operand) else dtypes.of_number(operand))
     return _sub(a, _scaled(b, alpha, dtype))
 
 
@@ -135,7 +133,7 @@ def neg(x: Tensor, /) -> Tensor:
 
 @composite
 def _neg(x: Tensor) -> Tensor:
-    return _mul(x, as_number(-1, dtype_of(x)))
+    return _mul(x, dtypes.convert_number(-1, dtype_of(x)))
 
 
 @op(np.abs)

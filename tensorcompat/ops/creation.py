@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -16,11 +15,9 @@ from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel
 from tensorcompat.ops.operands import (
     Operand,
-    as_number,
     cast,
     constant,
     dtype_of,
-    dtype_of_number,
     is_tensor,
     refuse_bool,
 )
@@ -57,7 +54,7 @@ def _filled(
 ) -> Tensor:
     shape = checks.integers(size, "size", minimum=0)
     like, dtype = _anchor(dtype, backend, device, like)
-    value = as_number(checks.number(value, "fill_value"), dtype)
+    value = dtypes.convert_number(checks.number(value, "fill_value"), dtype)
     checks.allocatable(shape, like, dtype)
     return _full(like, shape=shape, value=value, dtype=dtype)
 
@@ -100,7 +97,7 @@ def full(
     array([1.5, 1.5], dtype=float32)
     """
     if dtype is None:
-        dtype = dtype_of_number(checks.number(fill_value, "fill_value"))
+        dtype = dtypes.of_number(checks.number(fill_value, "fill_value"))
     return _filled(size, fill_value, dtype, backend, device, like)
 
 
@@ -235,7 +232,7 @@ def arange(
     """
     start, end = (0, start) if end is None else (0 if start is None else start, end)
     start, end, step = _finite(start, "start"), _finite(end, "end"), _finite(step, "step")
-    whole = all(dtype_of_number(number) != "float32" for number in (start, end, step))
+    whole = all(dtypes.of_number(number) != "float32" for number in (start, end, step))
     if dtype is None:
         dtype = "int64" if whole else dtypes.DEFAULT_FLOAT
     like, dtype = _anchor(dtype, backend, device, like)
@@ -252,9 +249,9 @@ def arange(
             raise ArgumentError(
                 f"start and step must be whole for the dtype {dtype}; got {start} and {step}"
             )
-        start, step = as_number(start, dtype), as_number(step, "int64")
+        start, step = dtypes.convert_number(start, dtype), dtypes.convert_number(step, "int64")
         if not checks.is_symbolic(length) and length > 0:
-            as_number(start + (length - 1) * step, dtype)
+            dtypes.convert_number(start + (length - 1) * step, dtype)
         end = end if whole else start + length * step
     return _arange(like, start=start, end=end, step=step, length=length, dtype=dtype)
 
@@ -272,6 +269,8 @@ def _arange(
 def _linspace_reference(start: Any, end: Any, steps: int, *, dtype: Any = None, **_: Any) -> Array:
     if not (dtype or "float").startswith("int"):
         return np.linspace(float(start), float(end), steps)
+    from fractions import Fraction  # It would add a tenth to the import of tensorcompat.
+
     gap = Fraction(int(end) - int(start), max(steps - 1, 1))
     return np.array([int(int(start) + gap * i) for i in range(steps)], np.int64)
 
@@ -309,7 +308,9 @@ def linspace(
     checks.allocatable((steps,), like, dtype)
     wide = {"int32": "int64", "float16": "float32", "bfloat16": "float32"}.get(dtype, dtype)
     start, end = (
-        cast(ops.stop_gradient(x), wide) if name in tensors else as_number(_finite(x, name), dtype)
+        cast(ops.stop_gradient(x), wide)
+        if name in tensors
+        else dtypes.convert_number(_finite(x, name), dtype)
         for name, x in bounds.items()
     )
     if not tensors:

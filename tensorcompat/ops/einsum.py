@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 import itertools
 import math
-import string
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
@@ -20,7 +19,7 @@ from tensorcompat.ops.operands import cast, dtype_of
 
 __all__ = ["einsum"]
 
-_LETTERS = string.ascii_uppercase + string.ascii_lowercase
+_LETTERS = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz"
 
 
 def _einsum_reference(equation: Any, *operands: Any) -> Array:

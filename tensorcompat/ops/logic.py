@@ -14,10 +14,8 @@ from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite, primitive
 from tensorcompat.ops.operands import (
     Operand,
-    as_number,
     cast,
     dtype_of,
-    dtype_of_number,
     is_tensor,
     promoted,
 )
@@ -209,7 +207,7 @@ def where(condition: Tensor, /, input: Operand, other: Operand) -> Tensor:
         raise ArgumentError(f"condition must have the dtype bool; got {found}")
     if checks.is_number(input) and checks.is_number(other):
         first, second = checks.number(input, "input"), checks.number(other, "other")
-        dtype = dtypes.promote(dtype_of_number(first), dtype_of_number(second))
+        dtype = dtypes.promote(dtypes.of_number(first), dtypes.of_number(second))
         input = ops.full((), first, dtype=dtype, like=condition)
     (a, b), dtype = promoted(input=input, other=other)
     a, b = (x if is_tensor(x) else ops.full((), x, dtype=dtype, like=condition) for x in (a, b))
@@ -243,7 +241,7 @@ def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     checks.tensors(input=x, mask=mask)
     checks.allocatable(checks.broadcast(x.shape, mask.shape), x)
     if checks.is_number(value):
-        return _masked_fill(x, mask, as_number(checks.number(value, "value"), dtype))
+        return _masked_fill(x, mask, dtypes.convert_number(checks.number(value, "value"), dtype))
     checks.tensor(value, "value")
     checks.tensors(input=x, value=value)
     checks.shape_of(value, "value", ())

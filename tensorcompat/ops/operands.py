@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any, TypeAlias
 
 from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Tensor
+from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import backend_for
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import primitive
@@ -16,17 +16,6 @@ Operand: TypeAlias = Any
 
 def dtype_of(x: Tensor) -> str:
     return backend_for(x).dtype_of(x)
-
-
-def dtype_of_number(number: float) -> str:
-    return "int64" if checks.is_integer(number) else dtypes.of_number(number)
-
-
-def as_number(number: float, dtype: str) -> float:
-    """`number` as the Python type that matches `dtype`. A traced size stays symbolic."""
-    if checks.is_symbolic(number):
-        return number * 1.0 if dtypes.is_float(dtype) else number
-    return dtypes.convert_number(number, dtype)
 
 
 def is_tensor(x: Operand) -> bool:
@@ -66,22 +55,35 @@ def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand]
     for name, x in tensors.items():
         if x is None:
             checks.tensor(x, name)
-    found = list(zip(checks.tensors(**tensors), tensors.values(), strict=True))
-    numbers = {name: checks.number(x, name) for name, x in named.items() if name not in tensors}
-    dtype = dtypes.result_type(
-        [dtype for dtype, x in found if len(x.shape) > 0],
-        [dtype for dtype, x in found if len(x.shape) == 0],
-        [dtype_of_number(number) for number in numbers.values()],
+    found = checks.tensors(**tensors)
+    shapes = [x.shape for x in tensors.values()]
+    needs_cast = not checks.are_one_float(found)
+    dtype = found[0]
+    if needs_cast:
+        numbers = [checks.number(x, name) for name, x in named.items() if name not in tensors]
+        dtype = _result_type(found, shapes, numbers)
+        if to_float and not dtypes.is_float(dtype):
+            dtype = dtypes.DEFAULT_FLOAT
+    for shape in shapes[1:]:
+        if len(shape) != len(shapes[0]) or tuple(shape) != tuple(shapes[0]):
+            checks.allocatable(checks.broadcast(*shapes), next(iter(tensors.values())), dtype)
+            break
+    operands = []
+    for name, x in named.items():
+        if name not in tensors:
+            operands.append(dtypes.convert_number(checks.number(x, name), dtype))
+        else:
+            operands.append(cast(x, dtype) if needs_cast else x)
+    return operands, dtype
+
+
+def _result_type(found: list[str], shapes: list[Shape], numbers: list[float]) -> str:
+    tensors = list(zip(found, shapes, strict=True))
+    return dtypes.result_type(
+        [dtype for dtype, shape in tensors if len(shape) > 0],
+        [dtype for dtype, shape in tensors if len(shape) == 0],
+        [dtypes.of_number(number) for number in numbers],
     )
-    if to_float and not dtypes.is_float(dtype):
-        dtype = dtypes.DEFAULT_FLOAT
-    shapes = [tuple(x.shape) for _, x in found]
-    if any(len(shape) != len(shapes[0]) or shape != shapes[0] for shape in shapes[1:]):
-        checks.allocatable(checks.broadcast(*shapes), found[0][1], dtype)
-    return [
-        cast(x, dtype) if name in tensors else as_number(numbers[name], dtype)
-        for name, x in named.items()
-    ], dtype
 
 
 def _numpy_scalars(named: dict[str, Operand]) -> dict[str, Tensor]:
