@@ -92,9 +92,9 @@ class Backend(ABC):
     autodiff: Autodiff | None = None
     # The ways in which the framework can execute. The conformance suite takes turns with them.
     modes: tuple[str, ...] = ("eager",)
-    # By op and then by native dtype: a function that is tried before the op's checks. It must
-    # raise, or return NotImplemented, for every call that the checks refuse.
-    shortcuts: Mapping[str, Mapping[Any, Function]] = {}
+    # By tensor type and op: a function, or a dict of them by native dtype, that is tried before
+    # the op's checks. It must raise, or return NotImplemented, for every call that they refuse.
+    shortcuts: Mapping[type, Mapping[str, Function | dict[Any, Function]]] = {}
     # Whether this backend's tensors stand in for another's, and so take over a mixed call.
     wraps = False
 

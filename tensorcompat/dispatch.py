@@ -39,7 +39,7 @@ def find_backend(value: object) -> Backend | None:
 
 
 def backend_for(x: Tensor, name: str = "the argument") -> Backend:
-    backend = find_backend(x)
+    backend = _backend_by_type.get(type(x)) or find_backend(x)
     if backend is None:
         raise ArgumentError(f"{name} must be a tensor; got {type(x).__name__}")
     return backend
@@ -49,7 +49,7 @@ def leading_backend(operands: Sequence[Any]) -> Backend:
     """The backend that runs a call on `operands`, of which some may be numbers or None."""
     leader = None
     for operand in operands:
-        backend = find_backend(operand)
+        backend = _backend_by_type.get(type(operand)) or find_backend(operand)
         if backend is not None and (leader is None or backend.wraps):
             leader = backend
     if leader is None:
@@ -60,8 +60,9 @@ def leading_backend(operands: Sequence[Any]) -> Backend:
 def adopt(kind: type, backend: Backend) -> None:
     """Sends tensors of exactly this type to `backend`."""
     _backend_by_type[kind] = backend
-    for name, by_dtype in backend.shortcuts.items():
-        OPS[name].shortcuts[kind] = by_dtype
+    for base, shortcuts in backend.shortcuts.items():
+        for name, shortcut in shortcuts.items() if issubclass(kind, base) else ():
+            OPS[name].shortcuts[kind] = shortcut
 
 
 def _discover(kind: type) -> str | None:
@@ -117,7 +118,10 @@ _FRONT = """
 def front({parameters}):
     if type({first}) in _shortcuts:
         try:
-            _result = _shortcuts[type({first})][{first}.dtype]({arguments})
+            _shortcut = _shortcuts[type({first})]
+            if type(_shortcut) is dict:
+                _shortcut = _shortcut[{first}.dtype]
+            _result = _shortcut({arguments})
             if _result is not NotImplemented:
                 return _result
         except _REFUSALS:
@@ -141,29 +145,38 @@ def _front(definition: FunctionType, shortcuts: dict[type, Any]) -> Function:
         "_REFUSALS": _REFUSALS,
         "_REPORTED": (Error, MemoryError),
     }
-    code = _compile_front(_front_source(definition.__code__)).replace(co_name=definition.__name__)
-    front = FunctionType(code, scope, argdefs=definition.__defaults__)
+    front = FunctionType(_front_code(definition.__code__), scope, argdefs=definition.__defaults__)
     front.__kwdefaults__ = definition.__kwdefaults__
     return functools.update_wrapper(front, definition)
 
 
-def _front_source(code: CodeType) -> str:
-    named = code.co_argcount + code.co_kwonlyargcount
-    positional = list(code.co_varnames[: code.co_argcount])
-    keywords = code.co_varnames[code.co_argcount : named]
-    starred = [f"*{code.co_varnames[named]}"] if code.co_flags & _HAS_STAR_ARGS else []
-    parameters = [*positional, *(starred or ["*"] * bool(keywords)), *keywords]
-    if code.co_posonlyargcount:
-        parameters.insert(code.co_posonlyargcount, "/")
-    arguments = [*positional, *starred, *(f"{name}={name}" for name in keywords)]
-    return _FRONT.format(
-        parameters=", ".join(parameters),
-        arguments=", ".join(arguments),
-        first=positional[0] if positional else "None",
+def _front_code(code: CodeType) -> CodeType:
+    """Compiling is slow, so ops with equally many parameters share code, each under its names."""
+    starred = bool(code.co_flags & _HAS_STAR_ARGS)
+    shared = _compile_front(code.co_argcount, code.co_kwonlyargcount, starred)
+    count = code.co_argcount + code.co_kwonlyargcount + starred
+    names = dict(zip(shared.co_varnames[:count], code.co_varnames[:count], strict=True))
+
+    def renamed(value: Any) -> Any:
+        return tuple(map(renamed, value)) if type(value) is tuple else names.get(value, value)
+
+    return shared.replace(
+        co_name=code.co_name,
+        co_posonlyargcount=code.co_posonlyargcount,
+        co_varnames=renamed(shared.co_varnames),
+        co_consts=renamed(shared.co_consts),
     )
 
 
 @functools.cache
-def _compile_front(source: str) -> CodeType:
+def _compile_front(positional_count: int, keyword_count: int, starred: bool) -> CodeType:
+    positional = [f"positional{index}" for index in range(positional_count)]
+    keywords = [f"keyword{index}" for index in range(keyword_count)]
+    rest = ["*rest"] * starred
+    source = _FRONT.format(
+        parameters=", ".join([*positional, *(rest or ["*"] * bool(keywords)), *keywords]),
+        arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords)]),
+        first=positional[0] if positional else "None",
+    )
     module = compile(source, "<tensorcompat op>", "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

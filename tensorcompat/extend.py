@@ -3,7 +3,7 @@
 The names in `__all__` are public. The others serve the built-in adapters, and may change.
 """
 
-from tensorcompat import dtypes as dtypes, ops, trees as trees
+from tensorcompat import dtypes as dtypes, ops, shortcuts as shortcuts, trees as trees
 from tensorcompat.autodiff import derivative_order as derivative_order
 from tensorcompat.backend import (
     Array,

@@ -15,11 +15,14 @@ from tensorcompat_nnabla import callbacks, tensors
 from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
 from tensorcompat_nnabla.kernels import KERNELS
 from tensorcompat_nnabla.recompute import keep_sources
+from tensorcompat_nnabla.shortcuts import SHORTCUTS
 
 # On every call, nnabla's compiled modules search the disk for these modules, which do not exist,
 # and then fall back. Recording that they are absent makes small calls several times faster.
 for _absent in ("nnabla.nnabla", "nnabla.nnabla_ext"):
     sys.modules.setdefault(_absent, None)  # type: ignore[arg-type]
+# Even so, each failure takes a third of a small call. This name can be given what it stands for.
+sys.modules.setdefault("nnabla.nnabla.variable", nn.variable)
 
 # On NdArrays these run op by op, since one graph of all their steps could be too deep.
 _LOOPS = ("gru", "gru_scan", "lstm", "lstm_scan")
@@ -31,11 +34,11 @@ class NnablaBackend(Backend):
     tensor_types = tensors.TYPES
     dtypes = ("bool", "int32", "int64", "float32")
     kernels = KERNELS
+    shortcuts = SHORTCUTS
     autodiff = NnablaAutodiff()
     modes = ("static", "auto_forward", "ndarray")
 
-    def dtype_of(self, x: Tensor) -> str:
-        return tensors.dtype_of(x)
+    dtype_of = staticmethod(tensors.dtype_of)
 
     def from_numpy(
         self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
@@ -61,7 +64,7 @@ class NnablaBackend(Backend):
         return [tensors.read(x) for x in xs]
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
-        kinds = {type(x) for x in operands}
+        kinds = set(map(type, operands))
         if nn.NdArray not in kinds:
             return self._run_on_variables(kernel, operands, params)
         # With one NdArray among its inputs, nnabla would cut the graph and read unevaluated zeros.
@@ -70,10 +73,16 @@ class NnablaBackend(Backend):
             return self._run_on_variables(kernel, lifted, params)
         if kernel.name in _LOOPS:
             return kernel.decompose(operands, params)
-        with nn.auto_forward():
-            return trees.map_leaves(
-                tensors.as_array, self._run_on_variables(kernel, lifted, params)
-            )
+        # The context manager would take as long as all of the checks.
+        was_eager = nn.get_auto_forward()
+        nn.set_auto_forward(True)
+        try:
+            out = self._run_on_variables(kernel, lifted, params)
+        finally:
+            nn.set_auto_forward(was_eager)
+        if isinstance(out, nn.Variable):
+            return tensors.as_array(out)
+        return trees.map_leaves(tensors.as_array, out)
 
     def _run_on_variables(
         self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]
@@ -88,7 +97,7 @@ class NnablaBackend(Backend):
                 return out
         if not isinstance(out, nn.Variable):
             return out
-        if any(out == x for x in variables):
+        if out in variables:
             out = nn.functions.identity(out)
         dtype = kernel.result_dtype(operands, params)
         tensors.finish(out, dtype)

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from collections.abc import Iterator, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import nnabla as nn
 import nnabla.functions as F
@@ -36,18 +37,27 @@ class Tag(NamedTuple):
     computed_eagerly: bool
 
 
+# Making a Tag takes ten times as long as finding it.
+_tag = functools.cache(Tag)
+
+
 def dtype_of(x: Tensor) -> str:
     if isinstance(x, nn.Variable):
-        if type(x.info) is Tag:
-            return x.info.dtype
+        if type(tag := x.info) is Tag:
+            return tag.dtype
         if x.parent is not None:
             return "float32"
         x = x.data
     try:
-        stored = np.dtype(x.dtype)
+        return _dtype_name(x.dtype) if x.modification_count else "float32"
     except RuntimeError:  # It has no values yet.
         return "float32"
-    return "float32" if stored.kind == "f" else str(stored.name)
+
+
+@functools.cache
+def _dtype_name(stored: Any) -> str:
+    dtype = np.dtype(stored)
+    return "float32" if dtype.kind == "f" else str(dtype.name)
 
 
 def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
@@ -59,7 +69,7 @@ def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
     if dtype is None:
         dtype = dtype_of(data)
         _require_exact_values(data, dtype)
-    x.info = Tag(dtype, computed_eagerly=True)
+    x.info = _tag(dtype, True)
     return x
 
 
@@ -77,15 +87,15 @@ def prepare(x: Tensor) -> None:
     """Makes an operand fit to be read. A static Variable reads as zeros until it is evaluated."""
     if type(x.info) is not Tag and x.parent is None:
         _require_exact_values(x.data, dtype_of(x))
-    if nn.get_auto_forward() and not _has_values(x.data):
+    if nn.get_auto_forward() and not has_values(x.data):
         evaluate([x])
 
 
 def finish(out: Tensor, dtype: str) -> None:
     """Tags the result of a kernel, and refuses one that nnabla cannot hold."""
     eager = nn.get_auto_forward()
-    out.info = Tag(dtype, eager)
-    if eager:
+    out.info = _tag(dtype, eager)
+    if eager and dtype != "float32":
         _require_exact_values(out.data, dtype)
     if out.rank > DEPTH_LIMIT:
         raise UnsupportedError(
@@ -94,7 +104,7 @@ def finish(out: Tensor, dtype: str) -> None:
         )
 
 
-def _has_values(data: Tensor) -> bool:
+def has_values(data: Tensor) -> bool:
     return bool(data.size == 0 or (data.modification_count > 0 and not data.clear_called))
 
 
@@ -104,7 +114,7 @@ def _is_current(x: Tensor) -> bool:
         return True
     if type(x.info) is Tag and x.info.computed_eagerly:
         return True
-    return type(x.info) is not Tag and nn.get_auto_forward() and _has_values(x.data)
+    return type(x.info) is not Tag and nn.get_auto_forward() and has_values(x.data)
 
 
 def _ancestry(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -126,7 +136,7 @@ def evaluate(xs: Sequence[Tensor]) -> None:
     stale = list({x: None for x in xs if not _is_current(x)})
     current = [x for x in xs if _is_current(x)]
     for x in (*current, *_graph_inputs(stale)):
-        if not _has_values(x.data if isinstance(x, nn.Variable) else x):
+        if not has_values(x.data if isinstance(x, nn.Variable) else x):
             raise ArgumentError(
                 f"a tensor of shape {x.shape} has no values: it was never given any, "
                 "or nnabla has cleared them"
@@ -159,7 +169,7 @@ def _explain_failed_guard(outputs: Sequence[Tensor]) -> None:
     for guard in sorted(guards, key=lambda x: int(x.rank)):
         _, low, high, complaint = guard.name.split(":", 3)
         watched = guard.parent.inputs[0].data
-        if not _has_values(watched):
+        if not has_values(watched):
             continue
         values = watched.get_data("r")
         if not np.isfinite(values).all():

@@ -2,18 +2,27 @@
 
 from __future__ import annotations
 
-import functools
 from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import ArgumentError, Array, Backend, Kernel, Tensor, derivative_order
+from tensorcompat.extend import (
+    ArgumentError,
+    Array,
+    Backend,
+    Function,
+    Kernel,
+    Tensor,
+    derivative_order,
+)
 from tensorcompat_oneflow.autodiff import OneFlowAutodiff, run_with_rules
 from tensorcompat_oneflow.kernels import KERNELS
 from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES
 from tensorcompat_oneflow.layout import SAFE_RANK, packed
+from tensorcompat_oneflow.ranks import at_high_rank
+from tensorcompat_oneflow.shortcuts import SHORTCUTS
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -23,10 +32,14 @@ class OneFlowBackend(Backend):
     version = flow.__version__.partition("+")[0]
     tensor_types = (flow.Tensor,)
     kernels = KERNELS
+    shortcuts = dict.fromkeys(tensor_types, SHORTCUTS)
     autodiff = OneFlowAutodiff()
 
     def dtype_of(self, x: Tensor) -> str:
-        return _NAMES.get(x.dtype) or str(x.dtype).removeprefix("oneflow.")
+        dtype = x.dtype
+        if dtype is flow.float32:  # Hashing a dtype takes several times as long.
+            return "float32"
+        return _NAMES.get(dtype) or str(dtype).removeprefix("oneflow.")
 
     def from_numpy(
         self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
@@ -47,30 +60,34 @@ class OneFlowBackend(Backend):
         ]
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
-        operands = [packed(x) if isinstance(x, flow.Tensor) else x for x in operands]
-        tensors = [x for x in operands if isinstance(x, flow.Tensor)]
-        tracked = flow.is_grad_enabled() and any(x.requires_grad for x in tensors)
-        compute = functools.partial(super().run, kernel, params=params)
-        # At high ranks, only the primitives' own values are made safe.
-        high_rank = any(x.ndim > SAFE_RANK for x in tensors)
-        by_rules = high_rank or kernel.name in BY_RULES or kernel.name not in self.kernels
+        operands = list(operands)
+        tracked = empty = high_rank = False
+        for position, x in enumerate(operands):
+            if x is not None and isinstance(x, flow.Tensor):
+                shape = x.shape
+                empty |= 0 in shape
+                high_rank |= len(shape) > SAFE_RANK
+                tracked |= x.requires_grad
+                operands[position] = packed(x)
+        # `special` computes the value in place of the kernel, and is differentiated by the rules.
+        special: Function | None = None
         # Many of OneFlow's kernels end the process on an empty tensor, so none gets one.
         if kernel.decomposition is not None:
-            if high_rank or any(0 in x.shape for x in tensors):
-                compute, by_rules = functools.partial(kernel.decompose, params=params), True
-        elif (shape := kernel.vacuous_shape(operands, params)) is not None:
-            dtype = DTYPES[kernel.result_dtype(operands, params)]
-
-            def compute(_: Any) -> Tensor:  # type: ignore[misc]
-                return flow._C.constant(shape, 0, dtype=dtype, device=tensors[0].device)
-
-            by_rules = True
+            special = Kernel.decompose if high_rank or empty else None
+        elif (empty or kernel.shape) and kernel.vacuous_shape(operands, params) is not None:
+            special = _zeros
+        elif high_rank:
+            special = at_high_rank
+        compute = special or super().run
+        if not (tracked and flow.is_grad_enabled()):
+            return compute(kernel, operands, params)
+        by_rules = special or kernel.name in BY_RULES or kernel.name not in self.kernels
         # OneFlow's own gradients are tested to the second order. Beyond it they stop silently.
-        if not tracked or not (by_rules or derivative_order() > 1):
-            return compute(operands)
+        if not by_rules and derivative_order() <= 1:
+            return compute(kernel, operands, params)
         if not kernel.is_atomic:
             return kernel.decompose(operands, params)
-        return run_with_rules(kernel, compute, operands, params)
+        return run_with_rules(kernel, lambda xs: compute(kernel, xs, params), operands, params)
 
     def manual_seed(self, seed: int) -> None:
         # Draws that are still queued would otherwise use the new seed.
@@ -78,7 +95,8 @@ class OneFlowBackend(Backend):
         flow.manual_seed(seed)
 
     def device_of(self, x: Tensor) -> Any:
-        return x.device
+        # Making and comparing devices is slow, and there is only one CPU.
+        return x.device if x.is_cuda else "cpu"
 
     def parse_device(self, device: Any) -> Any:
         kind, _, index = str(device).partition(":")
@@ -89,6 +107,15 @@ class OneFlowBackend(Backend):
 
     def uses_host_memory(self, x: Tensor) -> bool:
         return not x.is_cuda
+
+
+def _zeros(kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Tensor:
+    return flow._C.constant(
+        kernel.vacuous_shape(operands, params),
+        0,
+        dtype=DTYPES[kernel.result_dtype(operands, params)],
+        device=next(x.device for x in operands if isinstance(x, flow.Tensor)),
+    )
 
 
 backend = OneFlowBackend()

@@ -14,11 +14,10 @@ SAFE_RANK = 7
 
 def packed(x: Tensor) -> Tensor:
     """`x` in contiguous memory, with no offset."""
-    if 0 in x.shape:
+    contiguous = x.is_contiguous()
+    if (contiguous and not x.storage_offset()) or 0 in x.shape:
         return x
-    if not x.is_contiguous():
-        return x.contiguous()
-    return x.clone() if x.storage_offset() else x
+    return x.clone() if contiguous else x.contiguous()
 
 
 def viewable(x: Tensor) -> Tensor:

@@ -30,7 +30,7 @@ class TorchBackend(Backend):
     tensor_types = (torch.Tensor,)
     dtypes = tuple(DTYPES)
     kernels = KERNELS
-    shortcuts = SHORTCUTS
+    shortcuts = dict.fromkeys(tensor_types, SHORTCUTS)
     autodiff = TorchAutodiff()
 
     def dtype_of(self, x: Tensor) -> str:

@@ -111,14 +111,34 @@ def _checked_convolution(
 ) -> Tensor:
     checks.tensor(weight, "weight")
     checks.floats(input=x, weight=weight, bias=bias)
+    shape, filters = tuple(x.shape), tuple(weight.shape)
+    geometry, padded_shape, result_shape = checked_geometry(
+        spatial, shape, filters, stride, padding, dilation, groups
+    )
+    checks.shape_of(bias, "bias", filters[:1])
+    checks.allocatable(padded_shape, x)
+    checks.allocatable(result_shape, x)
+    if len(shape) == spatial + 2:
+        return convolution(x, weight, bias, **geometry)
+    return ops.reshape(convolution(ops.unsqueeze(x, 0), weight, bias, **geometry), result_shape)
+
+
+def checked_geometry(
+    spatial: int,
+    shape: Shape,
+    filters: Shape,
+    stride: PerAxis,
+    padding: PerAxis | str,
+    dilation: PerAxis,
+    groups: int,
+) -> tuple[dict[str, Any], Shape, Shape]:
+    """The parameters of `convolution`, and the shapes of the padded input and of the result."""
     strides = checks.per_axis(stride, "stride", spatial, minimum=1)
     dilations = checks.per_axis(dilation, "dilation", spatial, minimum=1)
     groups = checks.integer(groups, "groups", minimum=1)
-    shape, filters = tuple(x.shape), tuple(weight.shape)
     _check_channels(spatial, shape, filters, groups)
-    checks.shape_of(bias, "bias", filters[:1])
     sizes = shape[-spatial:]
-    spans = kernel_spans(weight, dilations)
+    spans = tuple(map(window_span, filters[2:], dilations))
     pads = _pads(padding, sizes, spans, strides)
     padded = tuple(size + before + after for size, (before, after) in zip(sizes, pads, strict=True))
     if any(span > size for span, size in zip(spans, padded, strict=True)):
@@ -128,19 +148,8 @@ def _checked_convolution(
     counts = [
         (size - span) // step + 1 for size, span, step in zip(padded, spans, strides, strict=True)
     ]
-    batch = shape[: -spatial - 1]
-    checks.allocatable((*shape[:-spatial], *padded), x)
-    checks.allocatable((*batch, filters[0], *counts), x)
-    out = convolution(
-        x if batch else ops.unsqueeze(x, 0),
-        weight,
-        bias,
-        stride=strides,
-        pads=pads,
-        dilation=dilations,
-        groups=groups,
-    )
-    return out if batch else ops.reshape(out, (filters[0], *counts))
+    geometry = {"stride": strides, "pads": pads, "dilation": dilations, "groups": groups}
+    return geometry, (*shape[:-spatial], *padded), (*shape[: -spatial - 1], filters[0], *counts)
 
 
 def check_input_shape(spatial: int, shape: Shape) -> None:

@@ -14,7 +14,7 @@ from tensorcompat.ops.operands import refuse_bool
 __all__ = ["linear", "matmul"]
 
 # Beyond this, OneFlow and nnabla cannot broadcast a product, so its batch axes are merged.
-_LARGEST_RANK = 5
+LARGEST_RANK = 5
 
 
 def _check_factors(x: Tensor, **others: Tensor) -> None:
@@ -46,7 +46,7 @@ def matmul(x: Tensor, /, other: Tensor) -> Tensor:
     checks.allocatable(shape, x)
     a = x if rows else ops.unsqueeze(x, 0)
     b = other if columns else ops.unsqueeze(other, 1)
-    if len(shape) > _LARGEST_RANK:
+    if len(shape) > LARGEST_RANK:
         batch = checks.broadcast(left[:-2], right[:-2])
         a, b = (ops.flatten(ops.broadcast_to(x, (*batch, -1, -1)), 0, -3) for x in (a, b))
     elif rows and columns:

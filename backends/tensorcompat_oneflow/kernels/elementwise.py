@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
@@ -39,8 +40,28 @@ def _floats_only(function: Function) -> Function:
     return lambda x: function(x) if x.is_floating_point() else NotImplemented
 
 
+def _is_negative_zero(x: Any) -> bool:
+    return type(x) is float and x == 0 and math.copysign(1, x) < 0
+
+
+def _keeping_sign(function: Function) -> Function:
+    """Quirk: a cache takes -0.0 for 0.0, and whichever it saw first stands for both."""
+
+    def kernel(a: Any, b: Any) -> Tensor:
+        if _is_negative_zero(a):
+            return C.negative(function(0.0, b))
+        return C.negative(function(a, 0.0)) if _is_negative_zero(b) else function(a, b)
+
+    return kernel
+
+
+def _div(a: Any, b: Any) -> Tensor:
+    # With a number first, the native function multiplies by a reciprocal, which rounds twice.
+    return C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*as_tensors(a, b))
+
+
 _SAME_NAME = (
-    *("sub", "mul", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
+    *("sub", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
     *("exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("logical_and", "logical_or", "logical_not", "isnan", "isinf"),
@@ -48,8 +69,8 @@ _SAME_NAME = (
 )
 KERNELS.update({name: getattr(C, name) for name in _SAME_NAME})
 KERNELS.update(
-    # With a number first, the native function multiplies by a reciprocal, which rounds twice.
-    div=lambda a, b: C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*as_tensors(a, b)),
+    mul=_keeping_sign(C.mul),
+    div=_keeping_sign(_div),
     neg=_floats_only(C.negative),
     sign=_floats_only(C.sign),
     square=_floats_only(C.square),
@@ -141,6 +162,8 @@ def _integer_pow(base: Tensor, exponent: Tensor) -> Tensor:
 
 @KERNELS.register("full")
 def _full(like: Tensor, *, shape: Shape, value: float, dtype: str) -> Tensor:
+    if _is_negative_zero(value):
+        return C.negative(_full(like, shape=shape, value=0.0, dtype=dtype))
     return C.constant(shape, value, dtype=DTYPES[dtype], device=like.device)
 
 

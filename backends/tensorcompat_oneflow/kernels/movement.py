@@ -21,7 +21,7 @@ KERNELS.update(
     cat=lambda *parts, dim: flow.cat(parts, dim),
     take=lambda x, index, dim: flow._C.gather(x, index, axis=dim),
 )
-BY_RULES.update(("narrow", "take", "put"))
+BY_RULES.update(("narrow", "take", "put", "unfold"))
 
 
 @KERNELS.register("reshape")
@@ -72,6 +72,14 @@ def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
         viewable(index).reshape(-1, 1), rows.contiguous(), (length, *rows.shape[1:])
     )
     return out.transpose(0, dim) if dim else out
+
+
+@KERNELS.register("unfold")
+def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Any:
+    # The native view holds its strides in 32 bits.
+    if dilation != 1 or x.ndim >= SAFE_RANK or step * x.numel() >= 2**31:
+        return NotImplemented
+    return viewable(x).unfold(dim, size, step)
 
 
 @KERNELS.register("split")

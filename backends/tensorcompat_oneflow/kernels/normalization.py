@@ -19,6 +19,8 @@ from tensorcompat_oneflow.layout import packed, viewable
 
 # Quirk: its gradient cubes the input, and a variance is often large enough for that to overflow.
 BY_RULES.add("rsqrt")
+# Up to this size, the number of calls matters more than the speed of each.
+_FEW_ELEMENTS = 512
 
 
 class Channels:
@@ -111,6 +113,12 @@ def _standardized_rows(x: Tensor, length: int, eps: float) -> Tensor:
     return flow._C.reshape(viewable(_normalized(rows, None, None, eps)), x.shape)
 
 
+def _standardized_by_broadcasts(x: Tensor, dims: list[int], eps: float) -> Tensor:
+    centred = flow._C.sub(x, flow._C.reduce_mean(x, dims, True))
+    variance = flow._C.var(centred, dims, False, True)
+    return flow._C.mul(centred, flow._C.rsqrt(flow._C.add(variance, eps)))
+
+
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
     return NotImplemented if x.is_cuda else _normalized(x, weight, bias, eps)
@@ -131,7 +139,10 @@ def _layer_norm(
 ) -> Any:
     if x.is_cuda:
         return NotImplemented
-    out = _standardized_rows(x, math.prod(tail), eps)
+    if not x.requires_grad and len(tail) < x.ndim and x.numel() <= _FEW_ELEMENTS:
+        out = _standardized_by_broadcasts(x, list(range(x.ndim - len(tail), x.ndim)), eps)
+    else:
+        out = _standardized_rows(x, math.prod(tail), eps)
     out = out if weight is None else ops.mul(out, weight)
     return out if bias is None else ops.add(out, bias)
 

@@ -32,7 +32,11 @@ def _integer_matmul(a: Tensor, b: Tensor) -> Tensor:
 
 @KERNELS.register("linear")
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
-    if x.ndim == 1 or not x.is_floating_point():
+    if len(x.shape) == 1 or not x.is_floating_point():
         return NotImplemented
-    out = flow._C.matmul(x, weight, transpose_b=True)
-    return out if bias is None else KERNELS["add"](out, bias)
+    out = flow._C.matmul(x, weight, False, True)
+    if bias is None:
+        return out
+    if out.requires_grad or (bias.requires_grad and flow.is_grad_enabled()):
+        return flow._C.add(out, bias)
+    return out.add_(bias)

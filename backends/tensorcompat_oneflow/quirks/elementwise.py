@@ -1,6 +1,6 @@
 """Defects in elementwise functions, and in those that make tensors."""
 
-from math import nan
+from math import inf, nan
 
 from tensorcompat_oneflow.quirks import quirk
 
@@ -60,6 +60,14 @@ QUIRKS = [
         native="x = array([0.0], requires_grad=True)\n(flow.pow(x, 0.0)).sum().backward()\nx.grad",
         portable="x = array([0.0], requires_grad=True)\n(tc.pow(x, 0.0)).sum().backward()\nx.grad",
         right=[0],
+    ),
+    quirk(
+        ops=("div", "mul", "full"),
+        when="one call has the number 0.0, and another -0.0",
+        reason="The one that came first stands for both.",
+        native="array([1.0]) / 0.0\narray([1.0]) / -0.0",
+        portable="tc.div(array([1.0]), 0.0)\ntc.div(array([1.0]), -0.0)",
+        right=[-inf],
     ),
     quirk(
         ops=("add",),

@@ -1,0 +1,61 @@
+"""The common calls on float32 CPU tensors, which go straight to OneFlow."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Function, Shape, Tensor, derivative_order, shortcuts
+from tensorcompat_oneflow.kernels import KERNELS
+from tensorcompat_oneflow.kernels.tables import BY_RULES
+from tensorcompat_oneflow.layout import SAFE_RANK
+
+_TYPES = (flow.Tensor, flow.nn.Parameter)
+_FLOAT32 = flow.float32
+_UNARY = (
+    *("abs", "neg", "sign", "square", "floor", "ceil", "sqrt", "rsqrt", "reciprocal"),
+    *("exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
+    *("relu", "relu6", "sigmoid", "silu", "hardsigmoid"),
+)
+
+
+def _plain_shape(x: Any) -> Shape | None:
+    """The shape of a tensor for which `run` would do nothing but call the kernel."""
+    if (
+        type(x) not in _TYPES
+        or x.dtype is not _FLOAT32
+        or x.is_cuda
+        or x.storage_offset()
+        or not x.is_contiguous()
+        or (x.requires_grad and derivative_order() > 1)
+    ):
+        return None
+    shape: Shape = x.shape
+    return None if 0 in shape or len(shape) > SAFE_RANK else shape
+
+
+def _untracked_shape(x: Tensor) -> Shape | None:
+    return None if x.requires_grad else _plain_shape(x)
+
+
+def _gelu(x: Tensor, approximate: Any) -> Any:
+    is_exact = type(approximate) is str and approximate == "none"
+    return flow._C.gelu(x) if is_exact and _plain_shape(x) else NotImplemented
+
+
+SHORTCUTS: dict[str, Function] = {
+    "gelu": _gelu,
+    "reshape": shortcuts.reshape(_plain_shape, KERNELS["reshape"]),
+    "matmul": shortcuts.matmul(_plain_shape, flow._C.matmul),
+    "linear": shortcuts.linear(_plain_shape, KERNELS["linear"]),
+    "conv1d": shortcuts.convolution(_plain_shape, flow._C.conv1d, 1),
+    "conv2d": shortcuts.convolution(_plain_shape, flow._C.conv2d, 2),
+}
+for _name in _UNARY:
+    _shape_of = _untracked_shape if _name in BY_RULES else _plain_shape
+    SHORTCUTS[_name] = shortcuts.unary(_shape_of, KERNELS[_name])
+for _name in ("add", "sub", "mul", "div"):
+    _native = getattr(flow._C, _name)
+    SHORTCUTS[_name] = shortcuts.arithmetic(_plain_shape, _native, _native, broadcasts=True)
