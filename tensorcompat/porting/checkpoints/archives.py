@@ -1,0 +1,43 @@
+"""Zip archives, which .nnp, .npz and torch's files are. Nothing is ever extracted to disk."""
+
+from __future__ import annotations
+
+import stat
+import zipfile
+from pathlib import PureWindowsPath
+
+from tensorcompat.errors import FormatError
+from tensorcompat.porting.checkpoints.reading import Source, add
+
+SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")
+
+
+def open_archive(source: Source) -> zipfile.ZipFile:
+    """The archive, once all its members are known to be plain, distinct and within the limit."""
+    archive = source.resources.enter_context(zipfile.ZipFile(source.open()))
+    seen: dict[str, None] = {}
+    for member in archive.infolist():
+        name = member.orig_filename
+        add(seen, member.filename, None)
+        if leaves_its_folder(name) or stat.S_ISLNK(member.external_attr >> 16):
+            raise FormatError(f"its member {name!r} is a link, or leads outside the archive")
+        # zipfile stops inflating at the declared size, but does not bound bzip2 or LZMA.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise FormatError(f"its member {name!r} must be stored or deflated")
+        # A damaged length makes a comment of the entries that follow, which zipfile then omits.
+        if b"PK\x01\x02" in member.comment:
+            raise FormatError("its list of members is damaged")
+    source.require_room(sum(member.file_size for member in archive.infolist()))
+    return archive
+
+
+def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
+    # ZipFile.read would inflate up to 2 GiB before it looks at the declared size.
+    with archive.open(name) as stream:
+        return stream.read(archive.getinfo(name).file_size)
+
+
+def leaves_its_folder(name: str) -> bool:
+    """Whether a relative path does so on any system. Windows has both separators, and drives."""
+    path = PureWindowsPath(name)
+    return bool(path.root) or ".." in path.parts or "\0" in name

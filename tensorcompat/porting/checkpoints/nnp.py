@@ -1,0 +1,55 @@
+"""nnabla's .nnp: a zip archive of a network's text and its parameters."""
+
+from __future__ import annotations
+
+import io
+import re
+import zipfile
+from pathlib import Path
+
+from tensorcompat.errors import FormatError, UnsupportedError
+from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf
+from tensorcompat.porting.checkpoints.archives import open_archive, read_member
+from tensorcompat.porting.checkpoints.reading import Source, Stored, add, opened
+
+_NETWORKS = (".nntxt", ".prototxt")
+_PARAMETERS = (".h5", ".protobuf")
+
+
+def is_nnp(archive: zipfile.ZipFile) -> bool:
+    return any(name.endswith(_NETWORKS + _PARAMETERS) for name in archive.namelist())
+
+
+def read_members(path: Path) -> dict[str, bytes]:
+    """The files in an .nnp by name, under the limits that hold for every archive."""
+    with opened(path) as source:
+        archive = open_archive(source)
+        if not is_nnp(archive):
+            raise FormatError("it is a zip archive, but not an .nnp")
+        names = [member.filename for member in archive.infolist() if not member.is_dir()]
+        return {name: read_member(archive, name) for name in names}
+
+
+def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
+    found: dict[str, Stored] = {}
+    for member in archive.namelist():
+        if member.endswith(_PARAMETERS):
+            for name, stored in _parameters(source, read_member(archive, member)).items():
+                add(found, name, stored)
+        elif member.endswith(".optimizer"):
+            source.notes.append(f"left out the solver's state in {member!r}")
+        elif member.endswith(_NETWORKS) and _has_parameters(read_member(archive, member)):
+            raise UnsupportedError(
+                f"{member!r} holds parameters as text; save them with nn.save_parameters"
+            )
+    return found
+
+
+def _has_parameters(network: bytes) -> bool:
+    return re.search(rb"^parameter *:? *\{", network, re.MULTILINE) is not None
+
+
+def _parameters(source: Source, content: bytes) -> dict[str, Stored]:
+    if not content.startswith(nnabla_h5.SIGNATURE):
+        return nnabla_protobuf.read(io.BytesIO(content))
+    return nnabla_h5.read(source, io.BytesIO(content))

@@ -1,0 +1,68 @@
+"""NumPy's .npz: a zip archive with an .npy file for each array."""
+
+from __future__ import annotations
+
+import math
+import zipfile
+from pathlib import Path
+
+import numpy as np
+
+from tensorcompat.backend import Array
+from tensorcompat.errors import ArgumentError, FormatError
+from tensorcompat.porting.checkpoints.archives import leaves_its_folder
+from tensorcompat.porting.checkpoints.pickles import unpickle
+from tensorcompat.porting.checkpoints.reading import Source, Stored, numeric_name, read_array
+from tensorcompat.porting.checkpoints.stand_ins import PYTHON_AND_NUMPY
+from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
+
+_SUFFIX = ".npy"
+
+
+def is_npz(archive: zipfile.ZipFile) -> bool:
+    names = archive.namelist()
+    return not names or any(name.endswith(_SUFFIX) for name in names)
+
+
+def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
+    found = {}
+    for member in archive.infolist():
+        if member.filename.endswith(_SUFFIX):
+            found[member.filename.removesuffix(_SUFFIX)] = _stored(archive, member)
+        elif not member.is_dir():
+            archive.open(member).close()  # This compares the two copies of its name.
+            source.notes.append(f"left out {member.filename!r}, which is not an array")
+    return found
+
+
+def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+    with archive.open(member) as stream:
+        if np.lib.format.read_magic(stream) == (1, 0):
+            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        else:
+            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(stream)
+        if dtype.hasobject:
+            unpickle(stream, PYTHON_AND_NUMPY)  # Its refusal says more, if it has one.
+            raise FormatError(f"{member.filename!r} holds pickled objects, not numbers")
+        start = stream.tell()
+    if start + math.prod(shape) * dtype.itemsize != member.file_size:
+        raise FormatError(f"the size of {member.filename!r} does not fit {dtype} {shape}")
+
+    def read_data() -> Array:
+        with archive.open(member) as stream:
+            stream.read(start)
+            if is_fortran:
+                return read_array(stream, shape[::-1], dtype).T
+            return read_array(stream, shape, dtype)
+
+    return Stored(shape, numeric_name(dtype), read_data)
+
+
+def write(checkpoint: Checkpoint, path: Path) -> None:
+    # np.savez takes the names as keywords, so "file" and "allow_pickle" would not work.
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, array in checkpoint.weights.items():
+            if leaves_its_folder(name + _SUFFIX):
+                raise ArgumentError(f"as a member, {name!r} would lead outside the archive")
+            with archive.open(zipfile.ZipInfo(name + _SUFFIX), "w", force_zip64=True) as stream:
+                np.lib.format.write_array(stream, array, allow_pickle=False)

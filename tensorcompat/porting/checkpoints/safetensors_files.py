@@ -1,0 +1,99 @@
+"""safetensors files, tensorcompat's model files among them."""
+
+from __future__ import annotations
+
+import json
+from dataclasses import replace
+from pathlib import Path
+from typing import IO, Any
+
+from tensorcompat.backend import Array
+from tensorcompat.errors import ArgumentError, FormatError
+from tensorcompat.porting.checkpoints.reading import Source, Stored, add, raw_dtype, read_array
+from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
+
+_METADATA = "__metadata__"
+_MODEL, _MODEL_FORMAT, _NOT_A_WEIGHT = "tensorcompat", 1, "tensorcompat:"
+# The format keeps neither order nor need_grad, so this entry lists [name, need_grad] in order.
+_LISTING = "tensorcompat.weights"
+_DTYPES = {
+    "BOOL": "bool",
+    "BF16": "bfloat16",
+    "C64": "complex64",
+    **{f"F{bits}": f"float{bits}" for bits in (16, 32, 64)},
+    **{f"I{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{f"U{bits}": f"uint{bits}" for bits in (8, 16, 32, 64)},
+}
+
+
+def is_safetensors(head: bytes) -> bool:
+    """It has no signature, but starts with the 64-bit length of a JSON object."""
+    return head[4:9] == b"\0\0\0\0{"
+
+
+def read(source: Source) -> dict[str, Stored]:
+    from safetensors import safe_open
+
+    # The library checks the whole layout, but cannot hand bfloat16 to NumPy.
+    with safe_open(source.path, framework="numpy") as file:
+        metadata = file.metadata() or {}
+    stream = source.open()
+    length = int.from_bytes(stream.read(8), "little")
+    header = json.loads(stream.read(length), object_pairs_hook=_without_repeats)
+    header.pop(_METADATA, None)
+    found = {name: _stored(stream, 8 + length, entry) for name, entry in header.items()}
+    if _MODEL in metadata:
+        source.keeps_prefixes = True
+        return _weights_of_model(found, json.loads(metadata[_MODEL]))
+    listed = {
+        name: replace(found[name], need_grad=need_grad if isinstance(need_grad, bool) else None)
+        for name, need_grad in json.loads(metadata.get(_LISTING, "[]"))
+        if name in found
+    }
+    return listed | {name: stored for name, stored in found.items() if name not in listed}
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        add(table, key, value)
+    return table
+
+
+def _stored(stream: IO[bytes], start: int, entry: dict[str, Any]) -> Stored:
+    shape, dtype = tuple(entry["shape"]), _DTYPES.get(entry["dtype"], entry["dtype"])
+
+    def read_data() -> Array:
+        stream.seek(start + entry["data_offsets"][0])
+        return read_array(stream, shape, raw_dtype(dtype))
+
+    return Stored(shape, dtype, read_data)
+
+
+def _weights_of_model(found: dict[str, Stored], model: Any) -> dict[str, Stored]:
+    if model["format"] != _MODEL_FORMAT:
+        raise FormatError(f"it is a model of format {model['format']}; use a newer tensorcompat")
+    weights = {name: found[name] for name in found if not name.startswith(_NOT_A_WEIGHT)}
+    for alias, name in model.get("aliases", {}).items():
+        if name not in found:
+            raise FormatError(f"{alias!r} is tied to {name!r}, which is missing")
+        add(weights, alias, found[name])
+    return weights
+
+
+def write(checkpoint: Checkpoint, path: Path) -> None:
+    from safetensors import SafetensorError
+    from safetensors.numpy import save_file
+
+    for name, array in checkpoint.weights.items():
+        if name == _METADATA or array.dtype.name not in _DTYPES.values():
+            raise ArgumentError(f"safetensors cannot hold {name!r}, of dtype {array.dtype}")
+    listing = [[name, checkpoint.need_grad.get(name)] for name in checkpoint.weights]
+    path.touch()
+    mode = path.stat().st_mode  # The library would leave the file readable by its owner alone.
+    try:
+        # transformers refuses metadata that names no format.
+        save_file(checkpoint.weights, path, {"format": "pt", _LISTING: json.dumps(listing)})
+    except SafetensorError as error:
+        raise ArgumentError(str(error)) from None
+    path.chmod(mode)

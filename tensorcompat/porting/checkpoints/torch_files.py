@@ -1,0 +1,214 @@
+"""What `torch.save` writes: a zip archive, or before torch 1.6 a run of pickles and raw data."""
+
+from __future__ import annotations
+
+import io
+import zipfile
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from tensorcompat.backend import Array, Shape
+from tensorcompat.errors import FormatError
+from tensorcompat.porting.checkpoints.archives import read_member
+from tensorcompat.porting.checkpoints.pickles import AllowList, Named, unpickle
+from tensorcompat.porting.checkpoints.reading import (
+    Source,
+    Stored,
+    add,
+    checked_sizes,
+    raw_dtype,
+    read_array,
+)
+from tensorcompat.porting.checkpoints.stand_ins import PYTHON_AND_NUMPY, ignored, unchanged
+
+_LEGACY_MAGIC = 0x1950A86A20F9469CFC6C
+_BYTE = np.dtype("uint8")
+_STORAGE_DTYPES = {
+    f"torch.{kind}Storage": dtype
+    for kind, dtype in {
+        "Float": "float32",
+        "Double": "float64",
+        "Half": "float16",
+        "BFloat16": "bfloat16",
+        "Long": "int64",
+        "Int": "int32",
+        "Short": "int16",
+        "Char": "int8",
+        "Byte": "uint8",
+        "Bool": "bool",
+        "ComplexFloat": "complex64",
+        "ComplexDouble": "complex128",
+        "storage.Untyped": "uint8",
+    }.items()
+}
+_DTYPES = (*_STORAGE_DTYPES.values(), "uint16", "uint32", "uint64")
+
+
+@dataclass(eq=False, repr=False)
+class _Storage:
+    dtype: str
+    size: int
+    byte_order: str
+    fetch: Callable[[], Array]
+    is_given_away: bool = False
+
+    @cached_property
+    def content(self) -> Array:
+        return self.fetch()
+
+    def view(self, dtype: str, offset: int, shape: Shape, strides: Shape) -> Array:
+        raw = raw_dtype(dtype, self.byte_order)
+        if 0 in shape:
+            return np.empty(shape, raw)
+        last = offset + sum((size - 1) * step for size, step in zip(shape, strides, strict=True))
+        if (last + 1) * raw.itemsize > self.size:
+            raise FormatError(
+                f"a tensor of shape {shape}, strides {strides} and offset {offset} reads outside "
+                f"its storage of {self.size // raw.itemsize} elements"
+            )
+        byte_strides = [step * raw.itemsize for step in strides]
+        view: Array = np.ndarray(shape, raw, self.content, offset * raw.itemsize, byte_strides)
+        if self.is_given_away or view.nbytes != self.size or not view.flags.c_contiguous:
+            return view.copy()
+        self.is_given_away = True
+        return view
+
+
+class _Storages:
+    """The storages that a pickle refers to, by key."""
+
+    def __init__(self, fetch: Callable[[str, int], Array], byte_order: str = "<") -> None:
+        self.fetch = fetch
+        self.byte_order = byte_order
+        self.by_key: dict[str, _Storage] = {}
+
+    def find(self, reference: Any) -> _Storage:
+        _, kind, key, _, length, *part = reference
+        if not isinstance(key, str) or part not in ([], [None]):
+            raise FormatError("it refers to a storage in a way that torch no longer writes")
+        dtype = _STORAGE_DTYPES[kind.name]
+        size = checked_sizes([length], "size")[0] * raw_dtype(dtype).itemsize
+        storage = _Storage(dtype, size, self.byte_order, lambda: self.fetch(key, size))
+        known = self.by_key.setdefault(key, storage)
+        if size and (known.dtype, known.size) != (dtype, size):
+            raise FormatError(f"it describes the storage {key!r} in two ways")
+        return known if size else storage
+
+
+def _tensor_v3(
+    storage: _Storage,
+    offset: Any,
+    shape: Any,
+    strides: Any,
+    requires_grad: Any = False,
+    hooks: Any = None,
+    dtype: Named | None = None,
+    pending: Any = None,
+) -> Stored:
+    name = storage.dtype if dtype is None else dtype.name.removeprefix("torch.")
+    (offset,) = checked_sizes([offset], "offset")
+    shape, strides = checked_sizes(shape, "shape"), checked_sizes(strides, "strides")
+
+    def read() -> Array:
+        values = storage.view(name, offset, shape, strides)
+        # torch negates and conjugates lazily, and saves the flag with the unchanged data.
+        if pending and pending.get("conj"):
+            values = np.asarray(values.conj())
+        if pending and pending.get("neg"):
+            values = np.asarray(values ^ np.uint16(0x8000) if name == "bfloat16" else -values)
+        return values
+
+    # state_dict() detaches, so False says nothing.
+    return Stored(shape, name, read, True if requires_grad is True else None)
+
+
+def _tensor_v2(*arguments: Any) -> Stored:
+    return _tensor_v3(*arguments[:6], None, *arguments[6:])
+
+
+def _parameter(data: Stored, requires_grad: Any, *hooks_and_attributes: Any) -> Stored:
+    return replace(data, need_grad=bool(requires_grad))
+
+
+def _tensor_with_attributes(rebuild: Named, kind: Any, arguments: Any, attributes: Any) -> Stored:
+    return _REBUILDERS[rebuild.name](*arguments)
+
+
+_REBUILDERS: dict[str, Callable[..., Stored]] = {
+    "torch._utils._rebuild_tensor": _tensor_v2,
+    "torch._utils._rebuild_tensor_v2": _tensor_v2,
+    "torch._utils._rebuild_tensor_v3": _tensor_v3,
+    "torch._utils._rebuild_parameter": _parameter,
+    "torch._utils._rebuild_parameter_with_state": _parameter,
+    # XLA and other devices without a storage of their own.
+    "torch._utils._rebuild_device_tensor_from_cpu_tensor": lambda data, *_: replace(data),
+}
+_ALLOWED: AllowList = {
+    **PYTHON_AND_NUMPY,
+    **_REBUILDERS,
+    **dict.fromkeys(_STORAGE_DTYPES),
+    **{f"torch.{dtype}": None for dtype in _DTYPES},
+    "torch._tensor._rebuild_from_type_v2": _tensor_with_attributes,
+    "torch.Tensor": None,
+    "torch.nn.parameter.Parameter": None,
+    "torch.Size": unchanged,
+    "torch.device": ignored,
+    "torch.torch_version.TorchVersion": ignored,
+}
+
+
+def folder_in(archive: zipfile.ZipFile) -> str | None:
+    """The folder that holds all of a torch archive, or None if this is not one."""
+    for name in archive.namelist():
+        folder, _, rest = name.partition("/")
+        if rest == "data.pkl":
+            return folder
+    return None
+
+
+def read_archive(archive: zipfile.ZipFile, folder: str) -> Any:
+    def fetch(key: str, size: int) -> Array:
+        member = archive.getinfo(f"{folder}/data/{key}")
+        if member.file_size != size:
+            raise FormatError(f"the storage {key!r} has {member.file_size} bytes, not {size}")
+        with archive.open(member) as stream:
+            return read_array(stream, (size,), _BYTE)
+
+    byte_order = "<"
+    if f"{folder}/byteorder" in archive.namelist():
+        byte_order = {b"little": "<", b"big": ">"}[read_member(archive, f"{folder}/byteorder")]
+    pickled = io.BytesIO(read_member(archive, f"{folder}/data.pkl"))
+    return unpickle(pickled, _ALLOWED, _Storages(fetch, byte_order).find)
+
+
+def read_pickles(source: Source) -> Any:
+    """torch's legacy format, or a plain pickle of NumPy arrays."""
+    stream = source.open()
+    first = unpickle(stream, _ALLOWED)
+    if first != _LEGACY_MAGIC:
+        return first
+    starts: dict[str, int] = {}
+
+    def fetch(key: str, size: int) -> Array:
+        stream.seek(starts[key])
+        return read_array(stream, (size,), _BYTE)
+
+    for _ in ("version", "machine"):
+        unpickle(stream, _ALLOWED)
+    storages = _Storages(fetch)
+    content = unpickle(stream, _ALLOWED, storages.find)
+    end = source.path.stat().st_size
+    for key in unpickle(stream, _ALLOWED):
+        if not isinstance(key, str):
+            raise FormatError("its list of storages is damaged")
+        storage = storages.by_key[key]
+        size = int.from_bytes(stream.read(8), "little") * raw_dtype(storage.dtype).itemsize
+        add(starts, key, stream.tell())
+        if size != storage.size or starts[key] + size > end:
+            raise FormatError(f"it is damaged or cut short, in the storage {key!r}")
+        stream.seek(size, io.SEEK_CUR)
+    return content
