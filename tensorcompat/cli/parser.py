@@ -81,6 +81,9 @@ def build_parser() -> argparse.ArgumentParser:
     env = command("env", "manage Python 3.10 environments for frameworks that cannot run here")
     env.add_argument("action", choices=("install", "list", "remove"))
     env.add_argument("backends", nargs="*", metavar="B")
+    weights = command("weights", "convert a checkpoint; no framework is needed")
+    weights.add_argument("source", type=_path, metavar="IN", help="any framework's checkpoint")
+    weights.add_argument("target", type=_path, metavar="OUT", help="a .safetensors, .npz or .h5")
     return parser
 
 

@@ -16,9 +16,9 @@ def run(arguments: Namespace) -> int:
     if replaces and source.exists() and target.samefile(source):
         raise ArgumentError(f"cannot write {target}: it is the file to be read")
     checkpoint = formats.read_checkpoint(source)
+    formats.write_checkpoint(checkpoint, target)
     for note in checkpoint.notes:
         print(f"tensorcompat: {source}: {note}", file=sys.stderr)
-    formats.write_checkpoint(checkpoint, target)
     values = sum(array.size for array in checkpoint.weights.values())
     summary = f"tensors: {len(checkpoint.weights):,}, values: {values:,}"
     if checkpoint.widened:

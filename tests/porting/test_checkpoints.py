@@ -20,7 +20,6 @@ from tensorcompat.extend import load_backend
 from tensorcompat.porting.checkpoints import nnp
 
 
-
 @pytest.fixture(scope="module")
 def torch():
     load_backend("torch")
@@ -81,7 +80,7 @@ def nnabla_net(nn):
     x = nn.Variable((2, 3, 5, 5))
     hidden = PF.batch_normalization(PF.convolution(x, 4, (3, 3), name="畳み込み"), name="z")
     y = PF.affine(hidden, 2, name="a/head", fix_parameters=True)
-    nn.parameter.get_parameter_or_create("gain", (), np.array(2.5), need_grad=False)
+    nn.parameter.get_parameter_or_create("gain", (), np.array(2.5, "float32"), need_grad=False)
     return x, y
 
 
@@ -292,7 +291,7 @@ def test_order_and_need_grad_return_to_nnabla(nn, tmp_path):
 def test_each_output_loads_in_its_own_library(torch, nn, saved, tmp_path, capsys):
     net, optimiser = trained(torch)
     state = {name: x.half() if x.ndim == 2 else x for name, x in net.state_dict().items()}
-    state |= {"file": torch.rand(2, 3).T, "マスク": torch.tensor([True, False])}
+    state |= {"file": torch.rand(2, 3).T, "マスク/m": torch.tensor([True, False])}
     source = saved({"model": state, "optimizer": optimiser.state_dict()})
     expected = {name: x.float() if x.ndim == 2 else x for name, x in state.items()}
     for name in ("ö.safetensors", "ö.npz", "ö.h5"):
@@ -310,7 +309,16 @@ def test_each_output_loads_in_its_own_library(torch, nn, saved, tmp_path, capsys
     nn.load_parameters(str(tmp_path / "ö.h5"))
     assert_same(nnabla_arrays(nn), expected)
     frozen = [name for name, flag in nnabla_flags(nn).items() if not flag]
-    assert frozen == ["1.running_mean", "1.running_var", "1.num_batches_tracked", "マスク"]
+    assert frozen == ["1.running_mean", "1.running_var", "1.num_batches_tracked", "マスク/m"]
+
+
+def test_a_name_that_nnabla_cannot_load_is_written_with_a_warning(nn, tmp_path, capsys):
+    np.savez(tmp_path / "in.npz", 重み=ONE)
+    assert convert(tmp_path / "in.npz", tmp_path / "out.h5") == 0
+    assert "only ASCII" in capsys.readouterr().err
+    assert_same(tc.load_weights(tmp_path / "out.h5"), {"重み": ONE})
+    with pytest.raises(UnicodeEncodeError):
+        nn.load_parameters(str(tmp_path / "out.h5"))
 
 
 @pytest.mark.parametrize(

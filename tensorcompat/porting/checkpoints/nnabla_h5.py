@@ -86,6 +86,10 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
 
     for name, array in checkpoint.weights.items():
         _require_fit(name, array, checkpoint)
+    if foreign := [name for name in checkpoint.weights if not name.rpartition("/")[2].isascii()]:
+        checkpoint.notes.append(
+            f"nnabla itself loads only ASCII after a name's last slash, so not {foreign[0]!r}"
+        )
     with h5py.File(path, "w") as file:
         for index, (name, array) in enumerate(checkpoint.weights.items()):
             is_usually_trained = array.dtype.kind == "f" and not f".{name}".endswith(_STATISTICS)

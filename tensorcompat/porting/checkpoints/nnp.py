@@ -42,6 +42,8 @@ def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
             raise UnsupportedError(
                 f"{member!r} holds parameters as text; save them with nn.save_parameters"
             )
+    if not found:
+        source.notes.append("it holds a network without parameters")
     return found
 
 

@@ -30,7 +30,6 @@ def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
         if member.filename.endswith(_SUFFIX):
             found[member.filename.removesuffix(_SUFFIX)] = _stored(archive, member)
         elif not member.is_dir():
-            archive.open(member).close()  # This compares the two copies of its name.
             source.notes.append(f"left out {member.filename!r}, which is not an array")
     return found
 
