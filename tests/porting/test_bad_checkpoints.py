@@ -7,6 +7,7 @@ import os
 import pickle
 import random
 import shutil
+import struct
 import sys
 import warnings
 import zipfile
@@ -18,7 +19,7 @@ import safetensors.numpy
 
 import tensorcompat as tc
 from tensorcompat.extend import load_backend
-from tensorcompat.porting.checkpoints import nnp
+from tensorcompat.porting.checkpoints import nnabla_h5, nnp
 
 WEIGHTS = {"a/w": np.arange(6, dtype="float32").reshape(2, 3), "b": np.ones(2, "float32")}
 # Each format, and its file that is damaged.
@@ -59,6 +60,12 @@ def folder(originals, tmp_path):
     return shutil.copytree(originals, tmp_path / "copies")
 
 
+@pytest.fixture
+def unrehearsed(monkeypatch):
+    """Reads HDF5 in this process alone, since a child for each of many files takes too long."""
+    monkeypatch.setattr(nnabla_h5, "rehearse", lambda *arguments: None)
+
+
 def write_zip(path, members, compression=zipfile.ZIP_STORED):
     with zipfile.ZipFile(path, "w", compression) as archive, warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About a repeated name.
@@ -96,7 +103,7 @@ def outcome(path):
 
 @pytest.mark.filterwarnings("ignore")
 @pytest.mark.parametrize("name", FILES)
-def test_mutants_give_arrays_or_our_error(folder, name):
+def test_mutants_give_arrays_or_our_error(folder, unrehearsed, name):
     checkpoint, content = folder / name.partition("/")[0], (folder / name).read_bytes()
     intact, rng, refusals = tc.load_weights(checkpoint), random.Random(name), 0
     for _ in range(MUTANTS):
@@ -109,7 +116,7 @@ def test_mutants_give_arrays_or_our_error(folder, name):
 
 
 @pytest.mark.parametrize("name", FILES)
-def test_a_file_that_is_cut_short_is_refused(folder, name):
+def test_a_file_that_is_cut_short_is_refused(folder, unrehearsed, name):
     content = (folder / name).read_bytes()
     for length in {0, 1, 7, len(content) // 3, len(content) - 5, len(content) - 2}:
         (folder / name).write_bytes(content[:length])
@@ -258,10 +265,24 @@ def add_virtual(file, other):
         (lambda file, other: file.create_dataset("w", data=[1], scaleoffset=0), "filter 6"),
     ],
 )
-def test_hdf5_features_that_nnabla_never_uses(folder, add, message):
+def test_hdf5_features_that_nnabla_never_uses(folder, unrehearsed, add, message):
     with h5py.File(folder / "bad.h5", "w") as file:
         add(file, str(folder / "p.h5"))
     refused(folder / "bad.h5", message)
+
+
+def test_loops_that_would_crash_or_hang_hdf5(folder):
+    content = (folder / "p.h5").read_bytes()
+    tree, looped = content.index(b"TREE"), bytearray(content)
+    looped[tree + 5] = 1  # The node is no longer a leaf, and is its own child.
+    struct.pack_into("<Q", looped, tree + 32, tree)
+    refused(write_zip(folder / "m.nnp", [("parameter.h5", looped)]), "damaged")
+
+    free, heap = struct.unpack_from("<QQ", content, content.index(b"HEAP") + 16)
+    looped = bytearray(content)
+    struct.pack_into("<Q", looped, heap + free, free)  # A free block is followed by itself.
+    (folder / "p.h5").write_bytes(looped)
+    refused(folder / "p.h5", "damaged")
 
 
 @pytest.mark.parametrize(

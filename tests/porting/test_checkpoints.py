@@ -10,6 +10,7 @@ import sys
 import zipfile
 from pathlib import Path
 
+import h5py
 import numpy as np
 import pytest
 import safetensors.numpy
@@ -265,6 +266,12 @@ def test_nnabla_parameters_and_nnp(nn, tmp_path, extension):
     with zipfile.ZipFile(tmp_path / "m.nnp") as archive:
         expected = {name: archive.read(name) for name in archive.namelist()}
     assert nnp.read_members(tmp_path / "m.nnp") == expected
+
+
+def test_compressed_hdf5_without_nnablas_attributes(tmp_path):
+    with h5py.File(tmp_path / "packed", "w") as file:
+        file.create_dataset("a/w", data=np.arange(9, dtype=">i4"), chunks=(2,), compression="gzip")
+    assert_same(tc.load_weights(tmp_path / "packed"), {"a/w": np.arange(9, dtype="int32")})
 
 
 def convert(*paths):

@@ -48,7 +48,7 @@ def _require_whole_listing(archive: zipfile.ZipFile, stream: IO[bytes]) -> None:
 def read_member(archive: zipfile.ZipFile, name: str) -> bytes:
     # ZipFile.read would inflate up to 2 GiB before it looks at the declared size.
     with archive.open(name) as stream:
-        return stream.read(archive.getinfo(name).file_size)
+        return stream.read(archive.getinfo(name).file_size + 1)  # At the end it tests the checksum.
 
 
 def leaves_its_folder(name: str) -> bool:

@@ -43,14 +43,13 @@ def read_checkpoint(path: Path) -> Checkpoint:
 def _content(source: Source) -> Any:
     if source.path.is_dir():
         return oneflow_folders.read(source)
-    stream = source.open()
-    head = stream.read(256)
+    head = source.open().read(256)
     if safetensors_files.is_safetensors(head):  # First, as its length can look like a signature.
         return safetensors_files.read(source)
     if head.startswith(archives.SIGNATURES):
         return _content_of_archive(source)
     if head.startswith(nnabla_h5.SIGNATURE):
-        return nnabla_h5.read(source, stream)
+        return nnabla_h5.read(source)
     if _PICKLE.match(head):
         if source.path.name == oneflow_folders.PICKLE:
             raise FormatError("it is part of a checkpoint from flow.save; give its folder")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import io
 import math
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,6 +12,7 @@ import numpy as np
 
 from tensorcompat.errors import ArgumentError, FormatError
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, numeric_name
+from tensorcompat.porting.checkpoints.rehearsal import rehearse
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
 SIGNATURE = b"\x89HDF\r\n\x1a\n"
@@ -19,17 +21,34 @@ _FILTERS = (1, 2, 3, 32000)
 _STATISTICS = (".running_mean", ".running_var", "/mean", "/var")
 
 
-def read(source: Source, stream: IO[bytes]) -> dict[str, Stored]:
+def read(source: Source, member: bytes = b"") -> dict[str, Stored]:
+    """The parameters in a member of an archive, or else in the source itself."""
+    rehearse(_visit_all, source, member)
+    found = _listing(source, io.BytesIO(member) if member else source.open())
+    if not found:
+        source.notes.append("its HDF5 has no datasets")
+    return {name: stored for name, (stored, _) in found.items()}
+
+
+def _visit_all(source: Source, stream: IO[bytes]) -> None:
+    for stored, is_chunked in _listing(source, stream).values():
+        # The data of the others is one run of bytes, with no structure that could be unsound.
+        if is_chunked and stored.dtype is not None:
+            source.spend(math.prod(stored.shape) * np.dtype(stored.dtype).itemsize)
+            stored.read()
+
+
+def _listing(source: Source, stream: IO[bytes]) -> dict[str, tuple[Stored, bool]]:
     import h5py
 
     file = source.resources.enter_context(h5py.File(stream, "r"))
     entries = [
-        (_number(dataset, "index"), name, _stored(source, name, dataset))
+        (_number(dataset, "index"), name, (_stored(source, name, dataset), bool(dataset.chunks)))
         for name, dataset in _datasets(file, "", {file.id})
     ]
-    found: dict[str, Stored] = {}
-    for _, name, stored in sorted(entries, key=lambda entry: (entry[0] is None, entry[0] or 0)):
-        add(found, name, stored)
+    found: dict[str, tuple[Stored, bool]] = {}
+    for _, name, listed in sorted(entries, key=lambda entry: (entry[0] is None, entry[0] or 0)):
+        add(found, name, listed)
     return found
 
 

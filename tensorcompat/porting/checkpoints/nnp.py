@@ -54,4 +54,4 @@ def _has_parameters(network: bytes) -> bool:
 def _parameters(source: Source, content: bytes) -> dict[str, Stored]:
     if not content.startswith(nnabla_h5.SIGNATURE):
         return nnabla_protobuf.read(io.BytesIO(content))
-    return nnabla_h5.read(source, io.BytesIO(content))
+    return nnabla_h5.read(source, content)

@@ -29,7 +29,7 @@ class Source:
         self.resources = resources
         self.notes: list[str] = []
         self.keeps_prefixes = False
-        self._limit = min(FREE_BYTES + GROWTH * _size_on_disk(path), _installed_memory())
+        self.limit = min(FREE_BYTES + GROWTH * _size_on_disk(path), _installed_memory())
         self._spent = 0
 
     def open(self) -> IO[bytes]:
@@ -38,10 +38,10 @@ class Source:
         return self.resources.enter_context(self.path.open("rb"))
 
     def require_room(self, size: int) -> None:
-        if size > self._limit:
+        if size > self.limit:
             raise FormatError(
                 f"it is too large: it unpacks to {size:,} bytes or more, and the limit is "
-                f"{self._limit:,} ({FREE_BYTES >> 20} MiB plus {GROWTH} times its size on disk, "
+                f"{self.limit:,} ({FREE_BYTES >> 20} MiB plus {GROWTH} times its size on disk, "
                 "and at most the machine's memory)"
             )
 
@@ -67,20 +67,32 @@ def _installed_memory() -> int:
 def opened(path: Path) -> Iterator[Source]:
     """Whatever goes wrong in the block comes out as an `Error` that names the file."""
     try:
-        with ExitStack() as resources:
+        with explained(), ExitStack() as resources:
             try:
                 source = Source(path, resources)
             except ValueError as error:
                 raise ArgumentError(f"the path is not valid ({error})") from None
             yield source
     except Error as error:
-        raise type(error)(f"cannot read {path}: {error.args[0]}") from None
+        raise type(error)(f"cannot read {path}: {error.args[0]}") from error.__cause__
+
+
+@contextmanager
+def explained() -> Iterator[None]:
+    """zipfile, zlib, h5py and NumPy each have many ways to report damage."""
+    try:
+        yield
+    except Error:
+        raise
+    except ImportError as error:
+        raise UnsupportedError(f"a library that it needs fails to load ({error})") from error
+    except MemoryError:
+        raise FormatError("it is damaged, or too large for the free memory") from None
     except Exception as error:
         if isinstance(error, OSError) and error.filename is not None:
-            raise ArgumentError(f"cannot read {error.filename}: {error.strerror}") from None
-        # zipfile, zlib, h5py and NumPy each have many ways to report damage.
+            raise ArgumentError(error.strerror) from error
         detail = f"{type(error).__name__}: {str(error)[:200]}"
-        raise FormatError(f"cannot read {path}: it is damaged or cut short ({detail})") from error
+        raise FormatError(f"it is damaged or cut short ({detail})") from error
 
 
 @dataclass(eq=False, repr=False)
