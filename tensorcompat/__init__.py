@@ -37,12 +37,14 @@ __version__ = "0.1.0"
 _LAZY = {
     "capture": "porting.capturing",
     "load": "porting.model",
+    "load_weights": "porting.checkpoints",
     "port": "porting.capturing",
 }
 
 if _TYPE_CHECKING:
     from tensorcompat import nn as nn
     from tensorcompat.porting.capturing import capture as capture, port as port
+    from tensorcompat.porting.checkpoints import load_weights as load_weights
     from tensorcompat.porting.model import load as load
 else:
     __all__ = [name for name, value in globals().items() if callable(value) and name[0] != "_"]

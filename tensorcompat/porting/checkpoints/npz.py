@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import zipfile
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
@@ -17,6 +18,7 @@ from tensorcompat.porting.checkpoints.stand_ins import PYTHON_AND_NUMPY
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
 _SUFFIX = ".npy"
+_npy: Any = np.lib.format  # NumPy 1 gives it no types.
 
 
 def is_npz(archive: zipfile.ZipFile) -> bool:
@@ -36,10 +38,10 @@ def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
 
 def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
     with archive.open(member) as stream:
-        if np.lib.format.read_magic(stream) == (1, 0):
-            shape, is_fortran, dtype = np.lib.format.read_array_header_1_0(stream)
+        if _npy.read_magic(stream) == (1, 0):
+            shape, is_fortran, dtype = _npy.read_array_header_1_0(stream)
         else:
-            shape, is_fortran, dtype = np.lib.format.read_array_header_2_0(stream)
+            shape, is_fortran, dtype = _npy.read_array_header_2_0(stream)
         if dtype.hasobject:
             unpickle(stream, PYTHON_AND_NUMPY)  # Its refusal says more, if it has one.
             raise FormatError(f"{member.filename!r} holds pickled objects, not numbers")
@@ -64,4 +66,4 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
             if leaves_its_folder(name + _SUFFIX):
                 raise ArgumentError(f"as a member, {name!r} would lead outside the archive")
             with archive.open(zipfile.ZipInfo(name + _SUFFIX), "w", force_zip64=True) as stream:
-                np.lib.format.write_array(stream, array, allow_pickle=False)
+                _npy.write_array(stream, array, allow_pickle=False)

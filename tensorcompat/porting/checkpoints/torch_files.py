@@ -127,7 +127,8 @@ def _tensor_v3(
 
 
 def _tensor_v2(*arguments: Any) -> Stored:
-    return _tensor_v3(*arguments[:6], None, *arguments[6:])
+    with_no_dtype: tuple[Any, ...] = (*arguments[:6], None, *arguments[6:])
+    return _tensor_v3(*with_no_dtype)
 
 
 def _parameter(data: Stored, requires_grad: Any, *hooks_and_attributes: Any) -> Stored:
