@@ -1,0 +1,1 @@
+"""Records torch modules and functions as graphs."""
