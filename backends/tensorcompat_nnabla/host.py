@@ -14,6 +14,8 @@ from tensorcompat.extend import Function, Tensor, ops, trees
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.deferred import raising_in_caller
 from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.moments import moments_of, sharing_moments
+from tensorcompat_nnabla.kernels.reductions import detached
 
 
 def parameter(tensor: Tensor, trained: bool) -> Tensor:
@@ -37,9 +39,11 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     channels = Channels.of(x, *x.shape[:2]) if x.ndim > 2 else None
     if channels is None or not isinstance(x, nn.Variable):
         return None
-    x = channels.arrange(x)
-    mean = channels.mean(x)
-    return mean, channels.mean_square(channels.affine(x, None, F.mul_scalar(mean, -1)))
+    # `x` comes with its gradient stopped, and the kernel gets what it was before that.
+    if not nn.get_auto_forward() and x.parent is not None and x.parent.name == "Identity":
+        x = x.parent.inputs[0]
+    mean, _, variance = moments_of(x, channels, for_statistics=True)
+    return detached(mean), detached(variance)
 
 
 def _each(kind: type, change: Function, tree: Any) -> Any:
@@ -93,7 +97,8 @@ class Graphs:
             with nn.auto_forward():
                 outputs = run(_each(nn.NdArray, tensors.as_variable, inputs))
                 return _each(nn.Variable, _computed_array, outputs)
-        outputs = run(inputs)
+        with sharing_moments():
+            outputs = run(inputs)
         self._forget_unused_constants()
         for x in _leaves_behind(_variables(outputs), [*variables, *own]):
             if not x.need_grad and x not in self._constants:

@@ -139,8 +139,6 @@ KERNELS.update(
     abs=lambda x: _keeping_nan(F.maximum_scalar(F.abs(x), 0), x),
     relu=lambda x: _keeping_nan(F.maximum_scalar(x, 0), x),
     leaky_relu=lambda x, slope: rebuilt(F.leaky_relu(x, slope)),
-    # Quirk: gelu is the tanh form.
-    gelu=lambda x, approximate: F.gelu(x) if approximate == "tanh" else NotImplemented,
     stop_gradient=F.identity,
     full=lambda like, shape, value, dtype: F.constant(value, shape),
 )

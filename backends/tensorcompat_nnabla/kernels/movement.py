@@ -12,13 +12,19 @@ from tensorcompat_nnabla.kernels.tables import KERNELS
 
 # From this width up, copying whole rows with `embed` beats the functions that move single entries.
 _WIDE_ROW = 16
+_LONG_COPY = 4096
 _BROADCAST_RANK_LIMIT = 8
 
 
 @KERNELS.register("reshape")
 def reshape(x: Tensor, shape: Shape) -> Tensor:
+    if x.shape == tuple(shape):
+        return x
+    # `reshape` copies ten times more slowly than `stack`.
+    if x.size >= _LONG_COPY and tuple(shape) == (1, *x.shape):
+        return F.stack(x, axis=0)
     # Quirk: under auto_forward, a reshape that shares memory can corrupt gradients.
-    return x if x.shape == tuple(shape) else F.reshape(x, shape, inplace=False)
+    return F.reshape(x, shape, inplace=False)
 
 
 def with_rank(x: Tensor, rank: int) -> Tensor:

@@ -10,10 +10,14 @@ from nnabla import function_bases
 
 from tensorcompat.extend import Shape, Tensor, ops
 from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.moments import moments_of
 from tensorcompat_nnabla.kernels.movement import reshape, swap_axes
 from tensorcompat_nnabla.kernels.products import repeated_rows
 from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached
 from tensorcompat_nnabla.kernels.tables import KERNELS
+
+# With fewer, a column is too short to repay the fixed cost of convolving it.
+_MANY_ROWS = 32
 
 
 def _scale(variance: Tensor, weight: Tensor | None, eps: float) -> Tensor:
@@ -24,9 +28,8 @@ def _scale(variance: Tensor, weight: Tensor | None, eps: float) -> Tensor:
 def _normalized(
     channels: Channels, x: Tensor, weight: Tensor | None, bias: Tensor | None, eps: float
 ) -> Tensor:
-    x = channels.arrange(x)
-    centred = channels.affine(x, None, F.mul_scalar(channels.mean(x), -1))
-    return channels.affine(centred, _scale(channels.mean_square(centred), weight, eps), bias)
+    _, centred, variance = moments_of(x, channels)
+    return channels.affine(centred, _scale(variance, weight, eps), bias)
 
 
 @KERNELS.register("batch_norm")
@@ -63,8 +66,8 @@ def _frozen_batch_norm(
     channels = Channels.of(x, *x.shape[:2])
     if channels is None:
         return NotImplemented
-    centred = channels.affine(channels.arrange(x), None, F.mul_scalar(mean, -1))
-    return reshape(channels.affine(centred, _scale(var, weight, eps), bias), x.shape)
+    out = channels.affine(channels.arrange(x), _scale(var, weight, eps), bias, centre=mean)
+    return reshape(out, x.shape)
 
 
 @KERNELS.register("group_norm")
@@ -87,9 +90,7 @@ def _layer_norm(
     rows = Channels.of(x, 1, x.size // math.prod(tail))
     if rows is None:
         return NotImplemented
-    out = reshape(_normalized(rows, x, None, None, eps), x.shape)
-    out = out if weight is None else ops.mul(out, weight)
-    return out if bias is None else ops.add(out, bias)
+    return _affine_of_columns(rows, _normalized(rows, x, None, None, eps), weight, bias, x.shape)
 
 
 @KERNELS.register("rms_norm")
@@ -98,7 +99,19 @@ def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> A
     if rows is None:
         return NotImplemented
     arranged = rows.arrange(x)
-    out = reshape(
-        rows.affine(arranged, _scale(rows.mean_square(arranged), None, eps), None), x.shape
-    )
-    return out if weight is None else ops.mul(out, weight)
+    out = rows.affine(arranged, _scale(rows.mean_square(arranged), None, eps))
+    return _affine_of_columns(rows, out, weight, None, x.shape)
+
+
+def _affine_of_columns(
+    rows: Channels, x: Tensor, weight: Tensor | None, bias: Tensor | None, shape: Shape
+) -> Tensor:
+    """`x * weight + bias`, in `shape`. Transposing there and back beats a broadcast product."""
+    width = x.size // rows.count
+    columns = None if weight is None or rows.count < _MANY_ROWS else Channels.of(x, 1, width)
+    if columns is None:
+        out = reshape(x, shape) if weight is None else ops.mul(reshape(x, shape), weight)
+        return out if bias is None else ops.add(out, bias)
+    turned = swap_axes(reshape(x, (1, rows.count, 1, width)), 1, 3)
+    out = reshape(columns.affine(columns.arrange(turned), weight, bias), turned.shape)
+    return reshape(swap_axes(out, 1, 3), shape)

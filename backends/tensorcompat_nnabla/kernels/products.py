@@ -8,6 +8,11 @@ from tensorcompat.extend import Tensor
 from tensorcompat_nnabla.kernels.movement import reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
+# Measured times for one element: of adding a bias over a plain copy, and of a transposition over a
+# reshape.
+_BIAS_OVER_COPY = 16
+_TRANSPOSE_OVER_RESHAPE = 3
+
 
 @KERNELS.register("matmul")
 def _matmul(a: Tensor, b: Tensor) -> Tensor:
@@ -25,8 +30,24 @@ def repeated_rows(row: Tensor, count: int) -> Tensor:
 @KERNELS.register("linear")
 def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     outputs, inputs = weight.shape
-    count, shape = x.size // inputs, (*x.shape[:-1], outputs)
-    # `affine` would need the weight transposed, which takes longer than a small batch's product.
+    count = x.size // inputs
+    if bias is None:
+        return _times_transposed(x, weight)
+    if count * _BIAS_OVER_COPY < inputs:
+        out = _times_transposed(x, weight)
+        return F.add2(out, reshape(repeated_rows(bias, count), out.shape))
+    # As the weight of one more input, which is 1, the bias needs no pass over the result. Its
+    # gradient is then summed in blocks, where that of `affine`'s own bias is one running sum.
+    x = F.concatenate(x, F.constant(1, (*x.shape[:-1], 1)), axis=x.ndim - 1)
+    return _times_transposed(x, F.concatenate(weight, reshape(bias, (outputs, 1)), axis=1))
+
+
+def _times_transposed(x: Tensor, weight: Tensor) -> Tensor:
+    """`affine` needs the weight transposed, and `batch_matmul` the rest reshaped."""
+    outputs, inputs = weight.shape
+    count = x.size // inputs
+    reshaped = 0 if x.shape == (1, count, inputs) else count * (inputs + outputs)
+    if reshaped > _TRANSPOSE_OVER_RESHAPE * weight.size:
+        return F.affine(x, F.transpose(weight, (1, 0)), base_axis=x.ndim - 1)
     out = F.batch_matmul(reshape(x, (1, count, inputs)), with_rank(weight, 3), transpose_b=True)
-    out = reshape(out, shape)
-    return out if bias is None else F.add2(out, reshape(repeated_rows(bias, count), shape))
+    return reshape(out, (*x.shape[:-1], outputs))

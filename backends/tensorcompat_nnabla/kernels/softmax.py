@@ -23,19 +23,19 @@ def _at_any_length(native: Function, on_rows: Function) -> Function:
         rows = Channels.of(x, 1, x.size // x.shape[dim]) if dim == x.ndim - 1 else None
         if rows is None:
             return NotImplemented
-        shift = F.mul_scalar(largest(detached(x), (dim,)), -1)
-        return reshape(on_rows(rows, rows.affine(rows.arrange(x), None, shift)), x.shape)
+        shifted = rows.affine(rows.arrange(x), centre=largest(detached(x), (dim,)))
+        return reshape(on_rows(rows, shifted), x.shape)
 
     return kernel
 
 
 def _softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
     weights = rebuilt(F.exp(shifted))
-    return rows.affine(weights, F.r_div_scalar(rows.sum(weights), 1), None)
+    return rows.affine(weights, F.r_div_scalar(rows.sum(weights), 1))
 
 
 def _log_softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
-    return rows.affine(shifted, None, F.mul_scalar(F.log(rows.sum(rebuilt(F.exp(shifted)))), -1))
+    return rows.affine(shifted, centre=F.log(rows.sum(rebuilt(F.exp(shifted)))))
 
 
 KERNELS.update(

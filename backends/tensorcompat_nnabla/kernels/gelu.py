@@ -1,0 +1,42 @@
+"""GELU, as `x / 2 + |x| * (Φ(|x|) - 1 / 2)`, which suits nnabla's fastest product."""
+
+from __future__ import annotations
+
+import math
+
+import nnabla.functions as F
+
+from tensorcompat.extend import Tensor
+from tensorcompat_nnabla.kernels.elementwise import rebuilt
+from tensorcompat_nnabla.kernels.tables import KERNELS
+
+# The gradient of mul_n divides by its factors. This keeps them from 0, and is lost in rounding.
+_OFFSET = 2.0**-30
+# Below this size, one slow function takes less time than a dozen fast ones.
+_LARGE = 4096
+# The logarithm of a magnitude at which Φ has long reached 1.
+_SATURATED = 3
+
+
+@KERNELS.register("gelu")
+def _gelu(x: Tensor, *, approximate: str) -> Tensor:
+    # Quirk: nnabla's gelu is the tanh form.
+    if approximate == "tanh" and x.size < _LARGE:
+        return F.gelu(x)
+    magnitude = F.abs(x)
+    positive = F.add_scalar(magnitude, _OFFSET)
+    rise = _approximate_rise(positive) if approximate == "tanh" else _exact_rise(magnitude)
+    bend = rebuilt(F.mul_n(positive, F.add_scalar(rise, _OFFSET)))
+    return F.add2(F.mul_scalar(x, 0.5), F.add_scalar(bend, -(_OFFSET**2)))
+
+
+def _exact_rise(magnitude: Tensor) -> Tensor:
+    return F.mul_scalar(F.erf(F.mul_scalar(magnitude, math.sqrt(0.5))), 0.5)
+
+
+def _approximate_rise(positive: Tensor) -> Tensor:
+    # tanh and pow_scalar each take longer than sigmoid, log and exp together.
+    cube = rebuilt(F.exp(F.mul_scalar(F.minimum_scalar(F.log(positive), _SATURATED), 3)))
+    cubic = F.add2(positive, F.mul_scalar(cube, 0.044715))
+    step = rebuilt(F.sigmoid(F.mul_scalar(cubic, 2 * math.sqrt(2 / math.pi))))
+    return F.add_scalar(step, -0.5)
