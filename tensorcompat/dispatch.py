@@ -116,9 +116,9 @@ def public(function: F) -> F:
 # compiled with the op's own parameters.
 _FRONT = """
 def front({parameters}):
-    if type({first}) in _shortcuts:
+    if (_kind := type({first})) in _shortcuts:
         try:
-            _shortcut = _shortcuts[type({first})]
+            _shortcut = _shortcuts[_kind]
             if type(_shortcut) is dict:
                 _shortcut = _shortcut[{first}.dtype]
             _result = _shortcut({arguments})

@@ -89,17 +89,15 @@ def _convolution_shortcut(spatial: int) -> Function:
         # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
         if x.is_meta or weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
             return NotImplemented
-        # Parsing the four defaults would cost torch a tenth of a small call.
-        if stride is dilation is groups is ONE and padding is ZERO:
-            return native(x, weight, bias)
-        if type(stride) is type(padding) is type(dilation) is int:
-            if (stride | padding | dilation) >> 15 or not dilation:
-                return NotImplemented
-        elif not (_are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding)):
-            return NotImplemented
+        # Parsing the defaults would cost torch a tenth of a small call.
         if dilation is groups is ONE:
-            return native(x, weight, bias, stride, padding)
-        return native(x, weight, bias, stride, padding, dilation, groups)
+            if stride is ONE and padding is ZERO:
+                return native(x, weight, bias)
+            if type(stride) is type(padding) is int and stride | padding < 2**15:
+                return native(x, weight, bias, stride, padding)
+        if _are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding):
+            return native(x, weight, bias, stride, padding, dilation, groups)
+        return NotImplemented
 
     return convolve
 
