@@ -24,10 +24,9 @@ lint: setup  ## Run ruff, mypy and import-linter.
 docs: setup  ## Rewrite the generated pages. REPORT=file.json also rewrites the support table.
 	"$(BIN)/python" scripts/generate_docs.py $(REPORT)
 
-bench: setup  ## Measure speed and memory.
-	for name in overhead recompute torch_ops scaling training; do \
-		"$(BIN)/python" benchmarks/$$name.py || exit 1; \
-	done
+bench: setup  ## Measure speed and memory into docs/performance.md. ARGS="peers" runs only that part.
+	@$(PYTHON) scripts/environment.py bench
+	"$(BIN)/python" benchmarks/run.py $(ARGS)
 
 setup:  ## Build this checkout's Python 3.10 environment, in the user's cache folder.
 	@$(PYTHON) scripts/environment.py install

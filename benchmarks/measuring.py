@@ -9,25 +9,39 @@ import time
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+Work = Callable[[], object]
 
-def time_ratio(ours: Callable[[], object], native: Callable[[], object], seconds: float) -> float:
-    """The median ratio over many short, alternating rounds, so that drift cancels."""
-    ours(), native()
-    repeats = max(int(0.002 / _seconds(native, 3)), 1)
-    ratios: list[float] = []
+
+def time_ratio(ours: Work, native: Work, seconds: float) -> float:
+    return time_ratios([ours], native, seconds)[0]
+
+
+def time_ratios(
+    functions: Sequence[Work], native: Work, seconds: float, wait: Work = lambda: None
+) -> list[float]:
+    """The median ratios over many short rounds, each forth and back, so that drift cancels.
+
+    `wait` ends each timing, for a framework that queues its work.
+    """
+    order = [*functions, native]
+    for function in order:
+        function()
+    wait()
+    repeats = max(int(0.002 / _seconds(native, 3, wait)), 1)
+    rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
-    while len(ratios) < 5 or time.perf_counter() < deadline:
-        first, second, third, fourth = (
-            _seconds(fn, repeats) for fn in (ours, native, native, ours)
-        )
-        ratios.append((first + fourth) / (second + third))
-    return statistics.median(ratios)
+    while len(rounds) < 5 or time.perf_counter() < deadline:
+        times = [_seconds(function, repeats, wait) for function in order + order[::-1]]
+        *totals, native_total = (times[place] + times[~place] for place in range(len(order)))
+        rounds.append([total / native_total for total in totals])
+    return [statistics.median(ratios) for ratios in zip(*rounds, strict=True)]
 
 
-def _seconds(function: Callable[[], object], repeats: int) -> float:
+def _seconds(function: Work, repeats: int, wait: Work) -> float:
     start = time.perf_counter()
     for _ in range(repeats):
         function()
+    wait()
     return (time.perf_counter() - start) / repeats
 
 

@@ -8,10 +8,13 @@ from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
-from measuring import in_new_process, peak_growth, print_table
+from measuring import in_new_process, peak_growth
 
 import tensorcompat as tc
 from tensorcompat.extend import load_backend
+
+TARGET = 0.45
+COLUMNS = ("Plain, MiB", "With regions, MiB")
 
 
 def eight_sines(x: Any) -> Any:
@@ -52,11 +55,10 @@ def rows() -> Iterator[tuple[object, ...]]:
                 in_new_process(__file__, backend, route, regions) for regions in (False, True)
             )
             assert same == checksum, "the gradients differ"
-            yield backend, f"`{route}`", round(plain), round(saving), saving / plain
+            # The target is for the frameworks' own backward passes.
+            target = TARGET if route == "backward()" else None
+            yield f"{backend}: `{route}`", saving / plain, target, round(plain), round(saving)
 
 
 if __name__ == "__main__":
-    if sys.argv[1:]:
-        measure(*sys.argv[1:])
-    else:
-        print_table(("Backend", "Route", "Plain, MiB", "With regions, MiB", "Ratio"), rows())
+    measure(*sys.argv[1:])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -12,6 +12,7 @@ from measuring import in_new_process, peak_growth, print_table
 
 import tensorcompat as tc
 
+COLUMNS = ("Memory grows by",)
 SECOND = 16000
 
 # For each job, the shape of its input at a scale, and the work. Scale 10 is ten minutes of audio.
@@ -50,21 +51,20 @@ def measure(backend: str, job: str) -> None:
         print(time.process_time() - start, growth)
 
 
-def rows(jobs: list[str]) -> Iterator[list[str]]:
+def rows(jobs: Sequence[str] = ("stft",)) -> Iterator[tuple[str, float, None, float]]:
     for job in jobs:
-        cells = []
         for backend in ("numpy", "oneflow", "nnabla"):
             _, memory, seconds, _, more_seconds, more_memory = in_new_process(
                 __file__, job, backend
             )
-            cells.append(f"{more_seconds / seconds:.1f}, {more_memory / max(memory, 1):.1f}")
-        yield [f"`{job}`", *cells]
+            yield f"{backend}: `{job}`", more_seconds / seconds, None, more_memory / max(memory, 1)
 
 
 if __name__ == "__main__":
     if sys.argv[2:] and sys.argv[2] not in JOBS:
         measure(sys.argv[2], sys.argv[1])
     else:
-        print_table(
-            ("Job: time, memory", "NumPy", "OneFlow", "nnabla"), rows(sys.argv[1:] or [*JOBS])
+        found = (
+            (work, growth, memory) for work, growth, _, memory in rows(sys.argv[1:] or [*JOBS])
         )
+        print_table(("Job", "Time grows by", *COLUMNS), found)

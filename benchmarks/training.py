@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-import argparse
 import importlib
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
-from measuring import print_table, time_ratio
+from measuring import time_ratio
 
 import tensorcompat as tc
 
+TARGET = 1.1
 RATE, FEATURES = 0.01, 16
 Step = Callable[[], float]
 
@@ -124,18 +124,8 @@ def steps(name: str, width: int) -> tuple[Step, Step]:
     )
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--size", type=int, default=128, help="channels, and samples in a row")
-    parser.add_argument("--seconds", type=float, default=10, help="for each framework")
-    options = parser.parse_args()
-    rows = []
+def rows(width: int = 128, seconds: float = 8) -> Iterator[tuple[str, float, float]]:
     for name in ("torch", "oneflow", "nnabla"):
-        ours, native = steps(name, options.size)
+        ours, native = steps(name, width)
         assert math.isclose(ours(), native(), rel_tol=1e-4), "the models differ"
-        rows.append((name, time_ratio(ours, native, options.seconds), "1.1"))
-    print_table(("Framework", "Time over native", "Target"), rows)
-
-
-if __name__ == "__main__":
-    main()
+        yield name, time_ratio(ours, native, seconds), TARGET

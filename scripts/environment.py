@@ -65,6 +65,19 @@ def provide_python(version: str, uv: str) -> str:
         subprocess.run(installers.pop(0), stdin=subprocess.DEVNULL)
 
 
+def configure_uv() -> None:
+    # uv reads none of pip's settings.
+    for pip_name, uv_name in (("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), ("PIP_CERT", "SSL_CERT_FILE")):
+        if pip_name in os.environ:
+            os.environ.setdefault(uv_name, os.environ[pip_name])
+    os.environ.setdefault("UV_HTTP_TIMEOUT", "300")
+
+
+def add_packages(*packages: str) -> None:
+    target = ("--python", ENVIRONMENT / "bin" / "python", "--constraint", CONSTRAINTS.name)
+    run(provide_uv(), "pip", "install", *target, *packages)
+
+
 def install() -> None:
     recipe = CONSTRAINTS.read_bytes() + (CHECKOUT / "pyproject.toml").read_bytes()
     fingerprint = hashlib.sha256(recipe).hexdigest()
@@ -76,18 +89,12 @@ def install() -> None:
         "Unless uv has them cached, this downloads up to 5 GB and takes 9 GB of disk.",
         flush=True,
     )
-    # uv reads none of pip's settings.
-    for pip_name, uv_name in (("PIP_INDEX_URL", "UV_DEFAULT_INDEX"), ("PIP_CERT", "SSL_CERT_FILE")):
-        if pip_name in os.environ:
-            os.environ.setdefault(uv_name, os.environ[pip_name])
-    os.environ.setdefault("UV_HTTP_TIMEOUT", "300")
     uv = provide_uv()
     STAMP.unlink(missing_ok=True)
     if not python.exists():
         shutil.rmtree(ENVIRONMENT, ignore_errors=True)
         run(uv, "venv", "--quiet", "--python", provide_python("3.10", uv), ENVIRONMENT)
-    packages = ("--editable", ".[all,dask]", "--group", "dev")
-    run(uv, "pip", "install", "--python", python, "--constraint", CONSTRAINTS.name, *packages)
+    add_packages("--editable", ".[all,dask]", "--group", "dev")
     STAMP.write_text(fingerprint)
 
 
@@ -109,6 +116,7 @@ def main(command: str) -> None:
     if command == "path":
         print(ENVIRONMENT)
         return
+    configure_uv()
     HOME.mkdir(parents=True, exist_ok=True)
     with open(HOME / "lock", "w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
@@ -116,6 +124,8 @@ def main(command: str) -> None:
             shutil.rmtree(ENVIRONMENT, ignore_errors=True)
         elif command == "browser":
             provide_browser()
+        elif command == "bench":
+            add_packages("--group", "bench")
         else:
             install()
 

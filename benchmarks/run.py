@@ -1,0 +1,104 @@
+"""Runs the benchmarks, and rewrites the tables and the chart of docs/performance.md.
+
+A benchmark is a module in this folder whose `rows()` gives (work, figure, target), where the target
+is the most that the figure should be, or None. Further cells are headed by its `COLUMNS`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import multiprocessing
+import os
+import re
+import sys
+import time
+import traceback
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
+from typing import Any
+
+from chart import Bar, draw
+
+from tensorcompat.files import write_text
+
+FOLDER = Path(__file__).resolve().parent
+PAGE = FOLDER.parent / "docs" / "performance.md"
+TABLE = re.compile(r"<!-- bench (\w+) -->\n(.*?)<!-- end -->", re.DOTALL)
+
+
+def benchmarks() -> list[str]:
+    paths = sorted(FOLDER.glob("*.py"))
+    return [path.stem for path in paths if re.search(r"^def rows\(", path.read_text(), re.M)]
+
+
+def cell(value: Any) -> str:
+    if value is None:
+        return ""
+    return f"{value:.2f}" if isinstance(value, float) else str(value)
+
+
+def table(rows: Sequence[Sequence[Any]], columns: Sequence[str] = ()) -> str:
+    lines = [["Work", "Measured", "Target", "Met", *columns]]
+    lines.append(["---"] * len(lines[0]))
+    for work, figure, target, *others in rows:
+        met = (
+            None if target is None else "yes" if round(figure, 2) <= round(target, 2) else "**no**"
+        )
+        lines.append([cell(value) for value in (work, figure, target, met, *others)])
+    return "".join(f"| {' | '.join(line)} |\n" for line in lines)
+
+
+def measure(name: str) -> str:
+    module = importlib.import_module(name)
+    return table(list(module.rows()), getattr(module, "COLUMNS", ()))
+
+
+def with_table(page: str, name: str, text: str) -> str:
+    """A benchmark that the page lacks gets a section at its end."""
+    marked = f"<!-- bench {name} -->\n{text}<!-- end -->"
+    if name not in dict(TABLE.findall(page)):
+        return f"{page}\n## {name}\n\n{marked}\n"
+    return TABLE.sub(lambda found: marked if found[1] == name else found[0], page)
+
+
+def bars(page: str) -> Iterator[Bar]:
+    """Read back from the page, so that the chart also shows the benchmarks that did not run."""
+    for found in TABLE.finditer(page):
+        section = re.findall(r"^#+ (.*)", page[: found.start()], re.M)[-1]
+        for line in found[2].splitlines()[2:]:
+            work, figure, target = (text.strip() for text in line.split("|")[1:4])
+            if target:
+                yield Bar(section, work.replace("`", ""), float(figure), float(target))
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help=", ".join(benchmarks()))
+    parser.add_argument("--page", type=Path, default=PAGE, help="the page to rewrite")
+    options = parser.parse_args()
+    if unknown := set(options.names) - set(benchmarks()):
+        parser.error(f"there is no benchmark {min(unknown)}; choose from {', '.join(benchmarks())}")
+    os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
+    failed = []
+    for name in options.names or benchmarks():
+        start = time.monotonic()
+        try:
+            # In a process of its own, no benchmark sees another's imports, memory or crash.
+            with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+                text = process.submit(measure, name).result()
+        except Exception:
+            traceback.print_exc()
+            failed.append(name)
+            continue
+        print(f"{name}, in {time.monotonic() - start:.0f} s\n\n{text}", flush=True)
+        write_text(options.page, with_table(options.page.read_text(), name, text))
+    write_text(options.page.with_suffix(".svg"), draw(list(bars(options.page.read_text()))))
+    if failed:
+        print(f"These failed, and keep their old figures: {', '.join(failed)}", file=sys.stderr)
+    return bool(failed)
+
+
+if __name__ == "__main__":
+    sys.exit(main())
