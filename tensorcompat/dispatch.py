@@ -4,23 +4,21 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from types import CodeType, FunctionType
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 from tensorcompat import registry
 from tensorcompat.backend import Backend, F, Function, Tensor
 from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error, blame
 
 
-@dataclass(frozen=True)
-class Op:
+class Op(NamedTuple):
     """A public op. `reference` computes it in NumPy alone, on float64, int64 and bool arrays."""
 
     name: str
     function: Function
     reference: Function
-    shortcuts: dict[type, Any] = field(repr=False)
+    shortcuts: dict[type, Any]
 
 
 OPS: dict[str, Op] = {}
@@ -155,16 +153,19 @@ def _front_code(code: CodeType) -> CodeType:
     starred = bool(code.co_flags & _HAS_STAR_ARGS)
     shared = _compile_front(code.co_argcount, code.co_kwonlyargcount, starred)
     count = code.co_argcount + code.co_kwonlyargcount + starred
-    names = dict(zip(shared.co_varnames[:count], code.co_varnames[:count], strict=True))
-
-    def renamed(value: Any) -> Any:
-        return tuple(map(renamed, value)) if type(value) is tuple else names.get(value, value)
-
+    names = code.co_varnames[:count]
+    constants = shared.co_consts
+    if code.co_kwonlyargcount:
+        renamed = dict(zip(shared.co_varnames[:count], names, strict=True))
+        constants = tuple(
+            tuple(map(renamed.get, x, x)) if type(x) is tuple else renamed.get(x, x)
+            for x in constants
+        )
     return shared.replace(
         co_name=code.co_name,
         co_posonlyargcount=code.co_posonlyargcount,
-        co_varnames=renamed(shared.co_varnames),
-        co_consts=renamed(shared.co_consts),
+        co_varnames=names + shared.co_varnames[count:],
+        co_consts=constants,
     )
 
 

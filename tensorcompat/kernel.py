@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -17,39 +16,47 @@ KERNELS: dict[str, Kernel] = {}
 Rules = tuple[Function | None, ...] | Function
 
 
-@dataclass(frozen=True, eq=False)
 class Kernel:
     """Called as `kernel(*operands, **params)`: tensors by position, all else by keyword.
 
     An optional operand may be None, and one operand of a binary kernel may be a Python number.
     """
 
-    name: str
-    # Written in ops. A kernel without one is a primitive, which every backend must supply.
-    decomposition: Function | None = None
-    # For each operand, `rule(cotangent, out, *operands, **params)` or None, written in ops. With
-    # any number of operands, it is one function that takes the operand's position first.
-    vjp: Rules | None = None
-    # The result's shape from `(*operands, **params)`; None for an elementwise kernel.
-    shape: Callable[..., Sequence[int]] | None = None
-    # The result's dtype, unless it is the `dtype` parameter or that of the first tensor.
-    dtype: str | None = None
-    # False if the kernel only moves or picks values, and so adds no rounding error.
-    rounds: bool = True
-    # False if its operand only says where the result belongs.
-    reads_operands: bool = True
-
-    def __post_init__(self) -> None:
-        if KERNELS.setdefault(self.name, self) is not self:
-            raise ValueError(f"there are two kernels named {self.name}")
+    # No dataclass, since those would add a sixth to the import of tensorcompat.
+    def __init__(
+        self,
+        name: str,
+        decomposition: Function | None = None,
+        vjp: Rules | None = None,
+        shape: Callable[..., Sequence[int]] | None = None,
+        dtype: str | None = None,
+        rounds: bool = True,
+        reads_operands: bool = True,
+    ) -> None:
+        if KERNELS.setdefault(name, self) is not self:
+            raise ValueError(f"there are two kernels named {name}")
+        self.name = name
+        # Written in ops. A kernel without one is a primitive, which every backend must supply.
+        self.decomposition = decomposition
+        # For each operand, `rule(cotangent, out, *operands, **params)` or None, written in ops.
+        # With any number of operands, it is one function that takes the operand's position first.
+        self.vjp = vjp
+        # The result's shape from `(*operands, **params)`; None for an elementwise kernel.
+        self.shape = shape
+        # The result's dtype, unless it is the `dtype` parameter or that of the first tensor.
+        self.dtype = dtype
+        # False if the kernel only moves or picks values, and so adds no rounding error.
+        self.rounds = rounds
+        # False if its operand only says where the result belongs.
+        self.reads_operands = reads_operands
+        # Whether autodiff treats it as one step, and does not look into a decomposition.
+        self.is_atomic = decomposition is None or vjp is not None
 
     def __call__(self, *operands: Any, **params: Any) -> Any:
         return leading_backend(operands).run(self, operands, params)
 
-    @property
-    def is_atomic(self) -> bool:
-        """Whether autodiff treats it as one step, and does not look into a decomposition."""
-        return self.decomposition is None or self.vjp is not None
+    def __repr__(self) -> str:
+        return f"Kernel({self.name!r})"
 
     def decompose(self, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         if self.decomposition is None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -20,21 +19,21 @@ from tensorcompat.ops.operands import constant, dtype_of
 _nonzero = primitive("nonzero", dtype="int64", rounds=False)
 
 
-@dataclass
 class Selection:
     """What a key picks, in three steps: a reshape, then slices, then index tensors."""
 
-    # The input's shape, with an axis for each None, and those under one mask merged.
-    shape: list[int] = field(default_factory=list)
-    # (axis, start, stop, step). An integer is a slice of one entry, whose axis is then dropped.
-    slices: list[tuple[int, int | None, int | None, int]] = field(default_factory=list)
-    dropped: list[int] = field(default_factory=list)
-    # The axes that tensors index, and those tensors: int64, in bounds, and flat.
-    indexed: list[int] = field(default_factory=list)
-    indices: list[Tensor] = field(default_factory=list)
-    # The shape that the index tensors broadcast to, and where its axes go in the result.
-    index_shape: Shape = ()
-    position: int = 0
+    def __init__(self) -> None:
+        # The input's shape, with an axis for each None, and those under one mask merged.
+        self.shape: list[int] = []
+        # (axis, start, stop, step). An integer is a slice of one entry, whose axis is then dropped.
+        self.slices: list[tuple[int, int | None, int | None, int]] = []
+        self.dropped: list[int] = []
+        # The axes that tensors index, and those tensors: int64, in bounds, and flat.
+        self.indexed: list[int] = []
+        self.indices: list[Tensor] = []
+        # The shape that the index tensors broadcast to, and where its axes go in the result.
+        self.index_shape: Shape = ()
+        self.position: int = 0
 
     def kept(self) -> list[int]:
         """The axes that reach the result by themselves."""

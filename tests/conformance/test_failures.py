@@ -1,6 +1,5 @@
 """What happens when a backend is wrong, dies or hangs."""
 
-import dataclasses
 import re
 
 import numpy as np
@@ -111,7 +110,7 @@ def test_finite_differences_catch_a_wrong_rule(monkeypatch, route, rule):
 
 
 def test_a_wrong_reference_fails_the_run(command, monkeypatch):
-    monkeypatch.setitem(OPS, "sin", dataclasses.replace(OPS["sin"], reference=np.sinh))
+    monkeypatch.setitem(OPS, "sin", OPS["sin"]._replace(reference=np.sinh))
     result = command("check sin --backend numpy --dtype float64 --examples 12 --seed 1")
     assert result.status == 1
     assert "finite differences" in result.out
