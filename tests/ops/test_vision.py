@@ -72,6 +72,15 @@ def test_roi_align_agrees_with_torchvision(backend, ratio, aligned):
     assert_close(pooled(tc.roi_align, backend), pooled(torchvision.ops.roi_align, "torch"))
 
 
+def test_a_box_that_is_widened_to_a_pixel_is_sampled_once(array):
+    # Rounding takes some of these sides past one pixel, where a second sample would be due.
+    starts = np.linspace(0.01, 2, 60, dtype="f4")
+    boxes = np.stack([0 * starts, starts, starts, starts + 0.1, starts + 0.1], 1)
+    x = normal(1, 1, 4, 4)
+    expected = torchvision.ops.roi_align(torch.tensor(x), torch.tensor(boxes), 1)
+    assert_allclose(tc.to_numpy(tc.roi_align(array(x), array(boxes), 1)), expected, atol=1e-5)
+
+
 def test_torchvisions_kernel_gains_a_second_derivative():
     x = torch.tensor(normal(2, 1, 3, 4)).double().requires_grad_()
     boxes = torch.tensor(BOXES).double()

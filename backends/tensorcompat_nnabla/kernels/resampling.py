@@ -49,6 +49,16 @@ def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
     return int(min(ceiling, x.data.get_data("r").max(initial=1)))
 
 
+def _unaligned(starts: Tensor, ends: Tensor) -> tuple[Tensor, Tensor]:
+    """Corners that give a box of at least one pixel, once nnabla has moved them by half a pixel."""
+    short = ops.le(ops.sub(ends, starts), 1)
+    starts, ends = ops.add(starts, 0.5), ops.add(ops.maximum(ends, ops.add(starts, 1)), 0.5)
+    # A side that rounding has made longer than one pixel would be sampled twice.
+    grown = ops.gt(ops.sub(ops.sub(ends, 0.5), ops.sub(starts, 0.5)), 1)
+    trimmed = ops.sub(ends, ops.mul(ops.add(ops.abs(ends), 1), 2.0**-22))
+    return starts, ops.where(ops.logical_and(short, grown), trimmed, ends)
+
+
 @KERNELS.register("roi_align")
 def _roi_align(
     x: Tensor,
@@ -62,8 +72,7 @@ def _roi_align(
 ) -> Any:
     starts, ends = ops.split(ops.mul(corners, scale), 2, 1)
     if not aligned:  # nnabla's function always aligns.
-        ends = ops.add(ops.maximum(ends, ops.add(starts, 1)), 0.5)
-        starts = ops.add(starts, 0.5)
+        starts, ends = _unaligned(starts, ends)
     sides = ops.sub(ends, starts)
     if not ratio:
         too_large = F.greater_scalar(sides, _LARGEST_SIDE)

@@ -46,13 +46,21 @@ KERNELS.update(
     logical_or=torch.logical_or,
     select=lambda a, b, condition: torch.where(condition, a, b),
     masked_fill=lambda x, mask, value: x.masked_fill(mask, _fitted(value, x.dtype)),
-    clamp=lambda x, low, high: x.clamp(_fitted(low, x.dtype), _fitted(high, x.dtype)),
     astype=lambda x, dtype: x.to(DTYPES[dtype]),
     stop_gradient=torch.Tensor.detach,
     leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
     elu=F.elu,
     gelu=F.gelu,
 )
+
+
+@KERNELS.register("clamp")
+def _clamp(x: Tensor, low: Any, high: Any) -> Tensor:
+    # Quirk: the gradients of two tensor bounds fail to broadcast.
+    if isinstance(low, torch.Tensor) and isinstance(high, torch.Tensor):
+        return torch.clamp(*torch.broadcast_tensors(x, low, high))  # type: ignore[no-untyped-call]
+    return x.clamp(_fitted(low, x.dtype), _fitted(high, x.dtype))
+
 
 # No result of this many elements is too large to allocate.
 _SMALL = 2**24

@@ -28,6 +28,9 @@ def _cross_entropy(
     # torch has no gradient for the weight.
     if needs_gradient(weight) or x.numel() == 0 or softmax_drifts(x, axis):
         return NotImplemented
+    # Quirk: with more axes, a third reverse pass raises unless its cotangent is contiguous.
+    if x.ndim > 2 and derivative_order() > 2:
+        return NotImplemented
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
     if not x.is_cpu or torch.compiler.is_compiling():
         labels = target.masked_fill(target == ignore_index, 0)

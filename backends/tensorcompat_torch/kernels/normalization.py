@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order
-from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
 
 
@@ -44,14 +44,25 @@ def _laid_out(x: Tensor) -> Tensor:
     return x.contiguous() if any(size == 1 for size in x.shape) else x
 
 
+def _native_batch_norm(
+    x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Any, var: Any, eps: float
+) -> Tensor:
+    options = (mean is None, 0.0, eps, torch.backends.cudnn.enabled)
+    out = torch.batch_norm(_laid_out(x), _scale(weight, bias), bias, mean, var, *options)
+    # The layout of the cotangent can be mistaken too. The gradient of these views lays it out.
+    if out.requires_grad and any(size == 1 for size in x.shape):
+        return out.reshape(-1).view(out.shape)
+    return out
+
+
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
     if derivative_order() > 2 or x.numel() == 0:
         return NotImplemented
-    cudnn = torch.backends.cudnn.enabled
-    return torch.batch_norm(
-        _laid_out(x), _scale(weight, bias), bias, None, None, True, 0.0, eps, cudnn
-    )
+    # Quirk: its running sums are in float64, which is too little for float64 itself.
+    if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[1], vectorised=False):
+        return NotImplemented
+    return _native_batch_norm(x, weight, bias, None, None, eps)
 
 
 @KERNELS.register("frozen_batch_norm")
@@ -61,10 +72,7 @@ def _frozen_batch_norm(
     # torch has no gradient for the statistics.
     if needs_gradient(mean, var) or x.numel() == 0:
         return NotImplemented
-    cudnn = torch.backends.cudnn.enabled
-    return torch.batch_norm(
-        _laid_out(x), _scale(weight, bias), bias, mean, var, False, 0.0, eps, cudnn
-    )
+    return _native_batch_norm(x, weight, bias, mean, var, eps)
 
 
 @KERNELS.register("group_norm")
@@ -74,4 +82,8 @@ def _group_norm(
     # Quirk: a group of one element comes out as rounding noise over the root of eps, not as 0.
     if derivative_order() > 2 or x.numel() in (0, x.shape[0] * groups):
         return NotImplemented
+    # Quirk: about a large mean, such noise swamps the derivatives of pairs, which are nearly 0.
+    if needs_gradient(x) and x.numel() == 2 * x.shape[0] * groups:
+        pairs = x.reshape(-1, 2)
+        x = (pairs - pairs.detach()[:, :1]).reshape(x.shape)
     return torch.group_norm(_laid_out(x), groups, _scale(weight, bias), bias, eps)

@@ -25,16 +25,18 @@ def _centred(x: Tensor, dims: Shape) -> Tensor:
     return x - x.detach().mean(dims, keepdim=True) if needs_gradient(x) else x
 
 
-def _drifts(x: Tensor, terms: int, *, vectorised: bool) -> bool:
+def drifts(x: Tensor, terms: int, *, vectorised: bool) -> bool:
     """Whether a CPU kernel's running sum, or its several side by side, would lose digits."""
-    if torch.compiler.is_compiling() or terms <= (16384 if vectorised else 1024):
+    # A vector holds only half as many sums in float64.
+    limit = 16384 if vectorised and x.dtype != torch.float64 else 1024
+    if torch.compiler.is_compiling() or terms <= limit:
         return False
     return bool(x.is_cpu and x.element_size() >= 4)
 
 
 def softmax_drifts(x: Tensor, dim: int) -> bool:
     """Quirk: softmax keeps a running sum."""
-    return _drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1))
+    return drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1))
 
 
 KERNELS.update(
@@ -50,8 +52,13 @@ KERNELS.update(
     ),
     softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
     log_softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.log_softmax(dim),
-    logsumexp=lambda x, dims: x.logsumexp(dims, keepdim=True),
 )
+
+
+@KERNELS.register("logsumexp")
+def _logsumexp(x: Tensor, *, dims: Shape) -> Any:
+    # Quirk: the gradient subtracts the rounded result, which shows if that is large.
+    return NotImplemented if needs_gradient(x) else x.logsumexp(dims, keepdim=True)
 
 
 @KERNELS.register("std")
@@ -67,7 +74,7 @@ def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Any:
         vectorised = order == 2 and dims == (x.ndim - 1,) and x.is_contiguous()
         terms = math.prod([x.shape[dim] for dim in dims])
         # Quirk: it keeps a running sum, and zeros make its second derivative NaN.
-        if derivative_order() > 0 or _drifts(x, terms, vectorised=vectorised):
+        if derivative_order() > 0 or drifts(x, terms, vectorised=vectorised):
             return NotImplemented
     return torch.linalg.vector_norm(x, order, dims, keepdim=True)
 

@@ -75,4 +75,14 @@ QUIRKS = [
         portable="tc.clamp(array([1.0]), max=1e300)",
         right=[1],
     ),
+    quirk(
+        ops=("clamp",),
+        when="a gradient is taken, and two tensor bounds differ in shape",
+        reason="It raises.",
+        native="x = array([1.0], requires_grad=True)\n"
+        "torch.autograd.grad(torch.clamp(array([0.0]), x, array([[2.0], [3.0]])).sum(), x)[0]",
+        portable="x = array([1.0], requires_grad=True)\n"
+        "torch.autograd.grad(tc.clamp(array([0.0]), x, array([[2.0], [3.0]])).sum(), x)[0]",
+        right=[2],
+    ),
 ]

@@ -15,6 +15,20 @@ _PERMUTED = (
     "torch.autograd.grad(out, x, array([[[[1.0, 2.0]], [[0.0, 4.0]]]]))[0].flatten()"
 )
 
+_PERMUTED_COTANGENT = (
+    "x = torch.zeros(1, 2, 1, 2, requires_grad=True)\n"
+    "out = {}.batch_norm(x, torch.zeros(2), torch.ones(2), eps=3.0).permute(3, 2, 1, 0)\n"
+    "torch.autograd.grad(out, x, array([[[[2.0], [4.0]]], [[[6.0], [8.0]]]]))[0].flatten()"
+)
+_LONG = (
+    "x = torch.full((10**6, 1, 2), 0.1, dtype=torch.float64)\n"
+    "{}.batch_norm(x, None, None, training=True, eps=1.0).abs().max() > 1e-15"
+)
+_PAIRS = (
+    "x = array([[10000.0, 10000.7]], requires_grad=True)\n"
+    "torch.autograd.grad({}.group_norm(x, 1), x, array([[0.3, 1.1]]))[0].abs().max() > 2e-4"
+)
+
 QUIRKS = [
     quirk(
         ops=("batch_norm",),
@@ -43,5 +57,29 @@ QUIRKS = [
         portable="f = lambda t: tc.layer_norm(t * array([1.0, -1.0]), (2,), eps=1.0)[0]\n"
         "tc.grad(tc.grad(tc.grad(f)))(array(1.0))",
         right=0.795495,
+    ),
+    quirk(
+        ops=("batch_norm", "instance_norm"),
+        when="the result is permuted and has axes of size 1",
+        reason="The backward pass mistakes the cotangent's layout, and the gradient is wrong.",
+        native=_PERMUTED_COTANGENT.format("torch.nn.functional"),
+        portable=_PERMUTED_COTANGENT.format("tc"),
+        right=[1, 3, 2, 4],
+    ),
+    quirk(
+        ops=("batch_norm",),
+        when="a float64 channel is long, on the CPU",
+        reason="A running sum loses digits.",
+        native=_LONG.format("torch.nn.functional"),
+        portable=_LONG.format("tc"),
+        right=0,
+    ),
+    quirk(
+        ops=("group_norm", "instance_norm"),
+        when="a group has two elements, and the mean is much larger than the spread",
+        reason="Rounding errors swamp the derivatives, which are nearly 0.",
+        native=_PAIRS.format("torch.nn.functional"),
+        portable=_PAIRS.format("tc"),
+        right=0,
     ),
 ]

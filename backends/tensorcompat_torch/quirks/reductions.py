@@ -7,6 +7,12 @@ def _gradient(values: str, out: str) -> str:
     return f"x = array({values}, requires_grad=True)\ntorch.autograd.grad({out}, x)[0]"
 
 
+_SMOOTHED = (
+    "x = torch.zeros(1, 16000, dtype=torch.float64, requires_grad=True)\n"
+    "loss = {}.cross_entropy(x, array([0]), label_smoothing=1.0)\n"
+    "torch.autograd.grad(loss, x)[0].abs().max() * 16000 > 7e-15"
+)
+
 QUIRKS = [
     quirk(
         ops=("prod",),
@@ -42,5 +48,35 @@ QUIRKS = [
         native="x = torch.full((10**6, 2), -1.0)\nx[0] = 0\ntorch.softmax(x, 0).sum(0)",
         portable="x = torch.full((10**6, 2), -1.0)\nx[0] = 0\ntc.softmax(x, 0).sum(0)",
         right=[1, 1],
+    ),
+    quirk(
+        ops=("cross_entropy",),
+        when="a float64 gradient is taken with label smoothing, and the class axis is long",
+        reason="A running sum of equal terms loses digits.",
+        native=_SMOOTHED.format("torch.nn.functional"),
+        portable=_SMOOTHED.format("tc"),
+        right=0,
+    ),
+    quirk(
+        ops=("cross_entropy",),
+        when="a third derivative is taken of a permuted input with more than two axes",
+        reason="It raises, for want of a contiguous gradient.",
+        native="x, c = torch.zeros(2, 2, 2, requires_grad=True), array(1.0, requires_grad=True)\n"
+        "loss = torch.nn.functional.cross_entropy(x.permute(2, 1, 0), array([[0, 0], [0, 0]]))\n"
+        "(g,) = torch.autograd.grad(loss, x, c, create_graph=True)\n"
+        "(slope,) = torch.autograd.grad(g, c, torch.ones_like(x), create_graph=True)\n"
+        "torch.autograd.grad(slope, x)[0].sum() + 1",
+        portable="f = lambda x: tc.cross_entropy(x.permute(2, 1, 0), array([[0, 0], [0, 0]]))\n"
+        "slope = lambda x: tc.jvp(f, (x,), (torch.ones_like(x),))[1]\n"
+        "tc.grad(slope)(torch.zeros(2, 2, 2)).sum() + 1",
+        right=1,
+    ),
+    quirk(
+        ops=("logsumexp",),
+        when="a gradient is taken, and the mean is much larger than the spread",
+        reason="It subtracts the rounded result, and so does not add up to 1.",
+        native=_gradient("[2.0**23, 2.0**23]", "torch.logsumexp(x, 0)"),
+        portable=_gradient("[2.0**23, 2.0**23]", "tc.logsumexp(x, 0)"),
+        right=[0.5, 0.5],
     ),
 ]
