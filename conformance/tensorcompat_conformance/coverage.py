@@ -21,7 +21,12 @@ def classes_of(case: Case) -> set[str]:
         "integers": any(x.dtype.kind == "i" for x in arrays),
         "bools": any(x.dtype.kind == "b" for x in arrays),
         "exact zeros": any((x == 0).any() for x in floats),
+        "NaN": any(np.isnan(x).any() for x in floats),
+        "infinities": any(np.isinf(x).any() for x in floats),
+        "large integers": any(x.dtype.kind == "i" and (abs(x) >= 2**24).any() for x in arrays),
         "ties": any(np.unique(x).size < x.size for x in floats),
     }
     layouts = {_LAYOUT_CLASSES[layout] for layout in case.layouts if layout != "plain"}
-    return {name for name, reached in found.items() if reached} | layouts | set(case.labels)
+    # A generator may have moved such values into the op's domain, so only the arrays count.
+    aimed = set(case.labels) - {"NaN", "infinities", "minus infinity"}
+    return {name for name, reached in found.items() if reached} | layouts | aimed

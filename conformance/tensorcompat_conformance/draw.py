@@ -147,7 +147,7 @@ class Draw:
             regime = "ordinary" if self._tensors and self.flag() else self.regime
         self._tensors += 1
         array = values.fill(self.rng, shape, dtype, regime)
-        if dtypes.is_float(dtype) and array.size:
+        if array.size and (dtypes.is_float(dtype) or (regime == "large" and dtype != "bool")):
             self.labels.add(regime)
         if transform is not None:
             with np.errstate(all="ignore"):

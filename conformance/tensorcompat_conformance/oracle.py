@@ -46,6 +46,7 @@ class Oracle:
         with _quietly(case.seed):
             self.outputs = case.reference()
             result = case.call(_shadows(case.leaves), "shadow")
+        self._product_error = shadow.backend.product_error
         self.returns_sequence = isinstance(result, (tuple, list))
         self._traced = trees.leaves(result)
         self.dtypes = [out.dtype for out in self._traced]
@@ -102,7 +103,9 @@ class Oracle:
             return Expectation(values, traced.dtype, np.zeros(values.shape))
         spread = _largest_finite(traced.spread())
         # An unstable decomposition must not excuse itself, so the reference has the last word.
-        ceiling = tolerance.noise_level(traced.dtype) * self._input_scale
+        ceiling: Any = tolerance.noise_level(traced.dtype) * self._input_scale
+        if self._product_error:
+            ceiling = ceiling + self._product_error * _largest_finite(np.abs(values)[None])
         if (spread > ceiling).any():
             spread = np.minimum(spread, ceiling + 4 * self._reference_spread(position))
         return Expectation(

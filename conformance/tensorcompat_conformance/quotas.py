@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tensorcompat.backend import Array
-from tensorcompat.dtypes import DTYPES, FLOATS
+from tensorcompat.dtypes import DTYPES, FLOATS, INTEGERS
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.draw import Draw
 from tensorcompat_conformance.generation import Example, Source
@@ -45,6 +45,8 @@ _QUOTAS = (
     Quota(4, ["float32"], ["small integers", "on a bound"], _among_numbers(lambda x: x == 0)),
     Quota(2, ["float32"], ["tiny"], np.size),
     Quota(2, ["float32"], ["large mean"], lambda x: x.size >= 6),
+    Quota(1, ["float32"], ["large"], lambda x: x.size >= 2),
+    *(Quota(1, [dtype], ["large"], lambda x: x.size >= 2) for dtype in INTEGERS),
     Quota(2, FLOATS, [], lambda x: x.size == 0),
     *(Quota(2, [dtype], [], np.size) for dtype in DTYPES),
 )
@@ -59,9 +61,10 @@ def balanced(source: Source) -> list[Example]:
     extra: list[Example] = []
     for number, quota in enumerate(_QUOTAS):
         meeting = (position for position, x in enumerate(drawn) if quota.is_met_by(x.case))
-        found = list(islice(meeting, quota.cases))
+        wanted = max(quota.cases - sum(quota.is_met_by(x.case) for x in extra), 0)
+        found = list(islice(meeting, wanted))
         needed.update(found)
-        extra += islice(_aimed(source, quota, number), quota.cases - len(found))
+        extra += islice(_aimed(source, quota, number), wanted - len(found))
     spare = [position for position in reversed(range(len(drawn))) if position not in needed]
     for position, example in zip(spare, extra, strict=False):
         drawn[position] = example

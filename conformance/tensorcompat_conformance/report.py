@@ -53,6 +53,8 @@ class Finding:
             "detail": self.verdict.detail,
             "script": self.script,
             "shrunk": self.shrunk,
+            "symptom": self.verdict.symptom,
+            "traits": sorted(self.verdict.traits),
             "case": self.case.name,
         }
 
@@ -69,7 +71,7 @@ class Cell:
     error: float = 0.0
     # Why it is unsupported.
     reason: str = ""
-    # One for each symptom, the most serious first.
+    # One for each way of failing, the most serious first.
     findings: list[Finding] = field(default_factory=list)
 
     @property
@@ -89,7 +91,8 @@ class Cell:
         return any(finding.verdict.symptom == symptom for finding in self.findings)
 
     def add(self, finding: Finding) -> None:
-        if not self.shows(finding.verdict.symptom):
+        known = [(x.verdict.symptom, x.verdict.traits) for x in self.findings]
+        if (finding.verdict.symptom, finding.verdict.traits) not in known:
             self.findings.append(finding)
             self.findings.sort(key=lambda finding: -OUTCOMES.index(finding.verdict.outcome))
 

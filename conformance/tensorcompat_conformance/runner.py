@@ -40,7 +40,7 @@ class JobRun:
     def __init__(self, plan: Plan, job: Job, workers: Sequence[Worker]) -> None:
         self.plan, self.job, self.workers = plan, job, list(workers)
         self.report = Report(plan.seed, plan.examples, backends=versions_of(workers))
-        self._shrunk: set[tuple[str, ...]] = set()
+        self._faults: set[tuple[str, ...]] = set()
 
     def complete(self, advance: Advance) -> None:
         op, dtypes = self.job.op, self.plan.dtypes
@@ -112,12 +112,12 @@ class JobRun:
     ) -> None:
         """Adds the finding to its cell, even if Ctrl-C comes while it is being shrunk."""
         cell = self._cell(trial.case, worker, route)
-        if cell.shows(verdict.symptom):
-            return
-        fault = self.fault_of(worker, route, verdict)
-        shrunk = self.plan.shrink and fault not in self._shrunk
-        self._shrunk.add(fault)
+        earlier = frozenset(self._faults)
+        self._faults.add(self.fault_of(worker, route, verdict))
         cost = 0
+
+        def is_new() -> bool:
+            return self.fault_of(worker, route, verdict) not in earlier
 
         def fails(case: Case) -> bool:
             nonlocal cost, trial, verdict
@@ -126,17 +126,21 @@ class JobRun:
                 return False
             again = smaller.run({worker: [route]}).get((worker, route)) or Verdict("pass")
             cost += _COSTS.get(again.outcome, 1)
-            if again.failed and again.symptom == verdict.symptom:
+            if again.explains(verdict):
                 trial, verdict = smaller, again
             return trial is smaller
 
         try:
-            if shrunk:
-                shrink(example.source, example.choices, fails, lambda: cost >= _SHRINK_BUDGET)
+            if self.plan.shrink and is_new():
+                source, choices, _ = example
+                shrink(source, choices, fails, lambda: cost >= _SHRINK_BUDGET or not is_new())
         finally:
-            device, plan = worker.info["device"], self.plan
-            replay = Replay(trial.case, worker.backend, route, plan.native, device, plan.timeout)
-            cell.add(Finding(verdict, trial.script(route, worker), replay.saved(), shrunk))
+            self._faults.add(self.fault_of(worker, route, verdict))
+            if is_new() or not cell.shows(verdict.symptom):
+                device, plan = worker.info["device"], self.plan
+                call = Replay(trial.case, worker.backend, route, plan.native, device, plan.timeout)
+                shrunk = plan.shrink and is_new()
+                cell.add(Finding(verdict, trial.script(route, worker), call.saved(), shrunk))
 
 
 def _rounds(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:

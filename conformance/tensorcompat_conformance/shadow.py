@@ -53,6 +53,8 @@ class ShadowBackend(Backend):
         self._numpy = registry.load_backend("numpy")
         self._rng = random.Random(0)
         self.runs = NOISY_RUNS
+        # The relative error that the longest matrix product since the last seeding may make.
+        self.product_error = 0.0
 
     def dtype_of(self, x: Tensor) -> str:
         name: str = x.dtype
@@ -71,6 +73,7 @@ class ShadowBackend(Backend):
 
     def manual_seed(self, seed: int) -> None:
         self._rng.seed(seed)
+        self.product_error = 0.0
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         if kernel.decomposition is not None:
@@ -96,8 +99,9 @@ class ShadowBackend(Backend):
         if kernel.name == "matmul" and (terms := operands[0].shape[-1]) > _SHORT_SUM:
             # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
             normals = np.random.default_rng(self._rng.getrandbits(32)).standard_normal
-            units = 4 * math.sqrt(terms) * normals((self.runs, *exact.shape))
-            noisy = (noisy * (1 + units * np.finfo(dtype).eps)).astype(dtype)
+            error = 4 * math.sqrt(terms) * float(np.finfo(dtype).eps)
+            self.product_error = max(self.product_error, error)
+            noisy = (noisy * (1 + error * normals((self.runs, *exact.shape)))).astype(dtype)
         return Shadow(exact, dtype, noisy)
 
     def _noisy(self, x: Shadow, rounds: bool) -> Any:

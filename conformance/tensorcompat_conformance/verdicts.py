@@ -23,10 +23,16 @@ class Verdict:
     error: float = 0.0
     # Tells one way of failing from another with the same outcome.
     symptom: str = ""
+    # The unusual classes of input in the case, where these tell faults apart too.
+    traits: frozenset[str] = frozenset()
 
     @property
     def failed(self) -> bool:
         return self.outcome in FAILURES
+
+    def explains(self, other: Verdict) -> bool:
+        """Whether it is the same way of failing, on an input that is no more unusual."""
+        return self.failed and self.symptom == other.symptom and self.traits <= other.traits
 
 
 def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> Verdict:

@@ -89,6 +89,14 @@ def test_the_tolerance_is_tight(error, passes):
     assert (expected.excess(found).max() <= 1) == passes
 
 
+def test_a_long_product_keeps_the_allowance_for_running_sums():
+    x = np.full(50000, 1000, "float32")
+    case = Case("matmul", "float32", [{"leaf": 0}, {"leaf": 1}], {}, [x, x], ["plain"] * 2)
+    (expected,) = Oracle(case).expected("value")
+    assert expected.excess(np.float32(5e10 * (1 + 1e-5))) < 1
+    assert expected.excess(np.float32(5e10 * (1 + 1e-3))) > 1
+
+
 def test_the_expectation_of_a_long_float64_sum_keeps_its_digits():
     x = np.full((50000, 2), 0.1)
     case = Case("sum", "float64", [{"leaf": 0}, 0], {}, [x], ["plain"], labels=["long reduction"])

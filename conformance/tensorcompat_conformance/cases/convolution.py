@@ -16,9 +16,20 @@ def per_axis(d: Draw, values: list[int]) -> Any:
     return values[0] if len(set(values)) == 1 and not d.one_in(4) else tuple(values)
 
 
+def with_itself(d: Draw) -> Call:
+    """One tensor as both the input and the weight."""
+    x = d.tensor((2, 2, *(d.integer(1, 3) for _ in range(int(d.op[-2])))), transform=finite)
+    return call(x, x)
+
+
 @cases("conv1d conv2d", FLOATS)
 def convolution(d: Draw) -> Call:
     axes = range(int(d.op[-2]))
+    if d.one_in(20):
+        return with_itself(d)
+    if d.one_in(25):
+        channels = min(d.long_size(), 4099)
+        return call(*(d.tensor((2, channels, *[1] * len(axes))) for _ in range(2)))
     groups = d.choice(1, 2, 3, 1)
     inputs, outputs = d.integer(1, 3), d.integer(1, 2)
     taps = [d.choice(1, 2, 3, 2, 3, 4) for _ in axes]

@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.cases.convolution import MISMATCHED_OPERANDS, changed, per_axis
+from tensorcompat_conformance.cases.convolution import (
+    MISMATCHED_OPERANDS,
+    changed,
+    per_axis,
+    with_itself,
+)
 from tensorcompat_conformance.catalog import cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, call
 from tensorcompat_conformance.values import finite
@@ -11,6 +16,8 @@ from tensorcompat_conformance.values import finite
 
 @cases("conv_transpose1d conv_transpose2d", FLOATS)
 def transposed_convolution(d: Draw) -> Call:
+    if d.one_in(20):
+        return with_itself(d)
     axes = range(int(d.op[-2]))
     groups = d.choice(1, 2, 3, 1)
     inputs, outputs = d.integer(1, 3), d.integer(1, 2)

@@ -73,6 +73,8 @@ def getitem(d: Draw) -> Call:
 @cases("setitem")
 def setitem(d: Draw) -> Call:
     x = d.tensor(shape_of_any_rank(d))
+    if x.ndim and d.one_in(20):
+        return call(x, slice(None, None, d.choice(-1, 1)), x)
     key = _key(d, x.shape)
     if d.one_in(4):
         return call(x, key, d.number())

@@ -41,6 +41,8 @@ def masked_fill(d: Draw) -> Call:
     x = d.tensor(d.broadcastable(shape) if d.one_in(4) else shape)
     mask = d.tensor(d.broadcastable(shape), "bool")
     if d.one_in(3):
+        if x.ndim == 0 and d.flag():
+            return call(x, mask, x)
         value = d.tensor((), d.any_dtype())
         return call(x, mask, changed(value, _within_int32) if d.dtype in INTEGERS else value)
     if d.dtype in FLOATS and d.one_in(3):

@@ -59,7 +59,9 @@ def cross_entropy(d: Draw) -> Call:
     if soft and d.one_in(12):
         classes = 0
     x = d.tensor((*places[:1], classes, *places[1:]))
-    if soft:
+    if soft and d.one_in(4):
+        x = target = _probabilities(d, x.shape)
+    elif soft:
         target = _probabilities(d, x.shape, "float32" if d.one_in(6) else None)
     else:
         options |= d.options(ignore_index=d.choice(0, -1, 1, 255))
@@ -92,6 +94,9 @@ invalid(
 
 @cases("binary_cross_entropy_with_logits", FLOATS)
 def binary_cross_entropy(d: Draw) -> Call:
+    if d.one_in(20):
+        x = _probabilities(d, d.shape())
+        return call(x, x, **_reduction(d))
     x = d.tensor(_shape(d))
     weight = _weight(d, d.broadcastable(x.shape))
     pos_weight = _weight(d, d.broadcastable(x.shape), "int64" if d.one_in(6) else None)

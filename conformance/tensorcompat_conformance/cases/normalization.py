@@ -45,7 +45,8 @@ def rms_norm(d: Draw) -> Call:
     x = d.tensor((*d.shape(max_rank=2 - long), *tail))
     # The reference cannot see the dtype, on which the default depends. A test covers float64's.
     eps = _eps(d) or ({"eps": 2.0**-52} if d.dtype == "float64" else {})
-    return call(x, tail[0] if len(tail) == 1 and d.one_in(3) else tail, d.optional(tail), **eps)
+    weight = x if x.shape == tail and d.one_in(3) else d.optional(tail)
+    return call(x, tail[0] if len(tail) == 1 and d.one_in(3) else tail, weight, **eps)
 
 
 invalid(

@@ -45,6 +45,9 @@ def max_pool(d: Draw) -> Call:
 
 @cases("avg_pool1d avg_pool2d", FLOATS)
 def avg_pool(d: Draw) -> Call:
+    if d.one_in(25):
+        window = (*[1] * (int(d.op[-2]) - 1), d.long_size())
+        return call(d.tensor((1, 2, *window)), window)
     options = d.options(count_include_pad=d.choice(False, False, True))
     if d.op == "avg_pool2d" and d.one_in(4):
         options["divisor_override"] = d.choice(1, 3, -2)

@@ -8,6 +8,7 @@ import numpy as np
 
 from tensorcompat.backend import Array
 from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat_conformance.cases.shapes import high_rank
 from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.draw import Call, Draw, Leaf, call
 
@@ -17,7 +18,7 @@ def reduction(d: Draw, *, min_size: int = 0, several: bool = True) -> tuple[Leaf
     if d.one_in(12):
         shape, axis = d.choice(((2, d.long_size()), 1), ((d.long_size(), 2), 0))
         return d.tensor(shape), {"dim": axis}
-    x = d.tensor(d.shape(min_size=min_size))
+    x = d.tensor(high_rank(d) if d.one_in(20) else d.shape(min_size=min_size))
     dim: Any = d.axes(x.ndim) if several and d.flag() else d.axis(x.ndim)
     dim = d.choice(None, ()) if several and d.one_in(12) else dim
     return x, ({} if d.one_in(5) else {"dim": dim, **d.options(keepdim=d.flag())})

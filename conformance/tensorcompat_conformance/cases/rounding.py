@@ -73,7 +73,7 @@ def extreme(d: Draw) -> Call:
     return call(*representable(*with_extremes(d).operands()))
 
 
-@cases("clamp", NUMERIC)
+@cases("clamp")
 def clamp(d: Draw) -> Call:
     shape = with_extremes(d).shape()
     x = d.tensor(d.broadcastable(shape) if d.one_in(5) else shape)
@@ -85,7 +85,10 @@ def clamp(d: Draw) -> Call:
         return d.choice(np.inf, -np.inf, np.nan, 1e300) if d.one_in(8) else d.number()
 
     names = d.choice(("min", "max"), ("min", "max"), ("min",), ("max",))
-    x, *bounds = representable(x, *(bound() for _ in names))
+    bounds = [bound() for _ in names]
+    if promoted_dtype(x, *bounds) == "bool":  # Bools alone are refused.
+        bounds[0] = d.number(boolean=False)
+    x, *bounds = representable(x, *bounds)
     if names != ("max",) and d.flag():
         return call(x, *bounds)
     return call(x, **dict(zip(names, bounds, strict=True)))

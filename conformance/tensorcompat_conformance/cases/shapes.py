@@ -18,9 +18,11 @@ def reshape(d: Draw) -> Call:
 
 
 def shape_of_any_rank(d: Draw, min_rank: int = 0) -> tuple[int, ...]:
-    """At times with more axes than the frameworks' kernels are built for."""
-    if not d.one_in(8):
-        return d.shape(min_rank, max_rank=d.choice(4, 6))
+    return high_rank(d) if d.one_in(8) else d.shape(min_rank, max_rank=d.choice(4, 6))
+
+
+def high_rank(d: Draw) -> tuple[int, ...]:
+    """A shape with more axes than the frameworks' kernels are built for."""
     d.labels.add("high rank")
     return tuple(d.choice(2, 1, 2, 1) for _ in range(d.integer(7, 9)))
 
@@ -82,6 +84,8 @@ def transpose(d: Draw) -> Call:
 
 @cases("broadcast_to")
 def broadcast_to(d: Draw) -> Call:
+    if d.one_in(25):  # Its gradient is a long sum.
+        return call(d.tensor((2,)), (d.long_size(), 2))
     shape = _with_wide_rows(d) if d.one_in(6) else shape_of_any_rank(d)
     x = d.tensor(d.broadcastable(shape))
     added = len(shape) - x.ndim

@@ -37,6 +37,9 @@ def stft(d: Draw) -> Call:
     options |= d.options(
         pad_mode=d.choice("reflect", "constant", "replicate", "circular"), onesided=d.flag()
     )
+    if width == n_fft and d.one_in(12):
+        x = d.tensor((n_fft,), transform=finite)
+        return call(x, n_fft, window=x, **options)
     shortest = n_fft // 2 + 1 if options.get("center", True) else n_fft
     x = d.tensor((*_batch(d), shortest + d.integer(0, 12)), transform=finite)
     window = d.optional((width,), dtype=d.any_dtype(), transform=finite)

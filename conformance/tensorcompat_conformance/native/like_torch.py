@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensorcompat import trees
 from tensorcompat.dtypes import DTYPES
 from tensorcompat_conformance.native.calls import (
     Counterpart,
@@ -32,7 +31,7 @@ _PATHS = {
     "getitem": "Tensor.__getitem__",
     "setitem": "Tensor.__setitem__",
 }
-_ONEFLOW_PATHS = {"gru": "_C.gru", "lstm": "_C.lstm"}
+_ONEFLOW_PATHS = {"gru": "_C.gru", "lstm": "_C.lstm", "remainder": "Tensor.__mod__"}
 
 
 def counterpart(module: str, op: str) -> Counterpart:
@@ -54,10 +53,7 @@ def _tensor_first(path: str, x: Any, *args: Any, **kwargs: Any) -> str | None:
     return passed_on(path, x, *args, **kwargs) if is_tensor(x) else None
 
 
-def _as_strided(path: str, x: Any, size: Any, stride: Any, storage_offset: int = 0) -> str | None:
-    # The frameworks count in storage, which is documented.
-    if x.layout != "plain" and (x.layout != "offset" or storage_offset):
-        return None
+def _as_strided(path: str, x: Any, size: Any, stride: Any, storage_offset: int = 0) -> str:
     given = storage_offset or path.startswith("flow")
     return passed_on(path, x, size, stride, *[storage_offset] * bool(given))
 
@@ -69,15 +65,16 @@ def _unfold(path: str, x: Any, dim: int, size: int, step: int, dilation: int = 1
 def _convolution(path: str, x: Any, weight: Any, bias: Any = None, **options: Any) -> str | None:
     if options.get("padding") == "'same'" and per_axis(options.get("stride", 1), 2) != (1, 1):
         return None
-    return passed_on(path, x, weight, bias, **options)
+    if path.startswith("torch") or not isinstance(options.get("padding"), str):
+        return passed_on(path, x, weight, bias, **options)
+    # Only OneFlow's modules take padding by name.
+    sizes = (weight.shape[1] * options.get("groups", 1), weight.shape[0], weight.shape[2:])
+    layer = passed_on(f"flow.nn.Conv{path[-2:]}", *sizes, **options)
+    return f"layer = {layer}\nvars(layer).update(weight={weight}, bias={bias})\nlayer({x})"
 
 
-def _steps_back(key: Any) -> bool:
-    return any(isinstance(part, slice) and (part.step or 1) < 0 for part in trees.leaves(key))
-
-
-def _setitem(path: str, x: Any, key: Any, value: Any) -> str | None:
-    return None if _steps_back(key) else f"y = {x}.clone()\ny[{key!r}] = {value!r}\ny"
+def _setitem(path: str, x: Any, key: Any, value: Any) -> str:
+    return f"y = {x}.clone()\ny[{key!r}] = {value!r}\ny"
 
 
 def _batch_norm(path: str, x: Any, mean: Any, var: Any, *args: Any, **options: Any) -> str:
@@ -141,6 +138,12 @@ def _normalization(path: str, x: Any, normalized_shape: Any, *args: Any, **optio
     return passed_on(path, x, per_axis(normalized_shape, 1), *args, **options)
 
 
+def _remainder(path: str, x: Any, other: Any) -> str | None:
+    if path.startswith("torch"):
+        return passed_on(path, x, other)
+    return f"{x} % {other!r}" if is_tensor(x) else None
+
+
 def _eye(path: str, n: int, m: int | None = None, **options: Any) -> str:
     return passed_on(path, n, *[m] * (m is not None), **options)
 
@@ -164,12 +167,13 @@ _WRITERS: dict[str, Callable[..., str | None]] = {
     "unfold": _unfold,
     "astype": lambda path, x, dtype: f"{x}.to({dtype})",
     "stop_gradient": lambda path, x: f"{x}.detach()",
-    "getitem": lambda path, x, key: None if _steps_back(key) else f"{x}[{key!r}]",
+    "getitem": lambda path, x, key: f"{x}[{key!r}]",
     "setitem": _setitem,
     "batch_norm": _batch_norm,
     "stft": _stft,
     "istft": _istft,
     "roi_align": _roi_align,
+    "remainder": _remainder,
     "eye": _eye,
     "squeeze": _squeeze,
 }

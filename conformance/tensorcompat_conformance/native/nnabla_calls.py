@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 from tensorcompat_conformance.native.calls import (
@@ -64,14 +65,14 @@ def _convolution(
 
 
 def _pool(
-    f: str, x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, **more: Any
+    count: int, f: str, x: Any, kernel_size: Any, stride: Any = None, padding: Any = 0, **more: Any
 ) -> str | None:
-    unusual = more.get("return_indices") or more.get("divisor_override") or more.get("ceil_mode")
-    if unusual or per_axis(more.get("dilation", 1), 2) != (1, 1):
+    unusual = more.get("return_indices") or more.get("divisor_override")
+    if unusual or max(per_axis(more.get("dilation", 1), 1)) > 1:
         return None
     counted = {"including_pad": more.get("count_include_pad", True)} if "average" in f else {}
-    sizes = [per_axis(value, 2) for value in (kernel_size, stride or kernel_size)]
-    return passed_on(f, x, *sizes, pad=per_axis(padding, 2), **counted)
+    sizes = [per_axis(value, count) for value in (kernel_size, stride or kernel_size)]
+    return passed_on(f, x, *sizes, not more.get("ceil_mode"), per_axis(padding, count), **counted)
 
 
 def _shaped(x: Any, shape: Any) -> Any:
@@ -325,7 +326,8 @@ _add(
 _add(lambda f, equation, *operands: passed_on(f, *operands, equation=equation), "einsum")
 _add(_convolution, conv1d="convolution", conv2d="convolution")
 _add(_convolution, conv_transpose1d="deconvolution", conv_transpose2d="deconvolution")
-_add(_pool, max_pool2d="max_pooling", avg_pool2d="average_pooling")
+_add(partial(_pool, 1), max_pool1d="max_pooling", avg_pool1d="average_pooling")
+_add(partial(_pool, 2), max_pool2d="max_pooling", avg_pool2d="average_pooling")
 _add(_interpolate, "interpolate")
 _add(_layer_norm, layer_norm="layer_normalization")
 _add(_batch_norm, batch_norm="batch_normalization")

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -25,11 +26,21 @@ from tensorcompat_conformance.trial import Orders, Trial
 from tensorcompat_conformance.verdicts import Verdict
 
 # A framework may take more calls than the definition does, but not a position out of range.
-_MUST_REFUSE = ("each index must be from", "must stay within")
+_MUST_REFUSE = ("each index must be from", "must stay within", "must not be 0 in a division")
 # A bad call with larger numbers than this might really take all memory.
 _LARGEST_NUMBER = 10**5
 # A worker takes seconds to restart, so a check ends after this many crashes.
 _CRASHES_PER_CHECK = 3
+# The trait that each unusual class of input gives a finding.
+_TRAITS = {
+    **{name: name for name in ("empty", "NaN", "infinities", "long reduction", "high rank")},
+    **{name: name for name in ("large mean", "large integers", "integers", "bools")},
+    **dict.fromkeys(("wide", "large", "huge"), "large"),
+    **dict.fromkeys(("tiny", "minute"), "tiny"),
+}
+# Two errors are one if they begin alike, but for their numbers, dtypes and lists.
+_PARTICULARS = re.compile(r"\([^()]*\)|\[.*?\]|-?\d+|k?(float|double|int|long|bool)\w*", re.I)
+_TELLING_WORDS = 9
 
 _REFUSAL = """\
 try:
@@ -77,10 +88,21 @@ class NativeTrial(Trial):
         for worker, routes in orders.items():
             for route in routes:
                 found = Trial.run(self._on(worker), {worker: [route]})
-                verdicts |= found
+                verdicts |= {key: self._told_apart(verdict) for key, verdict in found.items()}
                 if any(verdict.failed for verdict in found.values()):
                     break
         return verdicts
+
+    def _told_apart(self, verdict: Verdict) -> Verdict:
+        """One op often has several defects, which other messages and other inputs give away."""
+        if not verdict.failed:
+            return verdict
+        classes = classes_of(self.case) if self.valid else set()
+        traits = frozenset(_TRAITS[name] for name in classes if name in _TRAITS)
+        if verdict.symptom == "raises":
+            words = _PARTICULARS.sub("", verdict.detail).split()[:_TELLING_WORDS]
+            return replace(verdict, symptom=" ".join(["raises", *words[1:]]), traits=traits)
+        return replace(verdict, traits=traits)
 
     def script(self, route: str, worker: Worker) -> str:
         trial = self._on(worker)
@@ -169,4 +191,4 @@ class NativeJobRun(JobRun):
             self._crashes[worker, route] += not suspects
 
     def fault_of(self, worker: Worker, route: str, verdict: Verdict) -> tuple[str, ...]:
-        return worker.backend, CHECK_OF_ROUTE[route], verdict.symptom
+        return worker.backend, CHECK_OF_ROUTE[route], verdict.symptom, *sorted(verdict.traits)
