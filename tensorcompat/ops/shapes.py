@@ -29,6 +29,8 @@ __all__ = [
     "unsqueeze",
 ]
 
+_MOST_PARTS = 256
+
 
 @op(lambda x, shape: np.reshape(x, shape))
 def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
@@ -254,6 +256,14 @@ def cat(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
         raise ArgumentError(f"shapes must agree on every axis but {dim}; got {shapes}")
     checks.allocatable(_cat_shape(*parts, dim=dim), parts[0])
     parts = [x for x in parts if x.shape[dim] != 0] or parts[:1]
+    return _joined(parts, dim)
+
+
+def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:
+    # A part's gradient rule looks at all the parts before it, so very many are joined in stages.
+    if len(parts) > _MOST_PARTS:
+        starts = range(0, len(parts), _MOST_PARTS)
+        return _joined([_joined(parts[at : at + _MOST_PARTS], dim) for at in starts], dim)
     return parts[0] if len(parts) == 1 else _cat(*parts, dim=dim)
 
 

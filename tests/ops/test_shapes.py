@@ -103,3 +103,12 @@ def test_an_export_serves_other_sizes():
     exported = torch.export.export(Pipeline(), inputs(3, 20), dynamic_shapes=shapes).module()
     for other in (inputs(5, 32), inputs(2, 27)):
         torch.testing.assert_close(exported(*other), Pipeline()(*other))
+
+
+def test_very_many_parts_keep_their_order_and_their_gradients(array):
+    values = np.arange(600, dtype=np.float32)
+    sizes = [1] * 512 + [88]
+    out, pullback = tc.vjp(lambda x: tc.cat(tc.split(x, sizes)[::-1]), array(values))
+    found, (gradient,) = tc.to_numpy((out, pullback(out)))
+    assert found.tolist() == [*range(512, 600), *range(511, -1, -1)]
+    assert gradient.tolist() == values.tolist()

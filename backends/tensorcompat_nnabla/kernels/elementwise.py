@@ -15,6 +15,7 @@ import numpy as np
 
 from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes
 from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.kernels.broadcasting import expanded, staged
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
@@ -35,17 +36,12 @@ def binary(
     return kernel
 
 
-def _expanded(*xs: Tensor) -> list[Tensor]:
-    shape = np.broadcast_shapes(*(x.shape for x in xs))
-    return [broadcast(x, shape) for x in xs]
-
-
 def _frozen(x: Tensor) -> Tensor:
     return F.identity(x).apply(need_grad=False)
 
 
 def _sum(a: Tensor, b: Tensor) -> Tensor:
-    return F.add2(*_expanded(a, b))
+    return F.add2(*expanded(a, b))
 
 
 def _difference(a: Tensor, b: Tensor) -> Tensor:
@@ -63,10 +59,11 @@ def _product(a: Tensor, b: Tensor) -> Tensor:
     # The gradient of mul_n divides by the operands, so it serves only where none will be taken.
     if a.shape == b.shape and nn.get_auto_forward() and not (a.need_grad or b.need_grad):
         return F.mul_n(a, b)
-    return F.mul2(a, b)
+    return F.mul2(*staged(a, b))
 
 
 def _ratio(a: Tensor, b: Tensor) -> Tensor:
+    a, b = staged(a, b)
     if not b.need_grad:
         return F.div2(a, b)
     # Quirk: the gradient squares the divisor, which leaves float32's range beyond 1e19 or 1e-19.
@@ -129,7 +126,7 @@ KERNELS.update(
     logical_or=lambda a, b: F.greater_scalar(_sum(a, b), 0),
     isnan=lambda x: F.isnan(x).apply(need_grad=False),
     isinf=lambda x: F.isinf(x).apply(need_grad=False),
-    select=lambda a, b, condition: F.where(*_expanded(condition, a, b)),
+    select=lambda a, b, condition: F.where(*expanded(condition, a, b)),
     exp=lambda x: rebuilt(F.exp(x)),
     tanh=lambda x: rebuilt(F.tanh(x)),
     sigmoid=lambda x: rebuilt(F.sigmoid(x)),
@@ -177,14 +174,14 @@ def _expm1(x: Tensor) -> Tensor:
 @KERNELS.register("atan2")
 def _atan2(a: Tensor, b: Tensor) -> Tensor:
     # Quirk: the gradient at the origin is NaN.
-    a, b = _expanded(a, b)
+    a, b = expanded(a, b)
     origin = _frozen(F.equal_scalar(F.add2(F.pow_scalar(a, 2), F.pow_scalar(b, 2)), 0))
     return F.atan2(*(F.where(origin, _frozen(x), x) for x in (a, b)))
 
 
 def _power(a: Tensor, b: Tensor) -> Tensor:
     # Quirk: where the base is 0, gradients that should be 0 are NaN or infinite.
-    a, b = _expanded(a, b)
+    a, b = expanded(a, b)
     is_zero, is_constant = _frozen(F.equal_scalar(a, 0)), _frozen(F.equal_scalar(b, 0))
     is_flat = F.greater_scalar(F.add2(is_zero, _frozen(F.greater_equal_scalar(b, 0))), 1)
     return F.pow2(F.where(is_constant, _frozen(a), a), F.where(is_flat, _frozen(b), b))
@@ -211,7 +208,7 @@ def _native_fmod(a: Tensor, b: Tensor) -> Tensor:
 @KERNELS.register("fmod")
 def _fmod(a: Tensor, b: Tensor) -> Tensor:
     is_float = tensors.dtype_of(a) == "float32"
-    a, b = _expanded(a, b)
+    a, b = expanded(a, b)
     rest = _native_fmod(a, b).apply(need_grad=False)
     if not is_float:
         return rest
@@ -223,7 +220,7 @@ def _fmod(a: Tensor, b: Tensor) -> Tensor:
 
 @KERNELS.register("quotient")
 def _quotient(a: Tensor, b: Tensor) -> Tensor:
-    a, b = _expanded(a, b)
+    a, b = expanded(a, b)
     return F.div2(_difference(a, _native_fmod(a, b)), b)
 
 

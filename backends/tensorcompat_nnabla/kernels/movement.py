@@ -31,7 +31,6 @@ def with_rank(x: Tensor, rank: int) -> Tensor:
     return reshape(x, (1,) * (rank - x.ndim) + x.shape)
 
 
-@KERNELS.register("broadcast_to")
 def broadcast(x: Tensor, shape: Shape) -> Tensor:
     x = with_rank(x, len(shape))
     grown = [dim for dim, size in enumerate(shape) if size != x.shape[dim]]
