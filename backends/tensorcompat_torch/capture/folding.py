@@ -1,0 +1,79 @@
+"""The values of tensors that depend on no input and no weight, for code that branches on them."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import torch
+
+from tensorcompat.extend import Tensor, trees
+from tensorcompat_torch.capture.memory import Traced
+
+_ORDERINGS = ("lt", "le", "gt", "ge")
+_DRAW_LIMITS = (0.0, 1 - 2.0**-24)
+
+
+class _Call(NamedTuple):
+    op: Any
+    # With a Traced for each tensor.
+    arguments: Any
+    position: int
+
+
+class _UnknownError(Exception):
+    pass
+
+
+class Folder:
+    """Computes nothing until it is asked, so that a graph keeps its ops and no large constants."""
+
+    def __init__(self) -> None:
+        self._origins: dict[Traced, Any] = {}
+
+    def constant(self, traced: Traced, real: Tensor) -> None:
+        self._origins[traced] = real
+
+    def call(self, op: Any, arguments: Any, results: Sequence[Traced]) -> None:
+        operands = [leaf for leaf in trees.leaves(arguments) if isinstance(leaf, Traced)]
+        if all(operand in self._origins for operand in operands):
+            for position, result in enumerate(results):
+                self._origins.setdefault(result, _Call(op, arguments, position))
+
+    def value(self, traced: Traced) -> Tensor | None:
+        with torch.utils._python_dispatch._disable_current_modes():
+            try:
+                return self._computed(traced, {})
+            except (_UnknownError, RecursionError):
+                return None
+
+    def _computed(self, leaf: Any, done: dict[Traced, Tensor]) -> Any:
+        if isinstance(leaf, (torch.SymInt, torch.SymFloat)):
+            # It would fix the size, where a check of the values may not even need them.
+            raise _UnknownError
+        if not isinstance(leaf, Traced):
+            return leaf
+        if leaf not in self._origins or leaf.memory.is_written:
+            raise _UnknownError
+        if leaf not in done:
+            origin = self._origins[leaf]
+            done[leaf] = self._called(origin, done) if isinstance(origin, _Call) else origin
+        return done[leaf]
+
+    def _called(self, call: _Call, done: dict[Traced, Tensor]) -> Tensor:
+        name = call.op.overloadpacket.__name__
+        if torch.Tag.nondeterministic_seeded in call.op.tags or "empty" in name:
+            raise _UnknownError
+        if name in _ORDERINGS and self._is_one_draw(call.arguments[0][0]):
+            # LayerDrop with a chance of 0 draws, but always goes the same way.
+            limit = self._computed(call.arguments[0][1], done)
+            lowest, highest = (call.op(torch.tensor(draw), limit) for draw in _DRAW_LIMITS)
+            if torch.equal(lowest, highest):
+                return lowest.expand(call.arguments[0][0].example.shape)
+        args, kwargs = trees.map_leaves(lambda leaf: self._computed(leaf, done), call.arguments)
+        return trees.leaves(call.op(*args, **kwargs))[call.position]
+
+    def _is_one_draw(self, traced: Traced) -> bool:
+        origin = self._origins[traced]
+        is_draw = isinstance(origin, _Call) and origin.op is torch.ops.aten.rand.default
+        return is_draw and not traced.memory.is_written and origin.arguments[0][0] in ([], [1])

@@ -1,0 +1,142 @@
+"""What a source does without calling an ATen op: checkpoints, hooks, and reading from Python."""
+
+from __future__ import annotations
+
+import builtins
+import contextlib
+import functools
+import math
+from collections import OrderedDict
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+import torch.utils.checkpoint as checkpointing
+from torch._subclasses.fake_tensor import FakeTensor
+from torch.overrides import TorchFunctionMode
+
+from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat_torch.autodiff import TorchAutodiff
+from tensorcompat_torch.capture import custom
+from tensorcompat_torch.capture.memory import Gradient
+from tensorcompat_torch.capture.sizes import SYMBOLIC
+from tensorcompat_torch.capture.state import patched
+from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
+
+_HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
+_VALUE_READS = ("numpy", "tolist", "__array__", "__dlpack__")
+_PRINTING = ("__repr__", "__format__")
+
+
+@contextlib.contextmanager
+def intercepted(tracer: Tracer) -> Iterator[None]:
+    """Each patch lies below the public name, which a model may have imported already."""
+
+    def region(*_: Any, **__: Any) -> Iterator[None]:
+        with tracer.g.recomputed():
+            yield
+
+    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+        if function is checkpointing.CheckpointFunction:
+            return _reentrant_region(tracer, args[0], args[2:])
+        return custom.applied(tracer, function, args, kwargs)
+
+    patches = [
+        # Libraries leave out their checks of values, and their caches, when they see these.
+        (torch.compiler, "_is_compiling_flag", True),
+        (torch.compiler, "_is_exporting_flag", True),
+        (checkpointing, "_checkpoint_without_reentrant_generator", region),
+        (torch.autograd.function._SingleLevelFunction, "apply", classmethod(apply)),
+        (TorchAutodiff, "attach", staticmethod(functools.partial(custom.attached, tracer))),
+        (builtins, "len", _symbolic_length(len)),
+        (math, "sqrt", _or_symbolic(math.sqrt, torch.sym_sqrt)),
+    ]
+    with contextlib.ExitStack() as stack:
+        for patch in patches:
+            stack.enter_context(patched(*patch))
+        with _Methods(tracer), tracer.active():
+            yield
+
+
+def _reentrant_region(tracer: Tracer, function: Function, args: Any) -> Any:
+    """This kind has no gradient at all unless one of its arguments has."""
+    tracked = torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in args)
+    with tracer.g.recomputed(), torch.set_grad_enabled(tracked):
+        return function(*args)
+
+
+def _symbolic_length(length: Function) -> Function:
+    """Python's `len` would turn a variable batch into the example's."""
+    return lambda x, /: x.__len__() if type(x) is FakeTensor else length(x)
+
+
+def _or_symbolic(function: Function, symbolic: Function) -> Function:
+    return lambda x, /: symbolic(x) if isinstance(x, SYMBOLIC) else function(x)
+
+
+class _Methods(TorchFunctionMode):  # type: ignore[misc]
+    def __init__(self, tracer: Tracer) -> None:
+        super().__init__()
+        self._tracer = tracer
+
+    def __torch_function__(self, function: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs, name = kwargs or {}, getattr(function, "__name__", "")
+        if name in ("__get__", "__set__"):
+            return self._attribute(function, *args)
+        if name in _HOOKS:
+            self._tracer.refuse(f"Tensor.{name}: a port cannot keep a hook on a gradient")
+            return torch.utils.hooks.RemovableHandle(OrderedDict())
+        if name in _VALUE_READS:
+            return function(self._known(args[0]), *args[1:], **kwargs)
+        if name in _PRINTING:
+            return "tensor(...)"
+        if name == "retain_grad":
+            return None
+        if name == "requires_grad_" and isinstance(args[0], FakeTensor):
+            return self._set_requires_grad(*args, **kwargs)
+        if function in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
+            raise ValueBranchError("a gradient that is taken inside the model")
+        if function in (torch.tensor, torch.as_tensor) and _holds_traced(args[:1]):
+            return _assembled(args[0], kwargs.get("dtype"))
+        return function(*args, **kwargs)
+
+    def _attribute(self, accessor: Any, x: Tensor, *value: Any) -> Any:
+        name = getattr(accessor.__self__, "__name__", "")
+        if name == "data":
+            return self._set_data(x, *value) if value else x.detach()
+        if name != "requires_grad" or not isinstance(x, FakeTensor):
+            return accessor(x, *value)
+        if value:
+            return self._set_requires_grad(x, *value)
+        return self._tracer.tensors[x].memory.gradient == Gradient.REQUIRED
+
+    def _set_requires_grad(self, x: Tensor, requires_grad: bool = True) -> Tensor:
+        if requires_grad:
+            self._tracer.tensors[x].memory.gradient = Gradient.REQUIRED
+        return x
+
+    def _set_data(self, x: Tensor, value: Tensor) -> None:
+        if x.shape != value.shape or x.dtype != value.dtype:
+            raise ValueBranchError("an assignment to .data of another shape or dtype")
+        with torch.no_grad():
+            x.copy_(value)
+
+    def _known(self, x: Tensor) -> Tensor:
+        value = self._tracer.folder.value(self._tracer.tensors[x])
+        if value is None:
+            raise ValueBranchError
+        return value
+
+
+def _holds_traced(data: Any) -> bool:
+    is_sequence = bool(data) and not torch.is_tensor(data[0])
+    return is_sequence and any(isinstance(x, (*SYMBOLIC, FakeTensor)) for x in trees.leaves(data))
+
+
+def _assembled(data: Any, dtype: Any) -> Tensor:
+    """`torch.tensor` of sizes or of tensors, which would otherwise read their values."""
+    if isinstance(data, (list, tuple)):
+        return torch.stack([_assembled(item, dtype) for item in data])
+    if torch.is_tensor(data):
+        return data.detach().reshape(()).to(dtype or data.dtype)
+    return torch.full((), data, dtype=dtype)

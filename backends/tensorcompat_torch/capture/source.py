@@ -1,0 +1,119 @@
+"""A torch module or function as a Source."""
+
+from __future__ import annotations
+
+import contextlib
+import functools
+import inspect
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.porting.frontend import Call, Examples, Graph, PortError, Source, Subject, Weight
+from tensorcompat_torch import backend
+from tensorcompat_torch.capture.randomness import GivenDraws
+from tensorcompat_torch.capture.recording import recorded
+from tensorcompat_torch.capture.state import borrowed, named_tensors
+
+
+class TorchSource(Source):
+    backend = "torch"
+
+    def __init__(self, model: Function) -> None:
+        is_module = isinstance(model, torch.nn.Module)
+        self._function, self._root = model, model if is_module else _owner(model)
+        self.name = getattr(model, "__name__", type(model).__name__)
+        self.mode = "train" if self._root.training else "eval"
+        self.positional = _positional(getattr(model, "forward", model))
+        if any(isinstance(module, torch.jit.ScriptModule) for module in self._root.modules()):
+            raise PortError("the source holds TorchScript; port the module that it was made from")
+
+    def weights(self, call: Call) -> dict[str, Weight]:
+        weights: dict[str, Weight] = {}
+        copies: dict[int, Weight] = {}
+        holders: dict[int, str] = {}
+        for name, tensor, role in named_tensors(self._root):
+            if torch.nn.parameter.is_lazy(tensor) or tensor.is_meta:
+                raise PortError(f"{name} has no values yet; load or run the model first")
+            if tensor.dtype == torch.bfloat16 or tensor.is_quantized or tensor.is_sparse:
+                raise PortError(f"{name} cannot be ported; convert the model to float32 first")
+            if id(tensor) not in copies:
+                if tensor.numel() and holders.setdefault(tensor.data_ptr(), name) != name:
+                    raise PortError(
+                        f"{name} and {holders[tensor.data_ptr()]} are two tensors in one memory; "
+                        "tie them by assigning the same Parameter to both"
+                    )
+                copies[id(tensor)] = Weight(backend.to_numpy([tensor])[0], role)
+            weights[name] = copies[id(tensor)]
+        return weights
+
+    def record(self, mode: str, examples: Examples) -> Graph:
+        with self._in_mode(mode):
+            return recorded(self._function, self._root, mode, examples)
+
+    @contextlib.contextmanager
+    def prepared(self, call: Call) -> Iterator[Subject]:
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            # The model may write into its inputs, which autograd allows only in a copy.
+            args, kwargs = trees.map_leaves(_copied, (args, kwargs))
+            return self._function(*args, **kwargs)
+
+        def tensors() -> dict[str, Tensor]:
+            return {name: tensor for name, tensor, _ in named_tensors(self._root)}
+
+        with self._in_mode(call.mode), GivenDraws(call.draws):
+            current = tensors()
+            for name, array in call.weights.items():
+                current[name].detach().copy_(torch.from_numpy(array))
+            if call.watch is not None:
+                for path, module in self._root.named_modules():
+                    module.register_forward_hook(functools.partial(_show, call.watch, path))
+            yield Subject(forward, tensors)
+
+    @contextlib.contextmanager
+    def _in_mode(self, mode: str) -> Iterator[None]:
+        with borrowed(self._root):
+            if mode != self.mode:
+                self._root.train(mode == "train")
+            yield
+
+
+def _owner(function: Function) -> Any:
+    """A method's module, or one that holds the modules and parameters that a function names."""
+    named: dict[str, Any] = {}
+    if isinstance(function, functools.partial):
+        named = {**dict(zip(_positional(function.func), function.args, strict=False))}
+        named.update(function.keywords)
+        function = function.func
+    if isinstance(bound := getattr(function, "__self__", None), torch.nn.Module):
+        return bound
+    if inspect.isroutine(function) and hasattr(function, "__code__"):
+        variables = inspect.getclosurevars(function)
+        named.update({**variables.globals, **variables.nonlocals})
+    named.update(getattr(function if bound is None else bound, "__dict__", {}))
+    owner = torch.nn.Module()
+    for name, value in sorted(named.items()):
+        if isinstance(value, (torch.nn.Module, torch.nn.Parameter)) and not hasattr(owner, name):
+            setattr(owner, name, value)
+    owner.training = any(child.training for child in owner.children())
+    return owner
+
+
+def _positional(function: Function) -> tuple[str, ...]:
+    try:
+        parameters = inspect.signature(function).parameters.values()
+    except (TypeError, ValueError):
+        return ()
+    return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
+
+
+def _copied(leaf: Any) -> Any:
+    return leaf.clone() if torch.is_tensor(leaf) else leaf
+
+
+def _show(watch: Function, path: str, _module: Any, _inputs: Any, result: Any) -> None:
+    for leaf in trees.leaves(result):
+        if torch.is_tensor(leaf) and leaf.is_floating_point():
+            watch(path, backend.to_numpy([leaf])[0])

@@ -1,0 +1,263 @@
+"""Translates each ATen op as the source calls it."""
+
+from __future__ import annotations
+
+import contextlib
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import torch
+from torch._decomp import decomposition_table
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tensorcompat.extend import Function, Tensor, dtypes, trees
+from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat_torch.capture import schemas
+from tensorcompat_torch.capture.aten.table import Described, Operand, Writer
+from tensorcompat_torch.capture.fakes import AUTOGRAD, Fakes, shares_memory
+from tensorcompat_torch.capture.folding import Folder
+from tensorcompat_torch.capture.memory import Gradient, Traced, fresh
+from tensorcompat_torch.capture.places import Places
+from tensorcompat_torch.capture.randomness import formula_for
+from tensorcompat_torch.capture.sizes import Sizes
+from tensorcompat_torch.capture.tensors import Tensors
+
+aten = torch.ops.aten
+_VALUE_READS = (aten.item, aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose)
+# These take only the shape or the dtype of the tensor.
+_UNTRACKED = ("_like", "new_")
+
+
+class ValueBranchError(Exception):
+    """The source needs a tensor's values in Python, so the trace cannot go on."""
+
+
+class Tracer(TorchDispatchMode):  # type: ignore[misc]
+    def __init__(self, root: Any) -> None:
+        super().__init__()
+        self.g, self.places, self.folder = Writer(), Places(root), Folder()
+        self.sizes = Sizes(self.g)
+        self.fakes = Fakes(self.sizes.environment)
+        self.tensors = Tensors(root, self.g, self.fakes, self.folder)
+        # Each is shown (op, arguments by name, results) after a call.
+        self.observers: list[Function] = []
+        self._decomposing: list[Any] = []
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        return False
+
+    @contextlib.contextmanager
+    def active(self) -> Iterator[None]:
+        """Below autograd, composite ops such as `linear` arrive whole."""
+        exclude = torch._C._SetExcludeDispatchKeyGuard
+        with exclude(AUTOGRAD, True), exclude(torch._C.DispatchKey.ADInplaceOrView, True), self:
+            yield
+
+    def refuse(self, what: str) -> Any:
+        self.g.module = self.places.module(self.places.here())
+        return self.g.refuse(what, self.places.line(self.places.here()))
+
+    def operand(self, traced: Traced) -> Operand:
+        return Operand(traced.read(), traced.example, self.sizes.number, traced)
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if op is torch.ops.prim.device.default:
+            return args[0].fake_device
+        if op.namespace in ("prim", "profiler"):
+            return op(*args, **kwargs)
+        if not self._decomposing:
+            self.g.module = self.places.module(self.places.here())
+        try:
+            result = self._dispatched(op, args, kwargs)
+        except UntranslatableError as error:
+            if self._decomposing:
+                raise
+            return self._refused(op, args, kwargs, error)
+        for observe in () if self._decomposing else self.observers:
+            observe(op, schemas.bound(op, args, kwargs), result)
+        return result
+
+    def _refused(self, op: Any, args: Any, kwargs: Any, error: Exception) -> Any:
+        """Stand-ins let the trace go on, so that all refusals are reported at once."""
+        name = schemas.name_of(op)
+        stand_in = self.refuse(f"{name if '::' in name else f'aten.{name}'}: {error}")
+        if op.overloadpacket is aten.lift_fresh:
+            result = self.fakes.like(args[0])
+        else:
+            result = self.fakes.run(op, *self._with_examples(args, kwargs))
+        for x in filter(torch.is_tensor, trees.leaves(result)):
+            self.tensors[x] = fresh(x, stand_in, Gradient.NONE)
+            self.sizes.learn(x, stand_in)
+        return result
+
+    def _dispatched(self, op: Any, args: Any, kwargs: Any) -> Any:
+        if op.overloadpacket in (aten.lift_fresh, aten.lift_fresh_copy):
+            return self._shown(self.tensors.constant(args[0], is_new=True))
+        if op.overloadpacket in _VALUE_READS:
+            return self._value_read(op, args, kwargs)
+        if kwargs.get("generator") is not None:
+            raise UntranslatableError("it draws from a generator of its own")
+        if torch.Tag.inplace_view in op.tags:
+            return self._reshaped_in_place(op, args, kwargs)
+        if (formula := formula_for(op)) is not None:
+            return self._decomposed(op, formula, args, kwargs)
+        if op is aten.as_strided.default:
+            args, kwargs = self._on_whole_memory(**schemas.bound(op, args, kwargs)), {}
+        result = self.fakes.run(op, *self._with_examples(args, kwargs))
+        examples = [x for x in trees.leaves(result) if torch.is_tensor(x)]
+        if not examples and not op._schema.is_mutable:
+            return result
+        traced = _map_tensors(self.tensors.__getitem__, (args, kwargs))
+        arguments = schemas.bound(op, *traced)
+        first = next(iter(arguments.values()))
+        if isinstance(first, Traced) and result is first.example and not schemas.written(op):
+            return args[0]
+        if op.overloadpacket is aten.detach:
+            results = [first.detach(result)]
+        elif (results := self._translated(op, arguments, examples)) is NotImplemented:
+            return self._decomposed(op, _decomposition(op), args, kwargs)
+        if schemas.written(op):
+            given = schemas.bound(op, args, kwargs)
+            return trees.refill(result, (given[name] for name in schemas.written(op)))
+        self.folder.call(op, traced, results)
+        for each in results:
+            self._shown(each)
+        return result
+
+    def _shown(self, traced: Traced) -> Tensor:
+        self.tensors[traced.example] = traced
+        return traced.example
+
+    def _with_examples(self, args: Any, kwargs: Any) -> Any:
+        return _map_tensors(self.tensors.example, (args, kwargs))
+
+    def _translated(self, op: Any, arguments: dict[str, Any], examples: Sequence[Tensor]) -> Any:
+        """The Traced of each result, or NotImplemented."""
+        inputs = [leaf for leaf in trees.leaves(arguments) if isinstance(leaf, Traced)]
+        is_complex = any(x.is_complex() for x in (*examples, *(x.example for x in inputs)))
+        translation = schemas.translation_of(op, is_complex=is_complex)
+        if translation is None:
+            return NotImplemented
+        described = [Described(example, self.sizes.number) for example in examples]
+        if odd := [x.dtype for x in described if x.dtype not in dtypes.DTYPES]:
+            raise UntranslatableError(f"it makes a tensor of dtype {odd[0]}")
+        args, kwargs = schemas.for_translation(op, trees.map_leaves(self._argument, arguments))
+
+        def translate(*given: Any) -> Any:
+            self.g.results = described
+            found = translation(self.g, *given, **kwargs)
+            return found if found is NotImplemented else trees.leaves(found)
+
+        targets = [arguments[name] for name in schemas.written(op)]
+        if not targets and inputs and examples and shares_memory(examples[0], inputs[0].example):
+            return self._views(inputs[0], examples, translate, args)
+        if (values := translate(*args)) is NotImplemented:
+            return NotImplemented
+        gradient = _gradient(op, inputs)
+        if not targets:
+            return [self._made(*pair, gradient) for pair in zip(examples, values, strict=True)]
+        is_mixed = len({x.example.dtype for x in inputs if x.example.dtype != torch.bool}) > 1
+        for target, value, wanted in zip(targets, values, described, strict=True):
+            target.write(self.g.astype(value, wanted.dtype) if is_mixed else value, gradient)
+        return targets
+
+    def _made(self, example: Tensor, value: Value, gradient: Gradient) -> Traced:
+        self.sizes.learn(example, value)
+        return fresh(example, value, gradient)
+
+    def _views(
+        self, base: Traced, examples: Sequence[Tensor], translate: Function, args: Sequence[Any]
+    ) -> Any:
+        # A view that is taken while autograd is off is detached afterwards.
+        first = base.alias.read()
+        found = {first.node: translate(args[0].holding(first), *args[1:])}
+        if found[first.node] is NotImplemented:
+            return NotImplemented
+
+        def step_to(position: int) -> Function:
+            def step(x: Value) -> Any:
+                if x.node not in found:
+                    found[x.node] = translate(args[0].holding(x), *args[1:])
+                return found[x.node][position]
+
+            return step
+
+        key = self.g.key_of(found[first.node][0], first) if len(examples) == 1 else None
+        return [base.view(example, step_to(at), key) for at, example in enumerate(examples)]
+
+    def _argument(self, leaf: Any) -> Any:
+        if isinstance(leaf, Traced):
+            return self.operand(leaf)
+        if isinstance(leaf, torch.dtype):
+            return str(leaf.to_real()).removeprefix("torch.")
+        return self.sizes.number(leaf)
+
+    def _decomposed(self, op: Any, decomposition: Function | None, args: Any, kwargs: Any) -> Any:
+        if decomposition is None or op in self._decomposing:
+            needed = f"it needs {schemas.name_of(op)}, which" if self._decomposing else "it"
+            raise UntranslatableError(f"{needed} has no translation for such arguments")
+        self._decomposing.append(op)
+        try:
+            with self.active():
+                result = decomposition(*args, **kwargs)
+        finally:
+            self._decomposing.pop()
+        if result is NotImplemented:
+            return self._decomposed(op, None, args, kwargs)
+        return result
+
+    def _value_read(self, op: Any, args: Any, kwargs: Any) -> Any:
+        values = [self.folder.value(self.tensors[x]) if torch.is_tensor(x) else x for x in args]
+        if all(value is not None for value in values):
+            return op(*values, **kwargs)
+        if op.overloadpacket not in (aten.item, aten._local_scalar_dense):
+            raise ValueBranchError
+        # A number that is only logged or checked does no harm.
+        return self.fakes.run(op, *self._with_examples(args, kwargs))
+
+    def _reshaped_in_place(self, op: Any, args: Any, kwargs: Any) -> Tensor:
+        """`unsqueeze_` and its like make the tensor a view of what it was."""
+        x, functional = args[0], schemas.functional(op)
+        if functional is None or self.tensors[x].example is not x:
+            raise UntranslatableError("it changes a tensor's shape or memory in place")
+        before = self.tensors[x]
+        before.example = self.fakes.run(aten.alias.default, (x,), {})
+        self.tensors[before.example] = before
+        after = self.tensors[self._dispatched(functional, (before.example, *args[1:]), kwargs)]
+        self.fakes.run(op, args, kwargs)
+        self.tensors[x] = after
+        after.example = x
+        return x
+
+    def _on_whole_memory(self, /, **arguments: Any) -> tuple[Any, ...]:
+        """`as_strided` addresses a tensor's memory, whichever view it is given."""
+        x, size, stride, offset = arguments.values()
+        traced = self.tensors[x]
+        offset = traced.example.storage_offset() if offset is None else offset
+        return self._shown(traced.memory.root), size, stride, offset
+
+
+def _map_tensors(function: Function, tree: Any) -> Any:
+    return trees.map_leaves(lambda leaf: function(leaf) if torch.is_tensor(leaf) else leaf, tree)
+
+
+def _gradient(op: Any, inputs: Sequence[Traced]) -> Gradient:
+    if not torch.is_grad_enabled() or any(mark in op.__name__ for mark in _UNTRACKED):
+        return Gradient.NONE
+    return max((x.memory.gradient for x in inputs), default=Gradient.NONE)
+
+
+def _decomposition(op: Any) -> Function | None:
+    if op._can_decompose():
+        return op.decompose  # type: ignore[no-any-return]
+    if (functional := schemas.functional(op)) is None or len(schemas.written(op)) != 1:
+        return decomposition_table.get(op)  # type: ignore[no-any-return]
+
+    def through_copy(*args: Any, **kwargs: Any) -> Tensor:
+        target = schemas.bound(op, args, kwargs)[name := schemas.written(op)[0]]
+        kwargs.pop(name, None)
+        return target.copy_(functional(*args, **kwargs))
+
+    return through_copy
