@@ -52,7 +52,9 @@ class Traced:
     def view(self, example: Tensor, step: Function, key: Any = None) -> Traced:
         part_of = None if key is None else (self, key)
         view = Traced(example, self.alias.view(step), self.memory, part_of)
-        return view.detach(example) if self.memory.gradient and not torch.is_grad_enabled() else view
+        return (
+            view.detach(example) if self.memory.gradient and not torch.is_grad_enabled() else view
+        )
 
     def detach(self, example: Tensor) -> Traced:
         twin = fresh(example, self.without_gradient(), Gradient.NONE)

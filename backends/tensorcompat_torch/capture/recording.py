@@ -24,7 +24,7 @@ _NEEDS_VALUES = "Python code that depends on a tensor's values, such as a branch
 
 
 def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Graph:
-    with _quiet():
+    with _without_logging():
         tracer = Tracer(root)
         args, kwargs = examples.signature.arrange(_inputs(tracer, examples))
         before = {name: tensor for name, tensor, _ in named_tensors(root)}
@@ -32,7 +32,9 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         _mark_cumulative_averages(tracer, root)
         generators = generator_states()
         try:
-            with intercepted(tracer):
+            # The source has run eagerly before, so its own warnings have been shown.
+            with warnings.catch_warnings(), intercepted(tracer):
+                warnings.simplefilter("ignore")
                 result = function(*args, **kwargs)
         except Exception as error:
             _refuse_failure(tracer, error, mode, drew=generator_states() != generators)
@@ -43,20 +45,17 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         result = plain(result, lambda x: isinstance(x, (torch.Tensor, *SYMBOLIC)))
         outputs = trees.map_leaves(lambda leaf: _output(tracer, leaf), result)
         updates = _updates(tracer, root, before)
-        tracer.g.raise_refusals()
+        tracer.g.finish(None)  # Raises if anything was refused.
         tracer.sizes.require_guards()
         return tracer.g.finish(outputs, updates)
 
 
 @contextlib.contextmanager
-def _quiet() -> Iterator[None]:
-    """The source has run eagerly before, so its own warnings have been shown."""
+def _without_logging() -> Iterator[None]:
     disabled = logging.root.manager.disable
     logging.disable(logging.CRITICAL)
     try:
-        with warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            yield
+        yield
     finally:
         logging.disable(disabled)
 
@@ -110,7 +109,7 @@ def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) 
     elif drew:
         _refuse_foreign_draws(tracer)
     else:
-        tracer.g.raise_refusals()
+        tracer.g.finish(None)  # Raises if anything was refused.
         raise PortError(
             f"the source cannot be traced in {mode} mode: {type(error).__name__}: {reason} "
             f"(in {tracer.g.module or 'the model itself'}, at {line})"

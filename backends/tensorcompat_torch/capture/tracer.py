@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -13,7 +14,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tensorcompat.extend import Function, Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_torch.capture import schemas
-from tensorcompat_torch.capture.aten.table import Described, Operand, Writer
+from tensorcompat_torch.capture.aten.table import Described, Operand, Part, Writer
 from tensorcompat_torch.capture.fakes import AUTOGRAD, Fakes, shares_memory
 from tensorcompat_torch.capture.folding import Folder
 from tensorcompat_torch.capture.memory import Gradient, Traced, fresh
@@ -59,7 +60,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return self.g.refuse(what, self.places.line(self.places.here()))
 
     def operand(self, traced: Traced) -> Operand:
-        return Operand(traced.read(), traced.example, self.sizes.number, traced)
+        overwrite = functools.partial(traced.write, gradient=Gradient.NONE)
+        return Operand(traced.read(), traced.example, self.sizes.number, overwrite)
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
@@ -184,7 +186,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
             return step
 
-        key = self.g.key_of(found[first.node][0], first) if len(examples) == 1 else None
+        key = part.key if isinstance(part := found[first.node][0], Part) else None
         return [base.view(example, step_to(at), key) for at, example in enumerate(examples)]
 
     def _argument(self, leaf: Any) -> Any:

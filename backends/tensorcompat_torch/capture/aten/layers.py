@@ -37,7 +37,9 @@ def _convolution(
     groups: Any,
 ) -> Any:
     options = {"stride": (stride, 1), "padding": (padding, 0), "dilation": (dilation, 1)}
-    given = {name: _short(value) for name, (value, usual) in options.items() if _short(value) != usual}
+    given = {
+        name: _short(value) for name, (value, usual) in options.items() if _short(value) != usual
+    }
     if groups != 1:
         given["groups"] = groups
     return g.call(f"conv{weight.rank - 2}d", x, weight, bias, **given)
@@ -64,5 +66,7 @@ def _embedding(
 def _attention(g: Writer, *args: Any, scale: Any, enable_gqa: bool) -> Any:
     query, key, value, mask, p, is_causal = args
     options = {"dropout_p": p, "is_causal": is_causal, "enable_gqa": enable_gqa}
-    given = {name: setting for name, setting in options.items() if isinstance(setting, Size) or setting}
+    given = {
+        name: setting for name, setting in options.items() if isinstance(setting, Size) or setting
+    }
     return g.scaled_dot_product_attention(query, key, value, mask, scale=scale, **given)

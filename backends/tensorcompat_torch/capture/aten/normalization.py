@@ -39,7 +39,9 @@ def _layer_norm(g: Writer, x: Operand, shape: Any, weight: Any, bias: Any, eps: 
 
 
 @translates("group_norm")
-def _group_norm(g: Writer, x: Operand, groups: int, weight: Any, bias: Any, eps: Any, _: Any) -> Any:
+def _group_norm(
+    g: Writer, x: Operand, groups: int, weight: Any, bias: Any, eps: Any, _: Any
+) -> Any:
     return g.group_norm(x, groups, weight, bias, eps)
 
 
@@ -51,6 +53,8 @@ def _rms_norm(g: Writer, x: Operand, shape: Any, weight: Any, eps: Any) -> Any:
 @translates("_weight_norm")
 def _weight_norm(g: Writer, direction: Operand, length: Operand, dim: int) -> Any:
     """A `dim` of -1 stands for the norm of the whole tensor."""
-    others = tuple(axis for axis in range(direction.rank) if dim == -1 or axis != dim % direction.rank)
+    others = tuple(
+        axis for axis in range(direction.rank) if dim == -1 or axis != dim % direction.rank
+    )
     norm = g.vector_norm(direction, 2, others, True) if others else g.abs(direction)
     return direction * (length / norm)
