@@ -30,6 +30,7 @@ class _Nesting(threading.local):
     derivatives = 0
     replays = 0
     regions: tuple[_Region, ...] = ()
+    stand_in: Autodiff | None = None
 
 
 _nesting = _Nesting()
@@ -66,7 +67,17 @@ def checks_of(name: str) -> Iterator[None]:
 
 
 def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
-    return leading_backend(tensors).autodiff_of(tensors) or _TAPE
+    return _nesting.stand_in or leading_backend(tensors).autodiff_of(tensors) or _TAPE
+
+
+@contextmanager
+def standing_in(autodiff: Autodiff) -> Iterator[None]:
+    """Sends this thread's `vjp`, `recompute` and custom gradients to `autodiff`."""
+    outer, _nesting.stand_in = _nesting.stand_in, autodiff
+    try:
+        yield
+    finally:
+        _nesting.stand_in = outer
 
 
 def require_callable(fn: object, name: str = "fn") -> None:

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import json
 import os
+import shutil
 import tempfile
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -58,15 +59,44 @@ def require_writable(path: Path) -> None:
 
 
 @contextmanager
-def replacing(path: Path) -> Iterator[Path]:
+def replacing(path: Path, suffix: str | None = None) -> Iterator[Path]:
     """A temporary path to write, which takes the place of `path` only if all goes well."""
     path = path.resolve()
-    draft = path.with_name(f".{uuid.uuid4().hex}{path.suffix}")
+    draft = path.with_name(f".{uuid.uuid4().hex}{suffix or path.suffix}")
     try:
         yield draft
         os.replace(draft, path)
     finally:
         draft.unlink(missing_ok=True)
+
+
+def require_fillable(folder: Path, names: Sequence[str]) -> None:
+    """Like `require_writable`, for new files in a folder that need not exist."""
+    if folder.exists() and not folder.is_dir():
+        raise ArgumentError(f"cannot write {folder}: it is not a folder")
+    for path in (folder / name for name in names):
+        if os.path.lexists(path):
+            raise ArgumentError(
+                f"cannot write {path}: it exists; remove it, or name another folder"
+            )
+        require_writable(path if folder.exists() else folder)
+
+
+@contextmanager
+def filling(folder: Path) -> Iterator[Path]:
+    """A temporary folder, whose files move to `folder` only if all goes well."""
+    folder = folder.resolve()
+    draft = (folder if folder.exists() else folder.parent) / f".{uuid.uuid4().hex}"
+    draft.mkdir()
+    try:
+        yield draft
+        if not folder.exists():
+            draft.rename(folder)
+        else:
+            for path in list(draft.iterdir()):
+                path.rename(folder / path.name)
+    finally:
+        shutil.rmtree(draft, ignore_errors=True)
 
 
 def write_text(path: Path, text: str) -> None:

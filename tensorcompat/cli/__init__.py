@@ -11,8 +11,9 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 from tensorcompat.cli.parser import parse
-from tensorcompat.errors import Error
+from tensorcompat.errors import Error, PortError
 
+DIFFERED = 1
 WRONG_CALL = 2
 INTERRUPTED = 130
 OUTPUT_CLOSED = 141
@@ -26,9 +27,10 @@ def main(argv: Sequence[str] | None = None) -> int:
         sys.stdout.flush()
     except Error as error:
         from tensorcompat.cli.remedies import with_remedy
+        from tensorcompat.cli.steps import printable
 
-        print(f"tensorcompat: {with_remedy(error)}", file=sys.stderr)
-        return WRONG_CALL
+        print(f"tensorcompat: {printable(with_remedy(error))}", file=sys.stderr)
+        return DIFFERED if isinstance(error, PortError) else WRONG_CALL
     except KeyboardInterrupt:
         return INTERRUPTED
     except BrokenPipeError:

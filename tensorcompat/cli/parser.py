@@ -78,6 +78,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_python_flag(replay)
     command("ops", "list the ops, or describe one").add_argument("op", nargs="?", metavar="OP")
     command("doctor", "say which backends work, and how to mend the others")
+    _add_porting_commands(command)
     env = command("env", "manage Python 3.10 environments for frameworks that cannot run here")
     env.add_argument("action", choices=("install", "list", "remove"))
     env.add_argument("backends", nargs="*", metavar="B")
@@ -85,6 +86,34 @@ def build_parser() -> argparse.ArgumentParser:
     weights.add_argument("source", type=_path, metavar="IN", help="any framework's checkpoint")
     weights.add_argument("target", type=_path, metavar="OUT", help="a .safetensors, .npz or .h5")
     return parser
+
+
+def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]) -> None:
+    port = command("port", "capture a model, verify it, and write it for another framework")
+    port.add_argument(
+        "source",
+        type=_not_empty,
+        metavar="SOURCE",
+        help="an .nnp, a model file, or package.module:factory, which returns (model, inputs) "
+        "or (model, inputs, dynamic)",
+    )
+    port.add_argument(
+        "-o",
+        "--output",
+        required=True,
+        type=_not_empty,
+        metavar="OUT",
+        help="a model file; FILE.nnp for plain nnabla; or with --to torch, a FOLDER/ for code",
+    )
+    port.add_argument("--to", metavar="B", help="the backend to verify it on")
+    _add_python_flag(port)
+    verify = command("verify", "compare a model file on each backend with what its source gave")
+    verify.add_argument("file", type=_path, metavar="FILE")
+    verify.add_argument(
+        "--backend", action="append", metavar="B", help="repeatable (default: all installed)"
+    )
+    _add_python_flag(verify)
+    command("inspect", "describe a model file").add_argument("file", type=_path, metavar="FILE")
 
 
 def _add_python_flag(parser: argparse.ArgumentParser) -> None:

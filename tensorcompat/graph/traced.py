@@ -20,45 +20,17 @@ def _operator(name: str, *, reflected: bool = False) -> Callable[..., Tensor]:
     return apply
 
 
-class Traced:
-    """A float tensor on a tape. Under nested gradients, `value` is on an outer tape in turn."""
+class Operators:
+    """Python's operators, as calls of ops."""
 
-    __slots__ = ("key", "shape", "tape", "value")
+    __slots__ = ()
+    shape: Shape
 
     # Makes an array's operators defer to this class, and NumPy's functions refuse it.
     __array_ufunc__ = None
 
-    def __init__(self, value: Tensor, tape: Tape) -> None:
-        self.value = value
-        self.tape = tape
-        self.key = object()
-        self.shape: Shape = tuple(value.shape)
-
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
-
-    @property
-    def dtype(self) -> Any:
-        return self.value.dtype
-
-    def __len__(self) -> int:
-        return len(self.value)
-
     def __iter__(self) -> Iterator[Tensor]:
-        return (self[position] for position in range(len(self)))
-
-    def __bool__(self) -> bool:
-        return bool(self.value)
-
-    def __repr__(self) -> str:
-        return f"Traced({self.value!r})"
-
-    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
-        raise ArgumentError(
-            "a NumPy function would lose the gradient of this tensor; use tc ops, "
-            "or tc.stop_gradient to drop the gradient on purpose"
-        )
+        return (self[position] for position in range(self.shape[0]))
 
     __add__, __radd__ = _operator("add"), _operator("add", reflected=True)
     __sub__, __rsub__ = _operator("sub"), _operator("sub", reflected=True)
@@ -72,3 +44,38 @@ class Traced:
     __neg__ = _operator("neg")
     __getitem__ = _operator("getitem")
     __hash__ = object.__hash__
+
+
+class Traced(Operators):
+    """A float tensor on a tape. Under nested gradients, `value` is on an outer tape in turn."""
+
+    __slots__ = ("key", "shape", "tape", "value")
+
+    def __init__(self, value: Tensor, tape: Tape) -> None:
+        self.value = value
+        self.tape = tape
+        self.key = object()
+        self.shape = tuple(value.shape)
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+    @property
+    def dtype(self) -> Any:
+        return self.value.dtype
+
+    def __len__(self) -> int:
+        return len(self.value)
+
+    def __bool__(self) -> bool:
+        return bool(self.value)
+
+    def __repr__(self) -> str:
+        return f"Traced({self.value!r})"
+
+    def __array__(self, *args: Any, **kwargs: Any) -> NoReturn:
+        raise ArgumentError(
+            "a NumPy function would lose the gradient of this tensor; use tc ops, "
+            "or tc.stop_gradient to drop the gradient on purpose"
+        )

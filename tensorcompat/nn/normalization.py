@@ -136,7 +136,7 @@ def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: 
     moments = channel_moments(x, binding.runner.hosting)
     share = ops.div(1.0, ops.astype(batches, dtype)) if momentum is None else momentum
     keep = ops.sub(1.0, share) if momentum is None else 1 - momentum
-    unbiased = ops.mul(moments[1], count / (count - 1))
+    unbiased = ops.mul(ops.div(moments[1], count - 1), count)
     values = (
         ops.add(ops.mul(mean, keep), ops.mul(moments[0], share)),
         ops.add(ops.mul(variance, keep), ops.mul(unbiased, share)),

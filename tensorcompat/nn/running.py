@@ -43,6 +43,8 @@ class Runner:
         self.tied_buffers: tuple[str, ...] = ()
         # By key, where the framework's parameters have no hooks of their own.
         self.hooks: dict[str, HookChain] = {}
+        # The parameter's name for each hook that the framework holds.
+        self.native_hooks: dict[object, str] = {}
 
     def run(
         self,

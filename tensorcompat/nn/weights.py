@@ -99,7 +99,9 @@ def grad_hook(net: Any, name: str, fn: Callable[[Tensor], Tensor | None]) -> Han
         raise ArgumentError(f"name must be that of a parameter that is trained; got {name!r}")
     parameter, hook = trained[name].tensor, checked(fn, name)
     if runner.hosting.add_hook is not None:
-        return Handle(runner.hosting.add_hook(parameter, hook))
+        remove, listed = runner.hosting.add_hook(parameter, hook), trained[name].holder._runner
+        listed.native_hooks[token := object()] = name
+        return Handle(lambda: (remove(), listed.native_hooks.pop(token, None)))
     chain = trained[name].holder._runner.hooks.get(trained[name].key) or HookChain()
     for member in trained.values():
         if member.tensor is parameter:

@@ -12,7 +12,8 @@ from typing import Any
 from tensorcompat import dtypes, registry, trees
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, Error, PortError
-from tensorcompat.porting import axes
+from tensorcompat.nn import Module
+from tensorcompat.porting import axes, hosts
 from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.graph import Graph
@@ -55,9 +56,8 @@ def capture(source: Any, inputs: Any = None, dynamic: Dynamic | None = None) -> 
 def source_for(source: Any, inputs: Any) -> Source:
     framework = framework_of(source, inputs)
     if framework is None:
-        module = "tensorcompat.porting.hosts"
-    else:
-        module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
+        return hosts.HostSource(source)
+    module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
     found: Source = importlib.import_module(module).source_for(source)
     return found
 
@@ -68,10 +68,10 @@ def framework_of(source: Any, inputs: Any) -> str | None:
         return "nnabla"
     if not callable(source):
         raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
-    if hasattr(source, "_runner"):
+    if hosts.is_pure_host(source):
         return None
     packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
-    if "tensorcompat" in packages:
+    if isinstance(source, Module):
         raise ArgumentError("source is only a description; port what tc.nn.build makes of it")
     backends = filter(None, map(find_backend, trees.leaves(inputs)))
     for name in (*packages, *(backend.name for backend in backends)):

@@ -53,7 +53,7 @@ def observe(
         found = _observe_on_tape(subject, call, inputs, leaves)
     else:
         args, kwargs = call.signature.arrange(inputs)
-        outputs = _named(subject.forward(*args, **kwargs))
+        outputs = named_outputs(subject.forward(*args, **kwargs))
         loss = _loss(outputs) if tracked else None
         found, _ = to_numpy((outputs, loss))
         if loss is not None:
@@ -76,7 +76,7 @@ def _observe_on_tape(
             [traced.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
         )
         parameters = {name: x for (kind, name), x in traced.items() if kind == GRADIENT}
-        results = _named(subject.forward(*args, parameters=parameters, **kwargs))
+        results = named_outputs(subject.forward(*args, parameters=parameters, **kwargs))
         outputs.update(to_numpy(results))
         total = _loss(results)
         return ops.zeros((), like=inputs[0]) if total is None else total
@@ -85,7 +85,7 @@ def _observe_on_tape(
     return {**outputs, **to_numpy(pullback(ops.ones_like(total))[0])}
 
 
-def _named(result: Any) -> dict[tuple[str, str], Tensor]:
+def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
     result = plain(result)
     pairs = zip(leaf_names(result, "output"), trees.leaves(result), strict=True)
     tensors = {(OUTPUT, name): x for name, x in pairs if find_backend(x) is not None}

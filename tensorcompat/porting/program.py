@@ -109,6 +109,9 @@ class Program:
     def run(self, context: Context) -> tuple[Any, dict[str, Tensor]]:
         """The outputs, and the new values of the buffers that change."""
         values = {index: context.given(op, name) for index, op, name in self._given}
+        if context.watch is not None:
+            for index, value in values.items():
+                context.watch(index, value)
         _run(self._steps, values, context)
         return _filled(self.graph.outputs, values), _filled(self.graph.updates, values)
 

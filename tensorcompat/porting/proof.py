@@ -62,11 +62,18 @@ class Proof:
         try:
             trial = self._trial({name: 1}, (), gradients=False)
         except SourceFailedError:
-            return True  # The port has no value to get wrong.
+            return not self._runs_at_one(name)
         try:
             return all(c.ok for c in self._verifier.compare(trial, gradients=False))
         except Error:
             return False
+
+    def _runs_at_one(self, name: str) -> bool:
+        try:
+            self._verifier.node_sketches(Trial(self._mode, {name: 1}, (), {}))
+        except Error:
+            return False
+        return True
 
     def _trial(self, sizes: Sizes, recipes: Sequence[str], *, gradients: bool = True) -> Trial:
         return self._original.trial(

@@ -54,6 +54,12 @@ class Signature:
         self, args: Sequence[Any], kwargs: Mapping[str, Any], backend: Backend
     ) -> list[Tensor]:
         """The tensor of each slot. Refuses a call that the graph was not captured for."""
+        sizes: dict[str, int] = {}
+        pairs = zip(self.leaves(args, kwargs), self.slots, strict=True)
+        return [self._fitted(x, slot, sizes, backend) for x, slot in pairs]
+
+    def leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
+        """The inverse of `arrange`."""
         given = dict(zip(self.positional, args, strict=False))
         if len(args) > len(given) or given.keys() & kwargs.keys():
             raise self._misfit(f"{len(args)} by position and {', '.join(kwargs) or 'none'} by name")
@@ -66,10 +72,7 @@ class Signature:
                 tensors += _tensors_in(given[name], model, name)
             elif any(isinstance(leaf, Ref) for leaf in trees.leaves(model)):
                 raise self._misfit(f"no {name}")
-        sizes: dict[str, int] = {}
-        return [
-            self._fitted(*pair, sizes, backend) for pair in zip(tensors, self.slots, strict=True)
-        ]
+        return tensors
 
     def _misfit(self, got: str) -> ArgumentError:
         return ArgumentError(f"this port takes {', '.join(self.structure)}; got {got}")

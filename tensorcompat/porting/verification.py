@@ -123,15 +123,20 @@ class Verifier:
             yield Subject(host, lambda: hosted.tensors_of(host))
 
     def node_sketches(self, trial: Trial) -> Array:
-        """One for each computed node, in a forward pass that keeps no graph."""
-        backend, call, graph = self.backend, self.call(trial), self.blueprint.graph(trial.mode)
-        rows = {node: row for row, node in enumerate(graph.computed())}
+        """One for each computed node."""
+        rows = {node: row for row, node in enumerate(self.blueprint.graph(trial.mode).computed())}
         table = np.zeros((len(rows), 1 + sketches.PROJECTIONS), np.float32)
 
         def watch(node: int, value: Any) -> None:
             if node in rows and find_backend(value) is not None:
                 table[rows[node]] = sketches.sketch(to_numpy(value))
 
+        self.watch(trial, watch)
+        return table
+
+    def watch(self, trial: Trial, watch: Callable[[int, Any], None]) -> None:
+        """Shows `watch` the result of each node, in a forward pass that keeps no graph."""
+        backend, call, graph = self.backend, self.call(trial), self.blueprint.graph(trial.mode)
         with backend.mode(backend.modes[-1]) as like:
 
             def given(op: str, name: Any) -> Tensor:
@@ -142,7 +147,6 @@ class Verifier:
 
             program = Program(graph, narrow="float64" not in backend.dtypes, regions=False)
             program.run(Context(given, given("input", 0), call.draws.substitutes(), watch))
-        return table
 
     def _first_divergence(self, trial: Trial, failed: Sequence[Comparison]) -> list[str]:
         graph = self.blueprint.graph(trial.mode)

@@ -127,3 +127,11 @@ def arguments_of(node: Node) -> dict[str, Any]:
     bound = _signature(node.op).bind(*node.args, **node.kwargs)
     bound.apply_defaults()
     return dict(bound.arguments)
+
+
+def is_random(node: Node) -> bool:
+    if node.op in ("dropout", "gru", "lstm", "scaled_dot_product_attention"):
+        arguments = arguments_of(node)
+        p = next(arguments[name] for name in ("p", "dropout", "dropout_p") if name in arguments)
+        return bool(p and arguments.get("training", True))
+    return node.op in ("uniform", "normal")

@@ -49,6 +49,8 @@ class Worker:
         self.python = python
         self.device = device
         self.timeout = timeout
+        # Workers that run side by side on small tensors would only spin in thread pools.
+        self.one_thread = True
         self._process: subprocess.Popen[bytes] | None = None
         self._channel: socket.socket
         self._log: IO[bytes]
@@ -118,7 +120,7 @@ class Worker:
                 stdin=subprocess.DEVNULL,
                 stdout=self._log,
                 stderr=self._log,
-                env=_environment(foreign=self.python is not None),
+                env=_environment(foreign=self.python is not None, one_thread=self.one_thread),
                 # Ctrl-C then reaches the parent alone, which ends its workers in order.
                 start_new_session=True,
             )
@@ -170,11 +172,10 @@ def _own_packages() -> dict[str, str]:
     return {spec.name: spec.origin for spec in specs if spec and spec.origin}
 
 
-def _environment(*, foreign: bool) -> dict[str, str]:
+def _environment(*, foreign: bool, one_thread: bool) -> dict[str, str]:
     hidden = (*RANK_VARIABLES, *(("PYTHONPATH", "PYTHONHOME") if foreign else ()))
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
-    # Workers run side by side on small tensors, where thread pools only spin.
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") * one_thread:
         environment.setdefault(variable, "1")
     environment.setdefault("ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD", "0")
     return environment

@@ -53,6 +53,11 @@ def worker_for(
     return Worker(backend, timeout=timeout, python=python, device=device)
 
 
+def require(backend: str, python: str | None) -> None:
+    """Fails before long work does, if the backend has no interpreter to run in."""
+    worker_for(backend, timeout=0, python=python)
+
+
 def load(worker: Worker) -> None:
     """Waits for the backend. One that is broken here is tried in its managed environment."""
     try:

@@ -21,12 +21,19 @@ from tensorcompat.errors import ArgumentError, Error
 from tensorcompat.registry import load_backend
 from tensorcompat.workers import codec
 
+_channels: list[socket.socket] = []
+
+
+def tell(message: Any) -> None:
+    """Sends a reply from deep inside a function, where it cannot yield."""
+    _channels[0].sendall(codec.pack(message))
+
 
 def serve(descriptor: int, backend_name: str, device: str | None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _yield_to_others()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
-    channel = socket.socket(fileno=descriptor)
+    _channels.append(channel := socket.socket(fileno=descriptor))
     channel.sendall(codec.pack(_greeting(backend_name, device)))
     while True:
         try:

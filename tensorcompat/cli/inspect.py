@@ -1,0 +1,56 @@
+"""`tensorcompat inspect`."""
+
+from __future__ import annotations
+
+from argparse import Namespace
+from collections import Counter
+from collections.abc import Iterator
+
+from tensorcompat import trees
+from tensorcompat.cli.steps import printable, steps
+from tensorcompat.porting.graph import Ref
+from tensorcompat.porting.hosted import first_names
+from tensorcompat.porting.model import Model, load
+from tensorcompat.porting.observation import OUTPUT
+from tensorcompat.porting.signature import leaf_names
+from tensorcompat.porting.verification import notes_of
+
+
+def run(arguments: Namespace) -> int:
+    with steps() as progress:
+        progress(f"Reading {arguments.file}")
+        model = load(arguments.file)
+    print(printable("\n".join(_lines(model))))
+    return 0
+
+
+def _lines(model: Model) -> Iterator[str]:
+    blueprint, signature = model._blueprint, model._blueprint.signature
+    yield f"{model._origin['name']}, captured from {model._origin['backend']} in {model._mode} mode"
+    yield "\nInputs"
+    yield from (f"  {s.name}: {s.dtype} {s.describe_shape()}" for s in signature.slots)
+    arguments = zip(
+        leaf_names(signature.structure, ""), trees.leaves(signature.structure), strict=True
+    )
+    yield from (f"  {name}: fixed to {v!r}" for name, v in arguments if not isinstance(v, Ref))
+    yield from (f"  {name} is at least {least}" for name, least in signature.minimum.items())
+    yield "\nOutputs, for the example"
+    expected = model._trials[0].expected
+    yield from (f"  {name}: {e.shape}" for (kind, name), e in expected.items() if kind == OUTPUT)
+    yield "\nGraphs"
+    for mode, graph in blueprint.graphs.items():
+        counts = Counter(graph.nodes[node].op for node in graph.computed())
+        regions = len({region for node in graph.nodes for region in node.regions})
+        yield f"  {mode}: {counts.total():,} ops, {regions} recompute regions"
+        yield f"    {', '.join(f'{op} {count}' for op, count in counts.most_common())}"
+    own = first_names(model._weights)
+    trained = sum(weight.array.size for weight in own.values() if weight.role == "trained")
+    size = sum(weight.array.nbytes for weight in own.values()) / 2**20
+    yield f"\nWeights: {len(own):,} tensors, {trained:,} trained values, {size:,.1f} MiB"
+    first = {weight: name for name, weight in own.items()}
+    for name, weight in model._weights.items():
+        role = weight.role if name in own else f"tied to {first[weight]}"
+        yield f"  {name}: {weight.array.dtype.name} {weight.array.shape}, {role}"
+    yield "\nTrials"
+    yield from (f"  {trial.label}" for trial in model._trials)
+    yield from (f"\nNote: {note}" for note in notes_of(blueprint))

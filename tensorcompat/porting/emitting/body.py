@@ -1,0 +1,186 @@
+"""Writes a graph as the statements of a `forward` method."""
+
+from __future__ import annotations
+
+import itertools
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tensorcompat.porting.emitting.expressions import Code, call, expression, literal
+from tensorcompat.porting.emitting.naming import Namespace, identifier
+from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
+from tensorcompat.porting.vocabulary import arguments_of, is_random
+
+TRAINING = Code("self.training")
+# No gradient reads the results of these, so a ReLU may overwrite them.
+_OVERWRITABLE = (
+    "add",
+    "linear",
+    "conv1d",
+    "conv2d",
+    "batch_norm",
+    "nn.Conv",
+    "nn.Linear",
+    "nn.Batch",
+)
+_LONGEST_INLINED = 60
+
+
+class Body:
+    """A variable is used again once its value is dead, which also frees the memory."""
+
+    def __init__(
+        self,
+        graph: Graph,
+        members: Mapping[object, Code],
+        inputs: Sequence[Code],
+        names: Namespace,
+        *,
+        training: bool,
+    ) -> None:
+        self._graph, self._members, self._names, self._training = graph, members, names, training
+        self._readers = Counter(
+            [*(n for node in graph.nodes for n in node.reads()), *graph.results()]
+        )
+        self._fixed: dict[int, Code] = {}  # What needs no variable, or has one for good.
+        self._live: dict[int, str] = {}
+        self._variables: list[str] = []
+        self._scope = ""
+        self._last_use = {read: at for at, node in enumerate(graph.nodes) for read in node.reads()}
+        self._last_use.update(dict.fromkeys(graph.results(), len(graph.nodes)))
+        self._items: dict[int, dict[int, int]] = {}
+        for index, node in enumerate(graph.nodes):
+            if node.op == "item":
+                self._items.setdefault(node.args[0].node, {})[node.args[1]] = index
+            elif node.op in GIVEN:
+                key = ("constant", node.args[0]) if node.op == "constant" else node.args[0]
+                self._fixed[index] = inputs[node.args[0]] if node.op == "input" else members[key]
+        self._stateless = {at for at, node in enumerate(graph.nodes) if node.op in GIVEN[1:]}
+
+    def lines(self) -> list[str]:
+        pending = [at for at, node in enumerate(self._graph.nodes) if node.op not in GIVEN]
+        lines = list(self._block(pending, 0))
+        outputs = literal(self._filled(self._graph.outputs))
+        if updates := self._filled(self._graph.updates):
+            # The outputs and the new values may read the old ones.
+            result = self._names.claim("result")
+            targets = ", ".join(self._members[name].text for name in updates)
+            values = ", ".join(expression("stop_gradient", {"x": x}).text for x in updates.values())
+            lines, outputs = [*lines, f"{result} = {outputs}", f"{targets} = {values}"], result
+        return [*lines, f"return {outputs}"]
+
+    def _block(self, indices: Sequence[int], depth: int) -> Iterator[str]:
+        nodes = self._graph.nodes
+        for region, group in itertools.groupby(indices, lambda at: nodes[at].regions[depth:][:1]):
+            if region:
+                yield from self._region(list(group), depth + 1)
+            else:
+                for index in group:
+                    yield from self._statement(index, nodes[index])
+
+    def _region(self, indices: Sequence[int], depth: int) -> Iterator[str]:
+        read = {node for at in indices for node in self._graph.nodes[at].reads()}
+        given = ", ".join(name for node, name in self._live.items() if node in read)
+        before, known = set(self._live), set(self._fixed)
+        lines = list(self._block(indices, depth))
+        made = [name for node, name in self._live.items() if node not in before]
+        sizes = [self._fixed[node].text for node in self._fixed.keys() - known]
+        made += sorted(name for name in sizes if name.isidentifier() and name in self._names)
+        if not made:
+            yield from lines
+            return
+        name = self._names.claim("region")
+        yield from ("", f"def {name}({given}):")
+        yield from (f"    {line}" for line in (*lines, f"return {', '.join(made)}"))
+        arguments = ", ".join(filter(None, (name, given, "use_reentrant=False")))
+        yield from ("", f"{', '.join(made)} = checkpoint({arguments})")
+
+    def _statement(self, index: int, node: Node) -> Iterator[str]:
+        if index in self._live or (node.op == "item" and self._is_unpacked(node.args[0].node)):
+            return
+        if node.op == "require":
+            condition, rule = self._filled(node.args)
+            error = call("ValueError", f"this code serves only sizes for which {rule}")
+            yield from (f"holds = {literal(condition)}", "if not holds:", f"    raise {error.text}")
+            return
+        code = self._expression(node)
+        is_short = self._readers[index] == 1 and len(code.text) <= _LONGEST_INLINED
+        if is_short and self._is_stateless(node):
+            self._fixed[index] = code
+            self._stateless.add(index)
+            return
+        if node.op != "size" and node.is_size and is_short and not node.regions:
+            self._fixed[index] = code
+            return
+        yield from self._heading(node)
+        freed = [self._live.pop(n) for n in dict.fromkeys(node.reads()) if self._dies(n, index)]
+        if node.is_size:
+            self._fixed[index] = Code(self._names.claim("size"))
+            yield f"{self._fixed[index].text} = {code.text}"
+        elif self._is_unpacked(index):
+            items = self._items[index]
+            targets = [
+                self._assign(items[at], freed) if at in items else "_"
+                for at in range(max(items) + 1)
+            ]
+            yield f"{', '.join(targets)}, *_ = {code.text}"
+        else:
+            yield f"{self._assign(index, freed)} = {code.text}"
+
+    def _is_stateless(self, node: Node) -> bool:
+        """Whether it only rearranges a weight, so that it can stand where it is used."""
+        reads = node.reads()
+        is_plain = node.op not in ("layer", "running_statistics") and not is_random(node)
+        is_tensor = is_plain and not node.is_size and node.op not in ("split", "chunk", "unbind")
+        return is_tensor and len(reads) == 1 and reads[0] in self._stateless
+
+    def _dies(self, node: int, index: int) -> bool:
+        return node in self._live and self._last_use[node] == index
+
+    def _is_unpacked(self, index: int) -> bool:
+        items = self._items.get(index, {})
+        is_whole = len(items) == self._readers[index] and index not in self._fixed
+        return bool(items) and is_whole and min(items) >= 0 and max(items) < 8
+
+    def _assign(self, index: int, freed: list[str]) -> str:
+        taken = set(self._live.values())
+        name = next((name for name in (*freed, *self._variables) if name not in taken), None)
+        if name is None:
+            letter = next((letter for letter in "xyzuvw" if letter not in self._names), "x")
+            self._variables.append(name := self._names.claim(letter))
+        self._live[index] = name
+        return name
+
+    def _heading(self, node: Node) -> Iterator[str]:
+        """A comment where the source's next block starts."""
+        scope = ".".join(identifier(step, "") for step in re.split("[./]", node.module)[:-1][:2])
+        if scope and scope != self._scope and node.op == "layer":
+            self._scope = scope
+            yield from ("", f"# {scope}")
+
+    def _expression(self, node: Node) -> Code:
+        if node.op == "layer":
+            return call(self._members[node.args[0]].text, *self._filled(node.args[1:]))
+        arguments = arguments_of(node)
+        if node.op == "relu" and self._may_overwrite(arguments["x"]):
+            return call("F.relu", self._filled(arguments["x"]), inplace=True)
+        if self._training and is_random(node):
+            if "training" in arguments:
+                arguments["training"] = TRAINING
+            elif "dropout_p" in arguments:
+                arguments["dropout_p"] = Code(
+                    f"{literal(arguments['dropout_p'])} * {TRAINING.text}"
+                )
+        return expression(node.op, self._filled(arguments))
+
+    def _may_overwrite(self, ref: Ref) -> bool:
+        node = self._graph.nodes[ref.node]
+        kind = node.args[0].constructor if node.op == "layer" else node.op
+        is_own = self._readers[ref.node] == 1 and ref.node in self._live and not node.regions
+        has_regions = bool(self._graph.nodes[self._last_use[ref.node]].regions)
+        return is_own and not has_regions and kind.startswith(_OVERWRITABLE)
+
+    def _filled(self, tree: Any) -> Any:
+        return map_refs(lambda ref: self._fixed.get(ref.node) or Code(self._live[ref.node]), tree)

@@ -1,0 +1,250 @@
+"""The PyTorch expression for each function of the vocabulary."""
+
+from __future__ import annotations
+
+import inspect
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from tensorcompat import trees
+from tensorcompat.errors import PortError
+from tensorcompat.porting.vocabulary import CREATING, VOCABULARY
+
+Arguments = Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Code:
+    """Text that this package made. Nothing else gets into the code except through `literal`."""
+
+    text: str
+    # False if it needs parentheses beside an operator.
+    is_atom: bool = True
+
+
+def literal(value: Any) -> str:
+    if isinstance(value, Code):
+        return value.text
+    if isinstance(value, dict):
+        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
+    if isinstance(value, (tuple, list)):
+        items = ", ".join(map(literal, value))
+        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
+    if isinstance(value, slice):
+        return f"slice{literal((value.start, value.stop, value.step))}"
+    if isinstance(value, float) and not math.isfinite(value):
+        return f"float({str(value)!r})"
+    return "..." if value is ... else ascii(value)
+
+
+def call(function: str, /, *args: Any, **kwargs: Any) -> Code:
+    named = (f"{name}={literal(value)}" for name, value in kwargs.items())
+    return Code(f"{function}({', '.join([*map(literal, args), *named])})")
+
+
+def _operand(value: Any) -> str:
+    is_atom = value.is_atom if isinstance(value, Code) else not literal(value).startswith("-")
+    return literal(value) if is_atom else f"({literal(value)})"
+
+
+def _method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Code:
+    return call(f"{_operand(x)}.{name}", *args, **kwargs)
+
+
+def dtype_code(name: str) -> Code:
+    if name not in ("bool", "int32", "int64", "float16", "bfloat16", "float32", "float64"):
+        raise PortError(f"there is no dtype {name!r}")
+    return Code(f"torch.{name}")
+
+
+_OPERATORS = {
+    "add": "+", "sub": "-", "mul": "*", "div": "/", "pow": "**", "matmul": "@",
+    "eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">=",
+    "floor_divide": "//", "remainder": "%",
+}
+_SIZE_OPERATORS = {**_OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
+_SIZE_OPERATORS |= {"and": "and", "or": "or"}
+_FUNCTIONAL = frozenset(
+    """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax pad
+    linear embedding one_hot conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
+    avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm group_norm
+    instance_norm rms_norm dropout scaled_dot_product_attention mse_loss l1_loss cross_entropy
+    binary_cross_entropy_with_logits""".split()  # noqa: SIM905
+)
+_METHODS = frozenset(
+    """reshape flatten squeeze unsqueeze permute transpose broadcast_to tile flip roll split chunk
+    unbind sum mean amax amin var std masked_fill clamp""".split()  # noqa: SIM905
+)
+_RENAMED = {
+    "vector_norm": "torch.linalg.vector_norm",
+    "uniform": "torch.rand",
+    "normal": "torch.randn",
+}
+_RENAMED |= {name: name for name in ("running_statistics", "overlap_add")}
+_TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
+_AXES_ONLY = {"flip": "dims", "tile": "dims", "permute": "dims", "broadcast_to": "size"}
+_AXES_ONLY |= {"reshape": "shape", "layer_norm": "normalized_shape", "rms_norm": "normalized_shape"}
+_AXES_ONLY |= {"full": "size"}
+
+
+def expression(op: str, arguments: Arguments) -> Code:
+    """`arguments` holds all of the function's parameters, with a Code for each node's result."""
+    if op.startswith("size."):
+        return _size_expression(op.removeprefix("size."), *arguments.values())
+    arguments = dict(arguments)
+    if (name := _AXES_ONLY.get(op)) and not isinstance(arguments[name], (tuple, list)):
+        arguments[name] = (arguments[name],)
+    if arguments.get("dtype") is not None:
+        arguments["dtype"] = dtype_code(arguments["dtype"])
+    if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
+        return special
+    args, kwargs = _as_passed(op, arguments)
+    if op in _OPERATORS and not kwargs:
+        return Code(f"{_operand(args[0])} {_OPERATORS[op]} {_operand(args[1])}", is_atom=False)
+    if op in (*_TENSORS_ONLY, *_OPERATORS):
+        args = [x if isinstance(x, Code) else call("torch.tensor", x) for x in args]
+    if op in CREATING:
+        kwargs["device"] = Code("device")
+    if op in _METHODS:
+        spread = op in ("reshape", "permute") and len(args[1]) > 0
+        return _method(args[0], op, *(args[1] if spread else args[1:]), **kwargs)
+    return call(
+        _RENAMED.get(op) or f"{'F' if op in _FUNCTIONAL else 'torch'}.{op}", *args, **kwargs
+    )
+
+
+def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
+    """Those without a default by position, and the others by name if they differ from it."""
+    args, kwargs = [], {}
+    for name, parameter in inspect.signature(VOCABULARY[op]).parameters.items():
+        value, default = arguments[name], parameter.default
+        if parameter.kind is parameter.VAR_POSITIONAL:
+            args += value
+        elif default is parameter.empty:
+            args.append(value)
+        elif value != default:
+            kwargs[name] = value
+    if kwargs.get("keepdim") and "dim" not in kwargs and op in ("sum", "mean"):
+        kwargs["dim"] = None
+    return args, kwargs
+
+
+def _size_expression(name: str, *operands: Any) -> Code:
+    texts = [*map(_operand, operands)]
+    if name in _SIZE_OPERATORS and name != "pow":
+        return Code(f" {_SIZE_OPERATORS[name]} ".join(texts), is_atom=False)
+    if name == "not":
+        return Code(f"not {texts[0]}", is_atom=False)
+    if name == "choose":
+        return Code(f"{texts[1]} if {texts[0]} else {texts[2]}", is_atom=False)
+    return call(f"math.{name}" if name in ("pow", "floor", "ceil", "log") else name, *operands)
+
+
+def _steps_back(key: Any) -> bool:
+    steps = [part.step for part in trees.leaves(key) if isinstance(part, slice)]
+    return any(isinstance(step, Code) or (step or 1) < 0 for step in steps)
+
+
+def _getitem(x: Code, key: Any) -> Code:
+    def part(item: Any) -> str:
+        if not isinstance(item, slice):
+            return literal(item)
+        ends = [item.start, item.stop, *[item.step] * (item.step not in (None, 1))]
+        return ":".join("" if end is None else literal(end) for end in ends)
+
+    if _steps_back(key):
+        return call("sliced", x, key)
+    parts = key if isinstance(key, tuple) else (key,)
+    is_ambiguous = len(parts) == 1 and isinstance(parts[0], (tuple, list))
+    return Code(f"{_operand(x)}[{', '.join(map(part, parts)) or '()'}{',' * is_ambiguous}]")
+
+
+def _setitem(x: Code, key: Any, value: Any) -> Code:
+    if not _steps_back(key):
+        return call("with_items", x, key, value)
+    count = call("torch.arange", _method(x, "numel"), device=Code("device"))
+    places = call("sliced", _method(count, "view_as", x), key)
+    return _method(call("with_items", _method(x, "flatten"), places, value), "view_as", x)
+
+
+def _unfold(x: Code, dim: int, size: Any, step: Any, dilation: Any) -> Code:
+    if dilation == 1:
+        return _method(x, "unfold", dim, size, step)
+    span = Code(f"({_operand(size)} - 1) * {_operand(dilation)} + 1")
+    return _getitem(_method(x, "unfold", dim, span, step), (..., slice(None, None, dilation)))
+
+
+def _batch_norm(
+    x: Code, mean: Any, var: Any, weight: Any, bias: Any, training: Any, eps: Any
+) -> Code:
+    statistics = (None, None) if training else (mean, var)
+    return call("F.batch_norm", x, *statistics, weight, bias, training=training, eps=eps)
+
+
+def _instance_norm(
+    x: Code, use_input_stats: bool, weight: Any, bias: Any, eps: Any, **_: Any
+) -> Any:
+    # torch would write to the statistics.
+    return (
+        call("F.instance_norm", x, weight=weight, bias=bias, eps=eps) if use_input_stats else None
+    )
+
+
+def _recurrent(op: str) -> Callable[..., Code]:
+    def write(**arguments: Any) -> Code:
+        args, kwargs = _as_passed(op, arguments)
+        return call("recurrent", Code(f"torch.{op}"), *args, **kwargs)
+
+    return write
+
+
+def _stft(**arguments: Any) -> Code:
+    args, kwargs = _as_passed("stft", arguments)
+    return call("torch.view_as_real", call("torch.stft", *args, **kwargs, return_complex=True))
+
+
+def _istft(**arguments: Any) -> Code:
+    (x, *args), kwargs = _as_passed("istft", arguments)
+    return call(
+        "torch.istft",
+        call("torch.complex", *map(_getitem, (x, x), ((..., 0), (..., 1)))),
+        *args,
+        **kwargs,
+    )
+
+
+def _arange(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> Code:
+    ends = [n for n in (start, end) if n is not None]
+    ends = ends if step == 1 else [*[0] * (2 - len(ends)), *ends, step]
+    return call("torch.arange", *ends, **({"dtype": dtype} if dtype else {}), device=Code("device"))
+
+
+def _needs_torchvision(**_: Any) -> Code:
+    raise PortError("roi_align cannot be written with torch alone; port to a model file instead")
+
+
+# Each gives None where the plain call will do.
+_SPECIAL: dict[str, Callable[..., Code | None]] = {
+    "arange": _arange,
+    "as_strided": lambda x, size, stride, storage_offset: _method(
+        _method(_method(x, "flatten"), "clone"), "as_strided", size, stride, storage_offset
+    ),
+    "astype": lambda x, dtype: _method(x, "to", dtype),
+    "batch_norm": _batch_norm,
+    "getitem": _getitem,
+    "gru": _recurrent("gru"),
+    "instance_norm": _instance_norm,
+    "istft": _istft,
+    "item": lambda results, position: _getitem(results, position),
+    "lstm": _recurrent("lstm"),
+    "neg": lambda x: Code(f"-{_operand(x)}", is_atom=False),
+    "roi_align": _needs_torchvision,
+    "setitem": _setitem,
+    "size": lambda x, dim: _getitem(Code(f"{_operand(x)}.shape"), dim),
+    "stft": _stft,
+    "stop_gradient": lambda x: _method(x, "detach"),
+    "unfold": _unfold,
+    "where": lambda condition, input, other: call("torch.where", condition, input, other),
+}

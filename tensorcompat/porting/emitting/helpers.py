@@ -1,0 +1,69 @@
+"""The functions that written code defines for itself, where torch has no one call for an op."""
+
+HELPERS = {
+    "check_shape": '''
+def check_shape(x, name, *shape):
+    """The code was verified for these sizes only. None stands for any."""
+    fits = x.dim() == len(shape) and all(n in (None, m) for n, m in zip(shape, x.shape))
+    if not fits:
+        raise ValueError(f"{name} must have shape {shape}; got {tuple(x.shape)}")
+''',
+    "running_statistics": '''
+@torch.no_grad()
+def running_statistics(x, mean, variance, momentum, unbiased=True):
+    """Moves batch norm's statistics towards those of this batch."""
+    found = torch.var_mean(x, [0, *range(2, x.dim())], correction=int(unbiased))
+    return mean.lerp(found[1].view_as(mean), momentum), variance.lerp(found[0].view_as(variance), momentum)
+''',
+    "sliced": '''
+def sliced(x, key):
+    """x[key], where a slice may have a negative step."""
+    parts = list(key) if isinstance(key, tuple) else [key]
+    widths = [
+        0 if part is None or part is ... or isinstance(part, bool)
+        else part.dim() if torch.is_tensor(part) and part.dtype == torch.bool
+        else 1
+        for part in parts
+    ]
+    dim = 0
+    for place, part in enumerate(parts):
+        if isinstance(part, slice) and (part.step or 1) < 0:
+            last = x.shape[dim] - 1
+            start, stop, step = part.indices(last + 1)
+            x, parts[place] = x.flip(dim), slice(last - start, last - stop, -step)
+        dim += x.dim() - sum(widths) if part is ... else widths[place]
+    return x[tuple(parts)]
+''',
+    "with_items": '''
+def with_items(x, key, value):
+    """A copy of x after x[key] = value."""
+    x = x.clone()
+    x[key] = value.to(x.dtype) if torch.is_tensor(value) else value
+    return x
+''',
+    "overlap_add": '''
+def overlap_add(frames, dim, step, dilation=1, length=None):
+    """Adds up windows that lie along dim, with their elements on the last axis."""
+    dim %= frames.dim() - 1
+    frames = frames.movedim(dim, -2)
+    *batch, count, size = frames.shape
+    starts = torch.arange(count, device=frames.device) * step
+    places = starts[:, None] + torch.arange(size, device=frames.device) * dilation
+    if length is None:
+        length = (count - 1) * step + (size - 1) * dilation + 1
+    total = frames.new_zeros(*batch, length).index_add(-1, places.flatten(), frames.flatten(-2))
+    return total.movedim(-1, dim)
+''',
+    "recurrent": '''
+def recurrent(kernel, x, state, weights, num_layers=1, dropout=0.0, training=False, bidirectional=False, batch_first=False):
+    """torch.gru or torch.lstm, with weights in the order of their layers' parameters."""
+    stacks, is_lstm = num_layers * (1 + bidirectional), kernel is torch.lstm
+    if state is None:
+        size = stacks, x.shape[0 if batch_first else 1]
+        hidden = x.new_zeros(*size, weights[1].shape[1])
+        state = (hidden, x.new_zeros(*size, weights[1].shape[0] // 4)) if is_lstm else hidden
+    has_bias = len(weights) >= 4 * stacks
+    y, *state = kernel(x, state, weights, has_bias, num_layers, dropout, training, bidirectional, batch_first)
+    return y, tuple(state) if is_lstm else state[0]
+''',
+}

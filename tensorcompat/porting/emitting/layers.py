@@ -1,0 +1,268 @@
+"""Finds the nodes that a `torch.nn` layer can stand for, together with their weights."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from tensorcompat.backend import Array, Shape
+from tensorcompat.porting.emitting.expressions import call
+from tensorcompat.porting.graph import Graph, Node, Ref, refs
+from tensorcompat.porting.hosted import Weight, first_names
+from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
+
+_REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
+_STATISTICS = ("running_mean", "running_var")
+COUNTER = "num_batches_tracked"
+
+
+@dataclass(frozen=True)
+class Laid:
+    """A weight of the source, and the steps that bring it to torch's layout."""
+
+    name: str
+    shape: Shape
+    steps: tuple[Node, ...] = field(default=(), compare=False)
+    # The steps in a form that can be compared.
+    layout: str = ""
+
+    def arranged(self, array: Array) -> Array:
+        for step in self.steps:
+            array = VOCABULARY[step.op](array, *step.args[1:], **step.kwargs)
+        return np.asarray(array, order="C")
+
+    def restored(self, array: Array, shape: Shape) -> Array:
+        original = np.empty(array.size, array.dtype)
+        original[self.arranged(np.arange(array.size).reshape(shape)).ravel()] = array.ravel()
+        return original.reshape(shape)
+
+
+@dataclass(frozen=True)
+class Layer:
+    constructor: str
+    members: tuple[tuple[str, Laid], ...]
+
+
+class _Misfit(Exception):
+    """No layer does what the node does."""
+
+
+class Matcher:
+    """For one mode's graph. `ranks` has the rank of each node that gives a tensor."""
+
+    def __init__(
+        self, graph: Graph, mode: str, weights: Mapping[str, Weight], ranks: Mapping[int, int]
+    ) -> None:
+        self.graph, self._training, self._weights, self._ranks = (
+            graph,
+            mode == "train",
+            weights,
+            ranks,
+        )
+        self._first = {weight: name for name, weight in first_names(weights).items()}
+        self.found: dict[int, Layer] = {}
+        matchers: dict[str, Callable[..., Layer]] = {
+            **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
+            **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
+            **dict.fromkeys(("gru", "lstm"), self._recurrent),
+
+                "linear": self._linear,
+                "embedding": self._embedding,
+                "batch_norm": self._batch_norm
+            ,
+            "layer_norm": self._layer_norm, "group_norm": self._group_norm,
+        }
+        for index, node in enumerate(graph.nodes):
+            if node.op in matchers:
+                try:
+                    self.found[index] = matchers[node.op](node, **arguments_of(node))
+                except _Misfit:
+                    continue
+
+    def lifted(self, layers: set[Layer]) -> Graph:
+        """With a node `layer(Layer, *inputs)` for each use of one of `layers`."""
+        nodes, updates = list(self.graph.nodes), dict(self.graph.updates)
+        for index, layer in self.found.items():
+            if layer in layers:
+                node = nodes[index]
+                inputs = [arguments_of(node).get(name) for name in ("x", "hx")]
+                given = [x for x in inputs if x is not None]
+                nodes[index] = replace(node, op="layer", args=(layer, *given), kwargs={})
+                for attribute, laid in layer.members:
+                    if attribute in (*_STATISTICS, COUNTER):
+                        updates.pop(laid.name, None)
+        return replace(self.graph, nodes=nodes, updates=updates).pruned()
+
+    def weights_read(self, graph: Graph) -> set[str]:
+        names = [*(node.args[0] for node in graph.nodes if node.op == "weight"), *graph.updates]
+        return {self._first[self._weights[name]] for name in names}
+
+    def _laid(self, ref: Any, *, buffer: bool = False) -> Laid:
+        steps: list[Node] = []
+        while isinstance(ref, Ref) and (node := self.graph.nodes[ref.node]).op != "weight":
+            if node.op == "stop_gradient" and buffer:
+                ref = node.args[0]
+                continue
+            if node.op not in _REORDERING or len(node.reads()) != 1:
+                raise _Misfit
+            steps.insert(0, node)
+            ref = node.args[0]
+        if not isinstance(ref, Ref):
+            raise _Misfit
+        weight = self._weights[node.args[0]]
+        fits = weight.role != "trained" if buffer else not weight.is_buffer
+        if not fits or weight.array.dtype != np.float32:
+            raise _Misfit
+        layout = repr([(step.op, step.args[1:], step.kwargs) for step in steps])
+        laid = Laid(self._first[weight], (), tuple(steps), layout)
+        return replace(laid, shape=laid.arranged(weight.array).shape)
+
+    def _affine(self, weight: Any, bias: Any) -> dict[str, Laid]:
+        members = {"weight": self._laid(weight)}
+        return members if bias is None else {**members, "bias": self._laid(bias)}
+
+    def _linear(self, node: Node, x: Ref, weight: Ref, bias: Any) -> Layer:
+        members = self._affine(weight, bias)
+        shape = members["weight"].shape
+        if len(shape) != 2 or (bias is not None and members["bias"].shape != shape[:1]):
+            raise _Misfit
+        return _layer("Linear", members, shape[1], shape[0], bias=bias is not None)
+
+    def _convolution(self, node: Node, x: Ref, weight: Ref, bias: Any, **options: Any) -> Layer:
+        members = self._affine(weight, bias)
+        first, second, *kernel = members["weight"].shape
+        is_transposed = "transpose" in node.op
+        channels = (first, second * options["groups"])[:: 1 if is_transposed else -1]
+        kind = f"Conv{'Transpose' * is_transposed}{node.op[-2:]}"
+        options = {name: _as_one(value) for name, value in options.items()}
+        return _layer(kind, members, *channels, _as_one(kernel), **options, bias=bias is not None)
+
+    def _embedding(self, node: Node, x: Ref, weight: Ref, **options: Any) -> Layer:
+        members = self._affine(weight, None)
+        return _layer("Embedding", members, *members["weight"].shape, **options)
+
+    def _layer_norm(self, node: Node, weight: Any, bias: Any, eps: float, **_: Any) -> Layer:
+        members = self._affine(weight, bias)
+        shape = members["weight"].shape
+        size = shape[0] if len(shape) == 1 else shape
+        return _layer("LayerNorm", members, size, eps=_short(eps), bias=bias is not None)
+
+    def _group_norm(
+        self, node: Node, x: Ref, num_groups: int, weight: Any, bias: Any, eps: float
+    ) -> Layer:
+        members = {"weight": self._laid(weight), "bias": self._laid(bias)}
+        return _layer("GroupNorm", members, num_groups, *members["bias"].shape, eps=_short(eps))
+
+    def _batch_norm(
+        self,
+        node: Node,
+        x: Ref,
+        mean: Any,
+        var: Any,
+        weight: Any,
+        bias: Any,
+        training: bool,
+        eps: float,
+    ) -> Layer:
+        # In a recompute region, a layer would move its statistics twice.
+        if training != self._training or (training and node.regions) or self._ranks[x.node] > 5:
+            raise _Misfit
+        members = (
+            {}
+            if weight is bias is None
+            else {"weight": self._laid(weight), "bias": self._laid(bias)}
+        )
+        statistics = self._moved_by(x) if training else (mean, var)
+        for name, ref in zip(_STATISTICS, statistics, strict=True):
+            laid = self._laid(ref, buffer=True)
+            members[name] = Laid(laid.name, (int(np.prod(laid.shape)),))
+        counter = members["running_mean"].name.removesuffix("running_mean") + COUNTER
+        if counter in self._weights:
+            members[COUNTER] = Laid(counter, ())
+        kind = f"BatchNorm{max(self._ranks[x.node] - 2, 1)}d"
+        size = members["running_mean"].shape[0]
+        return _layer(kind, members, size, eps=_short(eps), affine=weight is not None)
+
+    def _moved_by(self, x: Ref) -> tuple[Ref, Ref]:
+        for arguments in self.statistics():
+            if arguments["x"] == x:
+                return arguments["mean"], arguments["variance"]
+        raise _Misfit
+
+    def statistics(self) -> Iterator[dict[str, Any]]:
+        """The arguments of each `running_statistics` that does just what a layer's would."""
+        nodes = self.graph.nodes
+        for name, ref in self.graph.updates.items():
+            item = nodes[ref.node]
+            if item.op == "item" and (node := nodes[item.args[0].node]).op == "running_statistics":
+                arguments = arguments_of(node)
+                old = nodes[arguments["mean"].node]
+                is_plain = arguments["unbiased"] and not isinstance(arguments["momentum"], Ref)
+                if is_plain and (old.op, old.args) == ("weight", (name,)):
+                    yield {**arguments, "name": name}
+
+    def _recurrent(
+        self, node: Node, x: Ref, hx: Any, weights: Any, training: bool, **options: Any
+    ) -> Layer:
+        laid = [self._laid(ref) for ref in weights]
+        sides = ("", "_reverse")[: 1 + options["bidirectional"]]
+        stacks = [f"l{layer}{side}" for layer in range(options["num_layers"]) for side in sides]
+        count = len(laid) // len(stacks)
+        if count not in (2, 4) or (options["dropout"] and training != self._training):
+            raise _Misfit
+        kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[:count]
+        members = dict(
+            zip((f"{kind}_{stack}" for stack in stacks for kind in kinds), laid, strict=True)
+        )
+        sizes = laid[0].shape[1], laid[1].shape[1]
+        return _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
+
+
+_DEFAULTS = {
+    "stride": 1, "padding": 0, "output_padding": 0, "dilation": 1, "groups": 1, "bias": True,
+    "padding_idx": None, "scale_grad_by_freq": False, "eps": 1e-5, "affine": True,
+    "num_layers": 1, "dropout": 0, "bidirectional": False, "batch_first": False,
+}
+
+
+def _layer(kind: str, members: Mapping[str, Laid], *args: Any, **options: Any) -> Layer:
+    if refs((args, options)) or len({laid.name for laid in members.values()}) < len(members):
+        raise _Misfit
+    changed = {name: value for name, value in options.items() if value != _DEFAULTS[name]}
+    return Layer(call(f"nn.{kind}", *args, **changed).text, tuple(members.items()))
+
+
+def with_momentum(layer: Layer, momentum: float) -> str:
+    if _short(momentum) == 0.1:
+        return layer.constructor
+    return f"{layer.constructor[:-1]}, momentum={_short(momentum)!r})"
+
+
+def _as_one(value: Any) -> Any:
+    if not isinstance(value, (tuple, list)):
+        return value
+    return value[0] if len(set(value)) == 1 else tuple(value)
+
+
+def _short(number: Any) -> Any:
+    """nnabla keeps such numbers in float32, where 1e-5 has many digits."""
+    return float(f"{number:.6g}") if isinstance(number, float) else number
+
+
+def usable_layers(matchers: list[Matcher]) -> list[Layer]:
+    """Those whose weights nothing else reads, in any mode."""
+    layers = dict.fromkeys(layer for matcher in matchers for layer in matcher.found.values())
+    owners: dict[str, set[Layer]] = {}
+    for layer in layers:
+        for _, laid in layer.members:
+            owners.setdefault(laid.name, set()).add(layer)
+    taken = {name for name, found in owners.items() if len(found) > 1}
+    while True:
+        free = [x for x in layers if not any(laid.name in taken for _, laid in x.members)]
+        read = {name for m in matchers for name in m.weights_read(m.lifted(set(free)))}
+        if read <= taken:
+            return free
+        taken |= read

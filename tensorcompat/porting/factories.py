@@ -1,0 +1,45 @@
+"""Captures the model that a command names. These functions run in a worker."""
+
+from __future__ import annotations
+
+import importlib
+import sys
+import traceback
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from tensorcompat.errors import ArgumentError
+from tensorcompat.porting.capturing import captured, source_for
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.verification import Progress
+
+
+def capture_file(path: str, progress: Progress) -> Model:
+    return captured(source_for(path, None), None, None, progress)
+
+
+def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Model | str:
+    """The model, or the name of a package that the factory needs and this interpreter lacks."""
+    module, _, attribute = name.rpartition(":")
+    if module.endswith(".py"):
+        folders, module = [str(Path(module).parent), *folders], Path(module).stem
+    sys.path[:0] = folders[:1]
+    sys.path += folders[1:]
+    progress(f"Calling {name}")
+    try:
+        factory = getattr(importlib.import_module(module), attribute, None)
+        made: Any = factory() if callable(factory) else None
+    except ModuleNotFoundError as error:
+        return error.name or module
+    except (Exception, SystemExit) as error:
+        place = traceback.extract_tb(error.__traceback__)[-1]
+        raise ArgumentError(
+            f"{name} raised {type(error).__name__}: {error} (at {place.filename}:{place.lineno})"
+        ) from None
+    if not callable(factory):
+        raise ArgumentError(f"{module} has no function {attribute!r}")
+    if not isinstance(made, (tuple, list)) or len(made) not in (2, 3):
+        raise ArgumentError(f"{name} must return (model, inputs); got {type(made).__name__}")
+    source, inputs, *dynamic = made
+    return captured(source_for(source, inputs), inputs, dynamic[0] if dynamic else None, progress)

@@ -1,0 +1,170 @@
+"""A host as a source: a model that was written in `tc.nn`, or one that was ported before."""
+
+from __future__ import annotations
+
+import copy
+import inspect
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from tensorcompat import registry
+from tensorcompat.backend import Function, Tensor
+from tensorcompat.nn.hosting import Hosting, Member, PlainHost, members
+from tensorcompat.porting import hosted
+from tensorcompat.porting.builder import Builder, UntranslatableError
+from tensorcompat.porting.draws import giving
+from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.hosted import MODES, Blueprint, Role, Weight
+from tensorcompat.porting.inference import inferred
+from tensorcompat.porting.interception import intercepting
+from tensorcompat.porting.signature import plain
+from tensorcompat.porting.source import Call, Examples, Source, Subject
+from tensorcompat.porting.tracing import Tracer, followed
+from tensorcompat.tensors import asarray, to_numpy
+
+
+def is_pure_host(model: Any) -> bool:
+    """False once it holds native modules or hooks, which only its framework can follow."""
+    if not hasattr(model, "_runner") or getattr(model, "_has_hooks", bool)():
+        return False
+    return all(map(is_pure_host, model._modules.values()))
+
+
+class HostSource(Source):
+    def __init__(self, host: Any) -> None:
+        runner = host._runner
+        self._host, self._blueprint = host, hosted.blueprint_of(host)
+        self.backend, self.name = runner.hosting.backend, runner.kind.__name__
+        self.mode = MODES[host.training]
+        if self._blueprint is not None:
+            self.positional = self._blueprint.signature.positional
+        else:
+            _, *parameters = inspect.signature(runner.kind.forward).parameters.values()
+            self.positional = tuple(p.name for p in parameters if p.kind < p.VAR_POSITIONAL)
+
+    def weights(self, call: Call) -> dict[str, Weight]:
+        found: dict[int, Weight] = {}
+        for member in members(self._host):
+            if _is_hooked(member):
+                raise UntranslatableError(f"the gradient hook on {member.name} cannot be ported")
+            if id(member.tensor) not in found:
+                found[id(member.tensor)] = Weight(to_numpy(member.tensor), _role(member))
+        return {member.name: found[id(member.tensor)] for member in members(self._host)}
+
+    def record(self, mode: str, examples: Examples) -> Graph:
+        if self._blueprint is None:
+            return inferred(self._record_at, mode, examples)
+        return _rerecorded(self._blueprint, mode, examples)
+
+    def _record_at(self, call: Call) -> Graph:
+        tracer = Tracer()
+        g = tracer.builder
+        twin = self._twin(
+            call.mode,
+            Hosting("numpy", Host=lambda runner: _Naming(runner, g)),
+            lambda member: followed(to_numpy(member.tensor), g.weight(member.name)),
+        )
+        before = hosted.tensors_of(twin)
+        inputs = [followed(array, g.input(position)) for position, array in enumerate(call.arrays)]
+        args, kwargs = call.signature.arrange(inputs)
+        with tracer.tracing():
+            result = plain(twin(*args, **kwargs))
+        updates = {name: x for name, x in hosted.tensors_of(twin).items() if x is not before[name]}
+        return g.finish(tracer.stored(result), tracer.stored(updates))
+
+    @contextmanager
+    def prepared(self, call: Call) -> Iterator[Subject]:
+        hosting, substitutes = self._host._runner.hosting, call.draws.substitutes()
+
+        def stand_in(member: Member) -> Tensor:
+            tensor = asarray(call.weights.get(member.name, member.tensor), self.backend)
+            if member.table is member.holder._buffers:
+                return tensor
+            return hosting.parameter(tensor, member.is_trained)
+
+        def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
+            return substitutes.get(op, function)(*args, **kwargs)
+
+        backend = registry.load_backend(self.backend)
+        with backend.mode(backend.modes[0]):
+            twin = self._twin(call.mode, hosting, stand_in)
+            with intercepting(with_draws) if self._blueprint is None else giving(call.draws):
+                yield Subject(twin, lambda: hosted.tensors_of(twin))
+
+    def _twin(self, mode: str, hosting: Hosting, stand_in: Callable[[Member], Tensor]) -> Any:
+        """A host of the same description, which holds other tensors."""
+        graphs = None if hosting.Graphs is None else hosting.Graphs()
+        twins: dict[int, Any] = {}
+
+        def twin_of(host: Any, path: str) -> Any:
+            if id(host) not in twins:
+                runner = copy.copy(host._runner)
+                runner.hosting, runner.graphs, runner.settings = (
+                    hosting,
+                    graphs,
+                    {**runner.settings},
+                )
+                twins[id(host)] = twin = hosting.Host(runner)
+                twin.training = host.training if mode == self.mode else mode == "train"
+                twin._path = path
+                for key, child in host._modules.items():
+                    twin._modules[key] = twin_of(child, f"{path}.{key}".lstrip("."))
+            return twins[id(host)]
+
+        root = twin_of(self._host, "")
+        tensors: dict[int, Tensor] = {}
+        for member in members(self._host):
+            if id(member.tensor) not in tensors:
+                tensors[id(member.tensor)] = stand_in(member)
+            holder = twins[id(member.holder)]
+            table = (
+                holder._buffers if member.table is member.holder._buffers else holder._parameters
+            )
+            table[member.key] = tensors[id(member.tensor)]
+        return root
+
+
+class _Naming(PlainHost):
+    """Tells the builder which module is running."""
+
+    _path: str
+
+    def __init__(self, runner: Any, builder: Builder) -> None:
+        super().__init__(runner)
+        self._builder = builder
+
+    def _has_hooks(self) -> bool:
+        return True  # So that its parent calls it, and not its description.
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        outer, self._builder.module = self._builder.module, self._path
+        try:
+            return super().__call__(*args, **kwargs)
+        finally:
+            self._builder.module = outer
+
+
+def _rerecorded(blueprint: Blueprint, mode: str, examples: Examples) -> Graph:
+    g, old, new = Builder(), blueprint.signature, examples.signature
+    given = old.leaves(*new.arrange(range(len(new.slots))))
+    inputs = [
+        g.input(at) if new.slots[at].dtype == slot.dtype else g.astype(g.input(at), slot.dtype)
+        for at, slot in zip(given, old.slots, strict=True)
+    ]
+    return g.finish(*g.inline(blueprint.graph(mode), inputs))
+
+
+def _role(member: Member) -> Role:
+    if member.table is member.holder._buffers:
+        return "buffer" if member.is_saved else "unsaved"
+    return "trained" if member.is_trained else "frozen"
+
+
+def _is_hooked(member: Member) -> bool:
+    runner = member.holder._runner
+    chain = runner.hooks.get(member.key)
+    native = member.name in runner.native_hooks.values()
+    return bool(
+        native or (chain and chain.hooks) or getattr(member.tensor, "_backward_hooks", None)
+    )

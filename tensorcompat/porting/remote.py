@@ -1,0 +1,107 @@
+"""Does one step of porting in a worker: in another interpreter, or safe from a crash."""
+
+from __future__ import annotations
+
+import importlib
+import json
+import warnings
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from tensorcompat import errors
+from tensorcompat.backend import Backend, Function
+from tensorcompat.porting import manifest
+from tensorcompat.porting.evidence import Comparison
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.verification import Progress, Report, silent
+from tensorcompat.workers import server
+from tensorcompat.workers.client import WorkerLostError
+
+# A large model may take any time, and the user can interrupt it.
+_PATIENCE = 7 * 24 * 3600.0
+
+
+def run(
+    backend: str,
+    task: Function,
+    arguments: Mapping[str, Any],
+    *,
+    python: str | None = None,
+    progress: Progress = silent,
+) -> Any:
+    """`task(progress=..., **arguments)` in a worker. Its errors and warnings are raised here."""
+    # A worker imports this module too, and lacks what managed environments need.
+    from tensorcompat.workers import pool
+
+    worker = pool.worker_for(backend, timeout=_PATIENCE, python=python)
+    worker.one_thread = False
+    packed = {name: _packed(value) for name, value in arguments.items()}
+    with worker:
+        pool.load(worker)
+        worker.send(f"{__name__}:_perform", task=f"{task.__module__}:{task.__name__}", given=packed)
+        step = "starting"
+        while True:
+            try:
+                kind, content = worker.receive()
+            except WorkerLostError as error:
+                raise errors.PortError(f"{error}, at this step: {step}") from None
+            if kind == "result":
+                return _unpacked(content)
+            if kind == "error":
+                raise getattr(errors, content[0])(content[1])
+            if kind == "warning":
+                warnings.warn(content, stacklevel=2)
+            else:
+                progress(step := content)
+
+
+def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[Any]:
+    def show(message: Any, category: Any, filename: str, *_: Any) -> None:
+        # The frameworks' own warnings are about their internals.
+        if category is UserWarning and "tensorcompat" in filename:
+            server.tell(("warning", str(message)))
+
+    warnings.showwarning = show
+    module, _, name = task.partition(":")
+    try:
+        result = getattr(importlib.import_module(module), name)(
+            progress=lambda step: server.tell(("step", step)),
+            **{key: _unpacked(value) for key, value in given.items()},
+        )
+    except errors.Error as error:
+        kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
+        yield "error", (kind.__name__, str(error))
+    else:
+        yield "result", _packed(result)
+
+
+def _packed(value: Any) -> tuple[str, Any]:
+    if isinstance(value, Model):
+        content, arrays = manifest.taken_apart(value)
+        return "model", (json.dumps(content), list(arrays.items()))
+    return ("report", vars(value)) if isinstance(value, Report) else ("plain", value)
+
+
+def _unpacked(packed: tuple[str, Any]) -> Any:
+    kind, content = packed
+    if kind == "model":
+        return manifest.put_together(json.loads(content[0]), dict(content[1]))
+    if kind == "report":
+        comparisons = [Comparison(*fields) for fields in content["_comparisons"]]
+        return Report(**{**content, "_comparisons": comparisons})
+    return content
+
+
+def verify(
+    model: Model, backend: str, python: str | None = None, progress: Progress = silent
+) -> Report:
+    arguments = {"model": model, "backend": backend}
+    try:
+        report: Report = run(backend, _verify, arguments, python=python, progress=progress)
+    except errors.PortError as error:
+        return Report(backend, _findings=[str(error)])
+    return report
+
+
+def _verify(model: Model, backend: str, progress: Progress) -> Report:
+    return model._verify_here(backend, progress)

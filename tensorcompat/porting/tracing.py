@@ -1,0 +1,111 @@
+"""Records a model that is written in ops, by running it on NumPy arrays that know their nodes."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorcompat import dtypes
+from tensorcompat.autodiff import standing_in
+from tensorcompat.backend import Array, Autodiff, Function, Tensor
+from tensorcompat.dispatch import find_backend
+from tensorcompat.graph.traced import Operators
+from tensorcompat.porting.builder import Builder, UntranslatableError, Value
+from tensorcompat.porting.graph import map_values
+from tensorcompat.porting.interception import intercepting
+from tensorcompat.tensors import to_numpy
+
+_PLACING = ("backend", "device", "like")
+
+
+def _refuse(what: str) -> NoReturn:
+    frames = (frame for frame in inspect.stack(0) if "__name__" in frame.frame.f_globals)
+    own = ("tensorcompat", "numpy", "contextlib")
+    user = next(f for f in frames if not f.frame.f_globals["__name__"].startswith(own))
+    raise UntranslatableError(f"{what} cannot be ported (at {user.filename}:{user.lineno})")
+
+
+class Followed(Operators, np.ndarray):  # type: ignore[misc]
+    """An array that a node gives. One that NumPy itself derives from it has no `value`."""
+
+    value: Value | None = None
+
+    def _read(self, *_: Any) -> NoReturn:
+        _refuse("control flow that depends on a tensor's values")
+
+    __bool__ = __float__ = __int__ = __index__ = item = tolist = _read
+
+    def __array_function__(self, function: Function, *_: Any) -> NoReturn:
+        _refuse(f"NumPy's {function.__name__}")
+
+
+def followed(array: Array, value: Value) -> Followed:
+    result = np.asarray(array).view(Followed)
+    result.value = value
+    return result
+
+
+class Tracer(Autodiff):
+    def __init__(self) -> None:
+        self.builder = Builder()
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        with intercepting(self._record), standing_in(self):
+            yield
+
+    def stored(self, tree: Any) -> Any:
+        """With each tensor as the result of a node."""
+
+        def store(leaf: Any) -> Any:
+            if isinstance(leaf, Followed):
+                return _refuse("a NumPy method") if leaf.value is None else leaf.value
+            if isinstance(leaf, np.generic) or find_backend(leaf) is None:
+                return leaf
+            return self.builder.constant(to_numpy(leaf))
+
+        return map_values(store, tree)
+
+    def _record(
+        self, op: str, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        signature = inspect.signature(function)
+        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in _PLACING})
+        plain_args, plain_kwargs = map_values(_plain, (bound.args, bound.kwargs))
+        result = function(*plain_args, **plain_kwargs)
+        if bound.arguments.get("dtype") is not None:
+            bound.arguments["dtype"] = dtypes.parse(bound.arguments["dtype"])
+        if op == "dropout" and result is plain_args[0]:
+            return args[0]
+        for name, value in list(bound.arguments.items()):
+            if name in kwargs and value is signature.parameters[name].default:
+                del bound.arguments[name]
+        value = self.builder.call(op, *self.stored(bound.args), **self.stored(bound.kwargs))
+        return self._following(result, value)
+
+    def _following(self, result: Any, value: Value) -> Any:
+        if not isinstance(result, (tuple, list)):
+            return followed(result, value)
+        parts = map(self._following, result, self.builder.items(value, len(result)))
+        return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        with self.builder.recomputed():
+            return function()
+
+    def vjp(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse("a gradient that is taken inside the model")
+
+    def attach(self, *_: Any) -> NoReturn:
+        _refuse("a custom gradient (custom_vjp, numpy_function, spsa or grad_hook)")
+
+
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, Followed):
+        return np.ndarray.view(leaf, np.ndarray)
+    is_foreign = find_backend(leaf) is not None and not isinstance(leaf, (np.ndarray, np.generic))
+    return to_numpy(leaf) if is_foreign else leaf
