@@ -96,7 +96,7 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
         except UntranslatableError:
             raise
         except PortError as error:
-            failure = failure or error
+            failure = error
             continue
         if failure is not None:
             reason = str(failure).partition("\n")[0]

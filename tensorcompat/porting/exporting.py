@@ -20,7 +20,7 @@ from tensorcompat.porting.vocabulary import is_random
 
 
 def write_nnp(model: Model, path: str, progress: Progress) -> Report:
-    """The eval graph at the example's sizes. The report covers the file, as nnabla reads it back."""
+    """The eval graph at the example's sizes. The report covers the file as it reads back."""
     report = model._verify_here("nnabla", progress)
     if not report.ok:
         return report

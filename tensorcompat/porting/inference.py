@@ -73,9 +73,9 @@ def _alike(graph: Graph, other: Graph, base: Sizes, sizes: Sizes) -> Graph:
 def _formula(
     number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes, proof: tuple[Sizes, Any]
 ) -> Formula:
-    """A product of powers of the sizes, or else a sum of their multiples."""
+    """A product of powers of the sizes, a sum of their multiples, or a product with an offset."""
     followed = {name: other for name, other in seen.items() if other != number}
-    for guess in (_product, _sum):
+    for guess in (_product, _sum, _shifted_product):
         formula = guess(number, followed, base, moved)
         trials = [(base, number), proof]
         trials += [({**base, name: moved[name]}, other) for name, other in seen.items()]
@@ -130,6 +130,18 @@ def _sum(number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes) -> For
         return result
 
     return formula
+
+
+def _shifted_product(
+    number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes
+) -> Formula | None:
+    if type(number) is not int or not seen:
+        return None
+    name, other = next(iter(seen.items()))
+    whole = (other - number) // (moved[name] - base[name]) * base[name]
+    offset = number - whole
+    product = whole and _product(whole, {n: v - offset for n, v in seen.items()}, base, moved)
+    return (lambda sizes: product(sizes) + offset) if product else None
 
 
 def _with_formulas(graph: Graph, formulas: Mapping[int, Formula], examples: Examples) -> Graph:

@@ -64,5 +64,5 @@ def _tamed(flat: Array) -> Array:
 
 @functools.lru_cache(maxsize=64)
 def _directions(length: int, side: int) -> Array:
-    """Of mean 0 and variance 1."""
-    return (stream((length, PROJECTIONS), 3, side).astype(np.float64) - 0.5) * math.sqrt(12)
+    """Signs, so that every element counts alike."""
+    return np.where(stream((length, PROJECTIONS), 3, side) < 0.5, -1.0, 1.0)

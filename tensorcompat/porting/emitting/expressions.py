@@ -67,11 +67,11 @@ _OPERATORS = {
 _SIZE_OPERATORS = {**_OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
 _FUNCTIONAL = frozenset(
-    """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax pad
+    """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
     linear embedding one_hot conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
     avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm group_norm
     instance_norm rms_norm dropout scaled_dot_product_attention mse_loss l1_loss cross_entropy
-    binary_cross_entropy_with_logits""".split()  # noqa: SIM905
+    binary_cross_entropy_with_logits pad""".split()  # noqa: SIM905
 )
 _METHODS = frozenset(
     """reshape flatten squeeze unsqueeze permute transpose broadcast_to tile flip roll split chunk

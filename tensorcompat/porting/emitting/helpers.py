@@ -13,7 +13,8 @@ def check_shape(x, name, *shape):
 def running_statistics(x, mean, variance, momentum, unbiased=True):
     """Moves batch norm's statistics towards those of this batch."""
     found = torch.var_mean(x, [0, *range(2, x.dim())], correction=int(unbiased))
-    return mean.lerp(found[1].view_as(mean), momentum), variance.lerp(found[0].view_as(variance), momentum)
+    mean = mean.lerp(found[1].view_as(mean), momentum)
+    return mean, variance.lerp(found[0].view_as(variance), momentum)
 ''',
     "sliced": '''
 def sliced(x, key):
@@ -55,7 +56,8 @@ def overlap_add(frames, dim, step, dilation=1, length=None):
     return total.movedim(-1, dim)
 ''',
     "recurrent": '''
-def recurrent(kernel, x, state, weights, num_layers=1, dropout=0.0, training=False, bidirectional=False, batch_first=False):
+def recurrent(kernel, x, state, weights, num_layers=1, dropout=0.0, training=False,
+              bidirectional=False, batch_first=False):
     """torch.gru or torch.lstm, with weights in the order of their layers' parameters."""
     stacks, is_lstm = num_layers * (1 + bidirectional), kernel is torch.lstm
     if state is None:
@@ -63,7 +65,8 @@ def recurrent(kernel, x, state, weights, num_layers=1, dropout=0.0, training=Fal
         hidden = x.new_zeros(*size, weights[1].shape[1])
         state = (hidden, x.new_zeros(*size, weights[1].shape[0] // 4)) if is_lstm else hidden
     has_bias = len(weights) >= 4 * stacks
-    y, *state = kernel(x, state, weights, has_bias, num_layers, dropout, training, bidirectional, batch_first)
+    options = num_layers, dropout, training, bidirectional, batch_first
+    y, *state = kernel(x, state, weights, has_bias, *options)
     return y, tuple(state) if is_lstm else state[0]
 ''',
 }

@@ -1,8 +1,8 @@
-"""Where each layer and tensor lives in the written module, and the `__init__` that puts it there."""
+"""Where each layer and tensor lives in the written module, and the lines that put it there."""
 
 from __future__ import annotations
 
-import os
+import itertools
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -132,4 +132,5 @@ def _steps(name: str) -> Path:
 def _home(thing: Layer | str) -> Path:
     """The scope that holds a tensor, or all of a layer's."""
     names = [laid.name for _, laid in thing.members] if isinstance(thing, Layer) else [thing]
-    return tuple(os.path.commonprefix([_steps(name)[:-1] for name in names]))
+    columns = zip(*(_steps(name)[:-1] for name in names), strict=False)
+    return tuple(steps[0] for steps in itertools.takewhile(lambda s: len(set(s)) == 1, columns))

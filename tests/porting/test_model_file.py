@@ -1,0 +1,168 @@
+import copy
+import json
+import os
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from hypothesis import given, settings, strategies as st
+from numpy.testing import assert_allclose, assert_array_equal
+
+import tensorcompat as tc
+from tensorcompat.porting import manifest, storage
+from tensorcompat.porting.graph import Node, Ref
+from tensorcompat.porting.signature import named_tuple
+from tensorcompat.porting.vocabulary import VOCABULARY
+from tensorcompat.trees import Record
+from written_models import host_of, noise, tagger, tagger_inputs
+
+GOLDEN = Path(__file__).parent.parent / "golden"
+MODEL = GOLDEN / "model-1.safetensors"
+SEEDED = settings(max_examples=150, derandomize=True, database=None, deadline=None)
+
+
+@pytest.fixture(scope="module")
+def parts():
+    content, arrays = manifest.taken_apart(tc.load(MODEL))
+    return json.loads(json.dumps(content)), arrays
+
+
+@pytest.fixture(scope="module")
+def scratch(tmp_path_factory):
+    return tmp_path_factory.mktemp("files") / "model.safetensors"
+
+
+def test_format_1_opens_whole_and_verifies(backend):
+    model = tc.load(MODEL)
+    assert model.verify(backend).ok
+    found = model.build(backend).eval()(*tagger_inputs(backend, 3, 7))["logits"]
+    expected = tagger()[0].eval()(*tagger_inputs("numpy", 3, 7))["logits"]
+    assert_allclose(tc.to_numpy(found), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_the_vocabulary_keeps_what_files_may_name():
+    released = (GOLDEN / "model-1-vocabulary.txt").read_text().split()
+    assert len(released) > 150 and set(released) <= set(VOCABULARY)
+
+
+def test_the_weights_stand_under_their_own_names():
+    weights, stored = tc.nn.state_dict(tagger()[0]), safetensors.numpy.load_file(MODEL)
+    own = {name for name in stored if not name.startswith("tensorcompat:")}
+    assert own == set(weights) - {"head.weight"}
+    for name, array in tc.load_weights(MODEL).items():
+        assert_array_equal(array, weights.pop(name))
+    assert not weights
+
+
+def test_a_file_is_little_more_than_its_weights_examples_and_outputs(tmp_path):
+    layers = [layer for _ in range(4) for layer in (tc.nn.Linear(64, 64), tc.tanh, tc.nn.Dropout())]
+    net, x = tc.nn.build(tc.nn.Sequential(*layers), "numpy", seed=0), noise(2, 64)
+    tc.capture(net, (x,)).save(path := tmp_path / "größe 模型.safetensors")
+    needed = sum(array.nbytes for array in (*tc.nn.state_dict(net).values(), x, net(x)))
+    assert path.stat().st_size < 1.1 * needed
+    assert tc.load(path).verify("numpy").ok
+
+
+def test_every_kind_of_argument_comes_back():
+    values = (Ref(1), [1, (2,)], slice(None, Ref(0), -1), ..., float("-inf"), 2**62, 1.0, True, "é")
+    for value in (values, {"a": values, 3: None}, Record(x=Ref(0)), named_tuple(["a", "b"], (1, [2]))):
+        decoded = manifest._decoded(json.loads(json.dumps(manifest._encoded(value))))
+        assert repr(decoded) == repr(value) and type(decoded).__name__ == type(value).__name__
+
+
+@SEEDED
+@given(data=st.data())
+def test_a_cut_or_altered_file_is_refused(scratch, data):
+    whole = bytearray(MODEL.read_bytes())
+    place = data.draw(st.integers(0, len(whole) - 1))
+    if data.draw(st.booleans()):
+        del whole[place:]
+    else:
+        # JSON lets one kind of space stand for another.
+        whole[place] = data.draw(st.integers(33, 255).filter(lambda byte: byte != whole[place]))
+    scratch.write_bytes(whole)
+    with pytest.raises(tc.FormatError):
+        tc.load(scratch)
+
+
+def places_in(tree):
+    if isinstance(tree, (dict, list)):
+        for key in tree if isinstance(tree, dict) else range(len(tree)):
+            yield tree, key
+            yield from places_in(tree[key])
+
+
+ODD = [None, True, -1, 0, 3, 10**30, 1e300, "", "eval", "weight", [], [[]], {}, {"node": 10**6}]
+
+
+@settings(SEEDED, max_examples=200)
+@given(data=st.data())
+def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scratch, data):
+    content = copy.deepcopy(parts[0])
+    section = data.draw(st.sampled_from(sorted(set(content) - {"weights"})))
+    holder, key = data.draw(st.sampled_from([(content, section), *places_in(content[section])]))
+    holder[key] = data.draw(st.sampled_from(ODD))
+    storage.write_parts(content, parts[1], scratch)
+    try:
+        model = tc.load(scratch)
+    except tc.FormatError:
+        return
+    try:
+        result = model.build("numpy")(*tagger_inputs("numpy"))
+    except tc.Error as error:
+        result = error
+    assert repr(model) and not isinstance(result, MemoryError)
+
+
+@pytest.mark.parametrize(
+    ("node", "message"),
+    [
+        (Node("system", ("ls",)), "unknown op 'system'"),
+        (Node("sin", (Ref(10**4),)), "as in a cycle"),
+        (Node("sin", (Ref(-1),)), "as in a cycle"),
+        (Node("sin"), "does not fit sin"),
+        (Node("zeros", ((10**6, 10**6),)), r"over 2\*\*34 elements"),
+        (Node("arange", (10**12,)), r"over 2\*\*34 elements"),
+        (Node("zeros", (1,), {"device": "cuda"}), "names a device"),
+        (Node("weight", ("absent",)), "unknown weight 'absent'"),
+    ],
+)
+def test_a_bad_node_is_named(scratch, node, message):
+    model = tc.load(MODEL)
+    model._blueprint.graphs["eval"].nodes.append(node)
+    model.save(scratch)
+    with pytest.raises(tc.FormatError, match=message):
+        tc.load(scratch)
+
+
+def test_other_files_get_a_clear_error(tmp_path):
+    path, tensors = tmp_path / "m.safetensors", {"w": noise(2)}
+    with pytest.raises(tc.ArgumentError, match="missing"):
+        tc.load(path)
+    safetensors.numpy.save_file(tensors, path)
+    with pytest.raises(tc.FormatError, match=r"tc\.load_weights"):
+        tc.load(path)
+    safetensors.numpy.save_file(tensors, path, {"tensorcompat": '{"format": 2}'})
+    with pytest.raises(tc.FormatError, match="needs a newer tensorcompat"):
+        tc.load(path)
+    tensors = {"tensorcompat:manifest": np.frombuffer(zlib.compress(bytes(2**27 + 1), 1), "uint8")}
+    header = {"format": 1, "aliases": {}, "sha256": storage._digest(tensors, {})}
+    safetensors.numpy.save_file(tensors, path, {"tensorcompat": json.dumps(header)})
+    with pytest.raises(tc.FormatError, match="over 128 MiB"):
+        tc.load(path)
+
+
+def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):
+    model = tc.capture(host_of(lambda self, x: x + 1), (noise(2),))
+    (path := tmp_path / "m.safetensors").write_text("precious")
+
+    def disk_full(*_):
+        raise OSError(28, "No space left on device")
+
+    monkeypatch.setattr(os, "replace", disk_full)
+    for target in (path, tmp_path, tmp_path / "no" / "folder"):
+        with pytest.raises(tc.ArgumentError, match="cannot write"):
+            model.save(target)
+    assert [*tmp_path.iterdir()] == [path] and path.read_text() == "precious"
