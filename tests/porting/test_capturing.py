@@ -54,7 +54,9 @@ def test_names_ties_flags_and_mode_are_kept(model):
 
 
 def test_a_round_trip_through_every_backend_returns_the_same_weights():
-    net = host_of(lambda self, x: self.norm(self.a(x)), a=tc.nn.Linear(4, 2), norm=tc.nn.BatchNorm1d(2))
+    net = host_of(
+        lambda self, x: self.norm(self.a(x)), a=tc.nn.Linear(4, 2), norm=tc.nn.BatchNorm1d(2)
+    )
     weights, place = tc.nn.state_dict(net), "numpy"
     for target in ("nnabla", "oneflow", "torch", "numpy"):
         net, place = tc.port(net, (tc.asarray(X, place),), to=target), target

@@ -67,7 +67,12 @@ def test_a_file_is_little_more_than_its_weights_examples_and_outputs(tmp_path):
 
 def test_every_kind_of_argument_comes_back():
     values = (Ref(1), [1, (2,)], slice(None, Ref(0), -1), ..., float("-inf"), 2**62, 1.0, True, "é")
-    for value in (values, {"a": values, 3: None}, Record(x=Ref(0)), named_tuple(["a", "b"], (1, [2]))):
+    for value in (
+        values,
+        {"a": values, 3: None},
+        Record(x=Ref(0)),
+        named_tuple(["a", "b"], (1, [2])),
+    ):
         decoded = manifest._decoded(json.loads(json.dumps(manifest._encoded(value))))
         assert repr(decoded) == repr(value) and type(decoded).__name__ == type(value).__name__
 

@@ -62,7 +62,9 @@ def test_statistics_that_stand_still_fail(model):
 
 
 def test_a_gradient_where_the_source_has_none_fails():
-    net = host_of(lambda self, x: x + tc.stop_gradient(self.a(x)) * 1e-9, "torch", a=tc.nn.Linear(4, 4))
+    net = host_of(
+        lambda self, x: x + tc.stop_gradient(self.a(x)) * 1e-9, "torch", a=tc.nn.Linear(4, 4)
+    )
     model = tc.capture(net, (tc.asarray(noise(3, 4), "torch"),))
     rewrite(model, "stop_gradient", lambda node: replace(node, op="add", args=(*node.args, 0)))
     assert "the gradient of a.weight is off by inf" in str(model.verify("numpy"))
@@ -86,7 +88,11 @@ def test_gradients_that_are_mathematically_zero_raise_no_alarm(backend):
 @pytest.mark.parametrize("shape", [(), (1,), (2,), (7, 7), (300, 300), (3, 1000, 70)])
 def test_projections_estimate_the_distance(shape):
     x = np.asarray(noise(*shape))
-    for other in (-x, x.T.reshape(shape) if len(shape) > 1 else x * 3, x + 1e-3 * noise(*shape, seed=1)):
+    for other in (
+        -x,
+        x.T.reshape(shape) if len(shape) > 1 else x * 3,
+        x + 1e-3 * noise(*shape, seed=1),
+    ):
         estimate = sketches.distance(sketches.sketch(x), sketches.sketch(other))
         assert 0.4 < estimate / np.sqrt(np.mean((x - other) ** 2)) < 2.5
 

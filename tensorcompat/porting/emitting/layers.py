@@ -68,12 +68,11 @@ class Matcher:
             **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
             **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
             **dict.fromkeys(("gru", "lstm"), self._recurrent),
-
-                "linear": self._linear,
-                "embedding": self._embedding,
-                "batch_norm": self._batch_norm
-            ,
-            "layer_norm": self._layer_norm, "group_norm": self._group_norm,
+            "linear": self._linear,
+            "embedding": self._embedding,
+            "batch_norm": self._batch_norm,
+            "layer_norm": self._layer_norm,
+            "group_norm": self._group_norm,
         }
         for index, node in enumerate(graph.nodes):
             if node.op in matchers:
@@ -222,9 +221,20 @@ class Matcher:
 
 
 _DEFAULTS = {
-    "stride": 1, "padding": 0, "output_padding": 0, "dilation": 1, "groups": 1, "bias": True,
-    "padding_idx": None, "scale_grad_by_freq": False, "eps": 1e-5, "affine": True,
-    "num_layers": 1, "dropout": 0, "bidirectional": False, "batch_first": False,
+    "stride": 1,
+    "padding": 0,
+    "output_padding": 0,
+    "dilation": 1,
+    "groups": 1,
+    "bias": True,
+    "padding_idx": None,
+    "scale_grad_by_freq": False,
+    "eps": 1e-5,
+    "affine": True,
+    "num_layers": 1,
+    "dropout": 0,
+    "bidirectional": False,
+    "batch_first": False,
 }
 
 
