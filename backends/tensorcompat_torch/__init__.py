@@ -42,7 +42,7 @@ class TorchBackend(Backend):
         return torch.from_numpy(array).to(_device(like, device)).requires_grad_(requires_grad)
 
     def anchor(self, like: Tensor, device: Any) -> Tensor:
-        return torch.empty((), device=_device(like, device))
+        return torch.empty((), device=device if like is None else _device(like, device))
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
         return torch.from_numpy(array.copy()).to(like.device, DTYPES[dtype])

@@ -21,7 +21,21 @@ from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
 
 # Each is elementwise, and linear in its first argument, if the result has that one's shape.
 _LINEAR = frozenset(
-    ["alias", "clone", "contiguous", "detach", "div", "expand", "expand_as", "neg", "reshape", "to", "type_as", "view", "view_as"]
+    [
+        "alias",
+        "clone",
+        "contiguous",
+        "detach",
+        "div",
+        "expand",
+        "expand_as",
+        "neg",
+        "reshape",
+        "to",
+        "type_as",
+        "view",
+        "view_as",
+    ]
 )
 
 

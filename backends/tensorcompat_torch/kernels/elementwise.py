@@ -10,7 +10,15 @@ import torch
 import torch.nn.functional as F
 
 from tensorcompat.extend import ArgumentError, Function, Tensor, derivative_order, dtypes, ops
-from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, has_values, shortcut
+from tensorcompat_torch.kernels.tables import (
+    DTYPES,
+    FLOATS,
+    KERNELS,
+    ZERO,
+    has_room,
+    has_values,
+    shortcut,
+)
 
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
 _OF_ANY_DTYPE = (
@@ -100,6 +108,48 @@ for _name in ("add", "sub"):
 @shortcut("div", FLOATS)
 def _div_shortcut(x: Tensor, other: Any, *, rounding_mode: Any) -> Tensor:
     return x.div(other) if rounding_mode is None and _is_plain_operand(x, other) else NotImplemented
+
+
+def _tensors_shortcut(method: Function) -> Function:
+    def of_tensors(x: Tensor, other: Any) -> Tensor:
+        is_plain = isinstance(other, torch.Tensor) and _is_plain_operand(x, other)
+        return method(x, other) if is_plain else NotImplemented
+
+    return of_tensors
+
+
+for _name in ("maximum", "minimum", "logical_and", "logical_or"):
+    shortcut(_name)(_tensors_shortcut(getattr(torch.Tensor, _name)))
+shortcut("stop_gradient")(torch.Tensor.detach)
+shortcut("round", FLOATS)(lambda x, decimals: x.round() if decimals is ZERO else NotImplemented)
+
+
+def _is_small_number(value: Any) -> bool:
+    """Whether each float dtype has the range for it."""
+    return type(value) in (int, float) and bool(-(2**15) <= value <= 2**15)
+
+
+@shortcut("clamp", FLOATS)
+def _clamp_shortcut(x: Tensor, low: Any, high: Any) -> Tensor:
+    if torch.compiler.is_compiling():
+        return NotImplemented
+    is_plain = (low is None or _is_small_number(low)) and (high is None or _is_small_number(high))
+    return x.clamp(low, high) if is_plain else NotImplemented
+
+
+def _filling_shortcut(default: int) -> Function:
+    def fill(
+        x: Tensor, value: Any = default, *, dtype: Any, backend: Any, device: Any, like: Any
+    ) -> Any:
+        if dtype is backend is device is like is None and has_room(x) and _is_small_number(value):
+            return torch.full_like(x, value, memory_format=torch.contiguous_format)
+        return NotImplemented
+
+    return fill
+
+
+for _name, _default in (("full_like", 0), ("zeros_like", 0), ("ones_like", 1)):
+    shortcut(_name, FLOATS)(_filling_shortcut(_default))
 
 
 def _fitted(value: Any, dtype: torch.dtype) -> Any:

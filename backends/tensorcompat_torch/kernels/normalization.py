@@ -8,7 +8,7 @@ import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order
 from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
+from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, shortcut
 
 
 @shortcut("layer_norm", FLOATS)
@@ -87,3 +87,36 @@ def _group_norm(
         pairs = x.reshape(-1, 2)
         x = (pairs - pairs.detach()[:, :1]).reshape(x.shape)
     return torch.group_norm(_laid_out(x), groups, _scale(weight, bias), bias, eps)
+
+
+def _suit_channels(x: Tensor, eps: Any, *vectors: Any) -> bool:
+    """Whether `x` is a batch on the CPU, and each vector is None or fits its channels."""
+    if not (has_room(x) and x.is_cpu and x.ndim > 1 and type(eps) is float and eps > 0):
+        return False
+    shape = x.shape[1:2]
+    return all(
+        isinstance(vector, torch.Tensor)
+        and (vector.dtype is x.dtype and vector.is_cpu and vector.shape == shape)
+        for vector in vectors
+        if vector is not None
+    )
+
+
+@shortcut("batch_norm", FLOATS)
+def _batch_norm_shortcut(
+    x: Tensor, mean: Tensor, var: Tensor, weight: Tensor, bias: Tensor, *, training: Any, eps: Any
+) -> Any:
+    if not _suit_channels(x, eps, mean, var, weight, bias):
+        return NotImplemented
+    if training is True and x.numel() > x.shape[1]:
+        return _batch_norm(x, weight, bias, eps=eps)
+    if training is False and mean is not None and var is not None:
+        return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps)
+    return NotImplemented
+
+
+@shortcut("group_norm", FLOATS)
+def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
+    if _suit_channels(x, eps, weight, bias) and type(groups) is int and groups > 0:
+        return _group_norm(x, weight, bias, groups=groups, eps=eps)
+    return NotImplemented

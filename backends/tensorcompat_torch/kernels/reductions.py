@@ -122,6 +122,24 @@ def _along_axis(method: Function) -> Function:
     return normalised
 
 
+@shortcut("prod", FLOATS)
+def _prod_shortcut(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+    if dim is not None and dtype is None and _is_plain(x, dim, keepdim) and not x.requires_grad:
+        return x.prod(dim, keepdim)
+    return NotImplemented
+
+
+@shortcut("vector_norm", FLOATS)
+def _vector_norm_shortcut(x: Tensor, order: Any, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+    if type(order) not in (int, float) or order not in (1, 2) or dim is None or dtype is not None:
+        return NotImplemented
+    if not (_is_plain(x, dim, keepdim) and x.ndim) or derivative_order() > 0:
+        return NotImplemented
+    if drifts(x, x.shape[dim], vectorised=False):
+        return NotImplemented
+    return torch.linalg.vector_norm(x, order, dim, keepdim)
+
+
 shortcut("sum")(_with_dtype(torch.Tensor.sum))
 shortcut("mean", FLOATS)(_with_dtype(torch.Tensor.mean))
 for _name in ("amax", "amin", "any", "all", "argmax", "argmin"):

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import Tensor, dtypes
-from tensorcompat_torch.kernels.tables import shortcut
+from tensorcompat.extend import MEMORY_LIMIT, Tensor, dtypes
+from tensorcompat_torch.kernels.tables import has_room, shortcut
 
 
 def _are_ints(values: Any) -> bool:
@@ -60,6 +61,50 @@ def _chunk(x: Tensor, chunks: Any, dim: Any) -> Any:
 @shortcut("unbind")
 def _unbind(x: Tensor, dim: Any) -> Any:
     return x.unbind(dim) if type(dim) is int else NotImplemented
+
+
+@shortcut("flip")
+def _flip(x: Tensor, dims: Any) -> Any:
+    return x.flip(dims) if _are_ints(dims) and dims and x.ndim else NotImplemented
+
+
+@shortcut("roll")
+def _roll(x: Tensor, shift: Any, dim: Any) -> Any:
+    # torch does not check the axis of an empty tensor.
+    is_plain = type(shift) is type(dim) is int and has_room(x) and x.ndim and _is_plain_bound(shift)
+    return x.roll(shift, dim) if is_plain else NotImplemented
+
+
+@shortcut("tile")
+def _tile(x: Tensor, counts: Any) -> Any:
+    return (
+        x.tile(counts) if _are_ints(counts) and has_room(x, math.prod(counts)) else NotImplemented
+    )
+
+
+@shortcut("pad")
+def _pad(x: Tensor, widths: Any, mode: Any, value: Any) -> Any:
+    is_plain = type(mode) is str and mode == "constant" and value is None and _are_ints(widths)
+    if not (is_plain and has_room(x) and widths and min(widths) >= 0):
+        return NotImplemented
+    growth = math.prod([1 + width for width in widths])
+    return torch.constant_pad_nd(x, widths) if has_room(x, growth) else NotImplemented
+
+
+@shortcut("as_strided")
+def _as_strided(x: Tensor, size: Any, stride: Any, offset: Any) -> Any:
+    # torch reads storage, and checks the bounds of that. A compiler chooses layouts itself.
+    if torch.compiler.is_compiling() or not x.is_contiguous() or type(offset) is not int:
+        return NotImplemented
+    last, count = offset, 1
+    for length, step in zip(size, stride, strict=True):
+        if type(length) is not int or type(step) is not int or length < 1 or not 0 <= step < 2**31:
+            return NotImplemented
+        last += (length - 1) * step
+        count *= length
+    if offset < 0 or last >= x.numel() or 8 * count > MEMORY_LIMIT:
+        return NotImplemented
+    return (x.view(-1)[offset:] if offset else x).as_strided(size, stride)
 
 
 def _is_plain_bound(bound: Any) -> bool:
@@ -138,4 +183,11 @@ def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: 
     is_plain = padding_idx is None and scale_grad_by_freq is False
     if is_plain and _checks_bounds(weight, x) and weight.dtype in (torch.float32, torch.float64):
         return torch.embedding(weight, x)
+    return NotImplemented
+
+
+@shortcut("one_hot", ["int64"])
+def _one_hot(x: Tensor, count: Any) -> Any:
+    if type(count) is int and _checks_bounds(x, x) and has_room(x, count):
+        return torch.nn.functional.one_hot(x, count)
     return NotImplemented

@@ -7,7 +7,7 @@ from typing import Any, TypeVar
 
 import torch
 
-from tensorcompat.extend import Function, Table, Tensor, dtypes
+from tensorcompat.extend import MEMORY_LIMIT, Function, Table, Tensor, dtypes
 
 F = TypeVar("F", bound=Function)
 
@@ -36,6 +36,11 @@ def shortcut(op: str, accepted: Iterable[str] = DTYPES) -> Callable[[F], F]:
         return function
 
     return add
+
+
+def has_room(x: Tensor, times: int = 1) -> bool:
+    """Whether `x` is not empty, and so many copies fit in memory. Traced sizes are not asked."""
+    return not torch.compiler.is_compiling() and bool(0 < x.nbytes * times <= MEMORY_LIMIT)
 
 
 def has_values(x: Tensor) -> bool:
