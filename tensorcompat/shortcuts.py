@@ -104,8 +104,21 @@ def linear(plain_shape: PlainShape, native: Function) -> Function:
     return shortcut
 
 
-def convolution(plain_shape: PlainShape, native: Function, spatial: int) -> Function:
-    """`native` gets a batch, then a tuple each for the stride, an even padding and the dilation."""
+def convolution(plain_shape: PlainShape, prepare: Function, spatial: int) -> Function:
+    """`prepare(stride, padding, dilation, groups)` gives a function of a batch, weight and bias.
+
+    The first three are tuples, and the padding is the same at both ends.
+    """
+
+    @functools.lru_cache(maxsize=1024)
+    def prepared(shape: Shape | None, filters: Shape, *arguments: Any) -> Any:
+        if not shape or len(shape) != spatial + 2:
+            return None
+        geometry, *shapes = checked_geometry(spatial, tuple(shape), tuple(filters), *arguments)
+        before, after = zip(*geometry["pads"], strict=True)
+        if before != after or max(map(math.prod, shapes)) > _MOST_ELEMENTS:
+            return None
+        return prepare(geometry["stride"], before, geometry["dilation"], geometry["groups"])
 
     def shortcut(
         x: Tensor,
@@ -122,8 +135,8 @@ def convolution(plain_shape: PlainShape, native: Function, spatial: int) -> Func
         filters = plain_shape(weight)
         if not filters or (bias is not None and plain_shape(bias) != (filters[0],)):
             return NotImplemented
-        geometry = _geometry(spatial, plain_shape(x), filters, stride, padding, dilation, groups)
-        return native(x, weight, bias, *geometry) if geometry else NotImplemented
+        native = prepared(plain_shape(x), filters, stride, padding, dilation, groups)
+        return native(x, weight, bias) if native else NotImplemented
 
     return shortcut
 
@@ -138,16 +151,3 @@ def _are_exact_keys(*arguments: Any) -> bool:
         elif type(argument) is not int and type(argument) is not str:
             return False
     return True
-
-
-@functools.lru_cache(maxsize=1024)
-def _geometry(
-    spatial: int, shape: Shape | None, filters: Shape, *arguments: Any
-) -> tuple[Shape, Shape, Shape, int] | None:
-    if not shape or len(shape) != spatial + 2:
-        return None
-    geometry, *shapes = checked_geometry(spatial, tuple(shape), tuple(filters), *arguments)
-    before, after = zip(*geometry["pads"], strict=True)
-    if before != after or max(map(math.prod, shapes)) > _MOST_ELEMENTS:
-        return None
-    return geometry["stride"], before, geometry["dilation"], geometry["groups"]

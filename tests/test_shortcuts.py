@@ -1,5 +1,6 @@
 """A shortcut gives what the op's checked definition gives, and lets no bad call through."""
 
+import importlib
 import inspect
 
 import nnabla as nn
@@ -76,6 +77,24 @@ def test_the_sign_of_a_zero_factor_is_kept(filled):
     x = tc.exp(*filled([SIGNAL]))
     positive, negative = tc.to_numpy([tc.mul(x, 0.0), tc.mul(x, -0.0)])
     assert not np.signbit(positive).any() and np.signbit(negative).all()
+
+
+@pytest.mark.parametrize("view", [lambda x: x[1:], lambda x: x[1:].transpose(0, 2)])
+def test_a_convolution_of_views_has_the_derivatives_that_torch_gives(view):
+    def derivatives(name):
+        generator = np.random.default_rng(0)
+        leaves = [
+            tc.asarray(generator.standard_normal(shape, "float32"), name, requires_grad=True)
+            for shape in ((6, 2, 5), (4, 2, 3))
+        ]
+        out = tc.conv1d(*map(view, leaves))
+        autograd = importlib.import_module(name).autograd
+        first = autograd.grad((out * out).sum(), leaves, create_graph=True)
+        second = autograd.grad(sum((x * x).sum() for x in first), leaves)
+        return tc.to_numpy([out, *first, *second])
+
+    for found, expected in zip(derivatives("oneflow"), derivatives("torch"), strict=True):
+        np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
 
 
 def test_auto_forward_evaluates_a_static_operand_and_obeys_no_grad():

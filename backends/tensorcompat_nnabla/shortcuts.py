@@ -62,6 +62,10 @@ def _on_variables(make: Function, settings: tuple[Any, ...], *inputs: Tensor) ->
     return out
 
 
+def _given(bias: Tensor | None) -> tuple[Tensor, ...]:
+    return () if bias is None else (bias,)
+
+
 def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Function]:
     """`apply(make, settings, *inputs)` runs a function. In settings, False is for `inplace`."""
 
@@ -82,7 +86,7 @@ def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Func
         return shortcuts.arithmetic(shape_of, of_tensors, with_number, broadcasts=False)
 
     def affine(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-        return apply(native.Affine, (x.ndim - 1,), x, weight, *([] if bias is None else [bias]))
+        return apply(native.Affine, (x.ndim - 1,), x, weight, *_given(bias))
 
     def matmul(a: Tensor, b: Tensor) -> Tensor:
         return affine(a, b) if b.ndim == 2 else apply(native.BatchMatmul, (False, False), a, b)
@@ -90,11 +94,9 @@ def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Func
     def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         return affine(x, apply(native.Transpose, ((1, 0),), weight), bias)
 
-    def convolve(
-        x: Tensor, weight: Tensor, bias: Tensor | None, stride: Shape, padding: Shape, *rest: Any
-    ) -> Tensor:
-        inputs = (x, weight) if bias is None else (x, weight, bias)
-        return apply(native.Convolution, (1, padding, stride, *rest, False), *inputs)
+    def convolution(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Function:
+        settings = (1, padding, stride, dilation, groups, False)
+        return lambda x, weight, bias: apply(native.Convolution, settings, x, weight, *_given(bias))
 
     def reshape(x: Tensor, shape: Shape) -> Tensor:
         return apply(native.Reshape, (shape, False), x)
@@ -107,8 +109,8 @@ def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Func
         "mul": arithmetic(small_shape, native.Mul2, native.MulScalar),
         "matmul": shortcuts.matmul(small_shape, matmul),
         "linear": shortcuts.linear(small_shape, linear),
-        "conv1d": shortcuts.convolution(small_shape, convolve, 1),
-        "conv2d": shortcuts.convolution(small_shape, convolve, 2),
+        "conv1d": shortcuts.convolution(small_shape, convolution, 1),
+        "conv2d": shortcuts.convolution(small_shape, convolution, 2),
         "reshape": shortcuts.reshape(small_shape, reshape),
     }
 

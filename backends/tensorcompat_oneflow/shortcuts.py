@@ -8,6 +8,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order, shortcuts
 from tensorcompat_oneflow.kernels import KERNELS
+from tensorcompat_oneflow.kernels.convolution import CONVOLUTIONS
 from tensorcompat_oneflow.kernels.tables import BY_RULES
 from tensorcompat_oneflow.layout import SAFE_RANK
 
@@ -40,6 +41,21 @@ def _untracked_shape(x: Tensor) -> Shape | None:
     return None if x.requires_grad else _plain_shape(x)
 
 
+def _shape_in_any_layout(x: Any) -> Shape | None:
+    """For convolutions, which pack their operands themselves, and whose gradients take no views."""
+    if type(x) not in _TYPES or x.dtype is not _FLOAT32 or x.is_cuda:
+        return None
+    shape: Shape = x.shape
+    return None if 0 in shape or (x.requires_grad and derivative_order() > 1) else shape
+
+
+def _convolution(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Function:
+    native: Function = CONVOLUTIONS[len(stride)]
+    if {*stride, *dilation, groups} == {1} and not any(padding):
+        return native
+    return lambda x, weight, bias: native(x, weight, bias, stride, padding, dilation, groups)
+
+
 def _gelu(x: Tensor, approximate: Any) -> Any:
     is_exact = type(approximate) is str and approximate == "none"
     return flow._C.gelu(x) if is_exact and _plain_shape(x) else NotImplemented
@@ -50,8 +66,8 @@ SHORTCUTS: dict[str, Function] = {
     "reshape": shortcuts.reshape(_plain_shape, KERNELS["reshape"]),
     "matmul": shortcuts.matmul(_plain_shape, flow._C.matmul),
     "linear": shortcuts.linear(_plain_shape, KERNELS["linear"]),
-    "conv1d": shortcuts.convolution(_plain_shape, flow._C.conv1d, 1),
-    "conv2d": shortcuts.convolution(_plain_shape, flow._C.conv2d, 2),
+    "conv1d": shortcuts.convolution(_shape_in_any_layout, _convolution, 1),
+    "conv2d": shortcuts.convolution(_shape_in_any_layout, _convolution, 2),
 }
 for _name in _UNARY:
     _shape_of = _untracked_shape if _name in BY_RULES else _plain_shape

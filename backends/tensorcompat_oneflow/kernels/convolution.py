@@ -7,7 +7,7 @@ import oneflow as flow
 from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 
-_NATIVE = {1: flow._C.conv1d, 2: flow._C.conv2d}
+CONVOLUTIONS = {1: flow._C.conv1d, 2: flow._C.conv2d}
 _TRANSPOSED = {1: flow._C.deconv1d, 2: flow._C.deconv2d}
 # Quirk: the gradient ends the process if the weight needs none.
 BY_RULES.add("transposed_convolution")
@@ -28,7 +28,7 @@ def _convolution(
         if after != before:
             x = CORE["pad_zeros"](x, dim=dim, before=0, after=after - before)
     padding = [before for before, _ in pads]
-    return _NATIVE[len(stride)](
+    return CONVOLUTIONS[len(stride)](
         x, weight, bias, list(stride), padding, list(dilation), groups, "channels_first"
     )
 
