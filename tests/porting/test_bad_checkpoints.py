@@ -2,7 +2,6 @@
 
 import collections
 import io
-import json
 import os
 import pickle
 import random
@@ -285,17 +284,9 @@ def test_loops_that_would_crash_or_hang_hdf5(folder):
     refused(folder / "p.h5", "damaged")
 
 
-@pytest.mark.parametrize(
-    ("model", "message"),
-    [
-        ({"format": 2}, "newer tensorcompat"),
-        ({"format": 1, "aliases": {"c": "d"}}, "'d', which is missing"),
-        ({"format": 1, "aliases": {"b": "a/w"}}, "two entries named 'b'"),
-    ],
-)
-def test_bad_model_files(tmp_path, model, message):
-    safetensors.numpy.save_file(WEIGHTS, tmp_path / "m", {"tensorcompat": json.dumps(model)})
-    refused(tmp_path / "m", message)
+def test_a_newer_model_file(tmp_path):
+    safetensors.numpy.save_file(WEIGHTS, tmp_path / "m", {"tensorcompat": '{"format": 99}'})
+    refused(tmp_path / "m", "newer tensorcompat")
 
 
 def test_other_things(tmp_path):

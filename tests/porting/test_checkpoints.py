@@ -2,7 +2,6 @@
 
 import argparse
 import collections
-import json
 import os
 import pickle
 import subprocess
@@ -216,16 +215,36 @@ def test_npz(tmp_path, save):
         assert_same(tc.load_weights(str(tmp_path / "a.npz")), NATIVE_ARRAYS)
 
 
-def test_a_model_file_gives_its_weights_and_aliases(tmp_path):
-    model = json.dumps({"format": 1, "aliases": {"module.b": "module.a"}})
-    tensors = {"module.a": ONE, "tensorcompat:example.0": ONE}
-    safetensors.numpy.save_file(tensors, tmp_path / "m", {"tensorcompat": model})
-    assert_same(tc.load_weights(tmp_path / "m"), {"module.a": ONE, "module.b": ONE})
+def test_a_model_file_gives_the_state_dict(torch, nn, tmp_path):
+    layers = torch.nn.Sequential(torch.nn.Linear(2, 2), torch.nn.Linear(2, 2))
+    layers[1].weight = layers[0].weight
+    layers[1].bias.requires_grad = False
+    layers.register_buffer("table", torch.ones(2), persistent=False)
+    net = torch.nn.Sequential(collections.OrderedDict(module=layers))
+    path = tmp_path / "model.safetensors"
+    tc.capture(net, (torch.ones(3, 2),)).save(path)
+    with pytest.warns(UserWarning, match="module.table"):
+        assert_same(tc.load_weights(path), arrays_of(net))
+    assert convert(path, tmp_path / "p.h5") == 0
+    nn.load_parameters(str(tmp_path / "p.h5"))
+    assert list(nnabla_flags(nn).values()) == [True, True, True, False]
+
+    bias = net.module[1].bias.numpy()
+    path.write_bytes(path.read_bytes().replace(bias.tobytes(), (bias + 1).tobytes()))
+    with pytest.raises(tc.FormatError, match="checksum"):
+        tc.load_weights(path)
 
 
 def test_oneflow_folders(flow, tmp_path):
     net, optimiser = trained(flow)
-    flow.save({"model": net.state_dict(), "opt": optimiser.state_dict()}, tmp_path / "重み")
+    flow.save(
+        {
+            "model": net.state_dict(),
+            "opt": optimiser.state_dict(),
+            "more": [flow.float32, flow.Size([2])],
+        },
+        tmp_path / "重み",
+    )
     with pytest.warns(UserWarning, match="'opt'"):
         assert_same(tc.load_weights(tmp_path / "重み"), arrays_of(net))
 

@@ -14,12 +14,8 @@ from tensorcompat.porting.checkpoints.reading import Source, Stored, raw_dtype, 
 from tensorcompat.porting.checkpoints.stand_ins import PYTHON_AND_NUMPY, Unfilled, ignored
 
 PICKLE = "pickled_data"
-_DTYPES = {
-    "kChar": "int8",
-    "kFloat": "float32",
-    "kDouble": "float64",
-}
 # The other names are NumPy's, as in kUInt8.
+_DTYPES = {"kChar": "int8", "kFloat": "float32", "kDouble": "float64"}
 _META = re.compile(r"\s*shape\s*\{((?:\s*dim:\s*\d+)*)\s*\}\s*data_type:\s*(k\w+)\s*")
 _LONGEST_META = 4096
 
@@ -42,6 +38,7 @@ def _read_pickled(root: Path) -> Any:
         "oneflow.Tensor": Tensor,
         "oneflow.nn.Parameter": Tensor,
         "oneflow.Size": ignored,
+        "oneflow._oneflow_internal.dtype": ignored,
     }
     with _file_inside(root, PICKLE).open("rb") as stream:
         content = unpickle(stream, allowed)

@@ -20,7 +20,7 @@ from tensorcompat.porting.checkpoints.reading import Source, explained, opened
 # The path is set first, so that nothing is imported from the folder that the checkpoint is in.
 _PROGRAM = f"import sys; sys.path[:] = sys.argv[4:]; import {__name__} as m; m.run(*sys.argv[1:4])"
 _STARTED = b"started\n"
-_FREE_SECONDS, _BYTES_A_SECOND = 10, 500_000
+_FREE_SECONDS, _BYTES_A_SECOND = 10, 100_000
 
 
 def rehearse(reader: Callable[[Source, IO[bytes]], None], source: Source, part: bytes) -> None:

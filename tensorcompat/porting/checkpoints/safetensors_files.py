@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import IO, Any
 
 from tensorcompat.backend import Array
-from tensorcompat.errors import ArgumentError, FormatError
+from tensorcompat.errors import ArgumentError
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, raw_dtype, read_array
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
 _METADATA = "__metadata__"
-_MODEL, _MODEL_FORMAT, _NOT_A_WEIGHT = "tensorcompat", 1, "tensorcompat:"
+_MODEL = "tensorcompat"
 # The format keeps neither order nor need_grad, so this entry lists [name, need_grad] in order.
 _LISTING = "tensorcompat.weights"
 _DTYPES = {
@@ -37,14 +37,13 @@ def read(source: Source) -> dict[str, Stored]:
     # The library checks the whole layout, but cannot hand bfloat16 to NumPy.
     with safe_open(source.path, framework="numpy") as file:
         metadata = file.metadata() or {}
+    if _MODEL in metadata:
+        return _weights_of_model(source)
     stream = source.open()
     length = int.from_bytes(stream.read(8), "little")
     header = json.loads(stream.read(length), object_pairs_hook=_without_repeats)
     header.pop(_METADATA, None)
     found = {name: _stored(stream, 8 + length, entry) for name, entry in header.items()}
-    if _MODEL in metadata:
-        source.keeps_prefixes = True
-        return _weights_of_model(found, json.loads(metadata[_MODEL]))
     listed = {
         name: replace(found[name], need_grad=need_grad if isinstance(need_grad, bool) else None)
         for name, need_grad in json.loads(metadata.get(_LISTING, "[]"))
@@ -70,15 +69,19 @@ def _stored(stream: IO[bytes], start: int, entry: dict[str, Any]) -> Stored:
     return Stored(shape, dtype, read_data)
 
 
-def _weights_of_model(found: dict[str, Stored], model: Any) -> dict[str, Stored]:
-    if model["format"] != _MODEL_FORMAT:
-        raise FormatError(f"it is a model of format {model['format']}; use a newer tensorcompat")
-    weights = {name: found[name] for name in found if not name.startswith(_NOT_A_WEIGHT)}
-    for alias, name in model.get("aliases", {}).items():
-        if name not in found:
-            raise FormatError(f"{alias!r} is tied to {name!r}, which is missing")
-        add(weights, alias, found[name])
-    return weights
+def _weights_of_model(source: Source) -> dict[str, Stored]:
+    """What its state_dict() has. Reading the whole model tests the file's checksum."""
+    from tensorcompat.porting import storage
+
+    source.keeps_prefixes = True
+    weights = storage.read(source.path)._weights
+    if unsaved := [name for name, weight in weights.items() if weight.role == "unsaved"]:
+        source.notes.append(f"left out {unsaved}, as state_dict() does")
+    return {
+        name: Stored(w.array.shape, w.array.dtype.name, w.array.copy, w.role == "trained")
+        for name, w in weights.items()
+        if w.role != "unsaved"
+    }
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
