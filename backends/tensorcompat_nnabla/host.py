@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from typing import Any
 
 import nnabla as nn
@@ -13,6 +14,7 @@ from nnabla.function import PythonFunction
 from tensorcompat.extend import Function, Tensor, ops, trees
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.deferred import raising_in_caller
+from tensorcompat_nnabla.graph_cache import GraphCache, Writes, variables_in
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.moments import moments_of, sharing_moments
 from tensorcompat_nnabla.kernels.reductions import detached
@@ -50,14 +52,14 @@ def _each(kind: type, change: Function, tree: Any) -> Any:
     return trees.map_leaves(lambda x: change(x) if isinstance(x, kind) else x, tree)
 
 
-def _variables(tree: Any) -> list[Tensor]:
-    return [x for x in trees.leaves(tree) if isinstance(x, nn.Variable)]
-
-
 def _computed_array(x: Tensor) -> Tensor:
     tensors.prepare(x)
-    # A result may be a parameter itself, whose memory the caller must not get.
-    return tensors.as_array(_copy(x) if x.parent is None and x.size else x)
+    return tensors.as_array(_apart(x))
+
+
+def _apart(x: Tensor) -> Tensor:
+    """A result may be a parameter itself, whose memory the caller must not get."""
+    return _copy(x) if x.parent is None and x.size else x
 
 
 def _copy(x: Tensor) -> Tensor:
@@ -90,20 +92,41 @@ class Graphs:
         self._constants: dict[Tensor, str] = {}
         self._numbers = itertools.count()
         self._gates: dict[Tensor, Tensor] = {}
+        self._cache = GraphCache()
+        # While a graph for the cache is built: the writes that are to follow each of its passes.
+        self._postponed: list[tuple[Tensor, Tensor]] | None = None
 
-    def call(self, run: Function, inputs: Any, own: Sequence[Tensor]) -> Any:
-        variables = _variables(inputs)
+    def call(self, run: Function, inputs: Any, own: Sequence[Tensor], state: Hashable) -> Any:
+        variables = variables_in(inputs)
         if not variables and any(isinstance(x, nn.NdArray) for x in trees.leaves(inputs)):
-            with nn.auto_forward():
-                outputs = run(_each(nn.NdArray, tensors.as_variable, inputs))
-                return _each(nn.Variable, _computed_array, outputs)
+            return self._call_on_arrays(run, inputs, own, state)
         with sharing_moments():
             outputs = run(inputs)
         self._forget_unused_constants()
-        for x in _leaves_behind(_variables(outputs), [*variables, *own]):
+        for x in _leaves_behind(variables_in(outputs), [*variables, *own]):
             if not x.need_grad and x not in self._constants:
                 self._constants[x] = f"constant:{next(self._numbers)}"
         return outputs
+
+    def _call_on_arrays(
+        self, run: Function, inputs: Any, own: Sequence[Tensor], state: Hashable
+    ) -> Any:
+        if state is not None:
+            outputs = self._cache.call(state, functools.partial(self._build, run), inputs, own)
+            if outputs is not NotImplemented:
+                return outputs
+        # Without a graph behind it, each value is freed after its last use.
+        with nn.auto_forward(), nn.no_grad():
+            outputs = run(_each(nn.NdArray, tensors.as_variable, inputs))
+            return _each(nn.Variable, _computed_array, outputs)
+
+    def _build(self, run: Function, inputs: Any) -> tuple[Any, Writes]:
+        self._postponed = []
+        try:
+            with sharing_moments():
+                return _each(nn.Variable, _apart, run(inputs)), self._postponed
+        finally:
+            self._postponed = None
 
     def constants(self) -> dict[str, Tensor]:
         # Quirk: a table that is not saved as a parameter reloads from an .nnp as zeros.
@@ -119,14 +142,15 @@ class Graphs:
     def snapshot(self, buffer: Tensor) -> Tensor:
         return _kept(_copy(buffer)) if buffer.size else buffer
 
-    def write(
-        self, writes: Sequence[tuple[Tensor, Tensor]], first: Sequence[Tensor], carriers: Any
-    ) -> Any:
+    def write(self, writes: Writes, first: Sequence[Tensor], carriers: Any) -> Any:
+        if self._postponed is not None:
+            self._postponed += writes
+            return carriers
         assigned = [F.assign(buffer, value) for buffer, value in writes if buffer.size]
         if nn.get_auto_forward() or not assigned:
             return carriers
         # A forward pass visits each function's inputs in order, depth first.
-        done = _kept(F.sink(*_variables(first), *assigned))
+        done = _kept(F.sink(*variables_in(first), *assigned))
         token = _kept(F.reshape(done, (1,), inplace=False))
         return _each(nn.Variable, lambda x: _after(token, x), carriers)
 

@@ -5,6 +5,8 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import nnabla as nn
@@ -91,12 +93,28 @@ def prepare(x: Tensor) -> None:
         evaluate([x])
 
 
+_integers: ContextVar[list[Tensor] | None] = ContextVar("integers", default=None)
+
+
+@contextmanager
+def collecting_integers() -> Iterator[list[Tensor]]:
+    """The integer results in a static graph, for a caller that checks them after each pass."""
+    collected: list[Tensor] = []
+    token = _integers.set(collected)
+    try:
+        yield collected
+    finally:
+        _integers.reset(token)
+
+
 def finish(out: Tensor, dtype: str) -> None:
     """Tags the result of a kernel, and refuses one that nnabla cannot hold."""
     eager = nn.get_auto_forward()
     out.info = _tag(dtype, eager)
     if eager and dtype != "float32":
         _require_exact_values(out.data, dtype)
+    elif dtype in dtypes.INTEGERS and (collected := _integers.get()) is not None:
+        collected.append(out)
     if out.rank > DEPTH_LIMIT:
         raise UnsupportedError(
             f"nnabla ends the process on a graph much deeper than {DEPTH_LIMIT:,} functions; "

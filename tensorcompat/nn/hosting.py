@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import importlib
 import importlib.util
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from tensorcompat import checks
@@ -111,8 +111,11 @@ class PlainHost:
 class Graphs(Protocol):
     """For a framework that builds a graph now and runs it later. Each built model has one."""
 
-    def call(self, run: Function, inputs: Any, own: Sequence[Tensor]) -> Any:
-        """`run(inputs)`, for a model whose tensors are `own`."""
+    def call(self, run: Function, inputs: Any, own: Sequence[Tensor], state: Hashable) -> Any:
+        """`run(inputs)`, for a model whose tensors are `own`.
+
+        Unless `state` is None, equal states and like inputs make `run` build the same graph.
+        """
 
     def constants(self) -> dict[str, Tensor]:
         """The tables that the graphs read, which must be saved with the parameters."""

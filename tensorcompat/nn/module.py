@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
 from tensorcompat.errors import ArgumentError
@@ -33,6 +34,11 @@ class Module:
 
     # Lets a subclass define `forward` with any signature.
     forward: Any
+
+    @staticmethod
+    def _pure_state(host: Any) -> Hashable:
+        """All that `forward` depends on beside its inputs and tensors; None if unknown."""
+        return None
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._binding is None:

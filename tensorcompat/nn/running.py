@@ -53,16 +53,18 @@ class Runner:
         kwargs: Mapping[str, Any],
         substitutes: Mapping[str, Tensor] | None = None,
     ) -> Any:
-        call = Call(self, {} if substitutes is None else _by_identity(host, substitutes))
+        by_identity = {} if substitutes is None else _by_identity(host, substitutes)
         if self.graphs is None:
-            return call.bind(host).forward(*args, **kwargs)
+            return Call(self, by_identity).bind(host).forward(*args, **kwargs)
 
         def run(inputs: Any) -> Any:
+            call = Call(self, by_identity)
             outputs = call.bind(host).forward(*inputs[0], **inputs[1])
             return call.finish(inputs, outputs)
 
         own = [member.tensor for member in members(host)]
-        return self.graphs.call(run, (args, kwargs, substitutes), own)
+        state = None if by_identity else self.kind._pure_state(host)
+        return self.graphs.call(run, (args, kwargs, substitutes), own, state)
 
 
 def _by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tensor]:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Hashable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -89,6 +89,11 @@ class Ported(nn.Module):
     """Its result depends on nothing but its inputs, its weights, its mode and its random draws."""
 
     _blueprint: _Prepared
+
+    @staticmethod
+    def _pure_state(host: Any) -> Hashable:
+        _require_one_mode(host)
+        return MODES[host.training] if given_draws.get() is None else None
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         prepared, binding = self._blueprint, self._binding
