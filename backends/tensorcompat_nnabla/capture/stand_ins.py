@@ -1,0 +1,98 @@
+"""What runs in place of a function when the original is measured.
+
+Each stand-in is made of nnabla's own functions. It draws the given numbers, or does what nnabla
+refuses to do on a CPU or in a backward pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import nnabla as nn
+import nnabla.function
+import nnabla.functions as F
+import numpy as np
+
+from tensorcompat.extend import Array, Tensor, trees
+from tensorcompat.porting.frontend import Draws
+from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla.capture.hazards import index_limit
+from tensorcompat_nnabla.capture.translations import TRANSLATIONS
+
+_POOLINGS = ("MaxPooling", "AveragePooling", "SumPooling")
+_CONVOLUTIONS = ("Convolution", "Deconvolution", "FusedConvolution")
+# A negative label marks a sample to leave out.
+_LOSSES = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy", "TopNError")
+
+
+class StandIns:
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+
+    def __call__(
+        self, name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
+    ) -> Any:
+        if name not in TRANSLATIONS:
+            return None
+        if (drawn := self._drawn(name, inputs, **arguments)) is not None:
+            return drawn
+        inputs = _shielded(name, arguments, inputs)
+        if name in ("RNN", "GRU", "LSTM"):
+            # On a CPU, this changes nothing but that a backward pass is allowed.
+            arguments = {**arguments, "training": True, "dropout": 0.0}
+        if arguments.get("channel_last") and name in (*_POOLINGS, *_CONVOLUTIONS):
+            return _with_channels_first(name, arguments, inputs, n_outputs)
+        return _native(name, arguments, inputs, n_outputs)
+
+    def _drawn(self, name: str, inputs: Sequence[Tensor], /, **given: Any) -> Tensor:
+        if name == "Dropout":
+            kept = self._draws.kept(inputs[0].shape, given["p"])
+            return F.mul2(inputs[0], _variable(kept / (1 - given["p"])))
+        if name == "Randn":
+            return _variable(self._draws.normal(given["shape"]) * given["sigma"] + given["mu"])
+        if name in ("Rand", "Randint"):
+            spread = self._draws.uniform(given["shape"]) * np.float32(given["high"] - given["low"])
+            return _variable((np.floor(spread) if name == "Randint" else spread) + given["low"])
+        return None
+
+
+def _variable(array: Array) -> Tensor:
+    return nn.Variable.from_numpy_array(np.asarray(array, np.float32))
+
+
+def _native(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int) -> Any:
+    function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
+    return function(*inputs, n_outputs=n_outputs, auto_forward=nn.get_auto_forward())
+
+
+def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """A backward pass raises if it is asked for the gradient of an index or a comparison."""
+    shielded = [
+        F.identity(x).apply(need_grad=False)
+        if x.need_grad and not TRANSLATIONS[name].kind_of(position).has_gradient
+        else x
+        for position, x in enumerate(inputs)
+    ]
+    if (limit := index_limit(name, arguments, [x.shape for x in inputs])) is not None:
+        position, count = limit
+        lowest = -tensors.EXACT_LIMIT if name in _LOSSES else 0
+        shielded[position] = tensors.guarded(shielded[position], lowest, count, "")
+    return shielded
+
+
+def _with_channels_first(
+    name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
+) -> Any:
+    x = inputs[0]
+    axis = x.ndim - len(arguments["kernel"]) - 1 if name in _POOLINGS else arguments["base_axis"]
+    axis %= x.ndim
+
+    def moved(y: Tensor, source: int, target: int) -> Tensor:
+        order = list(range(y.ndim))
+        order.insert(target % y.ndim, order.pop(source))
+        return F.transpose(y, order) if y.ndim > 1 else y
+
+    inputs = [moved(y, -1, 1 if position == 1 else axis) for position, y in enumerate(inputs)]
+    result = _native(name, {**arguments, "channel_last": False}, inputs, n_outputs)
+    return trees.map_leaves(lambda y: moved(y, axis, -1), result)

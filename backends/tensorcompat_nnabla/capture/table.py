@@ -1,0 +1,103 @@
+"""What a translation is given, and the table of them all.
+
+A translation takes a Writer, the function's inputs, and its arguments under nnabla's names. It
+returns a value for each output. Which nodes it adds must not depend on a size that could vary.
+"""
+
+from __future__ import annotations
+
+import sys
+from collections.abc import Callable, Sequence
+from enum import Enum, auto
+from typing import NamedTuple, TypeVar
+
+from tensorcompat.extend import Function, Shape
+from tensorcompat.porting.frontend import Builder, Value
+
+Decorated = TypeVar("Decorated", bound=Function)
+
+
+class Kind(Enum):
+    """How a translation wants an input. nnabla itself holds them all as floats."""
+
+    FLOAT = auto()
+    # In whichever dtype it has, for a function that only moves elements.
+    ANY = auto()
+    # The others have no gradient.
+    FIXED = auto()
+    INDEX = auto()
+    MASK = auto()
+
+    @property
+    def has_gradient(self) -> bool:
+        return self in (Kind.FLOAT, Kind.ANY)
+
+
+class Operand(Value):
+    """A value, with what is known of the Variable that it stands for."""
+
+    __slots__ = ("dtype", "is_tracked", "shape", "weight")
+
+    def __init__(
+        self,
+        value: Value,
+        dtype: str = "float32",
+        shape: Shape = (),
+        *,
+        is_tracked: bool = False,
+        weight: str | None = None,
+    ) -> None:
+        super().__init__(value.builder, value.node)
+        self.dtype, self.shape = dtype, shape
+        # Whether a gradient could reach it in the port.
+        self.is_tracked = is_tracked
+        # Its name, if it is a weight itself.
+        self.weight = weight
+
+    @property
+    def ndim(self) -> int:
+        return len(self.shape)
+
+
+class Writer(Builder):
+    def __init__(self) -> None:
+        super().__init__()
+        # Of the outputs of the function that is being translated.
+        self.shapes: list[Shape] = []
+        self.buffers: set[str] = set()
+        self.updates: dict[str, Value] = {}
+
+    def keep_as_buffer(self, *operands: Operand) -> None:
+        self.buffers.update(x.weight for x in operands if x.weight is not None)
+
+    def assign(self, target: Operand, value: Value) -> None:
+        """A write to anything but a weight is forgotten with the call."""
+        self.keep_as_buffer(target)
+        if target.weight is not None:
+            self.updates[target.weight] = value
+
+
+class Translation(NamedTuple):
+    function: Function
+    family: str
+    # The last stands for all further inputs.
+    takes: Sequence[Kind]
+
+    def kind_of(self, position: int) -> Kind:
+        return self.takes[min(position, len(self.takes) - 1)]
+
+
+TRANSLATIONS: dict[str, Translation] = {}
+
+
+def translates(
+    *names: str, takes: Sequence[Kind] = (Kind.FLOAT,)
+) -> Callable[[Decorated], Decorated]:
+    """Registers a translation, in the family that the caller's file is named for."""
+    family = sys._getframe(1).f_globals["__name__"].rpartition(".")[2].replace("_", " ")
+
+    def register(function: Decorated) -> Decorated:
+        TRANSLATIONS.update(dict.fromkeys(names, Translation(function, family, takes)))
+        return function
+
+    return register

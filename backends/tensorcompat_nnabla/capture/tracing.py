@@ -1,0 +1,99 @@
+"""The functions that lead to a source's outputs, in the order of a forward pass."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import nnabla as nn
+
+from tensorcompat.extend import Tensor, trees
+from tensorcompat.porting.frontend import PortError, UntranslatableError
+from tensorcompat_nnabla.capture.recording import Made, Origin, Recording
+
+
+@dataclass
+class Step:
+    function: Any
+    name: str
+    arguments: dict[str, Any]
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    made: Made
+
+    @classmethod
+    def of(cls, function: Any, made: Made) -> Step:
+        inputs, outputs, name = function.inputs, function.outputs, function.info.type_name
+        if function.name == "Callback":  # It may have any name, also one of nnabla's.
+            name = f"the PythonFunction {name}"
+        return cls(function, name, function.info.args, inputs, outputs, made)
+
+
+class Trace:
+    def __init__(self, recording: Recording, inputs: Sequence[Tensor], result: Any) -> None:
+        self._recording, self.result = recording, result
+        self.inputs = {x: position for position, x in enumerate(inputs)}
+        if any(isinstance(x, nn.NdArray) for x in trees.leaves(result)):
+            raise PortError(
+                "the source must return Variables, but it returned an NdArray. A function gives "
+                "one if any of its inputs is one, and that cuts the graph"
+            )
+        self.outputs = [x for x in trees.leaves(result) if isinstance(x, nn.Variable)]
+        self.steps = list(self._walk())
+        read = [*(x for step in self.steps for x in step.inputs), *self.outputs]
+        parentless = [x for x in read if x.parent is None]
+        # Unlinked from the result of a function, which a forward pass would not reach.
+        self.cuts = [x for x in parentless if x in recording.origins]
+        self.leaves = [x for x in parentless if x not in recording.origins and x not in self.inputs]
+        self._require_no_reading()
+
+    def origin(self, x: Tensor) -> Origin | None:
+        if x in self._recording.origins:
+            return self._recording.origins[x]
+        function = x.parent
+        return None if function is None else Origin(function, function.outputs.index(x))
+
+    def _walk(self) -> Iterator[Step]:
+        """Depth first, without recursion: a graph can be thousands of functions deep."""
+        opened: dict[Any, Step] = {}
+        closed = set()
+        pending: list[Tensor | Step] = list(reversed(self.outputs))
+        while pending:
+            item = pending.pop()
+            if isinstance(item, Step):
+                closed.add(item.function)
+                yield item
+            elif (origin := self.origin(item)) is not None and origin.function not in opened:
+                step = Step.of(origin.function, self._recording.made.get(origin.function, Made()))
+                _require_same_inputs(step)
+                opened[step.function] = step
+                pending += [step, *reversed(step.inputs)]
+            elif origin is not None and origin.function not in closed:
+                raise UntranslatableError(f"{opened[origin.function].name} reads its own result")
+
+    def _require_no_reading(self) -> None:
+        """A graph that is built from values holds only for those values."""
+        if any(step.name == "ScatterNd" and len(step.inputs) > 2 for step in self.steps):
+            return  # nnabla itself reads a Variable to assign to its elements.
+        for x, accesses in self._recording.accesses.items():
+            origin = self._recording.origins.get(x)
+            # Before a cut, the source has reason to call forward(), which counts as an access.
+            if x.data.modification_count != accesses and (origin is None or not self.cuts):
+                what = "an input"
+                if origin is not None:
+                    line = self._recording.made[origin.function].line
+                    what = f"the result of {origin.function.info.type_name}, made at {line},"
+                if not any(step.function.name == "Callback" for step in self.steps):
+                    raise UntranslatableError(
+                        f"the source reads or writes the values of {what} while it builds its "
+                        "graph, so the graph could differ for other values"
+                    )
+
+
+def _require_same_inputs(step: Step) -> None:
+    if step.made.read and step.made.read != [hash(x) for x in step.inputs]:
+        raise UntranslatableError(
+            f"{step.name}, at {step.made.line}, reads a Variable that is assigned to later. A "
+            "static graph and auto_forward disagree on its value; assign to F.identity of it"
+        )
