@@ -6,6 +6,8 @@ That module defines `source_for(model)`, which gives a Source.
 from tensorcompat.errors import FormatError, PortError
 from tensorcompat.porting.aliases import Alias
 from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.porting.checkpoints.formats import read_checkpoint
+from tensorcompat.porting.checkpoints.nnp import read_members
 from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Weight
@@ -31,4 +33,6 @@ __all__ = [
     "Weight",
     "inferred",
     "plain",
+    "read_checkpoint",
+    "read_members",
 ]

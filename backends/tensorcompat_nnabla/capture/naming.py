@@ -159,7 +159,9 @@ def _seen_by(function: types.FunctionType) -> dict[str, Any]:
     found, codes = {}, [function.__code__]
     for code in codes:
         codes += [inner for inner in code.co_consts if isinstance(inner, types.CodeType)]
-        found.update({n: function.__globals__[n] for n in code.co_names if n in function.__globals__})
+        found.update(
+            {n: function.__globals__[n] for n in code.co_names if n in function.__globals__}
+        )
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with contextlib.suppress(ValueError):  # It has not been assigned yet.
             found[name] = cell.cell_contents

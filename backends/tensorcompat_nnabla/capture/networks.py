@@ -45,7 +45,9 @@ class Network:
         times = {repeat.id: repeat.times for repeat in proto.repeat_info}
         items = (*proto.function, *proto.variable)
         if sum(math.prod(times[key] for key in item.repeat_id) for item in items) > _MOST_FUNCTIONS:
-            raise FormatError(f"it unrolls to more than {_MOST_FUNCTIONS:,} functions and variables")
+            raise FormatError(
+                f"it unrolls to more than {_MOST_FUNCTIONS:,} functions and variables"
+            )
         owner = ProtoGraph()
         unrolled = ProtoNetwork.from_proto(owner, proto, np.random.RandomState(0), None)
         unrolled = unrolled.expand_loop_control()

@@ -44,7 +44,7 @@ class NnpSource(FunctionSource):
         except Exception as error:
             detail = f"{type(error).__name__}: {str(error)[:200]}"
             raise FormatError(f"cannot read {path}: its network is damaged ({detail})") from error
-        super().__init__(lambda: parameters)
+        super().__init__(parameters)
         self._scope, self.name = parameters, path.stem
         self.positional, self.modes = tuple(self._runtime.inputs), tuple(self._networks)
 

@@ -140,7 +140,8 @@ class FunctionSource(Source):
     def _traced(self, call: Call) -> Trace:
         backend = load_backend("nnabla")
         variables = [
-            backend.from_numpy(array, requires_grad=array.dtype.kind == "f") for array in call.arrays
+            backend.from_numpy(array, requires_grad=array.dtype.kind == "f")
+            for array in call.arrays
         ]
         return self._trace(call.mode, variables, *call.signature.arrange(variables))
 
@@ -176,7 +177,9 @@ class FunctionSource(Source):
                 # Fetching a parameter from its scope sets this flag.
                 stack.enter_context(replaced(x, "need_grad", x.need_grad))
                 if variables is self._weights and x.size:
-                    data = nn.NdArray.from_numpy_array(values[name] if name in values else values_of(x))
+                    data = nn.NdArray.from_numpy_array(
+                        values[name] if name in values else values_of(x)
+                    )
                     stack.enter_context(replaced(x, "data", data))
                     stack.enter_context(replaced(x, "grad", nn.NdArray(x.shape)))
                     x.grad.zero()

@@ -41,7 +41,9 @@ def training_twin(runtime: Network, training: Network) -> Network | None:
 
     for layer in runtime.layers:
         if (other := counterparts.get(own_marks.get(layer.name, _DATA))) is not None:
-            flags = {key: other.arguments[key] for key in layer.arguments.keys() & _TRAINING_ARGUMENTS}
+            flags = {
+                key: other.arguments[key] for key in layer.arguments.keys() & _TRAINING_ARGUMENTS
+            }
             inputs = [dropped(*pair) for pair in zip(layer.inputs, other.inputs, strict=True)]
             layer = replace(layer, arguments={**layer.arguments, **flags}, inputs=inputs)
         elif layer.type not in _TRANSPARENT and runtime.parameters.intersection(layer.inputs):
@@ -58,7 +60,9 @@ def _marked(network: Network, marks: dict[Hashable, int]) -> Iterator[tuple[Laye
         if layer.type in _TRANSPARENT:
             known[layer.outputs[0]] = sources[0]
         elif any(source != _DATA for source in sources):
-            arguments = [item for item in layer.arguments.items() if item[0] not in _IGNORED_ARGUMENTS]
+            arguments = [
+                item for item in layer.arguments.items() if item[0] not in _IGNORED_ARGUMENTS
+            ]
             mark = marks.setdefault((layer.type, repr(arguments), sources), len(marks))
             known.update({name: (mark, at) for at, name in enumerate(layer.outputs)})
             yield layer, mark

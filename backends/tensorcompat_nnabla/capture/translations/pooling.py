@@ -23,7 +23,9 @@ class _Windows(NamedTuple):
     @property
     def is_usual(self) -> bool:
         """Whether a 2-d op has these windows, as long as its `ceil_mode` is `not ignore_border`."""
-        if len(self.kernel) != 2 or any(2 * p > k for k, p in zip(self.kernel, self.pad, strict=True)):
+        if len(self.kernel) != 2 or any(
+            2 * p > k for k, p in zip(self.kernel, self.pad, strict=True)
+        ):
             return False
         return self.ignore_border or (self.kernel == self.stride and not any(self.pad))
 
@@ -88,7 +90,9 @@ def _counts(g: Writer, x: Operand, windows: _Windows, including_pad: bool) -> An
         return g.sum(windows.of(ones, 0.0), -1)
     ones = padded(ones, [(pad, pad) for pad in windows.pad], value=1.0)
     ones = padded(ones, [(0, after - before) for before, after in windows.borders])
-    return g.sum(windows._replace(pad=(0,) * len(windows.pad), ignore_border=True).of(ones, 0.0), -1)
+    return g.sum(
+        windows._replace(pad=(0,) * len(windows.pad), ignore_border=True).of(ones, 0.0), -1
+    )
 
 
 translates("MaxPooling")(functools.partial(_pooling, "max"))

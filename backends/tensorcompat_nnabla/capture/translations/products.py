@@ -22,6 +22,8 @@ def affine(
 
 
 @translates("BatchMatmul")
-def _batch_matmul(g: Writer, a: Operand, b: Operand, *, transpose_a: bool, transpose_b: bool) -> Any:
+def _batch_matmul(
+    g: Writer, a: Operand, b: Operand, *, transpose_a: bool, transpose_b: bool
+) -> Any:
     left = g.transpose(a, -2, -1) if transpose_a else a
     return g.matmul(left, g.transpose(b, -2, -1) if transpose_b else b)
