@@ -89,7 +89,7 @@ KERNELS.update(
 # Quirk: their second derivatives raise, but for pow, whose gradient is NaN at 0 ** 0.
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
 # Quirk: the second derivative of log2 has a float32 constant, and the others leave the range.
-BY_RULES.update(("log2", "atan", "sqrt"))
+BY_RULES.update(("log2", "atan", "sqrt", "reciprocal"))
 
 
 @KERNELS.register("add")

@@ -70,6 +70,16 @@ QUIRKS = [
         right=[-inf],
     ),
     quirk(
+        ops=("reciprocal", "atan2"),
+        when="a gradient passes through the reciprocal of a float32 above 1e19",
+        reason="The square of the input overflows, and the gradient is 0.",
+        native="x = array([1e20], requires_grad=True)\n"
+        "flow.autograd.grad(flow.reciprocal(x).sum() * 1e20, x)[0] * 1e20",
+        portable="x = array([1e20], requires_grad=True)\n"
+        "flow.autograd.grad(tc.reciprocal(x).sum() * 1e20, x)[0] * 1e20",
+        right=[-1],
+    ),
+    quirk(
         ops=("add",),
         when="both operands are int32 tensors of one shape",
         reason="They are added in float32, and rounded.",

@@ -66,7 +66,7 @@ KERNELS.update(
 def _clamp(x: Tensor, low: Any, high: Any) -> Tensor:
     # Quirk: the gradients of two tensor bounds fail to broadcast.
     if isinstance(low, torch.Tensor) and isinstance(high, torch.Tensor):
-        return torch.clamp(*torch.broadcast_tensors(x, low, high))  # type: ignore[no-untyped-call]
+        return torch.clamp(*torch.broadcast_tensors(x, low, high))
     return x.clamp(_fitted(low, x.dtype), _fitted(high, x.dtype))
 
 
