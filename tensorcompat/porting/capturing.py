@@ -33,6 +33,10 @@ def port(
     """`source` as a model of the backend `to`, with its weights, after a check that they agree.
 
     It is `capture`, `verify` and `build` in one call, and raises PortError if the port differs.
+
+    >>> source = tc.nn.build(tc.nn.Linear(3, 2), "numpy")
+    >>> tc.port(source, (tc.ones(1, 3),), to="torch")(tc.ones(5, 3, backend="torch")).shape
+    torch.Size([5, 2])
     """
     target = registry.load_backend(to).name
     found = source_for(source, inputs)
@@ -49,6 +53,9 @@ def capture(source: Any, inputs: Any = None, dynamic: Dynamic | None = None) -> 
     `source` is a torch or OneFlow module, a host, a function of nnabla Variables, or the path of
     an .nnp file. `inputs` are its arguments, as a tuple or a dict. The batch may vary, and so may
     the axes that `dynamic` gives for an input's position or name.
+
+    >>> tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 4, 3),), {0: 1})
+    <Linear from numpy, taking x (batch, x_1, 3)>
     """
     return captured(source_for(source, inputs), inputs, dynamic)
 

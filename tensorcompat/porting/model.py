@@ -70,7 +70,15 @@ class Model:
 
 
 def load(path: str | os.PathLike[str]) -> Model:
-    """Reads a file that `save` wrote. Nothing in it is executed; a damaged one is a FormatError."""
+    """Reads a file that `save` wrote. Nothing in it is executed; a damaged one is a FormatError.
+
+    >>> import tempfile
+    >>> model = tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 3),))
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     model.save(f"{folder}/linear.safetensors")
+    ...     tc.load(f"{folder}/linear.safetensors").verify("numpy").ok
+    True
+    """
     model: Model = _module("storage").read(_as_path(path))
     return model
 
