@@ -177,6 +177,8 @@ class Hosting:
     set_buffer: Callable[[Any, str, Tensor], None] = _set_in_table
     # moments(x): the mean and biased variance over all axes but 1, or None to leave them to ops.
     moments: Callable[[Tensor], tuple[Tensor, Tensor] | None] = _no_faster_way
+    # Stands in for `running_statistics`, so that a tracer sees it as one step.
+    statistics: Function | None = None
     # add_hook(parameter, fn), where parameters have hooks of their own. `fn` returns a gradient.
     add_hook: Callable[[Tensor, Function], Remover] | None = None
     # can_keep(tensor): whether a constant that was made for this call may serve later ones.

@@ -9,8 +9,9 @@ from typing import Any
 from tensorcompat import checks, ops
 from tensorcompat.autodiff import is_replaying
 from tensorcompat.backend import Shape, Tensor
+from tensorcompat.dispatch import backend_for
 from tensorcompat.errors import ArgumentError
-from tensorcompat.nn.hosting import Hosting
+from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
 
@@ -131,27 +132,31 @@ def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: 
     batches = ops.add(batches, 1)
     if count == 0:
         return binding.track({"num_batches_tracked": batches}, (), carrier)
-    dtype = checks.tensor(mean)
-    x = ops.astype(ops.stop_gradient(x), dtype)
-    moments = channel_moments(x, binding.runner.hosting)
-    share = ops.div(1.0, ops.astype(batches, dtype)) if momentum is None else momentum
-    keep = ops.sub(1.0, share) if momentum is None else 1 - momentum
-    unbiased = ops.mul(ops.div(moments[1], count - 1), count)
-    values = (
-        ops.add(ops.mul(mean, keep), ops.mul(moments[0], share)),
-        ops.add(ops.mul(variance, keep), ops.mul(unbiased, share)),
-        batches,
-    )
-    return binding.track(dict(zip(_STATISTICS, values, strict=True)), moments, carrier)
+    share = ops.div(1.0, ops.astype(batches, checks.tensor(mean))) if momentum is None else momentum
+    moved = (binding.runner.hosting.statistics or running_statistics)(x, mean, variance, share)
+    return binding.track(dict(zip(_STATISTICS, (*moved, batches), strict=True)), moved, carrier)
 
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
 
-def channel_moments(x: Tensor, hosting: Hosting) -> tuple[Tensor, Tensor]:
-    """The mean and biased variance over all axes but 1."""
-    dims = (0, *range(2, len(x.shape)))
-    return hosting.moments(x) or (ops.mean(x, dims), ops.var(x, dims, correction=0))
+def running_statistics(
+    x: Tensor, mean: Tensor, variance: Tensor, /, momentum: float | Tensor, unbiased: bool = True
+) -> tuple[Tensor, Tensor]:
+    """Batch norm's `mean` and `variance`, moved towards those of axis 1 of `x`, in their shapes."""
+    x, dims = ops.astype(ops.stop_gradient(x), checks.tensor(mean)), (0, *range(2, len(x.shape)))
+    backend = backend_for(x)
+    moments = None if backend.is_compiling() else hosting_for(backend).moments(x)
+    found_mean, found_variance = moments or (ops.mean(x, dims), ops.var(x, dims, correction=0))
+    count = x.shape[0] * math.prod(x.shape[2:])
+    if unbiased and count > 1:
+        found_variance = ops.mul(found_variance, count / (count - 1))
+    keep = 1 - momentum if isinstance(momentum, (int, float)) else ops.sub(1.0, momentum)
+
+    def moved(old: Tensor, found: Tensor) -> Tensor:
+        return ops.add(ops.mul(old, keep), ops.mul(ops.reshape(found, tuple(old.shape)), momentum))
+
+    return moved(mean, found_mean), moved(variance, found_variance)
 
 
 class BatchNorm1d(_BatchNorm):

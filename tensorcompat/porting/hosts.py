@@ -62,7 +62,7 @@ class HostSource(Source):
         g = tracer.builder
         twin = self._twin(
             call.mode,
-            Hosting("numpy", Host=lambda runner: _Naming(runner, g)),
+            Hosting("numpy", Host=lambda runner: _Naming(runner, g), statistics=tracer.statistics),
             lambda member: followed(to_numpy(member.tensor), g.weight(member.name)),
         )
         before = hosted.tensors_of(twin)

@@ -87,6 +87,11 @@ class Tracer(Autodiff):
         value = self.builder.call(op, *self.stored(bound.args), **self.stored(bound.kwargs))
         return self._following(result, value)
 
+    def statistics(self, x: Tensor, mean: Tensor, variance: Tensor, momentum: Any) -> Any:
+        """Only their shapes matter, so the old statistics stand for the new."""
+        value = self.builder.running_statistics(*self.stored((x, mean, variance, momentum)))
+        return self._following((mean, variance), value)
+
     def _following(self, result: Any, value: Value) -> Any:
         if not isinstance(result, (tuple, list)):
             return followed(result, value)

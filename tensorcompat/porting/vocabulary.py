@@ -11,11 +11,10 @@ from typing import Any
 
 from tensorcompat import ops
 from tensorcompat.backend import Function, Shape, Tensor
-from tensorcompat.dispatch import OPS, backend_for
+from tensorcompat.dispatch import OPS
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import KERNELS
-from tensorcompat.nn.hosting import hosting_for
-from tensorcompat.nn.normalization import channel_moments
+from tensorcompat.nn.normalization import running_statistics
 from tensorcompat.porting.graph import Node
 
 # These get `like=` when they run, so a node names no backend and no device.
@@ -53,23 +52,6 @@ def normal(shape: Shape, /, *, like: Tensor = None) -> Tensor:
     """Fresh float32 draws from the standard normal distribution."""
     radius = ops.sqrt(ops.mul(ops.log1p(ops.neg(uniform(shape, like=like))), -2.0))
     return ops.mul(radius, ops.cos(ops.mul(uniform(shape, like=like), 2 * math.pi)))
-
-
-def running_statistics(
-    x: Tensor, mean: Tensor, variance: Tensor, /, momentum: float | Tensor, unbiased: bool = True
-) -> tuple[Tensor, Tensor]:
-    """Batch norm's `mean` and `variance`, moved towards those of axis 1 of `x`, in their shapes."""
-    x = ops.astype(ops.stop_gradient(x), mean.dtype if hasattr(mean, "dtype") else "float32")
-    found_mean, found_variance = channel_moments(x, hosting_for(backend_for(x).owner(x)))
-    count = x.shape[0] * math.prod(x.shape[2:])
-    if unbiased and count > 1:
-        found_variance = ops.mul(found_variance, count / (count - 1))
-
-    def moved(old: Tensor, found: Tensor) -> Tensor:
-        step = ops.sub(ops.reshape(found, tuple(old.shape)), old)
-        return ops.add(old, ops.mul(step, momentum))
-
-    return moved(mean, found_mean), moved(variance, found_variance)
 
 
 def _multiply(first: Any, second: Any, /) -> Any:

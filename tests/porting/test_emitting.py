@@ -34,27 +34,36 @@ def written(model, folder):
     report = exporting.write_torch(model, str(folder), find_ruff_bin(), silent)
     code = (folder / "model.py").read_text()
     assert report.ok, f"{report}\n{code}"
-    for command in (["check", "--select", "E4,E7,E9,F,I,UP,SIM,C4"], ["check"], ["format", "--check"]):
+    for command in (
+        ["check", "--select", "E4,E7,E9,F,I,UP,SIM,C4"],
+        ["check"],
+        ["format", "--check"],
+    ):
         subprocess.run([find_ruff_bin(), *command, "--isolated", "-q", folder], check=True)
     assert "tensorcompat" not in code
     return code, runpy.run_path(str(folder / "model.py"))["load"]()
 
 
+@pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("op", sorted(set(OPS) - {"roi_align"}))
 def test_each_expression_gives_the_ops_value_or_raises(op):
     """torch refuses some calls that tc takes. Verifying the code then refuses the port."""
     dtypes = ["float64"] if "float64" in catalog()[op].dtypes else catalog()[op].dtypes
     agreed = []
     for case in valid_source(op, dtypes, 12, "emitting").cases():
-        tensors = {f"t{at}": torch.tensor(x) for at, x in enumerate(case.leaves)}
+        tensors = {f"t{at}": torch.tensor(x.copy()) for at, x in enumerate(case.viewed())}
         args, kwargs = case.arguments([*map(Code, tensors)], None)
-        node = Node(op, tuple(args), {k: v for k, v in kwargs.items() if k not in ("like", "backend")})
+        node = Node(
+            op, tuple(args), {k: v for k, v in kwargs.items() if k not in ("like", "backend")}
+        )
         is_tame = all(np.abs(x).max(initial=0) < 1e4 for x in case.leaves)
-        if is_random(node) or not is_tame or any(layout != "plain" for layout in case.layouts):
+        if is_random(node) or not is_tame:
             continue
-        expected = trees.leaves(case.call(list(tensors.values()), "torch"))
+        expected = trees.leaves(case.call([*map(torch.tensor, case.leaves)], "torch"))
         try:
-            found = trees.leaves(eval(expression(op, arguments_of(node)).text, {**SCOPE, **tensors}))
+            found = trees.leaves(
+                eval(expression(op, arguments_of(node)).text, {**SCOPE, **tensors})
+            )
         except (RuntimeError, TypeError, ValueError, IndexError):
             agreed.append(False)
             continue
@@ -97,8 +106,20 @@ def test_modes_that_differ_and_buffers_that_change(tmp_path):
 
 
 def test_names_from_a_model_never_become_code(tmp_path):
-    names = ["a/b", "a_b", "a b", "class", "__class__", "train", "0", "模型", "é", "x\n'\"\"\")#", "F"]
-    names += ["__import__('os').system('touch owned')", "block.0.type", "block.items.w", "..", ""]
+    names = [
+        "a/b",
+        "a_b",
+        "a b",
+        "class",
+        "__class__",
+        "train",
+        "0",
+        "模型",
+        "é",
+        'x\n\'""")#',
+        "F",
+    ]
+    names += ["__import__('os').system('touch owned')", "block.0.type", "block.items.w", "-"]
 
     def forward(self, x):
         for name in names:

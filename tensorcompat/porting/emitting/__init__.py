@@ -158,7 +158,7 @@ def _methods(graphs: Mapping[str, Graph], members: Members, signature: Signature
 
     def body(graph: Graph, *, training: bool) -> list[str]:
         names = Namespace([*FILE_NAMES, *HELPERS, "holds", *parameters])
-        lines = Body(graph, members.code, inputs, names, training=training).lines()
+        lines = Body(graph, members.code, inputs, signature.slots, names, training=training).lines()
         needs_device = _uses("\n".join(lines), r"device=device\b")
         return [*[f"device = {inputs[0].text}.device"] * needs_device, *lines]
 

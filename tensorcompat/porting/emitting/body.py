@@ -11,6 +11,7 @@ from typing import Any
 from tensorcompat.porting.emitting.expressions import Code, call, expression, literal
 from tensorcompat.porting.emitting.naming import Namespace, identifier
 from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
+from tensorcompat.porting.signature import Slot
 from tensorcompat.porting.vocabulary import arguments_of, is_random
 
 TRAINING = Code("self.training")
@@ -36,6 +37,7 @@ class Body:
         graph: Graph,
         members: Mapping[object, Code],
         inputs: Sequence[Code],
+        slots: Sequence[Slot],
         names: Namespace,
         *,
         training: bool,
@@ -47,7 +49,7 @@ class Body:
         self._fixed: dict[int, Code] = {}  # What needs no variable, or has one for good.
         self._live: dict[int, str] = {}
         self._variables: list[str] = []
-        self._scope = ""
+        self._slots, self._scope = slots, ""
         self._last_use = {read: at for at, node in enumerate(graph.nodes) for read in node.reads()}
         self._last_use.update(dict.fromkeys(graph.results(), len(graph.nodes)))
         self._items: dict[int, dict[int, int]] = {}
@@ -117,7 +119,7 @@ class Body:
         yield from self._heading(node)
         freed = [self._live.pop(n) for n in dict.fromkeys(node.reads()) if self._dies(n, index)]
         if node.is_size:
-            self._fixed[index] = Code(self._names.claim("size"))
+            self._fixed[index] = Code(self._names.claim(self._size_name(node)))
             yield f"{self._fixed[index].text} = {code.text}"
         elif self._is_unpacked(index):
             items = self._items[index]
@@ -128,6 +130,11 @@ class Body:
             yield f"{', '.join(targets)}, *_ = {code.text}"
         else:
             yield f"{self._assign(index, freed)} = {code.text}"
+
+    def _size_name(self, node: Node) -> str:
+        source = self._graph.nodes[node.args[0].node] if node.op == "size" else node
+        size = self._slots[source.args[0]].shape[node.args[1]] if source.op == "input" else ""
+        return identifier(size if isinstance(size, str) else "", "size")
 
     def _is_stateless(self, node: Node) -> bool:
         """Whether it only rearranges a weight, so that it can stand where it is used."""

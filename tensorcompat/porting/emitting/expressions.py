@@ -79,7 +79,7 @@ _SIZE_OPERATORS = {**_OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
 _FUNCTIONAL = frozenset(
     """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
-    linear embedding one_hot conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
+    linear embedding conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
     avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm group_norm
     instance_norm rms_norm dropout scaled_dot_product_attention mse_loss l1_loss cross_entropy
     binary_cross_entropy_with_logits pad""".split()  # noqa: SIM905
@@ -251,9 +251,11 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "item": lambda results, position: _getitem(results, position),
     "lstm": _recurrent("lstm"),
     "neg": lambda x: Code(f"-{_operand(x)}", is_atom=False),
+    "one_hot": lambda x, num_classes: call("F.one_hot", _method(x, "long"), num_classes),
     "roi_align": _needs_torchvision,
     "setitem": _setitem,
     "size": lambda x, dim: _getitem(Code(f"{_operand(x)}.shape"), dim),
+    "sort": lambda x, stable, **options: call("torch.sort", x, **options, stable=True),
     "stft": _stft,
     "stop_gradient": lambda x: _method(x, "detach"),
     "unfold": _unfold,

@@ -51,7 +51,7 @@ def overlap_add(frames, dim, step, dilation=1, length=None):
     starts = torch.arange(count, device=frames.device) * step
     places = starts[:, None] + torch.arange(size, device=frames.device) * dilation
     if length is None:
-        length = (count - 1) * step + (size - 1) * dilation + 1
+        length = (count - 1) * step + max((size - 1) * dilation + 1, 0) if count else 0
     total = frames.new_zeros(*batch, length).index_add(-1, places.flatten(), frames.flatten(-2))
     return total.movedim(-1, dim)
 ''',
