@@ -26,7 +26,7 @@ def steps() -> Iterator[Callable[[str], None]]:
     def show(step: str) -> None:
         print(f"[{time.monotonic() - start:4.0f} s] {printable(step)}", file=sys.stderr, flush=True)
 
-    def warn(message: Any, *_: Any) -> None:
+    def warn(message: Any, *_: Any, **__: Any) -> None:
         show(f"Warning: {message}")
 
     with warnings.catch_warnings():

@@ -134,7 +134,9 @@ def track_statistics(layer: Module, x: Tensor, momentum: float | None, carrier: 
         return binding.track({"num_batches_tracked": batches}, (), carrier)
     share = ops.div(1.0, ops.astype(batches, checks.tensor(mean))) if momentum is None else momentum
     moved = (binding.runner.hosting.statistics or running_statistics)(x, mean, variance, share)
-    return binding.track(dict(zip(_STATISTICS, (*moved, batches), strict=True)), moved, carrier)
+    values = dict(zip(_STATISTICS, (*moved, batches), strict=True))
+    # An earlier use of this layer may lead to `x`, and must write before the buffers are read.
+    return binding.track(values, [ops.stop_gradient(x)], carrier)
 
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")

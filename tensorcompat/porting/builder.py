@@ -137,7 +137,8 @@ class Builder:
         """Adds the nodes of another graph, and gives its outputs and updates."""
         self._constants.update(graph.constants)
         self._notes.update(dict.fromkeys(graph.notes))
-        outer, handles = (self.module, self._regions), []
+        outer = self.module, self._regions
+        handles: list[Any] = []
         numbers = functools.cache(lambda _: next(self._region_numbers))
 
         def filled(tree: Any) -> Any:

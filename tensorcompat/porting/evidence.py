@@ -84,7 +84,7 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
         is_value = kind in (OUTPUT, BUFFER)
         allowed = OUTPUT_TOLERANCE if is_value else GRADIENT_TOLERANCE
         if expected is None:  # No gradient reached it in the source.
-            error = math.inf if is_value or np.any(array) else 0.0
+            error = math.inf if is_value or found[key].any() else 0.0
         elif (array is None and is_value) or (array is not None and array.shape != expected.shape):
             error = math.inf
         else:

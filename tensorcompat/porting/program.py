@@ -35,7 +35,7 @@ class _Call:
         self.node, self.function = node, VOCABULARY[node.op]
         self.reads, self.writes = node.reads(), [index]
         self.last_reads: list[int] = []
-        arguments = (list(node.args), dict(node.kwargs))
+        arguments: Any = (list(node.args), dict(node.kwargs))
         self.args, self.kwargs = map_values(_narrowed, arguments) if narrow else arguments
         self.direct = [(at, arg.node) for at, arg in enumerate(self.args) if isinstance(arg, Ref)]
         self.nested = [

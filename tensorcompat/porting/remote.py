@@ -56,7 +56,7 @@ def run(
 
 
 def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[Any]:
-    def show(message: Any, category: Any, filename: str, *_: Any) -> None:
+    def show(message: Any, category: Any, filename: str, *_: Any, **__: Any) -> None:
         # The frameworks' own warnings are about their internals.
         if category is UserWarning and "tensorcompat" in filename:
             server.tell(("warning", str(message)))

@@ -31,7 +31,7 @@ def sketch(array: Array) -> Array:
     squares, projections = 0.0, np.zeros(PROJECTIONS)
     for start in range(0, rows + 1, 256):
         block = flat[start * width : (start + 256) * width].astype(np.float64)
-        squares += block @ block
+        squares += float(block @ block)
         if block.size % width:
             block = np.pad(block, (0, -block.size % width))
         projected = block.reshape(-1, width) @ across

@@ -29,7 +29,7 @@ def _refuse(what: str) -> NoReturn:
     raise UntranslatableError(f"{what} cannot be ported (at {user.filename}:{user.lineno})")
 
 
-class Followed(Operators, np.ndarray):  # type: ignore[misc]
+class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
     """An array that a node gives. One that NumPy itself derives from it has no `value`."""
 
     value: Value | None = None

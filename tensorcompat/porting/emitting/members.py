@@ -60,7 +60,7 @@ class Members:
             for depth, step in enumerate(home)
             if step.isdigit()
         }
-        self._scopes = {(): _Scope("self", "")}
+        self._scopes: dict[Path, _Scope] = {(): _Scope("self", "")}
         for thing in things:
             self._add_layer(thing) if isinstance(thing, Layer) else self._add_tensor(thing)
         first = {weight: name for name, weight in own.items()}
