@@ -1,0 +1,153 @@
+"""Elementwise arithmetic, rounding and bounds."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorcompat_torch.capture.aten.formulas import (
+    as_tensor,
+    is_exactly,
+    length_of,
+    negated_where,
+    paired,
+    same_arguments,
+    scaled,
+)
+from tensorcompat_torch.capture.aten.table import Operand, Writer, translates
+
+for _op in ("floor_divide", "remainder", "pow", "reciprocal", "square", "floor", "ceil"):
+    same_arguments(_op)
+same_arguments("mul", "mul", "multiply")
+same_arguments("div", "div", "divide", "true_divide")
+same_arguments("neg", "neg", "negative")
+same_arguments("abs", "abs", "absolute")
+same_arguments("sign", "sign", "sgn")
+same_arguments("round", "round", "special_round")
+same_arguments("clamp", "clamp", "clip", "clamp_min")
+same_arguments("maximum", "maximum", "max.other")
+same_arguments("minimum", "minimum", "min.other")
+
+
+def _alpha(alpha: Any) -> dict[str, Any]:
+    return {} if is_exactly(alpha, 1) else {"alpha": alpha}
+
+
+@translates("add")
+def _add(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+    return g.add(x, other, **_alpha(alpha))
+
+
+@translates("sub", "subtract")
+def _sub(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+    return g.sub(x, other, **_alpha(alpha))
+
+
+@translates("rsub")
+def _rsub(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+    return g.sub(other, x, **_alpha(alpha))
+
+
+@translates("addcmul")
+def _addcmul(g: Writer, x: Operand, first: Operand, second: Operand, *, value: Any) -> Any:
+    return x + scaled(g.cast(first, g.result.dtype), value) * second
+
+
+@translates("addcdiv")
+def _addcdiv(g: Writer, x: Operand, first: Operand, second: Operand, *, value: Any) -> Any:
+    return x + scaled(g.cast(first, g.result.dtype), value) / second
+
+
+@translates("lerp")
+def _lerp(g: Writer, start: Operand, end: Operand, weight: Any) -> Any:
+    """From the nearer end, so that a weight of 1 gives `end` exactly."""
+    step = end - start
+    if isinstance(weight, (int, float)):
+        return start + step * weight if abs(weight) < 0.5 else end - step * (1 - weight)
+    weight = as_tensor(g, weight)
+    return g.where(g.lt(g.abs(weight), 0.5), start + step * weight, end - step * (1 - weight))
+
+
+@translates("float_power")
+def _float_power(g: Writer, x: Any, exponent: Any) -> Any:
+    return g.pow(as_tensor(g, x), as_tensor(g, exponent))
+
+
+@translates("ldexp")
+def _ldexp(g: Writer, x: Operand, exponent: Operand) -> Any:
+    return x * g.pow(2.0, g.cast(exponent, g.result.dtype))
+
+
+@translates("deg2rad")
+def _deg2rad(g: Writer, x: Operand) -> Any:
+    return x * (math.pi / 180)
+
+
+@translates("rad2deg")
+def _rad2deg(g: Writer, x: Operand) -> Any:
+    return x * (180 / math.pi)
+
+
+@translates("hypot")
+def _hypot(g: Writer, x: Operand, other: Operand) -> Any:
+    return length_of(g, paired(g, x, other))
+
+
+@translates("fmod")
+def _fmod(g: Writer, x: Operand, other: Any) -> Any:
+    value, negative = as_tensor(g, x), g.lt(x, 0)
+    rest = g.remainder(negated_where(g, negative, value), g.abs(as_tensor(g, other)))
+    return negated_where(g, negative, rest)
+
+
+@translates("trunc", "fix")
+def _trunc(g: Writer, x: Operand) -> Any:
+    return g.div(x, 1, rounding_mode="trunc")
+
+
+@translates("frac")
+def _frac(g: Writer, x: Operand) -> Any:
+    return x - _trunc(g, x)
+
+
+@translates("signbit")
+def _signbit(g: Writer, x: Any) -> Any:
+    # The reciprocal tells -0.0 from 0.0.
+    return g.logical_or(g.lt(x, 0), g.lt(g.reciprocal(g.stop_gradient(x)), 0))
+
+
+@translates("copysign")
+def _copysign(g: Writer, x: Operand, other: Any) -> Any:
+    return negated_where(g, _signbit(g, as_tensor(g, other)), g.abs(as_tensor(g, x)))
+
+
+@translates("heaviside")
+def _heaviside(g: Writer, x: Operand, at_zero: Operand) -> Any:
+    return g.where(g.eq(x, 0), at_zero, g.astype(g.gt(x, 0), x.dtype))
+
+
+@translates("clamp_max")
+def _clamp_max(g: Writer, x: Operand, high: Any) -> Any:
+    return g.clamp(x, None, high)
+
+
+@translates("fmax")
+def _fmax(g: Writer, x: Operand, other: Operand) -> Any:
+    return g.where(g.logical_or(g.ge(x, other), g.isnan(other)), x, other)
+
+
+@translates("fmin")
+def _fmin(g: Writer, x: Operand, other: Operand) -> Any:
+    return g.where(g.logical_or(g.le(x, other), g.isnan(other)), x, other)
+
+
+@translates("nan_to_num")
+def _nan_to_num(g: Writer, x: Operand, nan: Any, posinf: Any, neginf: Any) -> Any:
+    if not x.is_float:
+        return x
+    largest = float(np.finfo(x.dtype).max)
+    out = g.masked_fill(x, g.isnan(x), 0.0 if nan is None else nan)
+    out = g.masked_fill(out, g.eq(x, math.inf), largest if posinf is None else posinf)
+    return g.masked_fill(out, g.eq(x, -math.inf), -largest if neginf is None else neginf)

@@ -1,0 +1,98 @@
+"""Exponentials, logarithms, and trigonometric and hyperbolic functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tensorcompat_torch.capture.aten.formulas import (
+    as_tensor,
+    negated_where,
+    paired,
+    same_arguments,
+)
+from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
+
+for _op in ("exp", "log", "log2", "log10", "sqrt", "rsqrt"):
+    same_arguments(_op)
+for _op in ("sin", "cos", "tan", "sinh", "cosh", "tanh"):
+    same_arguments(_op)
+for _op in ("asin", "acos", "atan", "atan2"):
+    same_arguments(_op, _op, f"arc{_op[1:]}")
+for _op in ("expm1", "log1p"):
+    same_arguments(_op, _op, f"special_{_op}")
+
+_LOG_2 = math.log(2)
+
+
+@translates("exp2", "special_exp2")
+def _exp2(g: Writer, x: Operand) -> Any:
+    return g.pow(2.0, x)
+
+
+@translates("asinh", "arcsinh")
+def _asinh(g: Writer, x: Operand) -> Any:
+    negative = g.lt(x, 0)
+    size = negated_where(g, negative, as_tensor(g, x))
+    # A square would overflow, and beside it 1 is lost anyway.
+    is_huge = g.gt(size, 1e9)
+    huge, usual = g.where(is_huge, size, 1.0), g.where(is_huge, 1.0, size)
+    square = g.square(usual)
+    near = g.log1p(usual + square / (1 + g.sqrt(1 + square)))
+    return negated_where(g, negative, g.where(is_huge, g.log(huge) + _LOG_2, near))
+
+
+@translates("acosh", "arccosh")
+def _acosh(g: Writer, x: Operand) -> Any:
+    excess = as_tensor(g, x) - 1
+    return g.log1p(excess + g.sqrt(excess) * g.sqrt(excess + 2))
+
+
+@translates("atanh", "arctanh")
+def _atanh(g: Writer, x: Operand) -> Any:
+    value = as_tensor(g, x)
+    return (g.log1p(value) - g.log1p(-value)) * 0.5
+
+
+@translates("sinc", "special_sinc")
+def sinc(g: Writer, x: Value) -> Any:
+    angle = x * math.pi
+    # Near 0 the quotient's gradient cancels, and the series is exact.
+    is_small = g.lt(g.abs(angle), 0.05)
+    square, far = g.square(g.where(is_small, angle, 0.0)), g.where(is_small, 1.0, angle)
+    series = 1 - square / 6 * (1 - square / 20 * (1 - square / 42))
+    return g.where(is_small, series, g.sin(far) / far)
+
+
+@translates("logit", "special_logit")
+def _logit(g: Writer, x: Operand, eps: float | None) -> Any:
+    p = as_tensor(g, x)
+    p = p if eps is None or eps < 0 else g.clamp(p, eps, 1 - eps)
+    return g.log(p / (1 - p))
+
+
+@translates("logaddexp")
+def _logaddexp(g: Writer, x: Operand, other: Operand) -> Any:
+    return g.logsumexp(paired(g, x, other), -1)
+
+
+@translates("logaddexp2")
+def _logaddexp2(g: Writer, x: Operand, other: Operand) -> Any:
+    return g.logsumexp(paired(g, x, other) * _LOG_2, -1) / _LOG_2
+
+
+@translates("xlogy", "special_xlogy")
+def xlogy(g: Writer, x: Any, y: Any) -> Any:
+    x, y = as_tensor(g, x), as_tensor(g, y)
+    return x * g.log(g.where(g.logical_and(g.eq(x, 0), g.le(y, 0)), 1.0, y))
+
+
+@translates("special_xlog1py")
+def _xlog1py(g: Writer, x: Any, y: Any) -> Any:
+    x, y = as_tensor(g, x), as_tensor(g, y)
+    return x * g.log1p(g.where(g.logical_and(g.eq(x, 0), g.le(y, -1)), 0.0, y))
+
+
+@translates("special_entr")
+def _entr(g: Writer, x: Operand) -> Any:
+    return g.where(g.lt(x, 0), -math.inf, -xlogy(g, x, x))

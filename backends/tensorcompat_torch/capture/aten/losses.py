@@ -1,0 +1,124 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_torch.capture.aten.activations import softplus
+from tensorcompat_torch.capture.aten.elementary import xlogy
+from tensorcompat_torch.capture.aten.formulas import variation
+from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
+
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def reduced(g: Writer, losses: Value, reduction: int) -> Any:
+    return g.call(REDUCTIONS[reduction], losses) if reduction else losses
+
+
+@translates("mse_loss")
+def _mse_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return g.mse_loss(x, target, REDUCTIONS[reduction])
+
+
+@translates("l1_loss")
+def _l1_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return g.l1_loss(x, target, REDUCTIONS[reduction])
+
+
+@translates("huber_loss")
+def _huber_loss(g: Writer, x: Operand, target: Operand, reduction: int, delta: float) -> Any:
+    error = x - target
+    inner = g.clamp(error, -delta, delta)
+    return reduced(g, inner * (error - inner * 0.5), reduction)
+
+
+@translates("smooth_l1_loss")
+def _smooth_l1_loss(g: Writer, x: Operand, target: Operand, reduction: int, beta: float) -> Any:
+    if beta == 0:
+        return _l1_loss(g, x, target, reduction)
+    return _huber_loss(g, x, target, reduction, beta) / beta
+
+
+@translates("soft_margin_loss")
+def _soft_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return reduced(g, softplus(g, -(x * target)), reduction)
+
+
+@translates("kl_div")
+def _kl_div(g: Writer, x: Operand, target: Operand, reduction: int, *, log_target: bool) -> Any:
+    losses = g.exp(target) * (target - x) if log_target else xlogy(g, target, target) - target * x
+    return reduced(g, losses, reduction)
+
+
+@translates("binary_cross_entropy")
+def _binary_cross_entropy(
+    g: Writer, x: Operand, target: Operand, weight: Operand | None, reduction: int
+) -> Any:
+    """PyTorch bounds the logarithms in the value, and apart from that the gradient's divisor."""
+    p = g.stop_gradient(x)
+    if_true, if_false = g.clamp(g.log(p), -100), g.clamp(g.log1p(-p), -100)
+    slope = g.stop_gradient((p - target) / g.clamp((1 - p) * p, 1e-12))
+    losses = (target - 1) * if_false - target * if_true + slope * variation(g, x)
+    return reduced(g, losses if weight is None else losses * weight, reduction)
+
+
+@translates("binary_cross_entropy_with_logits")
+def _with_logits(
+    g: Writer, x: Operand, target: Operand, weight: Any, pos_weight: Any, reduction: int
+) -> Any:
+    logits, truth = g.cast(x, g.result.dtype), g.cast(target, g.result.dtype)
+    how = REDUCTIONS[reduction]
+    return g.binary_cross_entropy_with_logits(logits, truth, weight, how, pos_weight)
+
+
+@translates("cross_entropy_loss")
+def _cross_entropy(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Operand | None,
+    reduction: int,
+    ignore_index: Any,
+    smoothing: float,
+) -> Any:
+    return g.cross_entropy(x, target, weight, ignore_index, REDUCTIONS[reduction], smoothing)
+
+
+@translates("nll_loss", "nll_loss_nd", "nll_loss2d")
+def _nll_loss(
+    g: Writer, x: Operand, target: Operand, weight: Any, reduction: int, ignore_index: Any
+) -> Any:
+    counted, axis = g.ne(target, ignore_index), min(x.rank - 1, 1)
+    labels = g.where(counted, target, 0)
+    picked = g.squeeze(g.gather(x, axis, g.unsqueeze(labels, axis)), axis)
+    weights = counted if weight is None else g.getitem(weight, labels) * counted
+    losses = g.where(counted, -picked, 0.0) * weights
+    if REDUCTIONS[reduction] == "mean":
+        return g.sum(losses) / g.sum(weights)
+    return reduced(g, losses, reduction)
+
+
+@translates("multi_margin_loss")
+def _multi_margin_loss(
+    g: Writer, x: Operand, target: Operand, power: int, margin: float, weight: Any, reduction: int
+) -> Any:
+    classes = x.shape[-1] if x.rank else 1
+    scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, 1))
+    excess = g.relu(margin - g.gather(scores, 1, labels) + scores)
+    excess = g.masked_fill(g.pow(excess, power), g.eq(g.arange(classes), labels), 0.0)
+    excess = excess if weight is None else excess * g.getitem(weight, labels)
+    return g.reshape(reduced(g, g.mean(excess, 1), reduction), g.result.shape)
+
+
+@translates("multilabel_margin_loss")
+def _multilabel_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    classes = x.shape[-1] if x.rank else 1
+    scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, classes))
+    # A row of labels ends at its first negative one.
+    listed = g.eq(g.cumsum(g.lt(labels, 0), 1), 0)
+    uses = g.scatter_add(g.zeros_like(scores), 1, labels * listed, g.astype(listed, x.dtype))
+    excess = g.relu(1 - g.unsqueeze(scores, 2) + g.unsqueeze(scores, 1))
+    pairs = g.unsqueeze(uses, 2) * g.unsqueeze(g.eq(uses, 0), 1)
+    losses = g.sum(excess * pairs, (1, 2)) / classes
+    return g.reshape(reduced(g, losses, reduction), g.result.shape)
