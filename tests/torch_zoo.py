@@ -1,4 +1,4 @@
-"""Small versions of real architectures, with random weights. Each gives (model, inputs, dynamic)."""
+"""Small versions of real architectures. Each function gives (model, inputs, dynamic)."""
 
 import torch
 import transformers

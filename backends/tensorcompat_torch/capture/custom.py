@@ -20,23 +20,8 @@ from tensorcompat_torch.capture.memory import Gradient, fresh
 from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
 
 # Each is elementwise, and linear in its first argument, if the result has that one's shape.
-_LINEAR = frozenset(
-    [
-        "alias",
-        "clone",
-        "contiguous",
-        "detach",
-        "div",
-        "expand",
-        "expand_as",
-        "neg",
-        "reshape",
-        "to",
-        "type_as",
-        "view",
-        "view_as",
-    ]
-)
+_COPYING = ("alias", "clone", "contiguous", "detach", "to", "type_as")
+_LINEAR = (*_COPYING, "div", "neg", "expand", "expand_as", "reshape", "view", "view_as")
 
 
 class _Context:

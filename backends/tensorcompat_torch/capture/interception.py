@@ -96,6 +96,10 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
             return self._set_requires_grad(*args, **kwargs)
         if function in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
             raise ValueBranchError("a gradient that is taken inside the model")
+        if name in ("__getitem__", "__setitem__"):
+            key = args[1]
+            key = tuple(map(_as_index, key)) if type(key) is tuple else _as_index(key)
+            return function(args[0], key, *args[2:])
         if function in (torch.tensor, torch.as_tensor) and _holds_traced(args[:1]):
             return _assembled(args[0], kwargs.get("dtype"))
         return function(*args, **kwargs)
@@ -126,6 +130,12 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
         if value is None:
             raise ValueBranchError
         return value
+
+
+def _as_index(index: Any) -> Any:
+    """torch would ask a tensor of no axes for a plain int, and takes a symbolic one as well."""
+    is_number = isinstance(index, FakeTensor) and not index.dim() and index.dtype != torch.bool
+    return index.item() if is_number else index
 
 
 def _holds_traced(data: Any) -> bool:

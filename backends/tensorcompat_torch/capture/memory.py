@@ -1,4 +1,4 @@
-"""What each of the source's tensors holds, which memory it shares, and whether it has a gradient."""
+"""What each of the source's tensors holds, which memory it shares, and if it has a gradient."""
 
 from __future__ import annotations
 

@@ -60,10 +60,13 @@ def _without_logging() -> Iterator[None]:
         logging.disable(disabled)
 
 
+def sizes_above_one(examples: Examples) -> dict[str, int]:
+    """A symbolic size is never 1."""
+    return {name: n if n > 1 else examples.others[name][0] for name, n in examples.sizes.items()}
+
+
 def _inputs(tracer: Tracer, examples: Examples) -> list[Tensor]:
-    # A symbolic size is never 1.
-    hints = {name: n if n > 1 else examples.others[name][0] for name, n in examples.sizes.items()}
-    inputs = []
+    hints, inputs = sizes_above_one(examples), []
     for position, slot in enumerate(examples.signature.slots):
         value = tracer.g.input(position)
         shape = [

@@ -18,7 +18,7 @@ def name_of(op: Any) -> str:
     return name if op.namespace == "aten" else f"{op.namespace}::{name}"
 
 
-def translation_of(op: Any, *, is_complex: bool) -> Function | None:
+def translation_of(op: Any, *, is_complex: bool = False) -> Function | None:
     table = COMPLEX if is_complex else REAL
     for candidate in (op, functional(op)):
         if candidate is not None:

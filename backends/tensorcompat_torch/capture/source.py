@@ -5,17 +5,28 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Function, Tensor, trees
-from tensorcompat.porting.frontend import Call, Examples, Graph, PortError, Source, Subject, Weight
+from tensorcompat.porting.frontend import (
+    Call,
+    Examples,
+    Graph,
+    PortError,
+    Source,
+    Subject,
+    UntranslatableError,
+    Weight,
+    plain,
+)
 from tensorcompat_torch import backend
 from tensorcompat_torch.capture.randomness import GivenDraws
-from tensorcompat_torch.capture.recording import recorded
-from tensorcompat_torch.capture.state import borrowed, named_tensors
+from tensorcompat_torch.capture.recording import recorded, sizes_above_one
+from tensorcompat_torch.capture.state import attributes, borrowed, changed_attributes, named_tensors
 
 
 class TorchSource(Source):
@@ -51,7 +62,32 @@ class TorchSource(Source):
 
     def record(self, mode: str, examples: Examples) -> Graph:
         with self._in_mode(mode):
-            return recorded(self._function, self._root, mode, examples)
+            before = attributes(self._root)
+            graph = recorded(self._function, self._root, mode, examples)
+            changed = changed_attributes(self._root, before)
+        if changed and self._remembers(examples.call(mode, sizes_above_one(examples))):
+            raise UntranslatableError(
+                f"the source's result depends on its earlier calls, through {' or '.join(changed)}; "
+                "pass that state as an input, or keep it in a buffer"
+            )
+        return graph
+
+    def _remembers(self, call: Call) -> bool:
+        """Whether a second call gives other results than the first, from the same buffers."""
+        args, kwargs = call.signature.arrange([torch.from_numpy(x.copy()) for x in call.arrays])
+        with self.prepared(call) as subject, torch.no_grad(), warnings.catch_warnings():
+            warnings.simplefilter("ignore")
+            saved = {name: x.clone() for name, x in self._root.named_buffers()}
+            results = []
+            for _ in range(2):
+                found = trees.leaves(plain(subject.forward(*args, **kwargs)))
+                results.append([x.clone() for x in found if torch.is_tensor(x)])
+                for name, x in self._root.named_buffers():
+                    x.copy_(saved[name])
+        return not all(
+            a.shape == b.shape and torch.allclose(a, b, 1e-6, 0, equal_nan=True)
+            for a, b in zip(*results, strict=False)
+        )
 
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:

@@ -65,6 +65,24 @@ def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
             setattr(owner, name, original)
 
 
+def attributes(root: Any) -> dict[str, list[Any]]:
+    """What the modules hold beside their parameters, buffers and children."""
+    return {
+        f"{path}.{name}".lstrip("."): trees.leaves(value)
+        for path, module in root.named_modules()
+        for name, value in vars(module).items()
+        if name not in ("_parameters", "_buffers", "_modules")
+    }
+
+
+def changed_attributes(root: Any, before: dict[str, list[Any]]) -> list[str]:
+    return [
+        name
+        for name, now in attributes(root).items()
+        if list(map(id, now)) != list(map(id, before.get(name, [])))
+    ]
+
+
 def generator_states() -> tuple[Any, ...]:
     """Of Python's, NumPy's and torch's global generators, in a form that `==` compares."""
     kind, keys, *rest = np.random.get_state()

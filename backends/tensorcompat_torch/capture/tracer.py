@@ -20,13 +20,14 @@ from tensorcompat_torch.capture.folding import Folder
 from tensorcompat_torch.capture.memory import Gradient, Traced, fresh
 from tensorcompat_torch.capture.places import Places
 from tensorcompat_torch.capture.randomness import formula_for
-from tensorcompat_torch.capture.sizes import Sizes
+from tensorcompat_torch.capture.sizes import SYMBOLIC, Sizes
 from tensorcompat_torch.capture.tensors import Tensors
 
 aten = torch.ops.aten
 _VALUE_READS = (aten.item, aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose)
 # These take only the shape or the dtype of the tensor.
 _UNTRACKED = ("_like", "new_")
+_TAKE_TENSORS_AS_NUMBERS = ("add", "sub", "rsub", "mul", "div", "lt", "le", "gt", "ge", "select")
 
 
 class ValueBranchError(Exception):
@@ -43,6 +44,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         # Each is shown (op, arguments by name, results) after a call.
         self.observers: list[Function] = []
         self._decomposing: list[Any] = []
+        # By the symbol that `item` gave: a tensor of no axes.
+        self._read_numbers: dict[Any, Traced] = {}
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -145,6 +148,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         described = [Described(example, self.sizes.number) for example in examples]
         if odd := [x.dtype for x in described if x.dtype not in dtypes.DTYPES]:
             raise UntranslatableError(f"it makes a tensor of dtype {odd[0]}")
+        if schemas.name_of(op).removesuffix("_") in _TAKE_TENSORS_AS_NUMBERS:
+            arguments = {name: self._as_tensor(value) for name, value in arguments.items()}
         args, kwargs = schemas.for_translation(op, trees.map_leaves(self._argument, arguments))
 
         def translate(*given: Any) -> Any:
@@ -189,6 +194,10 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         key = part.key if isinstance(part := found[first.node][0], Part) else None
         return [base.view(example, step_to(at), key) for at, example in enumerate(examples)]
 
+    def _as_tensor(self, value: Any) -> Any:
+        is_symbolic = isinstance(value, SYMBOLIC)
+        return self._read_numbers.get(value.node.expr, value) if is_symbolic else value
+
     def _argument(self, leaf: Any) -> Any:
         if isinstance(leaf, Traced):
             return self.operand(leaf)
@@ -198,8 +207,10 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
 
     def _decomposed(self, op: Any, decomposition: Function | None, args: Any, kwargs: Any) -> Any:
         if decomposition is None or op in self._decomposing:
-            needed = f"it needs {schemas.name_of(op)}, which" if self._decomposing else "it"
-            raise UntranslatableError(f"{needed} has no translation for such arguments")
+            is_known = schemas.translation_of(self._decomposing[0] if self._decomposing else op)
+            raise UntranslatableError(
+                f"it has no translation{' for such arguments' * bool(is_known)}"
+            )
         self._decomposing.append(op)
         try:
             with self.active():
@@ -216,8 +227,13 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             return op(*values, **kwargs)
         if op.overloadpacket not in (aten.item, aten._local_scalar_dense):
             raise ValueBranchError
-        # A number that is only logged or checked does no harm.
-        return self.fakes.run(op, *self._with_examples(args, kwargs))
+        # It is refused only if Python branches on it, or if an op needs it as a number.
+        number, x = self.fakes.run(op, *self._with_examples(args, kwargs)), self.tensors[args[0]]
+        if isinstance(number, SYMBOLIC):
+            value, example = x.without_gradient(), self.fakes.empty((), x.example.dtype)
+            value = self.g.reshape(value, ()) if x.example.dim() else value
+            self._read_numbers[number.node.expr] = fresh(example, value, Gradient.NONE)
+        return number
 
     def _reshaped_in_place(self, op: Any, args: Any, kwargs: Any) -> Tensor:
         """`unsqueeze_` and its like make the tensor a view of what it was."""
