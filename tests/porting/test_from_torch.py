@@ -99,7 +99,7 @@ def test_writes_through_views():
         row.mul_(2)
         flipped[:, ::2] += x[:, :1, :3]
         y.view(len(y), -1)[:, 5] = 7
-        first, second = y.chunk(2, -1)
+        first, second = y.narrow(-1, 0, 2), y.chunk(2, -1)[1]
         first.copy_(second.clone().sin())
         y.diagonal(0, 1, 2).zero_()
         y[y > 1] = 0.5

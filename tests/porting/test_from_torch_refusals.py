@@ -103,7 +103,7 @@ def test_a_size_for_which_the_source_goes_another_way_is_refused():
 
 def test_a_loop_over_the_batch_fixes_it():
     source = Net(lambda m, x: torch.stack([row * at for at, row in enumerate(x)]))
-    with pytest.warns(UserWarning, match=r"batch size is fixed.*batch == 2, at test_from_torch"):
+    with pytest.warns(UserWarning, match=r"batch size is fixed.*batch == 2, at .*test_from_torch"):
         net = tc.port(source, (torch.randn(2, 3),), to="numpy")
     with pytest.raises(tc.ArgumentError, match="must have shape"):
         run(net, "numpy", torch.ones(3, 3))

@@ -51,8 +51,6 @@ class _Context:
 
 
 def applied(tracer: Tracer, function: Any, args: Sequence[Any], kwargs: Any) -> Any:
-    if function is torch.nn.modules._functions.BackwardHookFunction:
-        return tuple(args)  # The hook itself is refused, by the name of its module.
     context = _Context(tuple(_is_tracked(tracer, x) for x in args))
     with torch.no_grad():
         if torch.autograd.function._is_setup_context_defined(function.setup_context):

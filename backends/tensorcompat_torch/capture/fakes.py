@@ -9,6 +9,7 @@ from typing import Any
 import torch
 from torch._dispatch.python import enable_python_dispatcher
 from torch._subclasses.fake_tensor import FakeTensorMode
+from torch.fx.experimental import _config as symbolic_config
 
 from tensorcompat.extend import Function, Tensor
 
@@ -76,6 +77,8 @@ class Fakes:
             torch._C._SetExcludeDispatchKeyGuard(AUTOGRAD, False),
             torch.no_grad(),
             enable_python_dispatcher(),
+            # An op then asks whether a size is 1 only where its result's shape depends on that.
+            symbolic_config.patch(backed_size_oblivious=True),
             self._mode,
         ):
             yield

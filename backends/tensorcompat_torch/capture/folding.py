@@ -36,9 +36,13 @@ class Folder:
 
     def call(self, op: Any, arguments: Any, results: Sequence[Traced]) -> None:
         operands = [leaf for leaf in trees.leaves(arguments) if isinstance(leaf, Traced)]
-        if all(operand in self._origins for operand in operands):
-            for position, result in enumerate(results):
-                self._origins.setdefault(result, _Call(op, arguments, position))
+        if not all(operand in self._origins for operand in operands):
+            return
+        # torch detaches what a factory made before Python sees it.
+        if op is torch.ops.aten.detach.default and not operands[0].memory.is_written:
+            self._origins[results[0]] = self._origins[operands[0]]
+        for position, result in enumerate(results):
+            self._origins.setdefault(result, _Call(op, arguments, position))
 
     def value(self, traced: Traced) -> Tensor | None:
         with torch.utils._python_dispatch._disable_current_modes():
@@ -75,5 +79,5 @@ class Folder:
 
     def _is_one_draw(self, traced: Traced) -> bool:
         origin = self._origins[traced]
-        is_draw = isinstance(origin, _Call) and origin.op is torch.ops.aten.rand.default
-        return is_draw and not traced.memory.is_written and origin.arguments[0][0] in ([], [1])
+        is_draw = isinstance(origin, _Call) and origin.op.overloadpacket is torch.ops.aten.rand
+        return is_draw and not traced.memory.is_written and traced.example.shape in ((), (1,))

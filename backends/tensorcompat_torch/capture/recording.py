@@ -82,6 +82,9 @@ def _inputs(tracer: Tracer, examples: Examples) -> list[Tensor]:
 def _refuse_hooks(tracer: Tracer, root: Any) -> None:
     for tracer.g.module, module in root.named_modules():
         hooks = [*module._backward_pre_hooks.values(), *module._backward_hooks.values()]
+        # The trace can then go on to find what else is refused. The caller puts them back.
+        module._backward_pre_hooks.clear()
+        module._backward_hooks.clear()
         for x in module.parameters(recurse=False):
             hooks += [*(x._backward_hooks or {}).values()]
             hooks += [*(x._post_accumulate_grad_hooks or {}).values()]
@@ -109,6 +112,8 @@ def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) 
         tracer.g.refuse(_NEEDS_VALUES, line)
     elif isinstance(error, (ValueBranchError, UntranslatableError, UnsupportedError)):
         tracer.g.refuse(reason or _NEEDS_VALUES, line)
+    elif isinstance(op := getattr(error, "func", None), torch._ops.OpOverload):
+        tracer.g.refuse(f"{op.overloadpacket}: its result is known only from the values", line)
     elif drew:
         _refuse_foreign_draws(tracer)
     else:

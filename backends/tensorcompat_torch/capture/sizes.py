@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import math
-import os
 from collections.abc import Sequence
 from typing import Any
 
@@ -16,6 +15,7 @@ from torch.utils._sympy.printers import PythonPrinter
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Builder, PortError, UntranslatableError, Value
+from tensorcompat_torch.capture.places import Places
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -65,10 +65,23 @@ _COMPOSED: dict[str, Function] = {
 }
 
 
+class _Guards(list[Any]):
+    """Also notes the line of the source at which each one arose."""
+
+    def __init__(self, places: Places) -> None:
+        self._places = places
+        self.lines: dict[Any, str] = {}
+
+    def append(self, guard: Any) -> None:
+        super().append(guard)
+        self.lines[guard.expr] = self._places.line(self._places.here())
+
+
 class Sizes:
-    def __init__(self, g: Builder) -> None:
+    def __init__(self, g: Builder, places: Places) -> None:
         self._g = g
         self.environment = ShapeEnv(duck_shape=False)
+        self.environment.guards = self._guards = _Guards(places)
         self._variables: dict[str, Any] = {}
         self._names: dict[Any, Any] = {}
         self._known: dict[Any, Any] = {}
@@ -96,10 +109,11 @@ class Sizes:
 
     def require_guards(self) -> None:
         """Refuses the sizes for which the source, or an op's shape rule, would go another way."""
-        for guard in self.environment.guards:
+        for guard in self._guards:
             rule = PythonPrinter().doprint(guard.expr.xreplace(self._names))
             if _fixes_a_size(guard.expr):
-                raise PortError(f"the source's code holds only if {rule}{_place(guard)}")
+                line = self._guards.lines[guard.expr]
+                raise PortError(f"the source's code holds only if {rule}, at {line}")
             try:
                 self._g.require(self._translated(guard.expr), rule)
             except UntranslatableError as error:
@@ -145,10 +159,3 @@ def _fixes_a_size(condition: Any) -> bool:
     if not isinstance(condition, sympy.Eq) or len(condition.free_symbols) != 1:
         return False
     return bool((condition.lhs - condition.rhs).is_polynomial())
-
-
-def _place(guard: Any) -> str:
-    frame = guard.sloc.framework_loc
-    if not hasattr(frame, "filename"):
-        return ""
-    return f", at {os.path.basename(frame.filename)}:{frame.lineno}"

@@ -38,7 +38,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, root: Any) -> None:
         super().__init__()
         self.g, self.places, self.folder = Writer(), Places(root), Folder()
-        self.sizes = Sizes(self.g)
+        self.sizes = Sizes(self.g, self.places)
         self.fakes = Fakes(self.sizes.environment)
         self.tensors = Tensors(root, self.g, self.fakes, self.folder)
         # Each is shown (op, arguments by name, results) after a call.
