@@ -9,6 +9,8 @@ import torch
 import torch.nn.functional as F
 from torch import nn
 from torch.utils.checkpoint import checkpoint
+
+import tensorcompat as tc
 from torch_sources import (
     TARGETS,
     Net,
@@ -19,8 +21,6 @@ from torch_sources import (
     parameter,
     run,
 )
-
-import tensorcompat as tc
 
 
 @pytest.fixture(autouse=True)
@@ -279,7 +279,9 @@ def test_sizes_and_values_as_python_numbers():
         if torch.rand([]) < 0.0 or torch.arange(3).sum() != 3:
             return x
         sizes = torch.tensor([x.shape[1], 2])
-        return x * scale / x.abs().max().item() + x[:, index][:, None] + sizes.sum(), x[x > 0].sum()
+        return x * scale / x.abs().max().item() + x[:, index, None] * x[
+            ..., x.shape[1] - 2, None
+        ] + sizes.sum(), x[x > 0].sum()
 
     source = Net(forward)
     net = captured(source, (torch.randn(2, 5), torch.tensor(1)), {0: 1}).build("numpy")

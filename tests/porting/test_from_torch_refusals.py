@@ -7,9 +7,9 @@ import numpy as np
 import pytest
 import torch
 from torch import nn
-from torch_sources import Net, assert_close, captured, run
 
 import tensorcompat as tc
+from torch_sources import Net, assert_close, captured, run
 
 
 class Normalised(torch.autograd.Function):

@@ -6,11 +6,11 @@ import nnabla.solvers
 import oneflow
 import pytest
 import torch
-import torch_zoo
 from torch import nn
-from torch_sources import TARGETS, assert_close, assert_verified, captured, nodes, run
 
 import tensorcompat as tc
+import torch_zoo
+from torch_sources import TARGETS, assert_close, assert_verified, captured, nodes, run
 
 # Inputs of sizes that no capture has seen.
 UNSEEN = {

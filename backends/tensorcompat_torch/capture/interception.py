@@ -97,9 +97,7 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
         if function in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
             raise ValueBranchError("a gradient that is taken inside the model")
         if name in ("__getitem__", "__setitem__"):
-            key = args[1]
-            key = tuple(map(_as_index, key)) if type(key) is tuple else _as_index(key)
-            return function(args[0], key, *args[2:])
+            return function(*_with_numbers_selected(*args[:2]), *args[2:])
         if function in (torch.tensor, torch.as_tensor) and _holds_traced(args[:1]):
             return _assembled(args[0], kwargs.get("dtype"))
         return function(*args, **kwargs)
@@ -132,10 +130,23 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
         return value
 
 
-def _as_index(index: Any) -> Any:
-    """torch would ask a tensor of no axes for a plain int, and takes a symbolic one as well."""
-    is_number = isinstance(index, FakeTensor) and not index.dim() and index.dtype != torch.bool
-    return index.item() if is_number else index
+def _with_numbers_selected(x: Tensor, key: Any) -> tuple[Tensor, Any]:
+    """Indexing takes neither a symbolic number nor a traced tensor of no axes, but `select` does."""
+    parts = key if type(key) is tuple else (key,)
+    for at, part in enumerate(parts):
+        is_number = isinstance(part, FakeTensor) and not part.dim() and part.dtype != torch.bool
+        if is_number or isinstance(part, torch.SymInt):
+            from_end = any(other is ... for other in parts[:at])
+            dim = -sum(map(_axes_of, parts[at:])) if from_end else sum(map(_axes_of, parts[:at]))
+            selected = x.select(dim, part.item() if is_number else part)
+            return _with_numbers_selected(selected, (*parts[:at], *parts[at + 1 :]) or ...)
+    return x, key
+
+
+def _axes_of(index: Any) -> int:
+    if torch.is_tensor(index) and index.dtype == torch.bool:
+        return int(index.dim())
+    return 0 if index is None or isinstance(index, bool) else 1
 
 
 def _holds_traced(data: Any) -> bool:

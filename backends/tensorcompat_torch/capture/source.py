@@ -24,6 +24,7 @@ from tensorcompat.porting.frontend import (
     plain,
 )
 from tensorcompat_torch import backend
+from tensorcompat_torch.capture.memory import WRITES_INPUT
 from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import recorded, sizes_above_one
 from tensorcompat_torch.capture.state import attributes, borrowed, changed_attributes, named_tensors
@@ -38,6 +39,7 @@ class TorchSource(Source):
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
         self.positional = _positional(getattr(model, "forward", model))
+        self._writes_inputs = False
         if any(isinstance(module, torch.jit.ScriptModule) for module in self._root.modules()):
             raise PortError("the source holds TorchScript; port the module that it was made from")
 
@@ -65,6 +67,7 @@ class TorchSource(Source):
             before = attributes(self._root)
             graph = recorded(self._function, self._root, mode, examples)
             changed = changed_attributes(self._root, before)
+        self._writes_inputs |= WRITES_INPUT in graph.notes
         if changed and self._remembers(examples.call(mode, sizes_above_one(examples))):
             raise UntranslatableError(
                 f"the source's result depends on its earlier calls, through {' or '.join(changed)}; "
@@ -92,8 +95,9 @@ class TorchSource(Source):
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
         def forward(*args: Any, **kwargs: Any) -> Any:
-            # The model may write into its inputs, which autograd allows only in a copy.
-            args, kwargs = trees.map_leaves(_copied, (args, kwargs))
+            # Autograd allows that only in a copy. Other models set a flag, which only a leaf allows.
+            if self._writes_inputs:
+                args, kwargs = trees.map_leaves(_copied, (args, kwargs))
             return self._function(*args, **kwargs)
 
         def tensors() -> dict[str, Tensor]:
