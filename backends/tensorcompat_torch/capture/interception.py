@@ -131,7 +131,7 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
 
 
 def _with_numbers_selected(x: Tensor, key: Any) -> tuple[Tensor, Any]:
-    """Indexing takes neither a symbolic number nor a traced tensor of no axes, but `select` does."""
+    """Indexing takes neither a symbolic number nor a fake tensor of no axes, but `select` does."""
     parts = key if type(key) is tuple else (key,)
     for at, part in enumerate(parts):
         is_number = isinstance(part, FakeTensor) and not part.dim() and part.dtype != torch.bool

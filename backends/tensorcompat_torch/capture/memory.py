@@ -11,8 +11,6 @@ import torch
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Alias, Builder, UntranslatableError, Value
 
-WRITES_INPUT = "the source writes into its input, but the port leaves that as it is"
-
 
 class Gradient(enum.IntEnum):
     NONE = 0
@@ -94,7 +92,7 @@ def _check_write(g: Builder, kind: str, name: str) -> None:
     if kind == "constant":
         raise UntranslatableError("it keeps state in a plain tensor; register that as a buffer")
     if kind == "input":
-        g.note(WRITES_INPUT)
+        g.note(f"the source writes into its input {name}; the port leaves that as it is")
 
 
 def _spread(memory: Memory, origin: Memory | None) -> None:

@@ -24,10 +24,15 @@ from tensorcompat.porting.frontend import (
     plain,
 )
 from tensorcompat_torch import backend
-from tensorcompat_torch.capture.memory import WRITES_INPUT
 from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import recorded, sizes_above_one
-from tensorcompat_torch.capture.state import attributes, borrowed, changed_attributes, named_tensors
+from tensorcompat_torch.capture.state import (
+    attributes,
+    borrowed,
+    changed_attributes,
+    lenient_gradient_flags,
+    named_tensors,
+)
 
 
 class TorchSource(Source):
@@ -39,7 +44,6 @@ class TorchSource(Source):
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
         self.positional = _positional(getattr(model, "forward", model))
-        self._writes_inputs = False
         if any(isinstance(module, torch.jit.ScriptModule) for module in self._root.modules()):
             raise PortError("the source holds TorchScript; port the module that it was made from")
 
@@ -67,10 +71,9 @@ class TorchSource(Source):
             before = attributes(self._root)
             graph = recorded(self._function, self._root, mode, examples)
             changed = changed_attributes(self._root, before)
-        self._writes_inputs |= WRITES_INPUT in graph.notes
         if changed and self._remembers(examples.call(mode, sizes_above_one(examples))):
             raise UntranslatableError(
-                f"the source's result depends on its earlier calls, through {' or '.join(changed)}; "
+                f"the result depends on earlier calls, through {' or '.join(changed)}; "
                 "pass that state as an input, or keep it in a buffer"
             )
         return graph
@@ -95,15 +98,14 @@ class TorchSource(Source):
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
         def forward(*args: Any, **kwargs: Any) -> Any:
-            # Autograd allows that only in a copy. Other models set a flag, which only a leaf allows.
-            if self._writes_inputs:
-                args, kwargs = trees.map_leaves(_copied, (args, kwargs))
+            # The model may write into its inputs, which autograd allows only in a copy.
+            args, kwargs = trees.map_leaves(_copied, (args, kwargs))
             return self._function(*args, **kwargs)
 
         def tensors() -> dict[str, Tensor]:
             return {name: tensor for name, tensor, _ in named_tensors(self._root)}
 
-        with self._in_mode(call.mode), GivenDraws(call.draws):
+        with self._in_mode(call.mode), GivenDraws(call.draws), lenient_gradient_flags():
             current = tensors()
             for name, array in call.weights.items():
                 current[name].detach().copy_(torch.from_numpy(array))

@@ -65,6 +65,17 @@ def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
             setattr(owner, name, original)
 
 
+def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
+    """wav2vec2 sets the flag on a view of its input. torch refuses that if it is set already."""
+    flag = torch._C.TensorBase.requires_grad
+
+    def assign(x: Tensor, value: bool) -> None:
+        if value != flag.__get__(x):
+            flag.__set__(x, value)
+
+    return patched(torch.Tensor, "requires_grad", property(flag.__get__, assign))
+
+
 def attributes(root: Any) -> dict[str, list[Any]]:
     """What the modules hold beside their parameters, buffers and children."""
     return {
