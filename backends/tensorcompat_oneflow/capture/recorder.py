@@ -1,0 +1,263 @@
+"""Follows one eager run of a model, and writes a graph of it."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Sequence
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Tensor, dtypes, trees
+from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture.patching import handled_by
+from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES, UNSHARED
+from tensorcompat_oneflow.capture.running import Runner
+from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, overlap, tensors_in
+from tensorcompat_oneflow.capture.traced import Operand, Traced, Writer
+from tensorcompat_oneflow.capture.translations import is_translated, translate, why_untranslated
+
+# Where `inplace` may be given by position.
+_INPLACE_AT = {"relu": 1, "hardsigmoid": 1, "leaky_relu": 2, "dropout": 3}
+_UNSEEN_BY_AUTOGRAD = ("Tensor.copy_", "zero")
+# These cut the gradient on purpose, or read only the shape of an operand.
+_CUTTING = ("detach", "tensor", "construct", "tc.stop_gradient")
+_SHAPE_ONLY = ("tc.zeros", "tc.ones", "tc.full", "tc.arange", "tc.linspace", "tc.eye", "tc.hann")
+_HOOKS = ("register_hook", "_register_post_grad_accumulation_hook")
+_CHECKPOINT = (
+    "In the backward pass, OneFlow's checkpoint draws new dropout masks and moves batch norm's "
+    "statistics again. The port replays the masks, and moves the statistics once."
+)
+
+
+def source_line() -> str:
+    """The innermost line of the user's code, or else of OneFlow's layer."""
+    frame, line = inspect.currentframe(), ""
+    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.source":
+        package = str(frame.f_globals.get("__name__")).partition(".")[0]
+        here = f"{frame.f_code.co_filename}:{frame.f_lineno}"
+        if package == "oneflow":
+            line = line or here
+        elif package not in ("tensorcompat", "tensorcompat_oneflow", "numpy"):
+            return here
+        frame = frame.f_back
+    return line
+
+
+class Recorder:
+    """A handler. It keeps every tensor alive, since it knows them by their ids."""
+
+    def __init__(self, runner: Runner) -> None:
+        self.g, self.runner = Writer(), runner
+        self.traced: dict[int, Traced] = {}
+
+    def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if entry.name == "module":
+            outer = self.g.module
+            self.g.module = self.runner.paths.get(id(args[0]), outer)
+            try:
+                return self.runner(entry, args, kwargs)
+            finally:
+                self.g.module = outer
+        if entry.name == "region":
+            return self._region(entry, args, kwargs)
+        if entry.name in REWRITES:
+            return self.runner(entry, args, kwargs)
+        with handled_by(None):
+            return self._record(entry, args, kwargs)
+
+    def _region(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        start = len(self.g.nodes)
+        with self.g.recomputed():
+            result = self.runner(entry, args, kwargs)
+        repeated = {"dropout", "uniform", "normal", "running_statistics"}
+        if entry.label == "checkpoint" and any(n.op in repeated for n in self.g.nodes[start:]):
+            self.g.note(_CHECKPOINT)
+        return result
+
+    def refuse(self, what: str) -> Any:
+        return self.g.refuse(what, source_line())
+
+    def bind(self, x: Tensor, value: Value, *, varies: bool, differentiable: bool) -> Traced:
+        self.traced[id(x)] = Traced(x, value, varies=varies, differentiable=differentiable)
+        return self.traced[id(x)]
+
+    def find(self, given: Tensor) -> Traced:
+        x = self.runner.stand_in(given)
+        if id(x) in self.traced:
+            return self.traced[id(x)]
+        if member := self.runner.members.get(id(given)):
+            is_parameter = member.role in ("trained", "frozen")
+            return self.bind(
+                x, self.g.weight(member.name), varies=True, differentiable=is_parameter
+            )
+        if x is given:
+            problem = "a tensor of unknown origin: make it a buffer or an attribute of the module"
+        elif given.requires_grad:
+            problem = "a tensor that needs a gradient, but is no parameter of the model"
+        elif BACKEND.dtype_of(x) not in dtypes.DTYPES:
+            problem = f"a constant of dtype {BACKEND.dtype_of(x)}"
+        else:
+            return self.bind(x, self.g.constant(array_of(x)), varies=False, differentiable=False)
+        return self.bind(x, self.refuse(problem), varies=False, differentiable=False)
+
+    def _record(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        run = functools.partial(self.runner.execute, entry, args, kwargs)
+        arguments = entry.arguments(args, kwargs)
+        if entry.name == "print":
+            return run()
+        if entry.name == "construct":
+            run()
+            self._gave(entry, (args[1:], kwargs), args[0])
+            return None
+        if entry.name in ("set_data", "requires_grad"):
+            return self._rebound(entry, run, arguments[0])
+        if entry.name in _HOOKS:
+            hook = (*args, *kwargs.values())[-1]
+            self.refuse(f"the gradient hook {getattr(hook, '__name__', type(hook).__name__)}")
+            return None
+        result = run()
+        if entry.name in ("custom", "differentiate"):
+            name = f" {args[0].__name__}" if args and isinstance(args[0], type) else ""
+            self._refuse_results(f"{entry.label}{name}", result)
+        elif _writes(entry, *arguments, result, self.runner):
+            self._wrote(entry, arguments)
+        elif tensors_in(result) and entry.name != "read":
+            return self._gave(entry, arguments, result)
+        elif not is_translated(entry) and any(
+            self.find(x).memory.varies for x in tensors_in(arguments)
+        ):
+            self.refuse(f"{entry.label} reads values that depend on inputs or weights")
+        return result
+
+    def _refuse_results(self, what: str, result: Any) -> None:
+        stand_in = self.refuse(what)
+        for x in tensors_in(result):
+            self.bind(x, stand_in, varies=True, differentiable=False)
+
+    def _rebound(self, entry: Entry, run: Any, args: Sequence[Any]) -> Any:
+        """`x.data = y` makes `x` another name for the memory of `y`."""
+        old = self.find(args[0])
+        needed_gradient, result = old.tensor.requires_grad, run()
+        if entry.name == "requires_grad":
+            if needed_gradient and not old.tensor.requires_grad:
+                self.refuse("turning requires_grad off inside forward")
+        elif old.differentiable:
+            self.refuse("setting .data of a parameter, or of a tensor that has a gradient")
+        else:
+            old.memory.written, new = True, self.find(args[1])
+            value = self.g.stop_gradient(new.read()) if new.differentiable else new.read()
+            traced = self.bind(old.tensor, value, varies=True, differentiable=False)
+            traced.become_view(new, lambda same: same)
+            traced.memory.written = True
+        return result
+
+    def _operands(self, entry: Entry, arguments: Any) -> tuple[Any, list[Operand]]:
+        found: list[Operand] = []
+
+        def read(x: Tensor) -> Operand:
+            # `x[key] += y` writes through a view, and then sets the same elements in plain sight.
+            found.append(self.find(x).read(quietly=entry.name == "setitem"))
+            return found[-1]
+
+        return map_tensors(read, arguments), found
+
+    def _wrote(self, entry: Entry, arguments: Any) -> None:
+        (args, kwargs), operands = self._operands(entry, arguments)
+        target = operands[0]
+        try:
+            value = translate(self.g, entry, args, kwargs, target.traced.tensor)
+        except UntranslatableError as error:
+            value = self.refuse(f"{entry.label}: {error}")
+        if value is not target:
+            target.traced.write(
+                value,
+                varies=entry.name in DRAWN or any(x.varies for x in operands),
+                differentiable=any(x.traced.differentiable for x in operands),
+                seen=flow.is_grad_enabled() and entry.name not in _UNSEEN_BY_AUTOGRAD,
+            )
+            target.traced.memory.written_at = self.g.module, source_line()
+
+    def _gave(self, entry: Entry, arguments: Any, result: Any) -> Any:
+        arguments, operands = self._operands(entry, arguments)
+        if entry.name.startswith(_SHAPE_ONLY):
+            operands = []
+        results = tensors_in(result)
+        varies = entry.name in DRAWN or entry.name in UNSHARED or any(x.varies for x in operands)
+
+        @functools.cache
+        def values_with(base: Operand | None, value: Value | None) -> list[Value]:
+            """The results, were `value` in the place of `base`."""
+            args, kwargs = arguments
+            if base is not None and value is not None and value.node != base.node:
+                other = Operand(value, base.traced)
+                args, kwargs = trees.map_leaves(lambda x: other if x is base else x, arguments)
+            elif base is not None:
+                return values_with(None, None)
+            return trees.leaves(translate(self.g, entry, args, kwargs, result))
+
+        try:
+            if odd := {BACKEND.dtype_of(x) for x in results} - set(dtypes.DTYPES):
+                raise UntranslatableError(f"it gives the dtype {min(odd)}")
+            if is_translated(entry):
+                values = values_with(None, None)
+            elif varies:
+                raise UntranslatableError(why_untranslated(entry))
+            else:
+                values = [self.g.constant(array_of(x)) for x in results]
+        except UntranslatableError as error:
+            self._refuse_results(f"{entry.label}: {error}", result)
+            return result
+        handed = []
+        for at, (x, value) in enumerate(zip(results, values, strict=True)):
+            if id(x) in self.traced:
+                if isinstance(value, Operand) and value.traced.tensor is x:
+                    handed.append(x)
+                    continue
+                # OneFlow hands back the operand of `x[:n]` at this size, but not at every size.
+                x = flow._C.expand(x, x.shape)
+            handed.append(x)
+            traced = self._new(entry, x, value, operands, varies)
+            base = next((y for y in operands if overlap(x, y.traced.tensor)), None)
+            if base is not None and is_translated(entry):
+                step = functools.partial(lambda *key: values_with(*key[1:])[key[0]], at, base)
+                self._view(entry, traced, base.traced, step)
+        return result if _identical(handed, results) else trees.refill(result, handed)
+
+    def _new(
+        self, entry: Entry, x: Tensor, value: Value, operands: list[Operand], varies: bool
+    ) -> Traced:
+        differentiable = x.is_floating_point() and any(y.traced.differentiable for y in operands)
+        dropped = not x.requires_grad and any(y.traced.tensor.requires_grad for y in operands)
+        meant = entry.name in _CUTTING or not flow.is_grad_enabled()
+        if differentiable and (dropped or meant):
+            differentiable = False
+            value = value if entry.name == "tc.stop_gradient" else self.g.stop_gradient(value)
+            if not meant and entry.name not in ("reshape_like", "broadcast_like"):
+                self.g.note(f"OneFlow's {entry.label} passes no gradient, and nor does the port.")
+        return self.bind(x, value, varies=varies, differentiable=differentiable)
+
+    def _view(self, entry: Entry, view: Traced, base: Traced, step: Any) -> None:
+        view.become_view(base, step)
+        if entry.name == "detach":
+            view.has_lost_offset = base.has_lost_offset or base.tensor.storage_offset() > 0
+        elif base.has_lost_offset and entry.kind != "op":
+            self.refuse(
+                f"{entry.label} of a detached slice, for which OneFlow reads other elements; "
+                "clone the slice first"
+            )
+
+
+def _identical(first: Sequence[Any], second: Sequence[Any]) -> bool:
+    return all(x is y for x, y in zip(first, second, strict=True))
+
+
+def _writes(
+    entry: Entry, args: Sequence[Any], kwargs: dict[str, Any], result: Any, runner: Runner
+) -> bool:
+    """`x **= y` says that it writes, and gives a new tensor."""
+    at = _INPLACE_AT.get(entry.name, len(args))
+    asked = entry.writes or kwargs.get("inplace") or any(args[at : at + 1])
+    return bool(asked) and (result is None or result is runner.stand_in(tensors_in(args)[0]))

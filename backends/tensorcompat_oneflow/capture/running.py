@@ -1,0 +1,90 @@
+"""Runs the original with copies in place of its tensors, and with the given random numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import Call
+from tensorcompat_oneflow.capture import guards
+from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture.patching import handled_by
+from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES
+from tensorcompat_oneflow.capture.tensors import (
+    BACKEND,
+    array_of,
+    map_tensors,
+    members_of,
+    modules_of,
+    tensors_in,
+)
+
+
+class Runner:
+    """A handler. No tensor that the model holds reaches a kernel, so none of them can change."""
+
+    def __init__(self, model: Any, call: Call, held: Mapping[int, Tensor]) -> None:
+        self.model, self.call, self.held = model, call, held
+        self.paths = {id(module): path for path, module in reversed(list(modules_of(model)))}
+        # The first name of each parameter and buffer, by its id.
+        self.members = {id(member.tensor): member for member in reversed(list(members_of(model)))}
+        self.copies: dict[int, Tensor] = {}
+        self._drawing_ops = call.draws.substitutes()
+
+    def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if entry.name == "module":
+            return self._watched(entry, args, kwargs)
+        if entry.name == "region":
+            # OneFlow's checkpoint would move batch norm's statistics again in the backward pass.
+            (function, *rest), _ = entry.arguments(args, kwargs)
+            return function(*rest, **kwargs)
+        if entry.name in REWRITES:
+            args, kwargs = entry.arguments(args, kwargs)
+            return REWRITES[entry.name](entry.writes, *args, **kwargs)
+        return self.execute(entry, args, kwargs)
+
+    def execute(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with handled_by(None):
+            args, kwargs = map_tensors(self.stand_in, (args, kwargs))
+            if entry.kind == "op":
+                name = entry.name.removeprefix("tc.")
+                return self._drawing_ops.get(name, entry.native)(*args, **kwargs)
+            if entry.kind == "kernel":
+                guards.check(entry, args, kwargs)
+                if entry.name in DRAWN:
+                    args, kwargs = entry.arguments(args, kwargs)
+                    return DRAWN[entry.name](self.call.draws, entry.native, *args, **kwargs)
+                return guards.survivable(entry)(*args, **kwargs)
+        with handled_by(self):
+            return entry.native(*args, **kwargs)
+
+    def stand_in(self, x: Tensor) -> Tensor:
+        if id(x) not in self.held:
+            return x
+        if id(x) not in self.copies:
+            with handled_by(None):
+                self.copies[id(x)] = self._copy(x)
+        return self.copies[id(x)]
+
+    def _copy(self, x: Tensor) -> Tensor:
+        member = self.members.get(id(x))
+        trained = member is not None and member.role == "trained"
+        if member is not None and member.name in self.call.weights:
+            return BACKEND.from_numpy(self.call.weights[member.name], requires_grad=trained)
+        with flow.no_grad():
+            # The inputs are on the CPU, wherever the model is.
+            return x.clone().cpu().requires_grad_(trained)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {member.name: self.stand_in(member.tensor) for member in members_of(self.model)}
+
+    def _watched(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = entry.native(*args, **kwargs)
+        if self.call.watch is not None and id(args[0]) in self.paths:
+            for x in tensors_in(result):
+                if x.is_floating_point():
+                    self.call.watch(self.paths[id(args[0])], array_of(x))
+        return result

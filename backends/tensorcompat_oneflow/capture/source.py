@@ -1,0 +1,170 @@
+"""A OneFlow module as a source of ports."""
+
+from __future__ import annotations
+
+import functools
+import inspect
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from typing import Any
+
+import numpy as np
+import oneflow as flow
+
+from tensorcompat.extend import ArgumentError, Function, Tensor
+from tensorcompat.porting.frontend import (
+    Call,
+    Examples,
+    Graph,
+    PortError,
+    Source,
+    Subject,
+    Weight,
+    inferred,
+    plain,
+)
+from tensorcompat_oneflow.capture import state
+from tensorcompat_oneflow.capture.belongings import Belongings
+from tensorcompat_oneflow.capture.patching import handled_by, patched
+from tensorcompat_oneflow.capture.recorder import Recorder
+from tensorcompat_oneflow.capture.running import Runner
+from tensorcompat_oneflow.capture.tensors import (
+    BACKEND,
+    array_of,
+    map_tensors,
+    members_of,
+    modules_of,
+)
+
+_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
+
+
+def source_for(model: Any) -> Source:
+    if isinstance(model, flow.nn.Graph):
+        raise ArgumentError("source is an nn.Graph; port the nn.Module that it runs")
+    if isinstance(model, type):
+        raise ArgumentError(f"source is the class {model.__name__}; port an instance of it")
+    return OneFlowSource(model)
+
+
+class _Function(flow.nn.Module):  # type: ignore[misc]
+    """A function of tensors, as a module without weights."""
+
+    def __init__(self, function: Function) -> None:
+        super().__init__()
+        vars(self).update(forward=function, training=False)
+
+
+class OneFlowSource(Source):
+    backend = "oneflow"
+
+    def __init__(self, model: Any) -> None:
+        is_module = isinstance(model, flow.nn.Module)
+        self.name = getattr(model, "__name__", type(model).__name__)
+        self._model = model if is_module else _Function(model)
+        self.mode = "train" if self._model.training else "eval"
+        with suppress(ValueError):  # A built-in function has no signature.
+            parameters = inspect.signature(self._model.forward).parameters.values()
+            self.positional = tuple(p.name for p in parameters if p.kind in _POSITIONAL)
+
+    def weights(self, call: Call) -> dict[str, Weight]:
+        members, found = list(members_of(self._model)), {}
+        for name, x, role in members:
+            if x.is_global:
+                raise PortError(f"{name} is a global tensor; port a model with local ones")
+            if id(x) not in found:
+                found[id(x)] = Weight(array_of(x), role)
+        return {member.name: found[id(member.tensor)] for member in members}
+
+    def record(self, mode: str, examples: Examples) -> Graph:
+        return inferred(self._record_at, mode, examples)
+
+    @contextmanager
+    def prepared(self, call: Call) -> Iterator[Subject]:
+        with self._running(call) as runner:
+
+            def forward(*args: Any, **kwargs: Any) -> Any:
+                # The model may write to its inputs, which autograd forbids for a leaf.
+                args, kwargs = map_tensors(flow.Tensor.clone, (args, kwargs))
+                with handled_by(runner):
+                    result = self._model(*args, **kwargs)
+                return map_tensors(runner.stand_in, plain(result))
+
+            yield Subject(forward, runner.tensors)
+
+    @contextmanager
+    def _running(self, call: Call) -> Iterator[Runner]:
+        with ExitStack() as undo:
+            undo.enter_context(patched())
+            held = Belongings(self._model, undo).tensors
+            if call.mode != self.mode:
+                self._set_mode(call.mode)
+            grad_mode = flow._oneflow_internal.autograd.AutoGradMode(True)
+            try:
+                yield Runner(self._model, call, held)
+            finally:
+                # OneFlow restores the mode when the guard is freed, which a traceback would delay.
+                del grad_mode
+
+    def _set_mode(self, mode: str) -> None:
+        """A model's own `train` may also freeze parameters, but a port has one set of flags."""
+        with ExitStack() as flags:
+            for member in members_of(self._model):
+                flags.callback(setattr, member.tensor, "requires_grad", member.tensor.requires_grad)
+            self._model.train(mode == "train")
+
+    def _record_at(self, call: Call) -> Graph:
+        with self._running(call) as runner:
+            recorder, before = Recorder(runner), state.attributes_of(self._model)
+            g, inputs = recorder.g, [_input(array) for array in call.arrays]
+            traced = [
+                recorder.bind(x, g.input(at), varies=True, differentiable=True)
+                for at, x in enumerate(inputs)
+            ]
+            args, kwargs = call.signature.arrange(inputs)
+            try:
+                with handled_by(recorder):
+                    result = self._model(*args, **kwargs)
+            except Exception as error:
+                g.finish(None)  # What was refused on the way may be the cause.
+                shapes = ", ".join(str(array.shape) for array in call.arrays)
+                raise PortError(
+                    f"the source fails in {call.mode} mode on inputs of shape {shapes}: "
+                    f"{type(error).__name__}: {error}"
+                ) from error
+            outputs = map_tensors(lambda x: recorder.find(x).read(), plain(result))
+            for slot, x in zip(call.signature.slots, traced, strict=True):
+                if x.memory.written:
+                    g.note(f"The source writes to its input {slot.name}. The port does not.")
+            state.check_attributes(recorder, before)
+            updates = state.updates(recorder)
+        for name in self._hooked:
+            g.refuse(f"the gradient hook on the parameter {name}")
+        return g.finish(outputs, updates)
+
+    @functools.cached_property
+    def _hooked(self) -> list[str]:
+        """OneFlow does not list a tensor's hooks, so a gradient is sent through each parameter."""
+        if any(module._is_ddp_module for _, module in modules_of(self._model)):
+            return []  # Its hooks would wait for the other ranks.
+        trained = {id(m.tensor): m for m in members_of(self._model) if m.role == "trained"}
+        return [member.name for member in trained.values() if _changes_gradient(member.tensor)]
+
+
+def _input(array: Any) -> Tensor:
+    return BACKEND.from_numpy(array, requires_grad=array.dtype.kind == "f").clone()
+
+
+def _changes_gradient(x: Tensor) -> bool:
+    if 0 in x.shape:
+        return False
+    # Large and of both signs, so that a hook that clips has something to do.
+    probe = np.resize(np.array([2.0**40, -(2.0**40), 2.0**-40], np.float32), tuple(x.shape))
+    # autograd.grad fails on a Parameter, so its own gradient has to make way for a moment.
+    own, x.grad = x.grad, None
+    try:
+        with flow.enable_grad():
+            x.clone().backward(flow.tensor(probe, dtype=x.dtype, device=x.device))
+        return x.grad is None or not np.array_equal(array_of(x.grad), probe)
+    finally:
+        x.grad = own

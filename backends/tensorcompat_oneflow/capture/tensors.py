@@ -1,0 +1,73 @@
+"""Small questions about OneFlow's tensors, and about the modules that hold them."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from typing import Any, NamedTuple
+
+import numpy as np
+import oneflow as flow
+
+from tensorcompat.extend import Array, Tensor, load_backend, trees
+
+BACKEND = load_backend("oneflow")
+
+
+def array_of(x: Tensor) -> Array:
+    return BACKEND.to_numpy([x])[0]
+
+
+def map_tensors(function: Callable[[Tensor], Any], tree: Any) -> Any:
+    def visit(leaf: Any) -> Any:
+        if isinstance(leaf, slice):
+            return slice(visit(leaf.start), visit(leaf.stop), visit(leaf.step))
+        return function(leaf) if isinstance(leaf, flow.Tensor) else leaf
+
+    return trees.map_leaves(visit, tree)
+
+
+def tensors_in(tree: Any) -> list[Tensor]:
+    found: list[Tensor] = []
+    map_tensors(found.append, tree)
+    return found
+
+
+def overlap(x: Tensor, other: Tensor) -> bool:
+    """Whether a call gave a view depends on strides and sizes, so the memory itself is asked."""
+    if x.dtype is not other.dtype or 0 in x.shape or 0 in other.shape or x.is_cuda or other.is_cuda:
+        return False
+    return bool(np.may_share_memory(x.to_numpy(), other.to_numpy()))
+
+
+class Member(NamedTuple):
+    name: str
+    tensor: Tensor
+    role: Any
+
+
+def modules_of(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
+    """A module that has several paths comes once for each."""
+
+    def below(module: Any, path: str, above: tuple[int, ...]) -> Iterator[tuple[str, Any]]:
+        yield path, module
+        for name, child in module._modules.items():
+            if child is not None and id(child) not in above:
+                yield from below(child, joined(path, name), (*above, id(child)))
+
+    return below(module, path, (id(module),))
+
+
+def joined(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+def members_of(model: Any) -> Iterator[Member]:
+    """The parameters and buffers, in the order of a state dict."""
+    for path, module in modules_of(model):
+        for name, x in module._parameters.items():
+            if x is not None:
+                yield Member(joined(path, name), x, "trained" if x.requires_grad else "frozen")
+        for name, x in module._buffers.items():
+            if x is not None:
+                unsaved = name in module._non_persistent_buffers_set
+                yield Member(joined(path, name), x, "unsaved" if unsaved else "buffer")

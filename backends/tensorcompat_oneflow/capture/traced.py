@@ -1,0 +1,123 @@
+"""What the recorder knows of each tensor.
+
+OneFlow's views share memory, but its autograd knows nothing of that. After a write, every other
+tensor on that memory has the new values, and still passes its gradient on as it did before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from tensorcompat.extend import Array, Tensor, dtypes
+from tensorcompat.porting.frontend import Alias, Builder, UntranslatableError, Value
+from tensorcompat_oneflow.capture.tensors import BACKEND, array_of
+
+_UNSEEN_WRITE = (
+    "OneFlow's autograd does not see a write through a view, by copy_ or zero_, or under no_grad. "
+    "The port keeps that: the gradient passes as if nothing had been written."
+)
+
+
+@dataclass
+class Memory:
+    # Whether its values depend on inputs, weights or random draws.
+    varies: bool
+    # Whether a value that could carry a gradient has been put in it.
+    differentiable: bool
+    written: bool = False
+    # The module path and source line of the last write.
+    written_at: tuple[str, str] = ("", "")
+
+
+class Traced:
+    """`differentiable` says whether it could carry a gradient, were every parameter trained."""
+
+    def __init__(self, tensor: Tensor, value: Value, *, varies: bool, differentiable: bool) -> None:
+        self.tensor, self.dtype = tensor, BACKEND.dtype_of(tensor)
+        self.differentiable = differentiable and dtypes.is_float(self.dtype)
+        self.memory = Memory(varies, self.differentiable)
+        self.has_lost_offset = False
+        self._alias = Alias(value, tensor.ndim)
+        self._value = self._seen = value
+
+    def become_view(self, base: Traced, step: Callable[[Value], Value]) -> None:
+        self.memory, self._alias = base.memory, base._alias.view(step)
+        self._seen = self._alias.read()
+
+    def read(self, *, quietly: bool = False) -> Operand:
+        if (latest := self._alias.read()) is not self._seen:
+            self._seen, self._value = latest, self._unseen(latest, quietly)
+        return Operand(self._value, self)
+
+    def write(self, value: Value, *, varies: bool, differentiable: bool, seen: bool) -> None:
+        """`seen` says whether autograd records the write."""
+        differentiable = differentiable and dtypes.is_float(self.dtype)
+        self.memory.varies |= varies
+        self.memory.differentiable |= differentiable
+        self.memory.written = True
+        self._alias.write(value)
+        self._seen, self._value = value, value if seen else self._unseen(value, False)
+        if seen:
+            self.differentiable = differentiable
+
+    def _unseen(self, value: Value, quietly: bool) -> Any:
+        g = value.builder
+        if not self.differentiable:
+            return g.stop_gradient(value) if self.memory.differentiable else value
+        if not quietly:
+            g.note(_UNSEEN_WRITE)
+        return g.with_gradient_of(value, self._value)
+
+
+class Operand(Value):
+    """A translation's argument: a value, with what the source's tensor says about it."""
+
+    __slots__ = ("dtype", "ndim", "shape", "traced")
+
+    def __init__(self, value: Value, traced: Traced) -> None:
+        super().__init__(value.builder, value.node)
+        self.traced, self.dtype = traced, traced.dtype
+        self.shape: tuple[int, ...] = tuple(traced.tensor.shape)
+        self.ndim = len(self.shape)
+
+    @property
+    def is_float(self) -> bool:
+        return dtypes.is_float(self.dtype)
+
+    @property
+    def varies(self) -> bool:
+        return self.traced.memory.varies
+
+    def example(self) -> Array:
+        """Its values in this run."""
+        return array_of(self.traced.tensor)
+
+    def known(self, use: str) -> Array:
+        if self.varies:
+            raise UntranslatableError(f"{use} depends on the values of inputs or weights")
+        return self.example()
+
+
+class Writer(Builder):
+    """A builder that also knows the tensors that the call in hand gave, or wrote to."""
+
+    results: Sequence[Tensor] = ()
+
+    @property
+    def out(self) -> Tensor:
+        return self.results[0]
+
+    @property
+    def out_dtype(self) -> str:
+        return BACKEND.dtype_of(self.out)
+
+    def cast(self, x: Any, dtype: str | None = None) -> Any:
+        """An operand in `dtype`, or else in the result's. A number stays as it is."""
+        dtype = dtype or self.out_dtype
+        return self.astype(x, dtype) if isinstance(x, Operand) and x.dtype != dtype else x
+
+    def number(self, x: Any) -> Any:
+        """OneFlow takes a tensor of one element in many places where it wants a number."""
+        return x.known("a number among its arguments").item() if isinstance(x, Operand) else x

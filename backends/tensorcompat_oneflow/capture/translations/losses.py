@@ -1,0 +1,122 @@
+"""Losses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_oneflow.capture.traced import Operand, Writer
+from tensorcompat_oneflow.capture.translations.reductions import pairwise_distance
+from tensorcompat_oneflow.capture.translations.table import family, reduced, same_as
+
+TABLE = family("Losses")
+
+TABLE["l1_loss"], TABLE["mse_loss"] = same_as("l1_loss"), same_as("mse_loss")
+
+
+@TABLE.register("cross_entropy")
+def _cross_entropy(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    labels = target if target.is_float else g.cast(target, "int64")
+    return g.cross_entropy(x, labels, weight, ignore_index, reduction, label_smoothing)
+
+
+@TABLE.register("sparse_softmax_cross_entropy")
+def _sparse_cross_entropy(g: Writer, logits: Operand, label: Operand) -> Any:
+    picked = g.gather(g.log_softmax(logits, -1), -1, g.unsqueeze(g.cast(label, "int64"), -1))
+    return -g.squeeze(picked, -1)
+
+
+@TABLE.register("nll_loss")
+def _nll_loss(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Any:
+    ignored = g.eq(target, ignore_index)
+    labels = g.masked_fill(g.cast(target, "int64"), ignored, 0)
+    picked = g.squeeze(g.gather(x, 1, g.unsqueeze(labels, 1)), 1)
+    shares = g.ones_like(picked) if weight is None else g.getitem(weight, labels)
+    shares = g.masked_fill(shares, ignored, 0.0)
+    losses = -g.masked_fill(picked, ignored, 0.0) * shares
+    return g.sum(losses) / g.sum(shares) if reduction == "mean" else reduced(g, losses, reduction)
+
+
+@TABLE.register("binary_cross_entropy_loss")
+def _binary_cross_entropy(
+    g: Writer, x: Operand, target: Operand, weight: Any = None, reduction: str = "mean"
+) -> Any:
+    def bounded_log(p: Any) -> Any:
+        is_zero = g.le(p, 0)
+        return g.masked_fill(g.log(g.masked_fill(p, is_zero, 1.0)), is_zero, -100.0)
+
+    losses = (target - 1) * bounded_log(1 - x) - target * bounded_log(x)
+    return reduced(g, losses if weight is None else losses * weight, reduction)
+
+
+@TABLE.register("binary_cross_entropy_with_logits_loss")
+def _with_logits(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    pos_weight: Any = None,
+    reduction: str = "mean",
+) -> Any:
+    return g.binary_cross_entropy_with_logits(x, target, weight, reduction, pos_weight)
+
+
+@TABLE.register("kl_div_loss")
+def _kl_div(
+    g: Writer, x: Operand, target: Operand, log_target: bool = False, reduction: str = "mean"
+) -> Any:
+    if log_target:
+        losses = g.exp(target) * (target - x)
+    else:
+        empty = g.le(target, 0)
+        losses = g.masked_fill(target * (g.log(g.masked_fill(target, empty, 1.0)) - x), empty, 0.0)
+    if reduction == "batchmean":
+        return g.sum(losses) / g.size(x, 0)
+    return reduced(g, losses, reduction)
+
+
+@TABLE.register("smooth_l1_loss")
+def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reduction: str) -> Any:
+    gap = g.abs(logits - label)
+    if beta:
+        gap = g.where(g.lt(gap, beta), g.square(gap) * (0.5 / beta), gap - 0.5 * beta)
+    return reduced(g, gap, reduction)
+
+
+@TABLE.register("margin_ranking_loss")
+def _margin_ranking(
+    g: Writer, x: Operand, other: Operand, target: Operand, margin: float, reduction: str
+) -> Any:
+    return reduced(g, g.clamp(margin - target * (x - other), 0.0), reduction)
+
+
+@TABLE.register("triplet_margin_loss")
+def _triplet_margin(
+    g: Writer,
+    anchor: Operand,
+    positive: Operand,
+    negative: Operand,
+    margin: float,
+    p: float,
+    eps: float,
+    swap: bool,
+    reduction: str,
+) -> Any:
+    near, far = (pairwise_distance(g, anchor, x, p, eps) for x in (positive, negative))
+    if swap:
+        far = g.minimum(far, pairwise_distance(g, positive, negative, p, eps))
+    return reduced(g, g.clamp(near - far + margin, 0.0), reduction)

@@ -1,0 +1,76 @@
+"""Recurrent networks and their cells."""
+
+from __future__ import annotations
+
+import functools
+from collections.abc import Sequence
+from typing import Any
+
+from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat_oneflow.capture.traced import Operand, Writer
+from tensorcompat_oneflow.capture.translations.table import family
+
+TABLE = family("Recurrent networks")
+
+
+def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: Any) -> Any:
+    if not isinstance(settings[0], bool):
+        raise UntranslatableError("the shape of a packed sequence depends on its lengths")
+    _, layers, p, training, bidirectional, batch_first = settings
+    p = p if training and layers > 1 else 0.0
+    if op in ("tanh", "relu"):
+        steps = x.shape[int(batch_first)]
+        x = g.transpose(x, 0, 1) if batch_first else x
+        y, h = _unrolled(op, g, x, hx, weights, steps, layers, p, 1 + bidirectional)
+        return g.transpose(y, 0, 1) if batch_first else y, h
+    options = {"num_layers": layers, "bidirectional": bidirectional, "batch_first": batch_first}
+    options |= {"dropout": p, "training": True} if p else {}
+    y, state = g.items(g.call(op, x, hx, list(weights), **options), 2)
+    return (y, *g.items(state, 2)) if op == "lstm" else (y, state)
+
+
+def _unrolled(
+    op: str,
+    g: Writer,
+    x: Any,
+    hx: Operand,
+    weights: Sequence[Operand],
+    steps: int,
+    layers: int,
+    p: float,
+    directions: int,
+) -> Any:
+    """There is no op for the plain network, so the length of its sequence is fixed."""
+    count, finals = len(weights) // (layers * directions), []
+    for layer in range(layers):
+        x, outputs = g.dropout(x, p) if p and layer else x, []
+        for at in range(layer * directions, (layer + 1) * directions):
+            w_ih, w_hh, b_ih, b_hh = [*weights[at * count : (at + 1) * count], None, None][:4]
+            order = -1 if at % directions else 1
+            h, states = g.getitem(hx, at), []
+            for given in g.items(g.unbind(g.linear(x, w_ih, b_ih)), steps)[::order]:
+                states.append(h := g.call(op, given + g.linear(h, w_hh, b_hh)))
+            outputs.append(g.stack(states[::order]))
+            finals.append(h)
+        x = g.cat(outputs, -1) if directions > 1 else outputs[0]
+    return x, g.stack(finals)
+
+
+def _cell(
+    op: str, g: Writer, x: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None
+) -> Any:
+    given, kept = g.linear(x, w_ih, b_ih), g.linear(hx[0] if op == "lstm" else hx, w_hh, b_hh)
+    if op == "lstm":
+        admit, forget, new, emit = g.items(g.chunk(given + kept, 4, -1), 4)
+        memory = g.sigmoid(forget) * hx[1] + g.sigmoid(admit) * g.tanh(new)
+        return g.sigmoid(emit) * g.tanh(memory), memory
+    if op == "gru":
+        given, kept = (g.items(g.chunk(part, 3, -1), 3) for part in (given, kept))
+        new = g.tanh(given[2] + g.sigmoid(given[0] + kept[0]) * kept[2])
+        return new + g.sigmoid(given[1] + kept[1]) * (hx - new)
+    return g.call(op, given + kept)
+
+
+for _name in ("gru", "lstm", "rnn_tanh", "rnn_relu"):
+    TABLE[_name] = functools.partial(_network, _name.removeprefix("rnn_"))
+    TABLE[f"{_name}_cell"] = functools.partial(_cell, _name.removeprefix("rnn_"))

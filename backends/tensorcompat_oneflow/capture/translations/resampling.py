@@ -1,0 +1,126 @@
+"""Interpolation, and sampling on a grid."""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import math
+from typing import Any
+
+import numpy as np
+
+from tensorcompat.extend import Array
+from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat_oneflow.capture.traced import Operand, Writer
+from tensorcompat_oneflow.capture.translations.table import channels_first, family
+
+TABLE = family("Interpolation")
+
+_SCALES = {
+    1: ("scale_factor",),
+    2: ("height_scale", "width_scale"),
+    3: ("depth_scale", "height_scale", "width_scale"),
+}
+_CUBIC_SLOPE = -0.75
+
+
+def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
+    scales = _SCALES[x.ndim - 2]
+    names = (*scales, *["align_corners"] * (mode != "nearest"), "output_size", "data_format")
+    given = dict(zip(names, args, strict=False)) | kwargs
+    channels_first(given.get("data_format", "channels_first"))
+    sizes, aligned = tuple(g.out.shape)[2:], bool(given.get("align_corners"))
+    factors = None if given.get("output_size") else tuple(float(given[name]) for name in scales)
+
+    def resized(y: Any, mode: str, sizes: Any, factors: Any) -> Any:
+        corners = None if mode == "nearest" else aligned
+        return g.interpolate(y, None if factors else sizes, factors, mode, corners)
+
+    if mode == "bicubic":
+        rows, columns = (
+            _cubic_weights(x.shape[2 + at], sizes[at], factors and factors[at], aligned)
+            for at in (0, 1)
+        )
+        wide = g.linear(x, g.constant(columns.astype(x.dtype)))
+        return g.matmul(g.constant(rows.astype(x.dtype)), wide)
+    if mode != "trilinear":
+        return resized(x, mode, sizes, factors)
+    planes = resized(g.flatten(x, 1, 2), "bilinear", sizes[1:], factors and factors[1:])
+    area = math.prod(sizes[1:])
+    columns = g.reshape(planes, (-1, *x.shape[1:3], area))
+    y = resized(columns, "bilinear", (sizes[0], area), factors and (factors[0], 1.0))
+    return g.reshape(y, (-1, x.shape[1], *sizes))
+
+
+def _cubic_weights(size: int, count: int, factor: Any, aligned: bool) -> Array:
+    """(count, size): the share that each output takes of each input."""
+    outputs = np.arange(count)
+    if aligned:
+        centres = outputs * (size - 1) / max(count - 1, 1)
+    else:
+        centres = (outputs + 0.5) / (factor or count / size) - 0.5
+    taps = np.floor(centres)[:, None] + np.arange(-1, 3)
+    gap, slope = np.abs(taps - centres[:, None]), _CUBIC_SLOPE
+    near = ((slope + 2) * gap - slope - 3) * gap**2 + 1
+    far = slope * (((gap - 5) * gap + 8) * gap - 4)
+    weights = np.zeros((count, size))
+    places = outputs[:, None], taps.clip(0, size - 1).astype(int)
+    np.add.at(weights, places, np.where(gap <= 1, near, far))
+    return weights
+
+
+for _name in [
+    "nearest_1d",
+    "nearest_2d",
+    "nearest_3d",
+    "linear_1d",
+    "bilinear_2d",
+    "bicubic_2d",
+    "trilinear_3d",
+]:
+    TABLE[f"upsample_{_name}"] = functools.partial(_upsample, _name.partition("_")[0])
+
+
+@TABLE.register("affine_grid")
+def _affine_grid(g: Writer, theta: Operand, size: Any, align_corners: bool) -> Any:
+    lines = [
+        np.linspace(-1, 1, n) * (n > 1) * (1 if align_corners else (n - 1) / n) for n in size[2:]
+    ]
+    grids = np.meshgrid(*lines, indexing="ij")[::-1]
+    points = np.stack([*grids, np.ones(size[2:])], -1).reshape(-1, len(size) - 1)
+    moved = g.matmul(g.constant(points.astype(theta.dtype)), g.transpose(theta, 1, 2))
+    return g.reshape(moved, (-1, *g.out.shape[1:]))
+
+
+@TABLE.register("grid_sample")
+def _grid_sample(
+    g: Writer, x: Any, grid: Any, interpolation_mode: str, padding_mode: str, align_corners: bool
+) -> Any:
+    if interpolation_mode == "bicubic" or padding_mode == "reflection":
+        raise UntranslatableError("it has no translation for bicubic sampling or for reflection")
+    axes = []
+    points = g.items(g.unbind(g.flatten(grid, 1, -2), -1), x.ndim - 2)
+    for size, point in zip(x.shape[2:], reversed(points), strict=True):
+        place = (point + 1) * ((size - 1) / 2) if align_corners else (point + 1) * (size / 2) - 0.5
+        place = g.clamp(place, 0, size - 1) if padding_mode == "border" else place
+        if interpolation_mode == "nearest":
+            taps = [(g.round(g.stop_gradient(place)), g.ones_like(place))]
+        else:
+            below = g.floor(g.stop_gradient(place))
+            taps = [(below, below + 1 - place), (below + 1, place - below)]
+        axes.append([_tap(g, size, *tap) for tap in taps])
+    total, flat = None, g.flatten(x, 2)
+    for corner in itertools.product(*axes):
+        index, share = corner[0]
+        for size, (step, part) in zip(x.shape[3:], corner[1:], strict=True):
+            index, share = index * size + step, share * part
+        index = g.broadcast_to(g.unsqueeze(index, 1), (*x.shape[:2], math.prod(grid.shape[1:-1])))
+        term = g.gather(flat, 2, index) * g.unsqueeze(share, 1)
+        total = term if total is None else total + term
+    return g.reshape(total, (-1, *g.out.shape[1:]))
+
+
+def _tap(g: Writer, size: int, place: Any, share: Any) -> tuple[Any, Any]:
+    """A place outside the image has no share."""
+    inside = g.clamp(place, 0, size - 1)
+    return g.astype(inside, "int64"), g.masked_fill(share, g.ne(inside, place), 0.0)
