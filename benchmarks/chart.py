@@ -26,7 +26,9 @@ def draw(bars: Sequence[Bar]) -> str:
     lines: list[str | Bar] = []
     for section, group in itertools.groupby(bars, lambda bar: bar.section):
         lines += [section, *group]
-    figure = Figure((9, 0.9 + 0.21 * len(lines)), layout="constrained")
+    figure = Figure((10, 0.9 + 0.21 * len(lines)))
+    # The margin is for viewers with a wider font.
+    figure.set_layout_engine("constrained", w_pad=0.25, h_pad=0.1)
     axes = figure.add_subplot(xlim=(0, LONGEST), ylim=(len(lines), -1))
     axes.set_yticks(range(len(lines)), [getattr(line, "work", line) for line in lines], size=9)
     for place, (line, label) in enumerate(zip(lines, axes.get_yticklabels(), strict=True)):

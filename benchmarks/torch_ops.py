@@ -167,9 +167,8 @@ def rows() -> Iterator[tuple[str, float, float | None]]:
     found = dict(ratios(sorted(OPS)))
     views = [found.pop(op) for op in VIEWS]
     above = {op: ratio for op, ratio in found.items() if round(ratio, 2) > TARGET}
-    within = [ratio for op, ratio in found.items() if op not in above]
-    yield f"The median of the {len(found)} ops that compute", median(found.values()), TARGET
-    yield f"The slowest of the {len(within)} that meet the target", max(within), TARGET
+    summary = f"The median of {len(found)} ops that compute, of which {len(above)} miss"
+    yield summary, median(found.values()), TARGET
     yield from ((f"`{op}`", above[op], TARGET) for op in sorted(above, key=above.get))
     yield f"The median of the {len(views)} views", median(views), None
     yield "The slowest view", max(views), None
