@@ -37,6 +37,10 @@ DEFECTS = {
     "Swish": "has a gradient that cancels to 0 for large inputs, and the port's does not",
     "Div2": "has a wrong gradient for a divisor beyond 1e19 or 1e-19, and the port does not",
     **dict.fromkeys(("Pow2", "ATan2"), "has a NaN gradient where both operands are 0; the port 0"),
+    "Prod": "gives a factor of 0 no gradient, and neither does the port",
+    "NormNormalization": "ignores its eps on a CPU, and so does the port",
+    "SigmoidCrossEntropy": "cuts its targets to integers, and so does the port",
+    "RoiAlign": "samples a box that has no area, where the port gives 0",
     "Mod2": "has no gradient, and the port gives it none",
     "Sort": (
         "moves gradients by the sorting permutation and not by its inverse, which is wrong, and "

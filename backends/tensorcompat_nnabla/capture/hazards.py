@@ -14,7 +14,7 @@ _INDEXED_ALONG_AXIS = (
 )
 _POSITIVE = (
     *("stride", "kernel", "dilation", "group", "multiplier", "divisor", "num_groups"),
-    *("num_layers", "window_size", "fft_size", "output_size", "reps"),
+    *("num_layers", "window_size", "fft_size", "output_size", "reps", "itr"),
 )
 
 

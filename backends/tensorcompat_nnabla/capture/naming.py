@@ -7,7 +7,7 @@ import functools
 import inspect
 import types
 from collections import OrderedDict, deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from typing import Any
 
 import nnabla as nn
@@ -42,7 +42,9 @@ class Names:
     """A parameter has the name that `get_parameters` gives it in the scope or Module that holds
     it. Any other Variable is named for the attribute or Python variable that holds it."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(self, model: Any, wanted: Container[Tensor] | None = None) -> None:
+        """A Variable that is not `wanted` takes no name away from one that is."""
+        self._wanted = wanted
         self.variables: dict[Tensor, str] = {}
         self._scopes: dict[int, tuple[str, Mapping[str, Any]]] = {}
         self._taken: set[str] = set()
@@ -54,13 +56,16 @@ class Names:
         for path, x in loose:
             self.add(x, path)
 
-    def add(self, x: Tensor, wanted: str) -> None:
-        if x not in self.variables:
-            name, number = wanted, 1
+    def add(self, x: Tensor, proposal: str) -> None:
+        if self._is_new(x):
+            name, number = proposal, 1
             while name in self._taken:
-                name, number = f"{wanted}_{number}", number + 1
+                name, number = f"{proposal}_{number}", number + 1
             self.variables[x] = name
             self._taken.add(name)
+
+    def _is_new(self, x: Tensor) -> bool:
+        return x not in self.variables and (self._wanted is None or x in self._wanted)
 
     def path_of(self, scope: Mapping[str, Any] | None) -> str:
         return self._scopes.get(id(scope), ("", None))[0]
@@ -92,7 +97,7 @@ class Names:
 
     def _add_all(self, parameters: Mapping[str, Tensor], path: str) -> str:
         """Under their own names, or under `path` if that is needed to tell them from others."""
-        new = {name: x for name, x in parameters.items() if x not in self.variables}
+        new = {name: x for name, x in parameters.items() if self._is_new(x)}
         prefix = path if self._taken & new.keys() else ""
         for name, x in new.items():
             self.add(x, _joined(prefix, name))

@@ -62,9 +62,9 @@ class Recording:
             return self._noted(inputs, python_call(function, *inputs, **options))
 
         with ExitStack() as stack:
-            for name in CONSTRUCTORS:
-                deferred = functools.partial(_Deferred, self, name)
-                stack.enter_context(replaced(nnabla.function, name, deferred))
+            module = vars(nnabla.function)
+            stack.callback(module.update, {name: module[name] for name in CONSTRUCTORS})
+            module.update({name: functools.partial(_Deferred, self, name) for name in CONSTRUCTORS})
             stack.enter_context(replaced(PythonFunction, "__call__", call_python))
             # A Module logs each call here, and leaves the log in disorder if it raises.
             fresh = graph_def.ProtoGraphBuilder()

@@ -20,10 +20,8 @@ from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.capture.hazards import index_limit
 from tensorcompat_nnabla.capture.translations import TRANSLATIONS
 
-_POOLINGS = ("MaxPooling", "AveragePooling", "SumPooling")
-_CONVOLUTIONS = ("Convolution", "Deconvolution", "FusedConvolution")
 # A negative label marks a sample to leave out.
-_LOSSES = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy", "TopNError")
+_LOSSES = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy")
 
 
 class StandIns:
@@ -41,7 +39,11 @@ class StandIns:
         if name in ("RNN", "GRU", "LSTM"):
             # On a CPU, this changes nothing but that a backward pass is allowed.
             arguments = {**arguments, "training": True, "dropout": 0.0}
-        if arguments.get("channel_last") and name in (*_POOLINGS, *_CONVOLUTIONS):
+        if name == "SpectralNorm" and arguments["test"]:
+            # Its backward pass would read a copy of u that is made only in training.
+            inputs = [inputs[0], F.identity(inputs[1]).apply(persistent=True)]
+            arguments = {**arguments, "test": False}
+        if arguments.get("channel_last"):
             return _with_channels_first(name, arguments, inputs, n_outputs)
         return _native(name, arguments, inputs, n_outputs)
 
@@ -70,29 +72,44 @@ def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) ->
     """A backward pass raises if it is asked for the gradient of an index or a comparison."""
     shielded = [
         F.identity(x).apply(need_grad=False)
-        if x.need_grad and not TRANSLATIONS[name].kind_of(position).has_gradient
+        if x.need_grad and not _has_gradient(name, arguments, position)
         else x
         for position, x in enumerate(inputs)
     ]
-    if (limit := index_limit(name, arguments, [x.shape for x in inputs])) is not None:
+    if name == "RoiAlign":
+        sample = tensors.guarded(shielded[1][:, :1], 0, inputs[0].shape[0], "")
+        shielded[1] = F.concatenate(sample, shielded[1][:, 1:], axis=1)
+    limit = index_limit(name, arguments, [x.shape for x in inputs])
+    if limit is not None and name != "OneHot":  # That one makes zeros of a bad index.
         position, count = limit
         lowest = -tensors.EXACT_LIMIT if name in _LOSSES else 0
         shielded[position] = tensors.guarded(shielded[position], lowest, count, "")
     return shielded
 
 
+def _has_gradient(name: str, arguments: dict[str, Any], position: int) -> bool:
+    if arguments.get("only_index") or (arguments.get("mode") == "nearest" and position == 1):
+        return False
+    return TRANSLATIONS[name].kind_of(position).has_gradient
+
+
 def _with_channels_first(
     name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
 ) -> Any:
-    x = inputs[0]
-    axis = x.ndim - len(arguments["kernel"]) - 1 if name in _POOLINGS else arguments["base_axis"]
-    axis %= x.ndim
+    is_convolution, ndim = "base_axis" in arguments, inputs[0].ndim
+    rank = len(arguments.get("kernel") or arguments.get("output_size") or range(ndim - 2))
+    axis = arguments["base_axis"] % ndim if is_convolution else ndim - rank - 1
 
     def moved(y: Tensor, source: int, target: int) -> Tensor:
         order = list(range(y.ndim))
         order.insert(target % y.ndim, order.pop(source))
-        return F.transpose(y, order) if y.ndim > 1 else y
+        if y.size == y.shape[source]:  # This shares memory, so running statistics do move.
+            return F.reshape(y, [y.shape[at] for at in order])
+        return F.transpose(y, order)
 
-    inputs = [moved(y, -1, 1 if position == 1 else axis) for position, y in enumerate(inputs)]
+    inputs = [
+        moved(y, -1, 1 if position == 1 else axis) if is_convolution or not position else y
+        for position, y in enumerate(inputs)
+    ]
     result = _native(name, {**arguments, "channel_last": False}, inputs, n_outputs)
     return trees.map_leaves(lambda y: moved(y, axis, -1), result)

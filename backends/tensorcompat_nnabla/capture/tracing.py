@@ -47,6 +47,7 @@ class Trace:
         self.cuts = [x for x in parentless if x in recording.origins]
         self.leaves = [x for x in parentless if x not in recording.origins and x not in self.inputs]
         self._require_no_reading()
+        self._require_no_shared_target(read)
 
     def origin(self, x: Tensor) -> Origin | None:
         if x in self._recording.origins:
@@ -72,10 +73,20 @@ class Trace:
             elif origin is not None and origin.function not in closed:
                 raise UntranslatableError(f"{opened[origin.function].name} reads its own result")
 
+    def _require_no_shared_target(self, read: Sequence[Tensor]) -> None:
+        """What another function reads of an overwritten result depends on which runs first."""
+        for step in filter(_writes_in_place, self.steps):
+            target = step.inputs[0 if step.name == "Assign" else 2]
+            if target not in self.leaves and read.count(target) > 1:
+                raise UntranslatableError(
+                    f"{step.name}, at {step.made.line}, overwrites a Variable that is read "
+                    "elsewhere; give it F.identity of that Variable"
+                )
+
     def _require_no_reading(self) -> None:
         """A graph that is built from values holds only for those values."""
-        if any(step.name == "ScatterNd" and len(step.inputs) > 2 for step in self.steps):
-            return  # nnabla itself reads a Variable to assign to its elements.
+        if any(_writes_in_place(step) or step.function.name == "Callback" for step in self.steps):
+            return  # nnabla reads a Variable to assign to it, and Python code is refused anyway.
         for x, accesses in self._recording.accesses.items():
             origin = self._recording.origins.get(x)
             # Before a cut, the source has reason to call forward(), which counts as an access.
@@ -84,11 +95,14 @@ class Trace:
                 if origin is not None:
                     line = self._recording.made[origin.function].line
                     what = f"the result of {origin.function.info.type_name}, made at {line},"
-                if not any(step.function.name == "Callback" for step in self.steps):
-                    raise UntranslatableError(
-                        f"the source reads or writes the values of {what} while it builds its "
-                        "graph, so the graph could differ for other values"
-                    )
+                raise UntranslatableError(
+                    f"the source reads or writes the values of {what} while it builds its graph, "
+                    "so the graph could differ for other values"
+                )
+
+
+def _writes_in_place(step: Step) -> bool:
+    return step.name == "Assign" or (step.name == "ScatterNd" and len(step.inputs) > 2)
 
 
 def _require_same_inputs(step: Step) -> None:

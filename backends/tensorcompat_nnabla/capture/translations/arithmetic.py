@@ -12,7 +12,12 @@ from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 _SAME = {
     **{name: name.lower() for name in ("Exp", "Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Erf")},
     **{name: name.lower() for name in ("ASin", "ACos", "ATan", "ATan2")},
-    "Add2": "add", "BcAdd2": "add", "Sub2": "sub", "Mul2": "mul", "Div2": "div", "Pow2": "pow",
+    "Add2": "add",
+    "BcAdd2": "add",
+    "Sub2": "sub",
+    "Mul2": "mul",
+    "Div2": "div",
+    "Pow2": "pow",
 }
 
 

@@ -8,9 +8,19 @@ from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError
 from tensorcompat_nnabla.capture.layouts import along, merged, moved, padded, sizes, unmerged
-from tensorcompat_nnabla.capture.table import Operand, Writer, translates
+from tensorcompat_nnabla.capture.table import TRANSLATIONS, Operand, Writer, translates
+from tensorcompat_nnabla.capture.translations import shapes
+from tensorcompat_nnabla.capture.translations.normalisations import batch_normalization
 
 Sizes = Sequence[int]
+_NONLINEARITIES = {
+    "relu": "ReLU",
+    "sigmoid": "Sigmoid",
+    "tanh": "Tanh",
+    "leaky_relu": "LeakyReLU",
+    "elu": "ELU",
+    "relu6": "ReLU6",
+}
 
 
 @translates("Convolution")
@@ -91,3 +101,44 @@ def _depthwise_transposed(
 ) -> Any:
     kernel, channels = merged(weight, 1, 1), weight.shape[0] // divisor
     return convolution(g, x, kernel, *bias, group=channels, output_padding=(), **options)
+
+
+@translates("FusedConvolution")
+def _fused(
+    g: Writer,
+    x: Operand,
+    weight: Operand,
+    *rest: Operand,
+    base_axis: int,
+    pad: Sizes,
+    channel_last: bool,
+    decay_rate: float,
+    eps: float,
+    batch_stat: bool,
+    nonlinearity: str,
+    nonlinearity_args: Sequence[float],
+    pad_mode: str = "constant",
+    constant_value: float = 0.0,
+    **options: Any,
+) -> Any:
+    """After the weight come a bias or batch norm's four inputs, and then a residual."""
+    rank = weight.ndim - 2
+    if len(pad) != rank or pad_mode != "constant" or constant_value:
+        if channel_last:
+            raise UntranslatableError("with channel_last, nnabla would pad the channels")
+        widths = [width for width in pad for _ in range(2 if len(pad) == rank else 1)]
+        wider = shapes.pad(g, x, pad_width=widths, mode=pad_mode, constant_value=constant_value)
+        x, pad = Operand(wider, shape=x.shape), [0] * rank
+    count = 4 if len(rest) >= 4 else int(bool(rest) and rest[0].ndim == 1)
+    own, residual = rest[:count], rest[count:]
+    options.update(base_axis=base_axis, pad=pad, channel_last=channel_last)
+    y = convolution(g, x, weight, own[0] if count == 1 else None, **options)
+    if count == 4:
+        axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shapes[0])
+        y = batch_normalization(
+            g, y, *own, axes=axes, decay_rate=decay_rate, eps=eps, batch_stat=batch_stat
+        )
+    y = y + residual[0] if residual else y
+    if nonlinearity in ("", "identity"):
+        return y
+    return TRANSLATIONS[_NONLINEARITIES[nonlinearity]].function(g, y, *nonlinearity_args)

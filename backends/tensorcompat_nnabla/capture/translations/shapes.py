@@ -89,8 +89,11 @@ def _split(g: Writer, x: Operand, *, axis: int) -> Any:
 @moves("Slice")
 def _slice(g: Writer, x: Operand, *, start: Sizes, stop: Sizes, step: Sizes) -> Any:
     key = [slice(None)] * (x.ndim - len(start))
-    for first, last, stride in zip(start, stop, step, strict=True):
-        bounds = [None if bound == NO_BOUND else bound for bound in (first, last)]
+    for size, first, last, stride in zip(x.shape[len(key) :], start, stop, step, strict=True):
+        # `x[:]` arrives with the size of the axis as its bound.
+        is_open = last in (NO_BOUND, -size - 1 if stride < 0 else size)
+        starts_open = first in (NO_BOUND, -1 if stride < 0 else 0)
+        bounds = None if starts_open else first, None if is_open else last
         key.append(slice(*bounds, None if stride in (1, NO_BOUND) else stride))
     while key and key[-1] == slice(None):
         key.pop()
@@ -114,11 +117,11 @@ def pad(g: Writer, x: Operand, *, pad_width: Sizes, mode: str, constant_value: f
     for axis, (before, after) in enumerate(pairs, first):
         if before or after:
             size = g.size(x, axis)
-            y = g.index_select(y, axis, folded(g, g.arange(-before, size + after), size, mode))
+            y = g.index_select(y, axis, _folded(g, g.arange(-before, size + after), size, mode))
     return y
 
 
-def folded(g: Writer, positions: Any, size: Any, mode: str) -> Any:
+def _folded(g: Writer, positions: Any, size: Any, mode: str) -> Any:
     """Where `positions` lie in an axis that is continued by repeating or reflecting its ends."""
     if mode == "repeat":
         return g.clamp(positions, 0, size - 1)
@@ -133,8 +136,11 @@ def _shift(g: Writer, x: Operand, *, shifts: Sizes, border_mode: str) -> Any:
     for axis, shift in enumerate(shifts, x.ndim - len(shifts)):
         if shift:
             size = g.size(x, axis)
-            mode = "reflect" if border_mode == "reflect" else "repeat"
-            y = g.index_select(y, axis, folded(g, g.arange(-shift, size - shift), size, mode))
+            positions = g.arange(-shift, size - shift)
+            if border_mode == "reflect":  # Unlike Pad's reflection, this one repeats the ends.
+                inside = g.remainder(g.abs(positions + 2 * size), 2 * size)
+                positions = g.minimum(inside, g.neg(inside) + (2 * size - 1))
+            y = g.index_select(y, axis, g.clamp(positions, 0, size - 1))
     return like(y, x)
 
 

@@ -8,6 +8,8 @@ from typing import Any
 from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.capture.layouts import axes_of, flat, merged, moved, other_axes, sizes
 from tensorcompat_nnabla.capture.table import Operand, Writer, translates
+from tensorcompat_nnabla.capture.translations.arithmetic import straight_through
+from tensorcompat_nnabla.capture.translations.reductions import norm
 
 Axes = Sequence[int]
 
@@ -135,3 +137,30 @@ def _group(
     axes = [axis for axis in range(x.ndim + 1) if axis not in kept]
     y = _scaled(g.reshape(standardized(g, grouped, axes, eps), shape), beta, gamma)
     return _with_statistics(g, y, grouped, axes)
+
+
+@translates("NormNormalization")
+def _norm_normalization(g: Writer, x: Operand, *, p: float, axes: Axes, eps: float) -> Any:
+    return x / norm(g, x, p=p, axes=axes, keep_dims=True)
+
+
+@translates("MeanSubtraction")
+def _mean_subtraction(
+    g: Writer,
+    x: Operand,
+    mean: Operand,
+    count: Operand,
+    *,
+    base_axis: int,
+    update_running_mean: bool,
+) -> Any:
+    g.keep_as_buffer(mean, count)
+    if not update_running_mean:
+        return x - g.stop_gradient(mean)
+    samples = merged(x, 0, base_axis % x.ndim)
+    calls = g.reshape(count, ()) + 1.0
+    moving = g.stop_gradient(mean + (g.mean(samples, 0) - mean) / calls)
+    g.assign(mean, moving)
+    g.assign(count, count + 1.0)
+    # The gradient counts only each element's own share in the mean.
+    return straight_through(x - moving, x, x - x / (calls * g.size(samples, 0)))
