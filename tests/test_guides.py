@@ -81,7 +81,9 @@ def test_the_guide_works(run, newer, framework, tmp_path):
     run(sys.executable, "-c", BELONGINGS[framework], cwd=tmp_path)
     (preparation,) = re.findall(r"first run `(.*)`", page)
     for language, text in [("sh", preparation), *(block for block in blocks if block != module)]:
-        lines = map(shlex.split, text.splitlines()) if language == "sh" else [["python", "-c", text]]
+        lines = (
+            map(shlex.split, text.splitlines()) if language == "sh" else [["python", "-c", text]]
+        )
         for program, *arguments in lines:
             run(newer / program, *arguments, cwd=tmp_path)
     assert "nn.BatchNorm2d(4" in (tmp_path / "classifier" / "model.py").read_text()
