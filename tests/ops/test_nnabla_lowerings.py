@@ -56,6 +56,7 @@ CALLS = {
     "linear-few rows": (linear, (2, 70), (80, 70), (80,)),
     "linear-no bias": (linear, (200, 30), (3, 30)),
     "layer_norm": (layer_norm, (4, 10, 12), (12,), (12,)),
+    "layer_norm-one sequence": (layer_norm, (1, 100, 50), (50,), (50,)),
     "layer_norm-two axes": (layer_norm, (1, 40, 3, 4), (3, 4)),
     "layer_norm-long columns": (layer_norm, (4000, 6), (6,), (6,)),
     "layer_norm-long rows": (layer_norm, (32, 3300), (3300,), (3300,)),

@@ -54,28 +54,13 @@ class Channels:
         self, x: Tensor, scale: Tensor = None, shift: Tensor = None, *, centre: Tensor = None
     ) -> Tensor:
         """`(x - centre) * scale + shift`, by depthwise convolutions with one tap."""
-        if not any(part is not None and part.need_grad for part in (x, scale, shift, centre)):
-            return self._affine_without_gradient(x, scale, shift, centre)
+        scale, shift, centre = map(self._for_each_row, (scale, shift, centre))
+        # Such a convolution never frees its copy of `x`, which inference could not afford.
+        if not needs_gradient(x, scale, shift, centre):
+            return affine_along(x, 1, scale, shift, centre)
         if centre is not None:
-            x = self._convolved(x, None, F.mul_scalar(centre, -1))
-        return x if scale is None and shift is None else self._convolved(x, scale, shift)
-
-    def _convolved(self, x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
-        rows = x.shape[1]
-        taps = self._for_each_row(scale, 1, (rows, 1, 1))
-        return F.depthwise_convolution(x, taps, self._for_each_row(shift, 0, (rows,)))
-
-    def _affine_without_gradient(
-        self, x: Tensor, scale: Tensor | None, shift: Tensor | None, centre: Tensor | None
-    ) -> Tensor:
-        """A depthwise convolution never frees its copy of `x`. This has a slow gradient instead."""
-        beta, gamma, mean, variance = (
-            self._for_each_row(values, default, (1, x.shape[1], 1, 1))
-            for values, default in ((shift, 0), (scale, 1), (centre, 0), (None, 1))
-        )
-        return function_bases.batch_normalization(
-            x, beta, gamma, mean, variance, eps=0, batch_stat=False
-        )
+            x = _convolved(x, None, F.mul_scalar(centre, -1))
+        return x if scale is None and shift is None else _convolved(x, scale, shift)
 
     def _in_rows(self, x: Tensor) -> Tensor:
         return reshape(x, (self.batch, self.count * self.blocks, 1, self.length))
@@ -88,9 +73,34 @@ class Channels:
             sums = total(reshape(sums, (self.batch, self.count, self.blocks)), dims=(0, 2))
         return reshape(sums, (self.count,))
 
-    def _for_each_row(self, values: Tensor | None, default: float, shape: Shape) -> Tensor:
-        if values is None:
-            return F.constant(default, shape)
-        if self.blocks > 1:
-            values = broadcast(reshape(values, (self.count, 1)), (self.count, self.blocks))
-        return reshape(values, shape)
+    def _for_each_row(self, values: Tensor | None) -> Tensor | None:
+        if values is None or self.blocks == 1:
+            return values
+        return broadcast(reshape(values, (self.count, 1)), (self.count, self.blocks))
+
+
+def needs_gradient(*xs: Tensor | None) -> bool:
+    return any(x is not None and x.need_grad for x in xs)
+
+
+def _shaped(values: Tensor | None, default: float, shape: Shape) -> Tensor:
+    return F.constant(default, shape) if values is None else reshape(values, shape)
+
+
+def _convolved(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
+    rows = x.shape[1]
+    return F.depthwise_convolution(x, _shaped(scale, 1, (rows, 1, 1)), _shaped(shift, 0, (rows,)))
+
+
+def affine_along(
+    x: Tensor, dim: int, scale: Tensor | None, shift: Tensor | None, centre: Tensor = None
+) -> Tensor:
+    """`(x - centre) * scale + shift`, for each place along `dim`. Its gradient is slow."""
+    shape = tuple(size if axis == dim else 1 for axis, size in enumerate(x.shape))
+    beta, gamma, mean, variance = (
+        _shaped(values, default, shape)
+        for values, default in ((shift, 0), (scale, 1), (centre, 0), (None, 1))
+    )
+    return function_bases.batch_normalization(
+        x, beta, gamma, mean, variance, axes=[dim], eps=0, batch_stat=False
+    )

@@ -20,9 +20,10 @@ _BROADCAST_RANK_LIMIT = 8
 def reshape(x: Tensor, shape: Shape) -> Tensor:
     if x.shape == tuple(shape):
         return x
-    # `reshape` copies ten times more slowly than `stack`.
-    if x.size >= _LONG_COPY and tuple(shape) == (1, *x.shape):
-        return F.stack(x, axis=0)
+    # To insert an axis before long rows, `stack` copies ten times as fast as `reshape`.
+    for dim in range(x.ndim) if x.size >= _LONG_COPY and x.shape[-1] >= _WIDE_ROW else ():
+        if tuple(shape) == (*x.shape[:dim], 1, *x.shape[dim:]):
+            return F.stack(x, axis=dim)
     # Quirk: under auto_forward, a reshape that shares memory can corrupt gradients.
     return F.reshape(x, shape, inplace=False)
 

@@ -9,7 +9,7 @@ import nnabla.functions as F
 from nnabla import function_bases
 
 from tensorcompat.extend import Shape, Tensor, ops
-from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.channels import Channels, affine_along, needs_gradient
 from tensorcompat_nnabla.kernels.moments import moments_of
 from tensorcompat_nnabla.kernels.movement import reshape, swap_axes
 from tensorcompat_nnabla.kernels.products import repeated_rows
@@ -112,6 +112,9 @@ def _affine_of_columns(
     if columns is None:
         out = reshape(x, shape) if weight is None else ops.mul(reshape(x, shape), weight)
         return out if bias is None else ops.add(out, bias)
-    turned = swap_axes(reshape(x, (1, rows.count, 1, width)), 1, 3)
+    x = reshape(x, (1, rows.count, 1, width))
+    if not needs_gradient(x, weight, bias):
+        return reshape(affine_along(x, 3, weight, bias), shape)
+    turned = swap_axes(x, 1, 3)
     out = reshape(columns.affine(columns.arrange(turned), weight, bias), turned.shape)
     return reshape(swap_axes(out, 1, 3), shape)
