@@ -74,7 +74,7 @@ def decision_transformer() -> Example:
 
     def decision_transformer(states: Any, actions: Any, returns: Any, timesteps: Any) -> Any:
         with nn.parameter_scope("", scope), nnabla_rl.eval_scope():
-            return model.pi(states, actions, returns, timesteps)._z
+            return model.pi(states, actions, returns, timesteps)._distribution
 
     arrays = (
         generator.random((2, steps, *FRAMES)),

@@ -5,6 +5,7 @@ The support table is rewritten only if a JSON report of `tensorcompat check` is 
 
 from __future__ import annotations
 
+import importlib
 import inspect
 import json
 import sys
@@ -71,6 +72,37 @@ def defect_list() -> str:
     )
 
 
+def nnabla_function_list() -> str:
+    load_backend("nnabla")
+    frontend = importlib.import_module("tensorcompat_nnabla.capture")
+    defects = importlib.import_module("tensorcompat_nnabla.capture.defects").DEFECTS
+
+    def listed(names: Iterable[str]) -> str:
+        return ", ".join(f"`{name}`" for name in names)
+
+    families = [(name.capitalize(), listed(names)) for name, names in frontend.covered().items()]
+    by_defect = defaultdict(list)
+    for name, defect in sorted(defects.items()):
+        by_defect[defect].append(name)
+    return page(
+        "nnabla's functions",
+        "Which functions a source may use, under the names that they have in a graph or an .nnp "
+        "file: `F.relu` is `ReLU`. What is written in Python from these needs no entry, such as "
+        "`PF.multi_head_attention`, `PF.lstm_cell` and `F.clip_by_value`. A port computes what "
+        "the source computes on a CPU, and each translation is tested against nnabla's own "
+        "function, in values, gradients and state. `make docs` writes this page.",
+        f"## Covered\n\n{table(('Family', 'Functions'), families)}",
+        "## Not covered\n\nCapturing lists each use of these, with its scope and line. The same "
+        "goes for a `PythonFunction`, and so for `tc.custom_vjp` and `tc.numpy_function`.",
+        listed(frontend.uncovered()),
+        "## Defects and conventions\n\nThe report on a model has a note for each that it meets.",
+        table(
+            ("Function", "In nnabla, it"),
+            [(listed(names), defect) for defect, names in by_defect.items()],
+        ),
+    )
+
+
 def support_table(report: dict[str, Any]) -> str:
     cells = defaultdict(list)
     for cell in report["cells"]:
@@ -106,6 +138,7 @@ def support_table(report: dict[str, Any]) -> str:
 def main(report: str | None = None) -> None:
     files.write_text(DOCS / "op-reference.md", op_list())
     files.write_text(DOCS / "defects.md", defect_list())
+    files.write_text(DOCS / "nnabla-functions.md", nnabla_function_list())
     if report:
         files.write_text(DOCS / "support.md", support_table(json.loads(Path(report).read_text())))
 

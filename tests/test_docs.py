@@ -43,5 +43,7 @@ def test_generated_pages_are_current():
     generator = runpy.run_path(str(CHECKOUT / "scripts" / "generate_docs.py"))
     assert (DOCS / "op-reference.md").read_text() == generator["op_list"](), "run make docs"
     assert (DOCS / "defects.md").read_text() == generator["defect_list"](), "run make docs"
+    functions = (DOCS / "nnabla-functions.md").read_text()
+    assert functions == generator["nnabla_function_list"](), "run make docs"
     listed = re.findall(r"^\| `(\w+)` ", (DOCS / "support.md").read_text(), re.MULTILINE)
     assert listed == sorted(OPS), "run make docs REPORT=report.json"

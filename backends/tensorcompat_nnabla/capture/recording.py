@@ -84,6 +84,9 @@ class Recording:
                 return result
         result = function(*inputs, **options)
         hazards.check_outputs(name, trees.leaves(result))
+        if name == "ScatterNd":
+            # Assigning to elements moves this function to a Variable, with only an explicit flag.
+            result.need_grad = result.need_grad
         return self._noted(inputs, result)
 
     def _noted(self, inputs: Sequence[Any], result: Any) -> Any:

@@ -1,0 +1,143 @@
+"""An .nnp file as a source."""
+
+import zipfile
+from collections import OrderedDict
+
+import nnabla as nn
+import nnabla.functions as F
+import nnabla.parametric_functions as PF
+import numpy as np
+import pytest
+import torch
+from nnabla.utils.save import save
+
+import tensorcompat as tc
+
+pytestmark = pytest.mark.filterwarnings("error:the port")
+
+
+def classifier(image, tokens, test):
+    h = PF.convolution(image, 2, (2, 2), with_bias=False)
+    h = F.relu(PF.batch_normalization(h, batch_stat=not test))
+    h = F.concatenate(F.reshape(h, (h.shape[0], -1)), F.mean(PF.embed(tokens, 5, 2), 1))
+    return PF.affine(h if test else F.dropout(h, 0.25), 3)
+
+
+def network(name, outputs, **inputs):
+    return {"name": name, "batch_size": 4, "outputs": outputs, "names": inputs}
+
+
+@pytest.fixture(scope="module")
+def saved(tmp_path_factory):
+    """The path, and the scope of the model in it."""
+    path, scope = tmp_path_factory.mktemp("nnp") / "model.nnp", OrderedDict()
+    image, tokens, label = nn.Variable((4, 1, 3, 3)), nn.Variable((4, 6)), nn.Variable((4, 1))
+    nn.seed(0)
+    with nn.parameter_scope("", scope):
+        logits = classifier(F.random_flip(image), tokens, False)
+        loss = F.softmax_cross_entropy(logits, label)
+        logits = classifier(image, tokens, True)
+        nn.get_parameters(grad_only=False)["bn/mean"].d = 0.25
+        nn.get_parameters()["affine/b"].need_grad = False
+        outputs = {"p": F.softmax(logits), "size": F.sum(F.abs(logits), 1)}
+        executor = {"name": "runtime", "network": "main", "data": ["image", "tokens"]}
+        networks = [
+            network("training", {"loss": loss}, image=image, tokens=tokens, label=label),
+            network("main", outputs, image=image, tokens=tokens),
+        ]
+        save(str(path), {"networks": networks, "executors": [{**executor, "output": [*outputs]}]})
+    return path, scope
+
+
+@pytest.fixture(scope="module")
+def model(saved):
+    return tc.capture(saved[0])
+
+
+def inputs(batch):
+    generator = np.random.default_rng(0)
+    image = generator.normal(size=(batch, 1, 3, 3)).astype("float32")
+    return image, generator.integers(5, size=(batch, 6)).astype("float32")
+
+
+def test_the_runtime_network_is_eval_mode(saved, model, framework):
+    assert model.verify(framework).ok
+    net = model.build(framework)
+    with nn.parameter_scope("", saved[1]):
+        logits = classifier(*map(nn.Variable.from_numpy_array, inputs(7)), True)
+        assert sorted(tc.nn.state_dict(net)) == sorted(nn.get_parameters(grad_only=False))
+    expected = tc.to_numpy((F.softmax(logits), F.sum(F.abs(logits), 1)))
+    image, tokens = (tc.asarray(x, framework) for x in inputs(7))
+    for found, wanted in zip(tc.to_numpy(net(image, tokens=tokens)), expected, strict=True):
+        np.testing.assert_allclose(found, wanted, rtol=1e-4)
+
+
+def test_train_mode_has_the_dropout_and_statistics_of_the_training_network(model):
+    net = model.build("torch").train()
+    net(*map(torch.tensor, inputs(3)))
+    assert (net.state_dict()["bn/mean"] != 0.25).all()
+    nodes = model._blueprint.graphs["train"].nodes
+    assert [node.args[1] for node in nodes if node.op == "dropout"] == [0.25]
+    assert [name for name, p in net.named_parameters() if not p.requires_grad] == ["affine/b"]
+
+
+def test_inputs_may_be_given_and_the_users_scope_is_not_touched(saved):
+    with nn.parameter_scope("", OrderedDict()) as scope:
+        PF.affine(nn.Variable((1, 2)), 2)
+        net = tc.port(str(saved[0]), dict(zip(("image", "tokens"), inputs(3), strict=True)))
+        assert list(scope) == ["affine"]
+    assert net.state_dict()["affine/W"].shape == (10, 3)
+    with pytest.raises(tc.PortError, match="takes image, tokens; got 1 by position"):
+        tc.capture(saved[0], inputs(3)[:1])
+
+
+def test_a_file_without_an_executor(tmp_path):
+    class Net(nn.Module):
+        def call(self, x):
+            return F.tanh(PF.affine(x, 2))
+
+    source, x = Net(), nn.Variable.from_numpy_array(np.float32([[1, 2, 3]]))
+    with nn.graph_def.graph() as graph:
+        source(nn.ProtoVariable((4, 3)))
+    graph.save(str(tmp_path / "module.nnp"))
+    found = tc.port(tmp_path / "module.nnp")(torch.tensor(x.d))
+    np.testing.assert_allclose(tc.to_numpy(found), tc.to_numpy(source(x)), rtol=1e-5)
+
+
+def rewritten(path, target, old, new):
+    with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w") as copy:
+        for name in source.namelist():
+            content = source.read(name)
+            if name.endswith(".nntxt"):
+                assert old in content
+                content = content.replace(old, new)
+            copy.writestr(name, content)
+    return target
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "error", "complaint"),
+    [
+        (b"network {", b"net work {", tc.FormatError, "its network is damaged"),
+        (b'"ReLU"', b'"Unheard"', tc.FormatError, "Unheard"),
+        (b'"conv/W"', b'"other/W"', tc.FormatError, "'other/W', which it lacks"),
+        (
+            b"dim: 10\n      dim: 3",
+            b"dim: 3\n      dim: 10",
+            tc.FormatError,
+            "'affine/W' has shape",
+        ),
+        (b'variable_name: "p"', b'variable_name: "q"', tc.FormatError, "names 'q'"),
+        (b'input: "image"', b'input: "p"', tc.FormatError, "cycle"),
+        (b"group: 1", b"group: 0", tc.PortError, "must be positive"),
+    ],
+)
+def test_a_damaged_network_is_refused(saved, tmp_path, old, new, error, complaint):
+    with pytest.raises(error, match=complaint):
+        tc.capture(rewritten(saved[0], tmp_path / "damaged.nnp", old, new))
+
+
+def test_a_damaged_archive_is_refused(saved, tmp_path):
+    (tmp_path / "short.nnp").write_bytes(saved[0].read_bytes()[:-200])
+    with pytest.raises(tc.FormatError, match=r"short\.nnp"):
+        tc.capture(tmp_path / "short.nnp")
