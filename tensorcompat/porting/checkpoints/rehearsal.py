@@ -18,14 +18,24 @@ from tensorcompat.errors import Error, FormatError, UnsupportedError
 from tensorcompat.porting.checkpoints.reading import Source, explained, opened
 
 # The path is set first, so that nothing is imported from the folder that the checkpoint is in.
-_PROGRAM = f"import sys; sys.path[:] = sys.argv[4:]; import {__name__} as m; m.run(*sys.argv[1:4])"
+# In a managed environment, tensorcompat itself is on no path.
+_PROGRAM = f"""
+import sys
+sys.path[:] = sys.argv[5:]
+from importlib import import_module, util
+spec = util.spec_from_file_location("tensorcompat", sys.argv[4])
+sys.modules[spec.name] = util.module_from_spec(spec)
+spec.loader.exec_module(sys.modules[spec.name])
+import_module("{__name__}").run(*sys.argv[1:4])
+"""
+_PACKAGE = Path(__file__).parents[2] / "__init__.py"
 _STARTED = b"started\n"
 _FREE_SECONDS, _BYTES_A_SECOND = 10, 100_000
 
 
 def rehearse(reader: Callable[[Source, IO[bytes]], None], source: Source, part: bytes) -> None:
     """Raises unless `reader` returns. It is given `part`, or if that is empty the whole file."""
-    arguments = [reader.__module__, reader.__name__, str(source.path), *map(str, sys.path)]
+    arguments = [reader.__module__, reader.__name__, *map(str, (source.path, _PACKAGE, *sys.path))]
     command = [sys.executable, "-c", _PROGRAM, *arguments]
     environment = os.environ | {"OPENBLAS_NUM_THREADS": "1"}
     done = subprocess.run(command, input=part, capture_output=True, env=environment)
