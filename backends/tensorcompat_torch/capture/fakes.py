@@ -12,13 +12,14 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import _config as symbolic_config
 
 from tensorcompat.extend import Function, Tensor
+from tensorcompat_torch.capture import result_shapes
 
 AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
 
 # What these ask about sizes only chooses a kernel, or repeats a check that the port's op makes.
 _SHAPED_BY_ONE_RULE = frozenset(
     ("conv1d", "conv2d", "conv3d", "convolution", "conv_transpose1d", "conv_transpose2d")
-)
+).union(result_shapes.UNGUARDED)
 
 
 def _recurrent(x: Tensor, state: Any, _weights: Any, *options: Any) -> tuple[Tensor, ...]:
@@ -38,6 +39,7 @@ def _same_shape(x: Tensor, *_: Any) -> Tensor:
 
 
 _RULES: dict[str, Function] = {
+    **result_shapes.RULES,
     **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),
     # A conjugate view would be resolved behind the tracer's back.
     **dict.fromkeys(("_conj.default", "_neg_view.default"), _same_shape),

@@ -19,6 +19,7 @@ from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.capture import custom
 from tensorcompat_torch.capture.memory import Gradient
+from tensorcompat_torch.capture.sized_calls import sized_call
 from tensorcompat_torch.capture.sizes import SYMBOLIC
 from tensorcompat_torch.capture.state import patched
 from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
@@ -100,6 +101,8 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
             return function(*_with_numbers_selected(*args[:2]), *args[2:])
         if function in (torch.tensor, torch.as_tensor) and _holds_traced(args[:1]):
             return _assembled(args[0], kwargs.get("dtype"))
+        if (call := sized_call(function, args, kwargs)) is not None:
+            return self._tracer.__torch_dispatch__(call[0], (), call[1])
         return function(*args, **kwargs)
 
     def _attribute(self, accessor: Any, x: Tensor, *value: Any) -> Any:

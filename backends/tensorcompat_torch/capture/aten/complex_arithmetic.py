@@ -268,9 +268,6 @@ def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> 
         plain, turned = (expanded([*chosen, part], rest[1:]) for part in parts(g, rest[0]))
         return plus_i_times(g, plain, turned)
 
-    if len(operands) == 2:
-        first, second = (packed(g, x) for x in operands)
-        return product(g, first, second, lambda a, b: g.einsum(equation, a, b))
     return expanded([], operands)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import string
 from typing import Any
 
@@ -18,6 +19,11 @@ _ALWAYS_BY_PRODUCT, _NEVER_BY_PRODUCT = 1, 2
 @translates("einsum")
 def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> Any:
     return g.einsum(equation, *operands)
+
+
+@translates("linalg_multi_dot")
+def _multi_dot(g: Writer, factors: list[Operand]) -> Any:
+    return functools.reduce(g.matmul, factors)
 
 
 @translates("tensordot")

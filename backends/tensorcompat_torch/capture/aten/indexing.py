@@ -35,11 +35,6 @@ def _take_along_dim(g: Writer, x: Operand, index: Operand, dim: int | None) -> A
     return g.gather(g.broadcast_to(x, shape), dim, places)
 
 
-@translates("masked_select")
-def _masked_select(g: Writer, x: Operand, mask: Operand) -> Any:
-    return g.getitem(g.where(mask, x, x), g.logical_and(mask, g.ones_like(x, dtype="bool")))
-
-
 @translates("one_hot")
 def _one_hot(g: Writer, x: Operand, classes: Any) -> Any:
     return g.one_hot(x, classes)

@@ -117,19 +117,15 @@ def _nanquantile(
     return _quantile_of(g, x, q, dim, interpolation, True)
 
 
-def count_before(g: Writer, rows: Value, values: Any, *, right: bool) -> Any:
-    """How many entries of `rows` sort before each value. NaN comes after them all."""
-    column = g.unsqueeze(values, -1) if isinstance(values, Value) else values
-    return g.sum(g.logical_not(g.gt(rows, column) if right else g.ge(rows, column)), -1)
-
-
 @translates("searchsorted")
 def _searchsorted(
     g: Writer, rows: Operand, values: Any, *, right: bool, side: str | None = None, **_: Any
 ) -> Any:
-    """A count does not depend on the order, so the `sorter` is not needed."""
+    """A count does not depend on the order, so the `sorter` is not needed. NaN comes last."""
     spread = rows if rows.rank == 1 else g.unsqueeze(rows, -2)
-    found = count_before(g, spread, values, right=right or side == "right")
+    column = g.unsqueeze(values, -1) if isinstance(values, Value) else values
+    is_after = g.gt(spread, column) if right or side == "right" else g.ge(spread, column)
+    found = g.sum(g.logical_not(is_after), -1)
     return found if g.result.dtype == "int64" else g.astype(found, g.result.dtype)
 
 

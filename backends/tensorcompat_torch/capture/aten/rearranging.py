@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat_torch.capture.aten.formulas import is_exactly, same_arguments
-from tensorcompat_torch.capture.aten.ordering import count_before
-from tensorcompat_torch.capture.aten.table import Operand, UntranslatableError, Writer, translates
+from tensorcompat_torch.capture.aten.selections import as_size
+from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 for _op in ("flip", "tril", "triu", "pad"):
     same_arguments(_op)
@@ -32,6 +32,18 @@ def _roll(g: Writer, x: Operand, shifts: Any, dims: Any) -> Any:
     return g.roll(x, shifts, dims or None)
 
 
+def _repeated_positions(g: Writer, counts: Value, output_size: Any) -> Any:
+    total = as_size(g, g.sum(counts)) if output_size is None else output_size
+    ends = g.cumsum(counts, 0)
+    steps = g.scatter_add(g.zeros((total + 1,), dtype="int64"), 0, ends, g.ones_like(ends))
+    return g.getitem(g.cumsum(steps, 0), slice(-1))
+
+
+@translates("repeat_interleave.Tensor")
+def _repeat_positions(g: Writer, counts: Operand, *, output_size: Any) -> Any:
+    return g.astype(_repeated_positions(g, counts, output_size), counts.dtype)
+
+
 @translates("repeat_interleave.self_int", "repeat_interleave.self_Tensor")
 def _repeat_interleave(
     g: Writer, x: Operand, repeats: Any, dim: int | None, *, output_size: Any
@@ -39,10 +51,8 @@ def _repeat_interleave(
     rows, rank = (g.flatten(x), 1) if dim is None else (x, x.rank)
     dim = x.axis(dim or 0)
     if isinstance(repeats, Operand):
-        if output_size is None:
-            raise UntranslatableError("its size depends on the values of repeats; pass output_size")
-        ends = g.cumsum(g.broadcast_to(repeats, (g.size(rows, dim),)), 0)
-        return g.index_select(rows, dim, count_before(g, ends, g.arange(output_size), right=True))
+        counts = g.broadcast_to(repeats, (g.size(rows, dim),))
+        return g.index_select(rows, dim, _repeated_positions(g, counts, output_size))
     if is_exactly(repeats, 1):
         return rows
     sizes = [repeats if axis == dim + 1 else -1 for axis in range(rank + 1)]
@@ -59,6 +69,12 @@ def _diag_embed(g: Writer, x: Operand, offset: int, dim1: int = -2, dim2: int = 
     others = iter(range(x.rank - 1))
     order = [placed[axis] if axis in placed else next(others) for axis in range(x.rank + 1)]
     return g.permute(squares, order)
+
+
+@translates("diagonal_scatter")
+def _diagonal_scatter(g: Writer, x: Operand, src: Operand, *place: int) -> Any:
+    index = g.diagonal(g.reshape(g.arange(x.count), x.shape), *place)
+    return g.reshape(g.setitem(g.flatten(x), index, src), x.shape)
 
 
 @translates("diag")
