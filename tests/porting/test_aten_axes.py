@@ -1,9 +1,9 @@
 """Each line is compared with eager torch, in value, dtype and gradient, at other sizes."""
 
 import pytest
-from aten_cases import assert_ports, lines, recorded
 
 import tensorcompat as tc
+from aten_cases import assert_ports, lines, recorded
 
 REDUCTIONS = """
     x.sum(), x.sum((0, 1), True), mask.sum(0), x.mean(-1), x.mean(), t.prod(1), x.prod()
@@ -48,14 +48,16 @@ INDEXING = """
 """
 SELECTIONS = """
     x[mask], x.masked_select(mask[0]), x.masked_select(mask), t.nonzero(), torch.where(mask)
-    x.repeat_interleave(labels, 0), torch.repeat_interleave(j[0].int()), labels.bincount(minlength=3)
-    i.unique(return_inverse=True, return_counts=True), j.unique(), j[0].bincount(v.detach())
+    x.repeat_interleave(labels, 0), torch.repeat_interleave(j[0].int())
+    labels.bincount(minlength=3), j[0].bincount(v.detach())
+    i.unique(return_inverse=True, return_counts=True), j.unique()
     mask.long().unique_consecutive(return_inverse=True, return_counts=True)
 """
 MATRICES = """
     m.inverse(), m.matrix_power(5), m.matrix_power(0), torch.linalg.solve(m, v)
-    torch.linalg.solve(image[:, 0, :3, :3], m[:2, :3], left=False)
-    m.det(), image[:, 0, :3, :3].slogdet(), (m.mT @ m).logdet(), (m[:3, :3] * (v[:3] != v[0])).det()
+    torch.linalg.solve(image[:, 0, :3, :3], m[None, :2, :3], left=False)
+    m.det(), image[:, 0, :3, :3].slogdet(), (m + 4 * torch.eye(6)).logdet()
+    (m[:3, :3] * (v[:3] != v[0])).det(), m[:1, :1].det()
     torch.linalg.cholesky(pairs @ pairs.mT + torch.eye(6))
     torch.linalg.solve_triangular(m, pairs, upper=False, unitriangular=True)
 """

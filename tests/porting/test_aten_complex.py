@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 import torch
-from aten_cases import assert_ports, lines
 
 import tensorcompat as tc
+from aten_cases import assert_ports, lines
 
 # `Z` is random, and `W` has ties and zeros.
 ARITHMETIC = """

@@ -1,6 +1,7 @@
 """Each line is compared with eager torch, in value, dtype and gradient, at other sizes."""
 
 import pytest
+
 from aten_cases import assert_ports, lines
 
 ARITHMETIC = """
