@@ -2,6 +2,7 @@
 
 import copy
 import math
+import types
 
 import numpy as np
 import pytest
@@ -111,7 +112,9 @@ def test_writes_through_views():
         torch.add(twin[:, 0], 1, out=(given := torch.empty(len(x), 4)))
         m.seen[1:].add_(twin.mean())
         m.total = m.total + 1
-        return y, row, twin, out, given, (x + 1).unsqueeze_(1).transpose_(0, 2).add_(1)
+        same = F.dropout(kept := x * 2, 0.5, training=False)
+        same.gt_(0)
+        return y, row, twin, out, given, kept, (x + 1).unsqueeze_(1).transpose_(0, 2).add_(1)
 
     source = Net(forward, weight=parameter(4), seen=torch.zeros(3), total=torch.zeros(()))
     model = captured(source, (torch.randn(2, 3, 4),))
@@ -145,10 +148,12 @@ def test_checkpoints_stay_regions():
         x = checkpoint(lambda y: m.second(y).view(len(y), 3, 1), x, use_reentrant=False)
         return tc.recompute(tc.sin, x).reshape(len(x), 1, 3).expand(len(x), 2, 3).tanh()
 
-    source = Net(forward, first=nn.Linear(3, 3), second=nn.Sequential(nn.Dropout(), nn.ELU()))
-    model = captured(source, (torch.randn(2, 3),))
+    second = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(3))
+    source = Net(forward, first=nn.Linear(3, 3), second=second)
+    model = captured(source, (torch.randn(6, 3),))
     regions = {node.op: node.regions for node in nodes(model, "train")}
     assert [regions[op] for op in ("linear", "dropout", "sin", "tanh")] == [(0,), (1,), (2,), ()]
+    assert "moves once a step" in str(model.verify("torch"))
     assert_verified(model, TARGETS)
 
 
@@ -199,6 +204,8 @@ def test_random_ops_get_the_same_draws():
             x * torch.empty(4).uniform_(1, 2) + torch.normal(x, 2.0),
             x[..., torch.randperm(4)] + torch.randint(2, 9, (4,)),
             F.gumbel_softmax(x),
+            F.rrelu(x, training=m.training),
+            torch.distributions.Normal(x, x.exp()).rsample(),
         )
 
     assert_verified(captured(Net(forward), (torch.randn(2, 3, 4),)))
@@ -245,7 +252,7 @@ def test_recurrent_layers_take_any_batch_and_length():
 def test_attention_layers_with_masks():
     def forward(m, x, padding):
         causal = torch.ones(x.shape[1], x.shape[1], dtype=torch.bool).triu(1)
-        y = m.encoder(x, src_key_padding_mask=padding)
+        y = m.encoder(x, causal, padding)
         return m.attention(y, x, x, attn_mask=causal)
 
     source = Net(
@@ -300,3 +307,29 @@ def test_functions_methods_and_forward_hooks():
     assert_close(found["y"], layer(x).relu())
     assert list(captured(layer.forward, (x,)).weights) == ["weight", "bias"]
     assert np.array_equal(model.weights["layer.bias"], layer.bias.detach())
+
+
+def test_an_unrolled_rnn_and_pooling_over_a_variable_axis():
+    def forward(m, x, y):
+        return *m.rnn(x), F.max_pool1d(y, y.size(2)).squeeze(2), F.avg_pool1d(y, y.shape[2:])
+
+    rnn = nn.RNN(3, 2, 2, "relu", batch_first=True, dropout=0.3, bidirectional=True)
+    source = Net(forward, rnn=rnn).eval()
+    net = captured(source, (torch.randn(2, 2, 3), torch.randn(2, 3, 5)), {1: 2}).build("numpy")
+    inputs = torch.randn(6, 2, 3), torch.randn(6, 3, 12)
+    for found, expected in zip(run(net, "numpy", *inputs), source(*inputs), strict=True):
+        assert_close(found, expected)
+
+
+def test_a_cache_that_the_source_fills_is_computed_by_the_port():
+    def forward(m, x):
+        if m.table is None:
+            m.table = torch.arange(3.0)
+        m.helper.seen.append(x)
+        return x * m.table
+
+    source = Net(forward, helper=types.SimpleNamespace(seen=[]))
+    source.register_buffer("table", None)
+    net = captured(source, (torch.randn(2, 3),)).build("numpy")
+    assert run(net, "numpy", torch.ones(1, 3)).tolist() == [[0, 1, 2]]
+    assert (source.table, source.helper.seen) == (None, [])

@@ -57,6 +57,8 @@ REFUSED = {
     "earlier calls, through previous": remembering,
     "writes into the parameter linear.weight": clamping,
     "no parameter of the source": lambda m, x: UNREGISTERED[0](x),
+    "view of linear.weight": lambda m, x: x @ m.alias,
+    "tc.numpy_function": lambda m, x: tc.numpy_function(np.sin, lambda g, out, x: (g,))(x),
     "dtype float16": lambda m, x: x.half().float(),
     "inside the model": lambda m, x: tc.grad(lambda y: tc.sum(tc.sin(y)))(x),
     "pack_padded_sequence": packing,
@@ -66,6 +68,7 @@ REFUSED = {
 @pytest.mark.parametrize("complaint", REFUSED)
 def test_it_is_refused_and_the_source_is_unharmed(complaint):
     source, length, root = Net(REFUSED[complaint], linear=nn.Linear(3, 3)), len, math.sqrt
+    source.alias = source.linear.weight.data
     weight, names = source.linear.weight.data_ptr(), set(vars(source))
     with pytest.raises(tc.PortError, match=complaint):
         tc.capture(source, (torch.ones(2, 3),))

@@ -5,8 +5,10 @@ translated as it is called. Unlike an exported program, that shows the grad mode
 the custom Functions and the line of the source.
 """
 
+from tensorcompat_torch.capture.aten import covered
+from tensorcompat_torch.capture.schemas import uncovered
 from tensorcompat_torch.capture.source import TorchSource
 
 source_for = TorchSource
 
-__all__ = ["source_for"]
+__all__ = ["covered", "source_for", "uncovered"]

@@ -52,17 +52,22 @@ class _Context:
 
 def applied(tracer: Tracer, function: Any, args: Sequence[Any], kwargs: Any) -> Any:
     context = _Context(tuple(_is_tracked(tracer, x) for x in args))
-    with torch.no_grad():
-        if torch.autograd.function._is_setup_context_defined(function.setup_context):
-            result = function.forward(*args, **kwargs)
-            function.setup_context(context, args, result)
-        else:
-            result = function.forward(context, *args, **kwargs)
+    name = f"the Function {function.__name__}"
+    try:
+        with torch.no_grad():
+            if torch.autograd.function._is_setup_context_defined(function.setup_context):
+                result = function.forward(*args, **kwargs)
+                function.setup_context(context, args, result)
+            else:
+                result = function.forward(context, *args, **kwargs)
+    except (ValueBranchError, GuardOnDataDependentSymNode) as error:
+        reason = ValueBranchError(f"{name}: its forward reads a tensor's values into Python")
+        raise reason.with_traceback(error.__traceback__) from None
 
     def pullback(cotangent: Tensor) -> Any:
         return None if context.has_marks else function.backward(context, cotangent)
 
-    return _with_backward(tracer, f"the Function {function.__name__}", result, args, pullback)
+    return _with_backward(tracer, name, result, args, pullback)
 
 
 def attached(tracer: Tracer, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule) -> Any:
@@ -106,8 +111,8 @@ def _slopes(tracer: Tracer, output: Tensor, pullback: Function) -> Sequence[Tens
     try:
         with torch.no_grad():
             found = pullback(ones)
-    except (ValueBranchError, GuardOnDataDependentSymNode, NotImplementedError):
-        return None
+    except Exception:
+        return None  # A backward that cannot be traced is not proved either.
     finally:
         tracer.observers.pop()
     slopes = trees.leaves(found)

@@ -17,9 +17,7 @@ from tensorcompat_torch.capture import result_shapes
 AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
 
 # What these ask about sizes only chooses a kernel, or repeats a check that the port's op makes.
-_SHAPED_BY_ONE_RULE = frozenset(
-    ("conv1d", "conv2d", "conv3d", "convolution", "conv_transpose1d", "conv_transpose2d")
-).union(result_shapes.UNGUARDED)
+_SHAPED_BY_ONE_RULE = ("conv", "group_norm", "instance_norm", *result_shapes.UNGUARDED)
 
 
 def _recurrent(x: Tensor, state: Any, _weights: Any, *options: Any) -> tuple[Tensor, ...]:
@@ -38,14 +36,21 @@ def _same_shape(x: Tensor, *_: Any) -> Tensor:
     return torch.empty_like(x)
 
 
+def _dropout(x: Tensor, p: float, training: bool) -> Tensor:
+    """An inactive one gives the tensor itself, where torch's rule for fakes gives a copy."""
+    return torch.empty_like(x) if training and p else x
+
+
+_DROPOUTS = ("dropout", "feature_dropout", "alpha_dropout", "feature_alpha_dropout")
 _RULES: dict[str, Function] = {
     **result_shapes.RULES,
+    **{f"{name}.default": _dropout for name in _DROPOUTS},
     **dict.fromkeys(("lstm.input", "gru.input", "rnn_tanh.input", "rnn_relu.input"), _recurrent),
     # A conjugate view would be resolved behind the tracer's back.
     **dict.fromkeys(("_conj.default", "_neg_view.default"), _same_shape),
     "conj.default": lambda x: torch.empty_like(x) if x.is_complex() else x,
     # torch's own rules take several times as long.
-    **dict.fromkeys(("layer_norm.default",), lambda x, *_: x.new_empty(x.shape)),
+    "layer_norm.default": lambda x, *_: x.new_empty(x.shape),
     "batch_norm.default": _same_shape,
     "linear.default": lambda x, weight, *_: x.new_empty((*x.shape[:-1], *weight.shape[:-1])),
 }
@@ -65,11 +70,19 @@ class Fakes:
             return torch.empty_strided(real.shape, real.stride(), dtype=real.dtype)
 
     def run(self, op: Any, args: Any, kwargs: Any) -> Any:
-        with contextlib.ExitStack() as stack:
-            stack.enter_context(self._active())
-            if op.overloadpacket.__name__ in _SHAPED_BY_ONE_RULE:
-                stack.enter_context(self._environment.suppress_guards())
-            return _RULES.get(op.__name__, op)(*args, **kwargs)
+        name, rule = op.overloadpacket.__name__, _RULES.get(op.__name__, op)
+        with self._active():
+            if name.startswith(_SHAPED_BY_ONE_RULE):
+                with self._environment.suppress_guards():
+                    return rule(*args, **kwargs)
+            if not name.startswith("squeeze"):
+                # Ops then ask whether a size is 1 only where a 1 is needed, as to broadcast.
+                with (
+                    symbolic_config.patch(backed_size_oblivious=True),
+                    contextlib.suppress(RuntimeError),
+                ):
+                    return rule(*args, **kwargs)
+            return rule(*args, **kwargs)
 
     @contextlib.contextmanager
     def _active(self) -> Iterator[None]:
@@ -79,8 +92,6 @@ class Fakes:
             torch._C._SetExcludeDispatchKeyGuard(AUTOGRAD, False),
             torch.no_grad(),
             enable_python_dispatcher(),
-            # An op then asks whether a size is 1 only where its result's shape depends on that.
-            symbolic_config.patch(backed_size_oblivious=True),
             self._mode,
         ):
             yield

@@ -6,9 +6,11 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import torch
+from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from tensorcompat.extend import Tensor, trees
 from tensorcompat_torch.capture.memory import Traced
+from tensorcompat_torch.capture.sizes import SYMBOLIC
 
 _ORDERINGS = ("lt", "le", "gt", "ge")
 _DRAW_LIMITS = (0.0, 1 - 2.0**-24)
@@ -30,6 +32,7 @@ class Folder:
 
     def __init__(self) -> None:
         self._origins: dict[Traced, Any] = {}
+        self._may_fix_sizes = False
 
     def constant(self, traced: Traced, real: Tensor) -> None:
         self._origins[traced] = real
@@ -44,7 +47,8 @@ class Folder:
         for position, result in enumerate(results):
             self._origins.setdefault(result, _Call(op, arguments, position))
 
-    def value(self, traced: Traced) -> Tensor | None:
+    def value(self, traced: Traced, *, may_fix_sizes: bool = False) -> Tensor | None:
+        self._may_fix_sizes = may_fix_sizes
         with torch.utils._python_dispatch._disable_current_modes():
             try:
                 return self._computed(traced, {})
@@ -52,9 +56,10 @@ class Folder:
                 return None
 
     def _computed(self, leaf: Any, done: dict[Traced, Tensor]) -> Any:
-        if isinstance(leaf, (torch.SymInt, torch.SymFloat)):
-            # It would fix the size, where a check of the values may not even need them.
-            raise _UnknownError
+        if isinstance(leaf, SYMBOLIC):
+            if not self._may_fix_sizes:
+                raise _UnknownError
+            return guard_scalar(leaf)
         if not isinstance(leaf, Traced):
             return leaf
         if leaf not in self._origins or leaf.memory.is_written:

@@ -8,17 +8,19 @@ import functools
 import math
 from collections import OrderedDict
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NoReturn
 
 import torch
 import torch.utils.checkpoint as checkpointing
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
-from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.extend import Function, Tensor
+from tensorcompat_torch import TorchBackend
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.capture import custom
 from tensorcompat_torch.capture.memory import Gradient
+from tensorcompat_torch.capture.rewrites import REWRITES
 from tensorcompat_torch.capture.sized_calls import sized_call
 from tensorcompat_torch.capture.sizes import SYMBOLIC
 from tensorcompat_torch.capture.state import patched
@@ -46,6 +48,10 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
         # Libraries leave out their checks of values, and their caches, when they see these.
         (torch.compiler, "_is_compiling_flag", True),
         (torch.compiler, "_is_exporting_flag", True),
+        (torch.distributions.Distribution, "_validate_args", False),
+        # It compares the mask's values, only to choose a faster kernel.
+        (torch.nn.modules.transformer, "_detect_is_causal_mask", _is_declared_causal),
+        (TorchBackend, "call_numpy", _refuse_numpy),
         (checkpointing, "_checkpoint_without_reentrant_generator", region),
         (torch.autograd.function._SingleLevelFunction, "apply", classmethod(apply)),
         (TorchAutodiff, "attach", staticmethod(functools.partial(custom.attached, tracer))),
@@ -57,6 +63,14 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
             stack.enter_context(patched(*patch))
         with _Methods(tracer), tracer.active():
             yield
+
+
+def _is_declared_causal(mask: Tensor, is_causal: bool | None = None, size: Any = None) -> bool:
+    return is_causal is True
+
+
+def _refuse_numpy(*_: Any) -> NoReturn:
+    raise ValueBranchError("tc.numpy_function or tc.spsa: a port holds no Python code")
 
 
 def _reentrant_region(tracer: Tracer, function: Function, args: Any) -> Any:
@@ -97,10 +111,8 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
             return self._set_requires_grad(*args, **kwargs)
         if function in (torch.autograd.grad, torch.autograd.backward, torch.Tensor.backward):
             raise ValueBranchError("a gradient that is taken inside the model")
-        if name in ("__getitem__", "__setitem__"):
-            return function(*_with_numbers_selected(*args[:2]), *args[2:])
-        if function in (torch.tensor, torch.as_tensor) and _holds_traced(args[:1]):
-            return _assembled(args[0], kwargs.get("dtype"))
+        if name in REWRITES:
+            return REWRITES[name](function, *args, **kwargs)
         if (call := sized_call(function, args, kwargs)) is not None:
             return self._tracer.__torch_dispatch__(call[0], (), call[1])
         return function(*args, **kwargs)
@@ -127,40 +139,7 @@ class _Methods(TorchFunctionMode):  # type: ignore[misc]
             x.copy_(value)
 
     def _known(self, x: Tensor) -> Tensor:
-        value = self._tracer.folder.value(self._tracer.tensors[x])
+        value = self._tracer.folder.value(self._tracer.tensors[x], may_fix_sizes=True)
         if value is None:
             raise ValueBranchError
         return value
-
-
-def _with_numbers_selected(x: Tensor, key: Any) -> tuple[Tensor, Any]:
-    """Indexing takes neither a symbolic number nor a fake tensor of no axes, but `select` does."""
-    parts = key if type(key) is tuple else (key,)
-    for at, part in enumerate(parts):
-        is_number = isinstance(part, FakeTensor) and not part.dim() and part.dtype != torch.bool
-        if is_number or isinstance(part, torch.SymInt):
-            from_end = any(other is ... for other in parts[:at])
-            dim = -sum(map(_axes_of, parts[at:])) if from_end else sum(map(_axes_of, parts[:at]))
-            selected = x.select(dim, part.item() if is_number else part)
-            return _with_numbers_selected(selected, (*parts[:at], *parts[at + 1 :]) or ...)
-    return x, key
-
-
-def _axes_of(index: Any) -> int:
-    if torch.is_tensor(index) and index.dtype == torch.bool:
-        return int(index.dim())
-    return 0 if index is None or isinstance(index, bool) else 1
-
-
-def _holds_traced(data: Any) -> bool:
-    is_sequence = bool(data) and not torch.is_tensor(data[0])
-    return is_sequence and any(isinstance(x, (*SYMBOLIC, FakeTensor)) for x in trees.leaves(data))
-
-
-def _assembled(data: Any, dtype: Any) -> Tensor:
-    """`torch.tensor` of sizes or of tensors, which would otherwise read their values."""
-    if isinstance(data, (list, tuple)):
-        return torch.stack([_assembled(item, dtype) for item in data])
-    if torch.is_tensor(data):
-        return data.detach().reshape(()).to(dtype or data.dtype)
-    return torch.full((), data, dtype=dtype)

@@ -34,6 +34,13 @@ def _integers(shape: Any, *limits: Any, dtype: Any) -> Tensor:
     return (torch.floor(_uniform(shape) * (high - low)).clamp(max=high - low - 1) + low).to(dtype)
 
 
+def _random_slopes(x: Tensor, slopes: Tensor, *settings: Any, **_: Any) -> Tensor:
+    low, high, training = (*settings, *(1 / 8, 1 / 3, False)[len(settings) :])[:3]
+    if not training:
+        return torch.nn.functional.leaky_relu(x, (low + high) / 2)
+    return x * slopes.copy_(torch.where(x > 0, 1.0, _uniform(x.shape) * (high - low) + low))
+
+
 def _like(draw: Function) -> Function:
     return lambda x, dtype=None, **_: draw(x.shape, dtype=dtype or x.dtype)
 
@@ -52,6 +59,8 @@ _FORMULAS: dict[str, Function] = {
     "randperm": lambda n, dtype=None, **_: (
         _uniform((n,)).sort(stable=True).indices.to(dtype or torch.int64)
     ),
+    "rrelu_with_noise": _random_slopes,
+    "rrelu_with_noise_": lambda x, *args, **_: x.copy_(_random_slopes(x, *args)),
     "bernoulli_": lambda x, p=0.5, **_: x.copy_(_bernoulli(x, p)),
     "normal_": lambda x, mean=0.0, std=1.0, **_: x.copy_(torch.randn(x.shape) * std + mean),
     "uniform_": lambda x, low=0.0, high=1.0, **_: x.copy_(_uniform(x.shape) * (high - low) + low),

@@ -47,6 +47,8 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         updates = _updates(tracer, root, before)
         tracer.g.finish(None)  # Raises if anything was refused.
         tracer.sizes.require_guards()
+        if any(tracer.g.nodes[value.node].regions for value in updates.values()):
+            tracer.g.note("a buffer in a checkpoint moves once a step, where torch moves it twice")
         return tracer.g.finish(outputs, updates)
 
 
@@ -141,16 +143,19 @@ def _output(tracer: Tracer, leaf: Any) -> Any:
 
 def _updates(tracer: Tracer, root: Any, before: dict[str, Tensor]) -> dict[str, Any]:
     """The new value of each buffer that was written to or replaced."""
-    updates = {}
-    for traced in tracer.tensors.given:
-        if traced.memory.is_written and traced.memory.owner[0] == "buffer":
-            updates[traced.memory.owner[1]] = traced.without_gradient()
+    updates = {
+        name: traced.without_gradient()
+        for name, traced in tracer.tensors.used_weights.items()
+        if traced.memory.is_written
+    }
     for name, tensor, role in named_tensors(root):
         old = before.get(name)
-        if tensor is old:
+        is_parameter = role in ("trained", "frozen")
+        # A new buffer is a cache, like a new attribute.
+        if tensor is old or (old is None and not is_parameter):
             continue
-        if role in ("trained", "frozen") or old is None:
-            tracer.g.refuse(f"an assignment that makes a new parameter or buffer {name}")
+        if is_parameter or old is None:
+            tracer.g.refuse(f"an assignment that makes a new parameter {name}")
         elif (tensor.shape, tensor.dtype) != (old.shape, old.dtype):
             tracer.g.refuse(f"an assignment that changes the shape or dtype of the buffer {name}")
         else:

@@ -101,5 +101,5 @@ RULES: dict[str, Function] = {
 UNGUARDED = (
     *(f"fft_{name}{axes}" for name in ("fft", "rfft", "hfft") for axes in ("", "2", "n")),
     *(f"fft_i{name}{axes}" for name in ("fft", "rfft", "hfft") for axes in ("", "2", "n")),
-    *("max_unpool2d", "max_unpool3d", "conv_transpose3d"),
+    *("max_unpool2d", "max_unpool3d"),
 )

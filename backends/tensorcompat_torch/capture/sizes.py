@@ -11,7 +11,6 @@ import sympy
 import torch
 from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
-from torch.utils._sympy.printers import PythonPrinter
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Builder, PortError, UntranslatableError, Value
@@ -65,6 +64,16 @@ _COMPOSED: dict[str, Function] = {
 }
 
 
+class _Printer(sympy.StrPrinter):  # type: ignore[misc]
+    def _print_Relational(self, relation: Any) -> str:
+        for size, cut in (relation.args, relation.args[::-1]):
+            # This is what a slice of a table of positions leads to.
+            if relation.rel_op == "==" and type(cut).__name__ == "Min" and size in cut.args:
+                limits = [self._print(limit) for limit in cut.args if limit != size]
+                return f"{self._print(size)} <= {' and '.join(limits)}"
+        return f"{self._print(relation.lhs)} {relation.rel_op} {self._print(relation.rhs)}"
+
+
 class _Guards(list[Any]):
     """Also notes the line of the source at which each one arose."""
 
@@ -110,7 +119,7 @@ class Sizes:
     def require_guards(self) -> None:
         """Refuses the sizes for which the source, or an op's shape rule, would go another way."""
         for guard in self._guards:
-            rule = PythonPrinter().doprint(guard.expr.xreplace(self._names))
+            rule = _Printer().doprint(guard.expr.xreplace(self._names))
             if _fixes_a_size(guard.expr):
                 line = self._guards.lines[guard.expr]
                 raise PortError(f"the source's code holds only if {rule}, at {line}")

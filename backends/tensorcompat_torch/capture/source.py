@@ -6,12 +6,12 @@ import contextlib
 import functools
 import inspect
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.extend import Array, Function, Tensor, trees
 from tensorcompat.porting.frontend import (
     Call,
     Examples,
@@ -39,8 +39,7 @@ class TorchSource(Source):
     backend = "torch"
 
     def __init__(self, model: Function) -> None:
-        is_module = isinstance(model, torch.nn.Module)
-        self._function, self._root = model, model if is_module else _owner(model)
+        self._function, self._root = model, _owner(model)
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
         self.positional = _positional(getattr(model, "forward", model))
@@ -57,7 +56,8 @@ class TorchSource(Source):
             if tensor.dtype == torch.bfloat16 or tensor.is_quantized or tensor.is_sparse:
                 raise PortError(f"{name} cannot be ported; convert the model to float32 first")
             if id(tensor) not in copies:
-                if tensor.numel() and holders.setdefault(tensor.data_ptr(), name) != name:
+                is_trained = role == "trained" and tensor.numel()
+                if is_trained and holders.setdefault(tensor.data_ptr(), name) != name:
                     raise PortError(
                         f"{name} and {holders[tensor.data_ptr()]} are two tensors in one memory; "
                         "tie them by assigning the same Parameter to both"
@@ -79,31 +79,46 @@ class TorchSource(Source):
         return graph
 
     def _remembers(self, call: Call) -> bool:
-        """Whether a second call gives other results than the first, from the same buffers."""
-        args, kwargs = call.signature.arrange([torch.from_numpy(x.copy()) for x in call.arrays])
+        """Whether a call on other values changes the next one's result, with the buffers reset."""
+        others = [x / 2 if x.dtype.kind == "f" else x for x in call.arrays]
+        try:
+            alone = self._last_result(call, [call.arrays])
+        except Exception:
+            return False  # The proof reports that.
+        try:
+            torch.testing.assert_close(
+                self._last_result(call, [others, call.arrays]), alone, equal_nan=True
+            )
+        except Exception:
+            return True
+        return False
+
+    def _last_result(self, call: Call, inputs: Sequence[Sequence[Array]]) -> list[Tensor]:
         with self.prepared(call) as subject, torch.no_grad(), warnings.catch_warnings():
             warnings.simplefilter("ignore")
             saved = {name: x.clone() for name, x in self._root.named_buffers()}
-            results = []
-            for _ in range(2):
-                found = trees.leaves(plain(subject.forward(*args, **kwargs)))
-                results.append([x.clone() for x in found if torch.is_tensor(x)])
-                for name, x in self._root.named_buffers():
-                    x.copy_(saved[name])
-        return not all(
-            a.shape == b.shape and torch.allclose(a, b, 1e-6, 0, equal_nan=True)
-            for a, b in zip(*results, strict=False)
-        )
+            for arrays in inputs:
+                for name, x in saved.items():
+                    self._root.get_buffer(name).copy_(x)
+                args, kwargs = call.signature.arrange([torch.tensor(x) for x in arrays])
+                result = plain(subject.forward(*args, **kwargs))
+            return [x.clone() for x in trees.leaves(result) if torch.is_tensor(x)]
 
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
+        # A checkpoint's replay would move them a second time. In a port, state changes once.
+        buffers_after: dict[str, Tensor] = {}
+
         def forward(*args: Any, **kwargs: Any) -> Any:
             # The model may write into its inputs, which autograd allows only in a copy.
             args, kwargs = trees.map_leaves(_copied, (args, kwargs))
-            return self._function(*args, **kwargs)
+            result = self._function(*args, **kwargs)
+            buffers = self._root.named_buffers(remove_duplicate=False)
+            buffers_after.update({name: x.detach().clone() for name, x in buffers})
+            return result
 
         def tensors() -> dict[str, Tensor]:
-            return {name: tensor for name, tensor, _ in named_tensors(self._root)}
+            return {name: x for name, x, _ in named_tensors(self._root)} | buffers_after
 
         with self._in_mode(call.mode), GivenDraws(call.draws), lenient_gradient_flags():
             current = tensors()
@@ -123,18 +138,18 @@ class TorchSource(Source):
 
 
 def _owner(function: Function) -> Any:
-    """A method's module, or one that holds the modules and parameters that a function names."""
+    """The module itself, a method's module, or one that holds what a function names."""
     named: dict[str, Any] = {}
     if isinstance(function, functools.partial):
         named = {**dict(zip(_positional(function.func), function.args, strict=False))}
         named.update(function.keywords)
         function = function.func
-    if isinstance(bound := getattr(function, "__self__", None), torch.nn.Module):
+    if isinstance(bound := getattr(function, "__self__", function), torch.nn.Module):
         return bound
     if inspect.isroutine(function) and hasattr(function, "__code__"):
         variables = inspect.getclosurevars(function)
         named.update({**variables.globals, **variables.nonlocals})
-    named.update(getattr(function if bound is None else bound, "__dict__", {}))
+    named.update(getattr(bound, "__dict__", {}))
     owner = torch.nn.Module()
     for name, value in sorted(named.items()):
         if isinstance(value, (torch.nn.Module, torch.nn.Parameter)) and not hasattr(owner, name):

@@ -3,16 +3,23 @@
 from __future__ import annotations
 
 import contextlib
+import operator
 import random
+import threading
+import types
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import torch
 
-from tensorcompat.extend import Tensor, trees
+from tensorcompat.extend import Tensor
 
 _ABSENT = object()
+# Patches are process-wide, and two threads could each put back the other's.
+_ONE_AT_A_TIME = threading.RLock()
+_CONTAINERS = (dict, list, set, deque)
 
 
 def named_tensors(root: Any) -> Iterator[tuple[str, Tensor, Any]]:
@@ -31,25 +38,49 @@ def named_tensors(root: Any) -> Iterator[tuple[str, Tensor, Any]]:
 @contextlib.contextmanager
 def borrowed(root: Any) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
-    with contextlib.ExitStack() as stack:
+    with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast("cpu", enabled=False))
         stack.callback(_set_generators, *generator_states())
         # The fast path of TransformerEncoder gives zeros at padded positions, and no gradient.
         stack.enter_context(_without_attention_fast_path())
-        tensors = {}
-        for module in root.modules():
-            for container in (vars(module), *vars(module).values()):
-                if isinstance(container, (dict, list, set)):
-                    stack.callback(_refill, container, _contents(container))
-            held = [value for name, value in vars(module).items() if name != "_modules"]
-            tensors.update({id(x): x for x in trees.leaves(held) if _has_own_values(x)})
-        for tensor in tensors.values():
-            stack.callback(_put_back, tensor, tensor.data, tensor.grad, tensor.requires_grad)
-            tensor.grad = None
-            tensor.data = tensor.detach().to("cpu", copy=True)
+        stack.enter_context(torch.compiler.set_stance("force_eager"))
+        storages: dict[Any, Any] = {}
+        held = list(_reachable(root, set()))
+        stack.callback(_refill, [(x, _contents(x)) for x in held if isinstance(x, _CONTAINERS)])
+        for x in filter(_has_own_values, held):
+            stack.callback(_put_back, x, x.data, x.grad, x.requires_grad)
+            x.grad = None
+            x.data = _copy_on_cpu(x, storages)
         yield
+
+
+def _reachable(value: Any, seen: set[int], *, in_object: bool = False) -> Iterator[Any]:
+    """It enters modules, containers, and plain objects that a module holds, but not theirs."""
+    if isinstance(value, (int, float, str, type(None))) or id(value) in seen:
+        return
+    seen.add(id(value))
+    yield value
+    if isinstance(value, (*_CONTAINERS, tuple)):
+        inner = _values(value)
+    elif isinstance(value, torch.nn.Module):
+        inner = [vars(value)]
+    elif in_object or isinstance(value, (torch.Tensor, type, types.ModuleType)):
+        inner = []
+    else:
+        inner, in_object = [getattr(value, "__dict__", None)], True
+    for each in inner:
+        yield from _reachable(each, seen, in_object=in_object)
+
+
+def _copy_on_cpu(x: Tensor, storages: dict[Any, Any]) -> Tensor:
+    """With the same strides, and sharing memory with the same tensors."""
+    storage = x.untyped_storage()
+    if storage._cdata not in storages:
+        storages[storage._cdata] = storage.clone() if x.is_cpu else storage.cpu()
+    copy = torch.empty(0, dtype=x.dtype, device="cpu")
+    return copy.set_(storages[storage._cdata], x.storage_offset(), x.shape, x.stride())
 
 
 @contextlib.contextmanager
@@ -77,21 +108,21 @@ def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
 
 
 def attributes(root: Any) -> dict[str, list[Any]]:
-    """What the modules hold beside their parameters, buffers and children."""
-    return {
-        f"{path}.{name}".lstrip("."): trees.leaves(value)
-        for path, module in root.named_modules()
-        for name, value in vars(module).items()
-        if name not in ("_parameters", "_buffers", "_modules")
-    }
+    """What the modules hold beside parameters and children. Of a buffer, only if it is set."""
+    modules = dict(root.named_modules())
+    seen = {id(module) for module in modules.values()}
+    found = {}
+    for path, module in modules.items():
+        held = {**vars(module), **{name: x is None for name, x in module._buffers.items()}}
+        for name in sorted(held.keys() - {"_parameters", "_buffers", "_modules"}):
+            containers = [x for x in _reachable(held[name], seen) if isinstance(x, _CONTAINERS)]
+            contents = [x for container in containers for x in _values(container)]
+            found[f"{path}.{name}".lstrip(".")] = [held[name], *contents]
+    return found
 
 
 def changed_attributes(root: Any, before: dict[str, list[Any]]) -> list[str]:
-    return [
-        name
-        for name, now in attributes(root).items()
-        if list(map(id, now)) != list(map(id, before.get(name, [])))
-    ]
+    return [name for name, now in attributes(root).items() if not _same(now, before.get(name, []))]
 
 
 def generator_states() -> tuple[Any, ...]:
@@ -117,22 +148,34 @@ def _without_attention_fast_path() -> Iterator[None]:
 
 
 def _has_own_values(x: Any) -> bool:
-    return torch.is_tensor(x) and x.is_leaf and not (x.is_meta or x.is_sparse)
+    if not torch.is_tensor(x) or torch.nn.parameter.is_lazy(x) or x.layout != torch.strided:
+        return False
+    return bool(x.is_leaf and not (x.is_meta or x.is_quantized or x.is_conj() or x.is_neg()))
 
 
 def _contents(container: Any) -> list[Any]:
-    return list(container.items() if isinstance(container, dict) else container)
+    """A dict's keys, and then its values."""
+    return [*container, *container.values()] if isinstance(container, dict) else list(container)
 
 
-def _refill(container: Any, contents: list[Any]) -> None:
-    now = _contents(container)
-    if isinstance(container, dict):
-        unchanged = [(key, id(x)) for key, x in now] == [(key, id(x)) for key, x in contents]
-    else:
-        unchanged = list(map(id, now)) == list(map(id, contents))
-    if not unchanged:
+def _values(container: Any) -> list[Any]:
+    return list(container.values() if isinstance(container, dict) else container)
+
+
+def _same(first: list[Any], second: list[Any]) -> bool:
+    return len(first) == len(second) and all(map(operator.is_, first, second))
+
+
+def _refill(saved: list[tuple[Any, list[Any]]]) -> None:
+    for container, contents in saved:
+        if _same(_contents(container), contents):
+            continue
         container.clear()
-        (container.extend if isinstance(container, list) else container.update)(contents)
+        if isinstance(container, dict):
+            count = len(contents) // 2
+            container.update(dict(zip(contents[:count], contents[count:], strict=True)))
+        else:
+            (container.update if isinstance(container, set) else container.extend)(contents)
 
 
 def _put_back(tensor: Tensor, data: Tensor, gradient: Tensor, requires_grad: bool) -> None:

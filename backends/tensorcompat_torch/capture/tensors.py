@@ -28,8 +28,7 @@ class Tensors:
             self._weights.setdefault(id(tensor), (name, role))
             if tensor.numel():
                 self._storages[tensor.untyped_storage().data_ptr()] = name
-        # Each tensor that was there before the call, once it is used.
-        self.given: list[Traced] = []
+        self.used_weights: dict[str, Traced] = {}
 
     def __setitem__(self, tensor: Tensor, traced: Traced) -> None:
         self._traced[id(tensor)] = tensor, traced
@@ -38,7 +37,6 @@ class Tensors:
         if id(tensor) not in self._traced:
             is_weight = id(tensor) in self._weights
             self[tensor] = self._weight(tensor) if is_weight else self.constant(tensor)
-            self.given.append(self[tensor])
         return self._traced[id(tensor)][1]
 
     def example(self, tensor: Tensor) -> Tensor:
@@ -76,4 +74,6 @@ class Tensors:
         name, role = self._weights[id(tensor)]
         owner = ("parameter" if role in _GRADIENTS else "buffer", name)
         gradient = _GRADIENTS.get(role, Gradient.NONE)
-        return fresh(self._fakes.like(tensor), self._g.weight(name), gradient, owner)
+        traced = fresh(self._fakes.like(tensor), self._g.weight(name), gradient, owner)
+        self.used_weights[name] = traced
+        return traced

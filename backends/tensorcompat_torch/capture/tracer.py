@@ -8,7 +8,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
-from torch._decomp import decomposition_table
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor, dtypes, trees
@@ -24,7 +23,6 @@ from tensorcompat_torch.capture.sizes import SYMBOLIC, Sizes
 from tensorcompat_torch.capture.tensors import Tensors
 
 aten = torch.ops.aten
-_VALUE_READS = (aten.item, aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose)
 # These take only the shape or the dtype of the tensor.
 _UNTRACKED = ("_like", "new_")
 _TAKE_TENSORS_AS_NUMBERS = ("add", "sub", "rsub", "mul", "div", "lt", "le", "gt", "ge", "select")
@@ -100,7 +98,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def _dispatched(self, op: Any, args: Any, kwargs: Any) -> Any:
         if op.overloadpacket in (aten.lift_fresh, aten.lift_fresh_copy):
             return self._shown(self.tensors.constant(args[0], is_new=True))
-        if op.overloadpacket in _VALUE_READS:
+        if op.overloadpacket in schemas.VALUE_READS:
             return self._value_read(op, args, kwargs)
         if kwargs.get("generator") is not None:
             raise UntranslatableError("it draws from a generator of its own")
@@ -116,13 +114,13 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             return result
         traced = _map_tensors(self.tensors.__getitem__, (args, kwargs))
         arguments = schemas.bound(op, *traced)
-        first = next(iter(arguments.values()))
+        first = next(iter(arguments.values()), None)
         if isinstance(first, Traced) and result is first.example and not schemas.written(op):
             return args[0]
         if op.overloadpacket is aten.detach:
             results = [first.detach(result)]
         elif (results := self._translated(op, arguments, examples)) is NotImplemented:
-            return self._decomposed(op, _decomposition(op), args, kwargs)
+            return self._decomposed(op, schemas.decomposition_of(op), args, kwargs)
         if schemas.written(op):
             given = schemas.bound(op, args, kwargs)
             return trees.refill(result, (given[name] for name in schemas.written(op)))
@@ -145,6 +143,11 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         translation = schemas.translation_of(op, is_complex=is_complex)
         if translation is None:
             return NotImplemented
+        targets = [arguments[name] for name in schemas.written(op)]
+        if targets and (functional := schemas.functional(op)) is not None:
+            # `x.gt_(0)` stores floats, where `x.gt(0)` gives bools.
+            given = schemas.for_translation(op, trees.map_leaves(_example_of, arguments))
+            examples = trees.leaves(self.fakes.run(functional, *given))
         described = [Described(example, self.sizes.number) for example in examples]
         if odd := [x.dtype for x in described if x.dtype not in dtypes.DTYPES]:
             raise UntranslatableError(f"it makes a tensor of dtype {odd[0]}")
@@ -157,17 +160,19 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             found = translation(self.g, *given, **kwargs)
             return found if found is NotImplemented else trees.leaves(found)
 
-        targets = [arguments[name] for name in schemas.written(op)]
-        if not targets and inputs and examples and shares_memory(examples[0], inputs[0].example):
-            return self._views(inputs[0], examples, translate, args)
+        if not targets and any(shares_memory(y, x.example) for y in examples for x in inputs):
+            of_first = all(shares_memory(y, inputs[0].example) for y in examples)
+            if of_first and isinstance(args[0], Operand):
+                return self._views(inputs[0], examples, translate, args)
+            return NotImplemented
         if (values := translate(*args)) is NotImplemented:
             return NotImplemented
         gradient = _gradient(op, inputs)
         if not targets:
             return [self._made(*pair, gradient) for pair in zip(examples, values, strict=True)]
-        is_mixed = len({x.example.dtype for x in inputs if x.example.dtype != torch.bool}) > 1
-        for target, value, wanted in zip(targets, values, described, strict=True):
-            target.write(self.g.astype(value, wanted.dtype) if is_mixed else value, gradient)
+        for target, value, found in zip(targets, values, described, strict=True):
+            wanted = Described(target.example, self.sizes.number).dtype
+            target.write(value if found.dtype == wanted else self.g.astype(value, wanted), gradient)
         return targets
 
     def _made(self, example: Tensor, value: Value, gradient: Gradient) -> Traced:
@@ -222,10 +227,12 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return result
 
     def _value_read(self, op: Any, args: Any, kwargs: Any) -> Any:
-        values = [self.folder.value(self.tensors[x]) if torch.is_tensor(x) else x for x in args]
+        is_item = op.overloadpacket in (aten.item, aten._local_scalar_dense)
+        known = functools.partial(self.folder.value, may_fix_sizes=not is_item)
+        values = _map_tensors(lambda x: known(self.tensors[x]), args)
         if all(value is not None for value in values):
             return op(*values, **kwargs)
-        if op.overloadpacket not in (aten.item, aten._local_scalar_dense):
+        if not is_item:
             raise ValueBranchError
         # It is refused only if Python branches on it, or if an op needs it as a number.
         number, x = self.fakes.run(op, *self._with_examples(args, kwargs)), self.tensors[args[0]]
@@ -261,21 +268,11 @@ def _map_tensors(function: Function, tree: Any) -> Any:
     return trees.map_leaves(lambda leaf: function(leaf) if torch.is_tensor(leaf) else leaf, tree)
 
 
+def _example_of(leaf: Any) -> Any:
+    return leaf.example if isinstance(leaf, Traced) else leaf
+
+
 def _gradient(op: Any, inputs: Sequence[Traced]) -> Gradient:
     if not torch.is_grad_enabled() or any(mark in op.__name__ for mark in _UNTRACKED):
         return Gradient.NONE
     return max((x.memory.gradient for x in inputs), default=Gradient.NONE)
-
-
-def _decomposition(op: Any) -> Function | None:
-    if op._can_decompose():
-        return op.decompose  # type: ignore[no-any-return]
-    if (functional := schemas.functional(op)) is None or len(schemas.written(op)) != 1:
-        return decomposition_table.get(op)  # type: ignore[no-any-return]
-
-    def through_copy(*args: Any, **kwargs: Any) -> Tensor:
-        target = schemas.bound(op, args, kwargs)[name := schemas.written(op)[0]]
-        kwargs.pop(name, None)
-        return target.copy_(functional(*args, **kwargs))
-
-    return through_copy
