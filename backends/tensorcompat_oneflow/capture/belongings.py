@@ -17,7 +17,14 @@ from tensorcompat.extend import Tensor
 from tensorcompat_oneflow.capture.patching import FRONTS
 
 _PLAIN = frozenset((bool, int, float, str, bytes, type(None)))
-_LIBRARIES = frozenset(("oneflow", "numpy", "torch", "nnabla", *sys.stdlib_module_names))
+_LIBRARIES = {
+    "oneflow",
+    "tensorcompat_oneflow",
+    "numpy",
+    "torch",
+    "nnabla",
+    *sys.stdlib_module_names,
+}
 # How far the search goes through objects that are neither modules nor containers.
 _HOPS = 2
 
@@ -69,7 +76,7 @@ class Belongings:
             self._replacement(kind, 0)
             self._replacement(vars(value), 0, owned=True)
             return
-        if owned and issubclass(kind, (dict, list, set, deque)):
+        if owned := owned and issubclass(kind, (dict, list, set, deque)):
             self._undo.callback(_refill, value, _contents(value))
         for held, put in self._places(value):
             if (new := self._replacement(held, hops, owned)) is not held:
@@ -97,7 +104,7 @@ class Belongings:
             for cell in value.__closure__ or ():
                 with suppress(ValueError):  # An empty cell.
                     yield cell.cell_contents, functools.partial(setattr, cell, "cell_contents")
-            if _is_users(value) and not _package(value).startswith("tensorcompat"):
+            if _is_users(value) and _package(value) != "tensorcompat":
                 for name in ("__defaults__", "__kwdefaults__"):
                     yield getattr(value, name), functools.partial(setattr, value, name)
                 names = value.__globals__

@@ -65,6 +65,12 @@ _METADATA = """
 """
 _READERS = "__bool__ __float__ __int__ __index__ __array__ numpy to_numpy tolist item"
 _PRINTERS = "__repr__ __str__ __format__"
+# The layers that OneFlow computes in pieces: each one's translation, and the attributes it takes.
+_LAYERS = {
+    flow.nn.Linear: ("functional.linear", "weight", "bias"),
+    flow.nn.GroupNorm: ("GroupNorm", "num_groups", "weight", "bias", "eps"),
+    _InstanceNorm: ("InstanceNorm", "weight", "bias", "eps"),
+}
 
 
 def _kernel(label: str, name: str, native: Function) -> Entry:
@@ -77,7 +83,7 @@ def _functions() -> Iterator[Entry]:
             yield _kernel(name, name, function)
         elif isinstance(function, type(flow.FloatTensor)):
             yield Entry("tensor", name, function)
-    for name in ops.__all__:
+    for name in vars(ops)["__all__"]:
         yield Entry(f"tc.{name}", f"tc.{name}", getattr(ops, name), "op")
     for name in ("linear", "layer_norm"):
         yield Entry(f"functional.{name}", name, getattr(flow.nn.functional, name), "composite")
@@ -120,14 +126,7 @@ def _layer(owner: type, name: str, *attributes: str) -> Entry:
 FUNCTIONS = list(_functions())
 METHODS: dict[tuple[type, str], Entry] = {
     **{(flow.Tensor, name): entry for name, entry in _methods()},
-    **{
-        (owner, "forward"): _layer(owner, *rest)
-        for owner, *rest in [
-            (flow.nn.Linear, "functional.linear", "weight", "bias"),
-            (flow.nn.GroupNorm, "GroupNorm", "num_groups", "weight", "bias", "eps"),
-            (_InstanceNorm, "InstanceNorm", "weight", "bias", "eps"),
-        ]
-    },
+    **{(owner, "forward"): _layer(owner, *rest) for owner, rest in _LAYERS.items()},
     (flow.nn.Module, "__call__"): Entry("module", "a module", flow.nn.Module.__call__),
     (OneFlowAutodiff, "recompute"): Entry(
         "region", "tc.recompute", OneFlowAutodiff.recompute, arrange=lambda _, run, __: (run,)

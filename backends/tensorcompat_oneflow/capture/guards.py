@@ -12,12 +12,14 @@ from typing import Any
 import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import ArgumentError, Function, Table, Tensor
+from tensorcompat.extend import ArgumentError, Table, Tensor
 from tensorcompat_oneflow.capture.entries import Entry
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
 
 # guard(*arguments) gives True for a call that is safe to make, and may raise for one that is not.
 GUARDS = Table()
+# Quirk: their backward passes fail unless every operand needs a gradient.
+_TRACKING_ALL = ("deconv1d", "deconv2d", "deconv3d", "linalg_cross", "fmod")
 
 
 def check(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
@@ -27,6 +29,8 @@ def check(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
     args, kwargs = entry.arguments(args, kwargs)
     try:
         is_safe = guard(*args, **kwargs)
+    except ArgumentError:
+        raise
     except (TypeError, AttributeError):
         return  # OneFlow refuses arguments of the wrong type by itself, and says more.
     except (ValueError, IndexError):
@@ -39,20 +43,14 @@ def check(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
         )
 
 
-def survivable(entry: Entry) -> Function:
-    """The entry's function, or the same with a backward pass that the process survives."""
-    if not entry.name.startswith("deconv"):
-        return entry.native
-
-    def deconv(*args: Any, **kwargs: Any) -> Tensor:
-        (x, *rest), kwargs = entry.arguments(args, kwargs)
-        weight = rest.pop(0) if rest else kwargs.pop("weight")
-        # Quirk: the input's gradient needs the weight, which is saved only for its own.
-        if x.requires_grad and not weight.requires_grad:
-            weight = weight.clone().requires_grad_()
-        return entry.native(x, weight, *rest, **kwargs)
-
-    return deconv
+def survivable(entry: Entry, arguments: Any) -> Any:
+    """The arguments, such that the process survives the call's backward pass."""
+    if entry.name not in _TRACKING_ALL or not any(x.requires_grad for x in tensors_in(arguments)):
+        return arguments
+    return map_tensors(
+        lambda x: x if x.requires_grad or not x.is_floating_point() else x.clone().requires_grad_(),
+        arguments,
+    )
 
 
 def each(value: Any, count: int) -> tuple[Any, ...]:
@@ -119,6 +117,16 @@ def _pooling(
     return _windows_fit(x, *(each(part, axes) for part in window))
 
 
+@GUARDS.register("normalization")
+def _batch_norm(x: Tensor, *args: Any, is_training: bool = False, **_: Any) -> bool:
+    if (is_training or any(args[7:])) and x.numel() == x.shape[1]:
+        raise ArgumentError(
+            "with one value for each channel, batch norm would train its variance to NaN; "
+            f"got shape {tuple(x.shape)}"
+        )
+    return True
+
+
 def _has_rank(rank: int, x: Tensor, *_: Any, **__: Any) -> bool:
     return bool(x.ndim == rank and 0 not in x.shape)
 
@@ -145,12 +153,26 @@ def _along(x: Tensor, dim: int, index: Tensor, *_: Any, **__: Any) -> bool:
     return all(index.shape[at] <= x.shape[at] for at in others) and _within(index, x.shape[dim])
 
 
-GUARDS.update(dict.fromkeys(("dim_gather", "scatter", "scatter_add"), _along))
+def _scatters(x: Tensor, dim: int, index: Tensor, src: Any, **_: Any) -> bool:
+    sizes = zip(index.shape, getattr(src, "shape", index.shape), strict=True)
+    return _along(x, dim, index) and all(used <= size for used, size in sizes)
+
+
+def _addresses(x: Tensor, indices: Tensor, *_: Any, **__: Any) -> bool:
+    columns = enumerate(np.moveaxis(array_of(indices), -1, 0))
+    return all(_within(column, x.shape[axis], negative=True) for axis, column in columns)
+
+
+GUARDS["dim_gather"] = _along
+GUARDS["scatter"] = GUARDS["scatter_add"] = _scatters
+GUARDS["gather_nd"] = GUARDS["tensor_scatter_nd_update"] = _addresses
 
 
 def _classes(
     x: Tensor, target: Tensor, weight: Tensor = None, ignore_index: int = -100, *_: Any, **__: Any
 ) -> bool:
+    if weight is not None and tuple(weight.shape) != (x.shape[1],):
+        return False
     if target.is_floating_point():
         return True
     labels = array_of(target)

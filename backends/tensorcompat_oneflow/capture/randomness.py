@@ -82,20 +82,6 @@ def _recurrent(draws: Draws, native: Function, *args: Any, **kwargs: Any) -> Any
 DRAWN.update(dict.fromkeys(("gru", "lstm", "rnn_tanh", "rnn_relu"), _recurrent))
 
 
-def _channel_dropout(axes: int) -> Function:
-    def rewrite(_: bool, x: Tensor, p: float = 0.5, training: bool = True) -> Tensor:
-        if not training or p == 0:
-            return x
-        kept = 1 if axes != 2 and x.ndim == axes + 1 else 2
-        ones = flow.ones((*x.shape[:kept], *[1] * (x.ndim - kept)), dtype=x.dtype)
-        return x * flow._C.dropout(ones, p, True)
-
-    return rewrite
-
-
-REWRITES.update({f"dropout{axes}d": _channel_dropout(axes) for axes in (1, 2, 3)})
-
-
 @REWRITES.register("empty")
 def _empty(_: bool, shape: Any, *, dtype: Any, **options: Any) -> Tensor:
     """Junk would differ from one run to the next."""

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
 import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat_oneflow.capture import defects
 from tensorcompat_oneflow.capture.entries import Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES, UNSHARED
 from tensorcompat_oneflow.capture.running import Runner
-from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, overlap, tensors_in
+from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
 from tensorcompat_oneflow.capture.traced import Operand, Traced, Writer
 from tensorcompat_oneflow.capture.translations import is_translated, translate, why_untranslated
+from tensorcompat_oneflow.capture.views import viewed
 
 # Where `inplace` may be given by position.
 _INPLACE_AT = {"relu": 1, "hardsigmoid": 1, "leaky_relu": 2, "dropout": 3}
@@ -26,10 +29,6 @@ _UNSEEN_BY_AUTOGRAD = ("Tensor.copy_", "zero")
 _CUTTING = ("detach", "tensor", "construct", "tc.stop_gradient")
 _SHAPE_ONLY = ("tc.zeros", "tc.ones", "tc.full", "tc.arange", "tc.linspace", "tc.eye", "tc.hann")
 _HOOKS = ("register_hook", "_register_post_grad_accumulation_hook")
-_CHECKPOINT = (
-    "In the backward pass, OneFlow's checkpoint draws new dropout masks and moves batch norm's "
-    "statistics again. The port replays the masks, and moves the statistics once."
-)
 
 
 def source_line() -> str:
@@ -72,9 +71,8 @@ class Recorder:
         start = len(self.g.nodes)
         with self.g.recomputed():
             result = self.runner(entry, args, kwargs)
-        repeated = {"dropout", "uniform", "normal", "running_statistics"}
-        if entry.label == "checkpoint" and any(n.op in repeated for n in self.g.nodes[start:]):
-            self.g.note(_CHECKPOINT)
+        if entry.label == "checkpoint":
+            defects.note_checkpoint(self.g, start)
         return result
 
     def refuse(self, what: str) -> Any:
@@ -118,19 +116,33 @@ class Recorder:
             hook = (*args, *kwargs.values())[-1]
             self.refuse(f"the gradient hook {getattr(hook, '__name__', type(hook).__name__)}")
             return None
-        result = run()
+        target = self._target(entry, *arguments)
+        history = getattr(target, "grad_fn", None)
+        with _saved_for_backward() as saved:
+            result = run()
         if entry.name in ("custom", "differentiate"):
             name = f" {args[0].__name__}" if args and isinstance(args[0], type) else ""
             self._refuse_results(f"{entry.label}{name}", result)
-        elif _writes(entry, *arguments, result, self.runner):
-            self._wrote(entry, arguments)
+        elif target is not None and (result is None or result is target):
+            self._wrote(entry, arguments, has_history=target.grad_fn is not history)
         elif tensors_in(result) and entry.name != "read":
-            return self._gave(entry, arguments, result)
+            result = self._gave(entry, arguments, result)
         elif not is_translated(entry) and any(
             self.find(x).memory.varies for x in tensors_in(arguments)
         ):
             self.refuse(f"{entry.label} reads values that depend on inputs or weights")
+        for x in map(self.runner.stand_in, tensors_in((arguments, result)) if saved else ()):
+            if id(x) in self.traced:
+                alike = [(entry.label, kept) for kept in saved if kept.shape == x.shape]
+                self.traced[id(x)].memory.saved += alike
         return result
+
+    def _target(self, entry: Entry, args: Sequence[Any], kwargs: dict[str, Any]) -> Tensor | None:
+        """What the call says that it writes to. `x **= y` says so, and gives a new tensor."""
+        at = _INPLACE_AT.get(entry.name, len(args))
+        if entry.writes or kwargs.get("inplace") or any(args[at : at + 1]):
+            return self.runner.stand_in(tensors_in((args, kwargs))[0])
+        return None
 
     def _refuse_results(self, what: str, result: Any) -> None:
         stand_in = self.refuse(what)
@@ -164,21 +176,26 @@ class Recorder:
 
         return map_tensors(read, arguments), found
 
-    def _wrote(self, entry: Entry, arguments: Any) -> None:
+    def _wrote(self, entry: Entry, arguments: Any, *, has_history: bool) -> None:
+        """`has_history` says whether autograd has added a step to the target's."""
         (args, kwargs), operands = self._operands(entry, arguments)
-        target = operands[0]
+        target = operands[0].traced
         try:
-            value = translate(self.g, entry, args, kwargs, target.traced.tensor)
+            value = translate(self.g, entry, args, kwargs, target.tensor)
         except UntranslatableError as error:
             value = self.refuse(f"{entry.label}: {error}")
-        if value is not target:
-            target.traced.write(
-                value,
-                varies=entry.name in DRAWN or any(x.varies for x in operands),
-                differentiable=any(x.traced.differentiable for x in operands),
-                seen=flow.is_grad_enabled() and entry.name not in _UNSEEN_BY_AUTOGRAD,
-            )
-            target.traced.memory.written_at = self.g.module, source_line()
+        if value is operands[0]:
+            return
+        differentiable = target.tensor.is_floating_point() and _any_differentiable(operands)
+        seen = flow.is_grad_enabled() and entry.name not in _UNSEEN_BY_AUTOGRAD
+        if any(x.traced.tensor.requires_grad for x in operands):
+            seen = has_history
+        if differentiable and not flow.is_grad_enabled():
+            value, differentiable = self.g.stop_gradient(value), False
+        varies = entry.name in DRAWN or any(x.varies for x in operands)
+        target.write(value, varies=varies, differentiable=differentiable, seen=seen)
+        target.memory.written_at = self.g.module, source_line()
+        defects.note_write(self.g, entry, target)
 
     def _gave(self, entry: Entry, arguments: Any, result: Any) -> Any:
         arguments, operands = self._operands(entry, arguments)
@@ -210,6 +227,7 @@ class Recorder:
         except UntranslatableError as error:
             self._refuse_results(f"{entry.label}: {error}", result)
             return result
+        defects.note_call(self.g, entry, operands, results[0])
         handed = []
         for at, (x, value) in enumerate(zip(results, values, strict=True)):
             if id(x) in self.traced:
@@ -220,8 +238,7 @@ class Recorder:
                 x = flow._C.expand(x, x.shape)
             handed.append(x)
             traced = self._new(entry, x, value, operands, varies)
-            base = next((y for y in operands if overlap(x, y.traced.tensor)), None)
-            if base is not None and is_translated(entry):
+            if is_translated(entry) and (base := viewed(entry, x, operands)) is not None:
                 step = functools.partial(lambda *key: values_with(*key[1:])[key[0]], at, base)
                 self._view(entry, traced, base.traced, step)
         return result if _identical(handed, results) else trees.refill(result, handed)
@@ -229,7 +246,7 @@ class Recorder:
     def _new(
         self, entry: Entry, x: Tensor, value: Value, operands: list[Operand], varies: bool
     ) -> Traced:
-        differentiable = x.is_floating_point() and any(y.traced.differentiable for y in operands)
+        differentiable = x.is_floating_point() and _any_differentiable(operands)
         dropped = not x.requires_grad and any(y.traced.tensor.requires_grad for y in operands)
         meant = entry.name in _CUTTING or not flow.is_grad_enabled()
         if differentiable and (dropped or meant):
@@ -250,14 +267,17 @@ class Recorder:
             )
 
 
+@contextmanager
+def _saved_for_backward() -> Iterator[list[Tensor]]:
+    saved: list[Tensor] = []
+    # No backward pass follows a recording, so nothing is ever unpacked.
+    with flow.autograd.graph.saved_tensors_hooks(saved.append, lambda packed: packed):
+        yield saved
+
+
+def _any_differentiable(operands: Sequence[Operand]) -> bool:
+    return any(x.traced.differentiable for x in operands)
+
+
 def _identical(first: Sequence[Any], second: Sequence[Any]) -> bool:
     return all(x is y for x, y in zip(first, second, strict=True))
-
-
-def _writes(
-    entry: Entry, args: Sequence[Any], kwargs: dict[str, Any], result: Any, runner: Runner
-) -> bool:
-    """`x **= y` says that it writes, and gives a new tensor."""
-    at = _INPLACE_AT.get(entry.name, len(args))
-    asked = entry.writes or kwargs.get("inplace") or any(args[at : at + 1])
-    return bool(asked) and (result is None or result is runner.stand_in(tensors_in(args)[0]))

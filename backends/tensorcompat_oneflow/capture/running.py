@@ -57,7 +57,8 @@ class Runner:
                 if entry.name in DRAWN:
                     args, kwargs = entry.arguments(args, kwargs)
                     return DRAWN[entry.name](self.call.draws, entry.native, *args, **kwargs)
-                return guards.survivable(entry)(*args, **kwargs)
+                args, kwargs = guards.survivable(entry, (args, kwargs))
+                return entry.native(*args, **kwargs)
         with handled_by(self):
             return entry.native(*args, **kwargs)
 

@@ -52,7 +52,7 @@ class _Function(flow.nn.Module):  # type: ignore[misc]
 
     def __init__(self, function: Function) -> None:
         super().__init__()
-        vars(self).update(forward=function, training=False)
+        self.forward, self.training = function, False
 
 
 class OneFlowSource(Source):
@@ -122,6 +122,7 @@ class OneFlowSource(Source):
                 for at, x in enumerate(inputs)
             ]
             args, kwargs = call.signature.arrange(inputs)
+            generators = state.generators()
             try:
                 with handled_by(recorder):
                     result = self._model(*args, **kwargs)
@@ -136,6 +137,11 @@ class OneFlowSource(Source):
             for slot, x in zip(call.signature.slots, traced, strict=True):
                 if x.memory.written:
                     g.note(f"The source writes to its input {slot.name}. The port does not.")
+            if state.generators() != generators:
+                g.note(
+                    f"In {call.mode} mode the source draws from Python's or NumPy's generator. "
+                    "The port does not: it repeats what the source did with those draws."
+                )
             state.check_attributes(recorder, before)
             updates = state.updates(recorder)
         for name in self._hooked:

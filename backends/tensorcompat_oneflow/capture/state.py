@@ -2,7 +2,10 @@
 
 from __future__ import annotations
 
+import random
 from typing import Any
+
+import numpy as np
 
 from tensorcompat.porting.frontend import Value
 from tensorcompat_oneflow.capture.recorder import Recorder
@@ -21,6 +24,12 @@ def attributes_of(model: Any) -> dict[str, Any]:
         for name, value in vars(module).items()
         if name not in ("_parameters", "_buffers", "_modules", "training")
     }
+
+
+def generators() -> Any:
+    """The state of the generators that the recorder cannot see."""
+    _, key, position, *_ = np.random.get_state()
+    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
 
 
 def updates(recorder: Recorder) -> dict[str, Value]:

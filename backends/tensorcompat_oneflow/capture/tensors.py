@@ -33,7 +33,7 @@ def tensors_in(tree: Any) -> list[Tensor]:
 
 
 def overlap(x: Tensor, other: Tensor) -> bool:
-    """Whether a call gave a view depends on strides and sizes, so the memory itself is asked."""
+    """Whether their memory does. It waits for OneFlow's queue, which takes milliseconds."""
     if x.dtype is not other.dtype or 0 in x.shape or 0 in other.shape or x.is_cuda or other.is_cuda:
         return False
     return bool(np.may_share_memory(x.to_numpy(), other.to_numpy()))

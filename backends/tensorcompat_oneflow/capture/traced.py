@@ -7,7 +7,7 @@ tensor on that memory has the new values, and still passes its gradient on as it
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from tensorcompat.extend import Array, Tensor, dtypes
@@ -15,8 +15,8 @@ from tensorcompat.porting.frontend import Alias, Builder, UntranslatableError, V
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of
 
 _UNSEEN_WRITE = (
-    "OneFlow's autograd does not see a write through a view, by copy_ or zero_, or under no_grad. "
-    "The port keeps that: the gradient passes as if nothing had been written."
+    "OneFlow's autograd misses some of the model's writes, such as those through a view or by "
+    "copy_. The port keeps that: the gradient passes as if nothing had been written."
 )
 
 
@@ -27,6 +27,8 @@ class Memory:
     # Whether a value that could carry a gradient has been put in it.
     differentiable: bool
     written: bool = False
+    # The tensors that calls on it have saved for their backward passes, with each call's name.
+    saved: list[tuple[str, Tensor]] = field(default_factory=list)
     # The module path and source line of the last write.
     written_at: tuple[str, str] = ("", "")
 
@@ -64,10 +66,12 @@ class Traced:
 
     def _unseen(self, value: Value, quietly: bool) -> Any:
         g = value.builder
-        if not self.differentiable:
-            return g.stop_gradient(value) if self.memory.differentiable else value
+        if not (self.differentiable or self.memory.differentiable):
+            return value
         if not quietly:
             g.note(_UNSEEN_WRITE)
+        if not self.differentiable:
+            return g.stop_gradient(value)
         return g.with_gradient_of(value, self._value)
 
 

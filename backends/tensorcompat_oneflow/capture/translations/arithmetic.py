@@ -51,8 +51,8 @@ TABLE["logical_or"] = lambda g, x, other: g.logical_or(_truth(g, x), _truth(g, o
 TABLE["logical_xor"] = lambda g, x, other: g.ne(_truth(g, x), _truth(g, other))
 TABLE["addcmul"] = lambda g, x, tensor1, tensor2, value=1: x + tensor1 * tensor2 * value
 TABLE["addcdiv"] = lambda g, x, tensor1, tensor2, value=1: x + tensor1 / tensor2 * value
-TABLE["clamp_min"] = lambda g, x, min: _clamp(g, x, min)
-TABLE["clamp_max"] = lambda g, x, max: _clamp(g, x, None, max)
+TABLE["clamp_min"] = lambda g, x, min: TABLE["clamp"](g, x, min)
+TABLE["clamp_max"] = lambda g, x, max: TABLE["clamp"](g, x, None, max)
 
 
 def _truth(g: Writer, x: Any) -> Any:

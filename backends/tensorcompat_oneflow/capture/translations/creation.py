@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.extend import trees
+from tensorcompat.porting.frontend import UntranslatableError
 from tensorcompat_oneflow.capture.tensors import array_of
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family
@@ -17,9 +18,16 @@ _KEEPING = "to cast copy clone contiguous detach identity pin_memory"
 
 TABLE.update(dict.fromkeys(_KEEPING.split(), lambda g, x, *_, **__: g.cast(x)))
 TABLE["eye"] = lambda g, *_, **__: g.eye(*g.out.shape, dtype=g.out_dtype)
-TABLE["zero"] = lambda g, x: g.zeros_like(x)
 TABLE["constant"] = TABLE["tensor_constant"] = lambda g, shape, value, **_: _filled(g, value)
-TABLE["fill"] = TABLE["Tensor.copy_"] = lambda g, x, value: _filled(g, value)
+TABLE["Tensor.copy_"] = lambda g, x, value: _filled(g, value)
+
+
+@TABLE.register("zero")
+@TABLE.register("fill")
+def _fill(g: Writer, x: Operand, value: Any = 0) -> Any:
+    if not x.traced.tensor.is_contiguous():
+        raise UntranslatableError("OneFlow fills the wrong elements of this view; assign instead")
+    return _filled(g, value)
 
 
 def _filled(g: Writer, value: Any) -> Any:

@@ -94,8 +94,10 @@ def _of_dtype(number: Any, x: Operand) -> Any:
 
 @TABLE.register("narrow")
 def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Any:
-    stop = None if start < 0 and start + length == 0 else start + length
-    return g.getitem(x, along(dim, slice(start, stop)))
+    if start < 0:
+        g.note("OneFlow's narrow adds the rank to a negative start, and so does the port.")
+        start += x.ndim
+    return g.getitem(x, along(dim, slice(start, start + length)))
 
 
 @TABLE.register("slice")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorcompat_oneflow.capture.defects import note_cancellation
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import channels_first, family, same_as
 
@@ -14,9 +15,6 @@ TABLE["InstanceNorm"] = lambda g, x, weight, bias, eps: g.instance_norm(
     x, weight=weight, bias=bias, eps=eps
 )
 TABLE["rms_layer_norm"] = lambda g, x, weight, eps: g.rms_norm(x, x.shape[-1:], weight, eps)
-TABLE["rms_norm"] = lambda g, x, weight, normalized_shape, epsilon=1e-6: g.rms_norm(
-    x, tuple(normalized_shape), weight, epsilon
-)
 
 
 def _both_or_neither(g: Writer, name: str, weight: Any, bias: Any) -> tuple[Any, Any]:
@@ -56,8 +54,16 @@ def _batch_norm(
     affine = _both_or_neither(g, "batch_norm", gamma, beta)
     statistics = moving_mean, moving_variance
     y = g.batch_norm(x, *statistics, *affine, training=is_training, eps=epsilon)
+    if is_training:
+        note_cancellation(g, x)
     if is_training and moving_mean is not None:
         moved = g.items(g.running_statistics(x, *statistics, momentum), 2)
         for old, new in zip(statistics, moved, strict=True):
             old.traced.write(new, varies=True, differentiable=False, seen=False)
     return y
+
+
+@TABLE.register("normalization_add_relu")
+def _fused_batch_norm(g: Writer, x: Operand, addend: Any, *args: Any, **kwargs: Any) -> Any:
+    y = _batch_norm(g, x, *args, **kwargs)
+    return g.relu(y if addend is None else y + addend)

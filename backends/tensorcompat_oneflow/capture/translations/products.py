@@ -65,3 +65,8 @@ def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Any
 @TABLE.register("bias_add")
 def _bias_add(g: Writer, x: Operand, bias: Operand, axis: int = 1) -> Any:
     return x + g.reshape(bias, (-1, *[1] * (x.ndim - 1 - axis % x.ndim)))
+
+
+@TABLE.register("stft")
+def _stft(g: Writer, x: Operand, *args: Any, return_complex: bool = False, **kwargs: Any) -> Any:
+    return g.stft(x, *args[:8], **kwargs)

@@ -165,7 +165,10 @@ def _norm(
 ) -> Any:
     if ord is None or ord == "fro":
         return _vector_norm(g, x, 2, dim, keepdim)
-    if dim is None and x.ndim == 2 and not options.get("for_norm"):
+    is_plain = options.get("for_norm") and isinstance(ord, int) and abs(ord) >= 2
+    if dim is None and x.ndim == 2 and not is_plain:
+        if options.get("for_norm"):
+            g.note(f"OneFlow's norm({ord}) of a matrix is its matrix norm, and so is the port's.")
         dim = (0, 1)
     is_matrix = isinstance(dim, (tuple, list)) and len(dim) == 2
     return (_matrix_norm if is_matrix else _vector_norm)(g, x, ord, dim, keepdim)

@@ -32,53 +32,47 @@ def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> An
     sizes, aligned = tuple(g.out.shape)[2:], bool(given.get("align_corners"))
     factors = None if given.get("output_size") else tuple(float(given[name]) for name in scales)
 
-    def resized(y: Any, mode: str, sizes: Any, factors: Any) -> Any:
+    lengths = x.shape[2:]
+    if factors and sizes == lengths and x.ndim < 5:
+        factors = None  # OneFlow copies the input, whatever the factors.
+    axes = list(zip(lengths, sizes, factors or [None] * len(sizes), strict=True))
+    # The op leaves an axis alone if its length stays. OneFlow moves the samples all the same.
+    shifted = any(length == size and factor not in (None, 1) for length, size, factor in axes)
+    if not (shifted or mode in ("bicubic", "trilinear")):
         corners = None if mode == "nearest" else aligned
-        return g.interpolate(y, None if factors else sizes, factors, mode, corners)
-
-    if mode == "bicubic":
-        rows, columns = (
-            _cubic_weights(x.shape[2 + at], sizes[at], factors and factors[at], aligned)
-            for at in (0, 1)
-        )
-        wide = g.linear(x, g.constant(columns.astype(x.dtype)))
-        return g.matmul(g.constant(rows.astype(x.dtype)), wide)
-    if mode != "trilinear":
-        return resized(x, mode, sizes, factors)
-    planes = resized(g.flatten(x, 1, 2), "bilinear", sizes[1:], factors and factors[1:])
-    area = math.prod(sizes[1:])
-    columns = g.reshape(planes, (-1, *x.shape[1:3], area))
-    y = resized(columns, "bilinear", (sizes[0], area), factors and (factors[0], 1.0))
-    return g.reshape(y, (-1, x.shape[1], *sizes))
+        return g.interpolate(x, None if factors else sizes, factors, mode, corners)
+    y: Any = x
+    if mode == "nearest":
+        for dim, (length, size, factor) in enumerate(axes, 2):
+            places = (np.arange(size) / factor).astype(np.float32).astype(np.int64)
+            y = g.index_select(y, dim, g.constant(places.clip(max=length - 1)))
+        return y
+    for length, size, factor in reversed(axes):
+        weights = _weights(length, size, factor, aligned, mode == "bicubic").astype(x.dtype)
+        y = g.permute(g.linear(y, g.constant(weights)), (0, 1, x.ndim - 1, *range(2, x.ndim - 1)))
+    return y
 
 
-def _cubic_weights(size: int, count: int, factor: Any, aligned: bool) -> Array:
-    """(count, size): the share that each output takes of each input."""
-    outputs = np.arange(count)
+def _weights(length: int, size: int, factor: float | None, aligned: bool, cubic: bool) -> Array:
+    """(size, length): the share that each output takes of each input."""
+    outputs = np.arange(size)
     if aligned:
-        centres = outputs * (size - 1) / max(count - 1, 1)
+        centres = outputs * (length - 1) / max(size - 1, 1)
     else:
-        centres = (outputs + 0.5) / (factor or count / size) - 0.5
+        centres = (outputs + 0.5) / (factor or size / length) - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
     gap, slope = np.abs(taps - centres[:, None]), _CUBIC_SLOPE
     near = ((slope + 2) * gap - slope - 3) * gap**2 + 1
     far = slope * (((gap - 5) * gap + 8) * gap - 4)
-    weights = np.zeros((count, size))
-    places = outputs[:, None], taps.clip(0, size - 1).astype(int)
-    np.add.at(weights, places, np.where(gap <= 1, near, far))
+    shares = np.where(gap <= 1, near, far) if cubic else np.maximum(1 - gap, 0)
+    weights = np.zeros((size, length))
+    np.add.at(weights, (outputs[:, None], taps.clip(0, length - 1).astype(int)), shares)
     return weights
 
 
-for _name in [
-    "nearest_1d",
-    "nearest_2d",
-    "nearest_3d",
-    "linear_1d",
-    "bilinear_2d",
-    "bicubic_2d",
-    "trilinear_3d",
-]:
-    TABLE[f"upsample_{_name}"] = functools.partial(_upsample, _name.partition("_")[0])
+for _mode, _ranks in {"nearest": "123", "linear": "1", "bilinear": "2", "bicubic": "2"}.items():
+    TABLE.update({f"upsample_{_mode}_{n}d": functools.partial(_upsample, _mode) for n in _ranks})
+TABLE["upsample_trilinear_3d"] = functools.partial(_upsample, "trilinear")
 
 
 @TABLE.register("affine_grid")
