@@ -21,6 +21,7 @@ from tensorcompat_oneflow.layout import packed, viewable
 BY_RULES.add("rsqrt")
 # Up to this size, the number of calls matters more than the speed of each.
 _FEW_ELEMENTS = 512
+_LONGEST_ROW = 64
 
 
 class Channels:
@@ -33,7 +34,14 @@ class Channels:
         self.ones = flow._C.constant([x.shape[1]], 1, dtype=x.dtype, device=x.device)
 
     def sum(self, x: Tensor) -> Tensor:
-        return flow._C.reduce_sum(x, self.others, False)
+        """A product with ones is many times faster, and as exact while its rows are short."""
+        length = math.prod(x.shape[2:])
+        block = next(n for n in range(_LONGEST_ROW, 0, -1) if length % n == 0)
+        if block < 4 or x.numel() <= _FEW_ELEMENTS:
+            return flow._C.reduce_sum(x, self.others, False)
+        ones = flow._C.constant([1, block], 1, dtype=x.dtype, device=x.device)
+        sums = flow._C.matmul(ones, flow._C.reshape(viewable(x), (-1, block)), False, True)
+        return flow._C.reduce_sum(flow._C.reshape(sums, (*x.shape[:2], -1)), [0, 2], False)
 
     def affine(self, x: Tensor, centre: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         """`(x - centre) * scale + shift`, without a gradient."""
