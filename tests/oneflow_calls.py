@@ -219,6 +219,7 @@ PRODUCTS = [
     lambda x, y, c: flow.baddbmm(c, x, y.transpose(1, 2), beta=2.0, alpha=0.5),
     lambda x, m, c: (F.linear(x, m, c), F.linear(m, m), flow.addmm(c[None], m, m.T, 2, 3)),
     lambda x, y, m: (flow.einsum("bij,bkj->bik", x, y), flow.einsum("...j,kj->...k", x, m)),
+    lambda m, c: (F.linear(c, m[:, :3] * 1, c), flow.matmul(c, m, transpose_b=True, alpha=2.0)),
     lambda m: (flow.einsum("ij->ji", m), flow.einsum("ij->i", m)),
     lambda x, m: (flow.tensordot(x, m), flow.tensordot(x, m, ([2], [1]))),
     lambda x, y: (flow.linalg.cross(x, y, dim=1), flow.cross(x, y)),

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -12,6 +13,7 @@ from tensorcompat.autodiff import is_float_tensor, vjp
 from tensorcompat.backend import Array, Backend, Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import PortError
+from tensorcompat.graph.eager import EagerAutodiff
 from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.porting.draws import cotangent
 from tensorcompat.porting.hosted import Weight, first_names, plain_tensor
@@ -53,8 +55,11 @@ def observe(
         found = _observe_on_tape(subject, call, inputs, leaves)
     else:
         args, kwargs = call.signature.arrange(inputs)
-        outputs = named_outputs(subject.forward(*args, **kwargs))
-        loss = _loss(outputs) if tracked else None
+        # The caller may be under no_grad.
+        autodiff = backend.autodiff if tracked else None
+        with autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext():
+            outputs = named_outputs(subject.forward(*args, **kwargs))
+            loss = _loss(outputs) if tracked else None
         found, _ = to_numpy((outputs, loss))
         if loss is not None:
             hosting_for(backend).backward(loss)

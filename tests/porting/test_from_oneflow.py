@@ -203,6 +203,37 @@ def test_regions_tc_ops_and_buffer_updates_come_across():
     assert model.last.tolist() == model.moved.tolist() == [1] * 4
 
 
+class Switching(Net):
+    """Computes with its weights, and freezes some, when its mode changes."""
+
+    def train(self, mode=True):
+        self.scale = self.linear.bias.exp()
+        self.linear.weight.requires_grad = not mode
+        return super().train(mode)
+
+
+def test_what_a_models_own_train_does_is_recorded_and_undone():
+    model = Switching(lambda self, x: self.linear(x) * self.scale)
+    model.training, model.scale = False, flow.ones(4)
+    assert ops_of(recorded(model)) == ["exp", "stop_gradient", "linear", "mul"]
+    assert model.linear.weight.requires_grad and model.scale.tolist() == [1] * 4
+    model.training = True
+    assert "scale is a constant in the port" in recorded(model).notes[0]
+
+
+def test_parameters_that_only_share_memory_are_noted():
+    model = Net(lambda self, x: self.linear(x) @ self.mirror)
+    model.mirror = nn.Parameter(model.linear.weight.t())
+    assert "mirror and linear.weight share memory" in recorded(model).notes[0]
+
+
+def test_a_capture_under_no_grad_still_proves_the_gradients():
+    with flow.no_grad():
+        captured = tc.capture(nn.Linear(4, 2), (normal(3, 4),))
+        assert not flow.is_grad_enabled()
+    assert captured.verify("numpy").ok
+
+
 class Reversed(flow.autograd.Function):
     forward = staticmethod(lambda context, x: x.clone())
     backward = staticmethod(lambda context, gradient: -gradient)

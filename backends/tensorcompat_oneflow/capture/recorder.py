@@ -155,7 +155,7 @@ class Recorder:
         needed_gradient, result = old.tensor.requires_grad, run()
         if entry.name == "requires_grad":
             if needed_gradient and not old.tensor.requires_grad:
-                self.refuse("turning requires_grad off inside forward")
+                old.freeze()
         elif old.differentiable:
             self.refuse("setting .data of a parameter, or of a tensor that has a gradient")
         else:

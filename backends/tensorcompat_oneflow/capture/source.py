@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+import itertools
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
@@ -25,7 +26,7 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_oneflow.capture import state
 from tensorcompat_oneflow.capture.belongings import Belongings
-from tensorcompat_oneflow.capture.patching import handled_by, patched
+from tensorcompat_oneflow.capture.patching import Handler, handled_by, patched
 from tensorcompat_oneflow.capture.recorder import Recorder
 from tensorcompat_oneflow.capture.running import Runner
 from tensorcompat_oneflow.capture.tensors import (
@@ -82,6 +83,7 @@ class OneFlowSource(Source):
     @contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
         with self._running(call) as runner:
+            self._set_mode(call.mode, runner)
 
             def forward(*args: Any, **kwargs: Any) -> Any:
                 # The model may write to its inputs, which autograd forbids for a leaf.
@@ -94,28 +96,20 @@ class OneFlowSource(Source):
 
     @contextmanager
     def _running(self, call: Call) -> Iterator[Runner]:
-        with ExitStack() as undo:
-            undo.enter_context(patched())
-            held = Belongings(self._model, undo).tensors
-            if call.mode != self.mode:
-                self._set_mode(call.mode)
-            grad_mode = flow._oneflow_internal.autograd.AutoGradMode(True)
-            try:
-                yield Runner(self._model, call, held)
-            finally:
-                # OneFlow restores the mode when the guard is freed, which a traceback would delay.
-                del grad_mode
+        with patched(), flow.enable_grad(), ExitStack() as undo:
+            yield Runner(self._model, call, Belongings(self._model, undo).tensors)
 
-    def _set_mode(self, mode: str) -> None:
-        """A model's own `train` may also freeze parameters, but a port has one set of flags."""
-        with ExitStack() as flags:
-            for member in members_of(self._model):
-                flags.callback(setattr, member.tensor, "requires_grad", member.tensor.requires_grad)
-            self._model.train(mode == "train")
+    def _set_mode(self, mode: str, handler: Handler) -> None:
+        """A model's own `train` may compute with its weights, or freeze them."""
+        if mode != self.mode:
+            with handled_by(handler):
+                self._model.train(mode == "train")
 
     def _record_at(self, call: Call) -> Graph:
         with self._running(call) as runner:
-            recorder, before = Recorder(runner), state.attributes_of(self._model)
+            recorder = Recorder(runner)
+            self._set_mode(call.mode, recorder)
+            before = state.attributes_of(self._model)
             g, inputs = recorder.g, [_input(array) for array in call.arrays]
             traced = [
                 recorder.bind(x, g.input(at), varies=True, differentiable=True)
@@ -143,10 +137,19 @@ class OneFlowSource(Source):
                     "The port does not: it repeats what the source did with those draws."
                 )
             state.check_attributes(recorder, before)
+            state.check_caches(recorder)
             updates = state.updates(recorder)
+        for first, second in self._overlapping:
+            g.note(f"{first} and {second} share memory, but are not tied. In the port they do not.")
         for name in self._hooked:
             g.refuse(f"the gradient hook on the parameter {name}")
         return g.finish(outputs, updates)
+
+    @functools.cached_property
+    def _overlapping(self) -> list[tuple[str, str]]:
+        members = {id(m.tensor): m for m in members_of(self._model) if m.tensor.numel()}.values()
+        pairs = itertools.combinations([(m.name, m.tensor.numpy()) for m in members], 2)
+        return [(name, other) for (name, x), (other, y) in pairs if np.may_share_memory(x, y)]
 
     @functools.cached_property
     def _hooked(self) -> list[str]:

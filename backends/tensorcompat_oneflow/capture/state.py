@@ -6,6 +6,7 @@ import random
 from typing import Any
 
 import numpy as np
+import oneflow as flow
 
 from tensorcompat.porting.frontend import Value
 from tensorcompat_oneflow.capture.recorder import Recorder
@@ -72,6 +73,18 @@ def check_attributes(recorder: Recorder, before: dict[str, Any]) -> None:
                 f"The source changes {name} when it is called. The port keeps no such state: "
                 "each of its calls computes what the source's next call would."
             )
+
+
+def check_caches(recorder: Recorder) -> None:
+    """A module's own `train` may renew a tensor from its weights, as LeViT's attention does."""
+    for path, module in modules_of(recorder.runner.model):
+        if type(module).train is not flow.nn.Module.train:
+            for name, x in vars(module).items():
+                if isinstance(x, flow.Tensor) and _if_used(recorder, x):
+                    recorder.g.note(
+                        f"{joined(path, name)} is a constant in the port. If the module's train() "
+                        "renews it from the weights, capture the model in its other mode."
+                    )
 
 
 def _if_used(recorder: Recorder, given: Any) -> Traced | None:

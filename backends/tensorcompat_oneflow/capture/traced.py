@@ -64,6 +64,10 @@ class Traced:
         if seen:
             self.differentiable = differentiable
 
+    def freeze(self) -> None:
+        value = self.read()
+        self._value, self.differentiable = value.builder.stop_gradient(value), False
+
     def _unseen(self, value: Value, quietly: bool) -> Any:
         g = value.builder
         if not (self.differentiable or self.memory.differentiable):

@@ -14,7 +14,14 @@ TABLE["mm"] = lambda g, x, mat2: g.matmul(x, mat2)
 TABLE["dot"] = lambda g, x, other: g.matmul(x, other)
 TABLE["matrix_vector_product"] = lambda g, x, vec: g.matmul(x, vec)
 TABLE["einsum"] = lambda g, equation, operands: g.einsum(equation, *map(g.cast, operands))
-TABLE["functional.linear"] = lambda g, x, weight, bias=None: g.linear(x, weight, bias)
+
+
+@TABLE.register("functional.linear")
+def _linear(g: Writer, x: Operand, weight: Operand, bias: Any = None) -> Any:
+    if x.ndim > 1 and weight.ndim > 1:
+        return g.linear(x, weight, bias)
+    product = TABLE["matmul"](g, x, weight, transpose_b=True)
+    return product if bias is None else product + bias
 
 
 @TABLE.register("matmul")
@@ -27,8 +34,15 @@ def _matmul(
     transpose_b: bool = False,
     alpha: float = 1.0,
 ) -> Any:
+    if (x.ndim, other.ndim) in ((1, 1), (1, 2), (2, 1)):
+        if transpose_a or transpose_b or alpha != 1:
+            g.note(
+                "With a vector, OneFlow's matmul ignores transposes and alpha, so Linear uses its "
+                "weight untransposed. The port does too."
+            )
+        return g.matmul(g.cast(x), g.cast(other))
     first, second = (
-        g.transpose(g.cast(part), -1, -2) if swap and part.ndim > 1 else g.cast(part)
+        g.transpose(g.cast(part), -1, -2) if swap else g.cast(part)
         for part, swap in ((x, transpose_a), (other, transpose_b))
     )
     product = g.matmul(first, second)

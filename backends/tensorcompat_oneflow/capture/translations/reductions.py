@@ -105,6 +105,7 @@ def _cumprod(g: Writer, x: Operand, dim: int, dtype: Any = None) -> Any:
             for part in (slice(span), slice(span, None), slice(-span))
         )
         found, span = g.cat([head, tail * earlier], dim), 2 * span
+    g.require(g.size(x, dim) <= span, f"cumprod runs over at most {span} elements")
     return found
 
 

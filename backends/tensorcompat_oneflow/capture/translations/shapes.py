@@ -6,7 +6,7 @@ import itertools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.extend import Function
+from tensorcompat.extend import Function, trees
 from tensorcompat.porting.frontend import UntranslatableError
 from tensorcompat_oneflow.capture.guards import each
 from tensorcompat_oneflow.capture.randomness import shape_of
@@ -96,8 +96,8 @@ def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> An
 
 
 def _as_results(g: Writer, *tensors: Any) -> Any:
-    pairs = zip(shape_of(*tensors), g.results, strict=True)
-    return [x if y.ndim == x.ndim else g.reshape(x, tuple(y.shape)) for x, y in pairs]  # type: ignore[attr-defined]
+    pairs = zip(trees.leaves(tensors), g.results, strict=True)
+    return [x if y.ndim == x.ndim else g.reshape(x, tuple(y.shape)) for x, y in pairs]
 
 
 TABLE.update({f"atleast_{rank}d": _as_results for rank in (1, 2, 3)})
@@ -147,7 +147,8 @@ def _chunk(g: Writer, x: Operand, chunks: int, dim: int = 0) -> Any:
 def _tensor_split(g: Writer, x: Operand, indices_or_sections: Any, dim: int = 0) -> Any:
     cuts = indices_or_sections
     if isinstance(cuts, int):
-        cuts = list(itertools.accumulate(piece.shape[dim] for piece in g.results[:-1]))
+        each_has, longer = g.size(x, dim) // cuts, g.size(x, dim) % cuts
+        cuts = [at * each_has + g.call("size.min", at, longer) for at in range(1, cuts)]
     bounds = itertools.pairwise([None, *cuts, None])
     return [g.getitem(x, along(dim, slice(*pair))) for pair in bounds]
 
