@@ -27,7 +27,13 @@ from tensorcompat.graph.reverse import (
     rule_step as rule_step,
 )
 from tensorcompat.kernel import KERNELS, Kernel
-from tensorcompat.ops.bounds import require_within
+from tensorcompat.ops.bounds import checked_index as checked_index, require_within
+from tensorcompat.ops.creation import spaced_integers as spaced_integers
+from tensorcompat.ops.resampling import (
+    follows_sizes as follows_sizes,
+    rounds_to_a_multiple as rounds_to_a_multiple,
+)
+from tensorcompat.ops.windows import windows_of as windows_of
 from tensorcompat.quirks import Quirk as Quirk
 from tensorcompat.registry import load_backend
 

@@ -1,7 +1,9 @@
-"""What only a new process can show."""
+"""What is imported, and when. Most of it only a new process can show."""
 
+import re
 import subprocess
 import sys
+from pathlib import Path
 
 
 def python(code):
@@ -66,3 +68,11 @@ def draw():
     return tc.to_numpy(tc.dropout(tc.ones(64, backend="nnabla"))).tolist()
 assert draw() == draw()
 """)
+
+
+def test_no_adapter_reaches_a_private_module_through_ops():
+    """import-linter cannot see `ops.windows.windows_of`, which is no import."""
+    sources = list((Path(__file__).parent.parent / "backends").rglob("*.py"))
+    reach = re.compile(r"(?<![\w.])ops\.\w+\.\w+")
+    assert sources
+    assert [(path.name, *x) for path in sources if (x := reach.findall(path.read_text()))] == []

@@ -19,6 +19,7 @@ from tensorcompat.ops.gathering import *
 from tensorcompat.ops.indexing import *
 from tensorcompat.ops.logic import *
 from tensorcompat.ops.losses import *
+from tensorcompat.ops.max_pooling import *
 from tensorcompat.ops.normalization import *
 from tensorcompat.ops.ordering import *
 from tensorcompat.ops.padding import *
@@ -27,6 +28,7 @@ from tensorcompat.ops.pooling import *
 from tensorcompat.ops.products import *
 from tensorcompat.ops.recurrent import *
 from tensorcompat.ops.reductions import *
+from tensorcompat.ops.regions import *
 from tensorcompat.ops.resampling import *
 from tensorcompat.ops.rounding import *
 from tensorcompat.ops.shapes import *

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, ops
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
@@ -187,7 +187,7 @@ def embedding(
     checks.allocatable(shape, weight)
     index = checked_index(ops.flatten(x), count)
     rows = _embedding(weight, index, padding_idx=padding_idx)
-    if by_frequency and dtype_of(weight) not in ("bool", "int32", "int64"):
+    if by_frequency and dtypes.is_float(dtype_of(weight)):
         uses = put(ops.ones_like(index), index, dim=0, length=count)
         rows = _with_gradient_divided(rows, ops.unsqueeze(take(uses, index, dim=0), 1))
     return ops.reshape(rows, shape)

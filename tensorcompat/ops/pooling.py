@@ -1,4 +1,4 @@
-"""Average pooling, and with it the other poolings."""
+"""Average pooling."""
 
 from __future__ import annotations
 
@@ -15,7 +15,6 @@ from tensorcompat.dispatch import op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
-from tensorcompat.ops.max_pooling import max_pool1d, max_pool2d
 from tensorcompat.ops.movement import narrow
 from tensorcompat.ops.operands import constant
 from tensorcompat.ops.windows import (
@@ -27,14 +26,7 @@ from tensorcompat.ops.windows import (
     with_batch,
 )
 
-__all__ = [
-    "adaptive_avg_pool1d",
-    "adaptive_avg_pool2d",
-    "avg_pool1d",
-    "avg_pool2d",
-    "max_pool1d",
-    "max_pool2d",
-]
+__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d"]
 
 
 def _avg_pool_reference(

@@ -1,4 +1,4 @@
-"""Interpolation, and with it region pooling."""
+"""Interpolation."""
 
 from __future__ import annotations
 
@@ -16,10 +16,9 @@ from tensorcompat.kernel import composite
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
 from tensorcompat.ops.movement import take_table
 from tensorcompat.ops.operands import constant
-from tensorcompat.ops.regions import roi_align
 from tensorcompat.ops.windows import take_or_zero
 
-__all__ = ["interpolate", "roi_align"]
+__all__ = ["interpolate"]
 
 # For each axis, the factor that places the samples, or None for the ratio of the sizes.
 Scales: TypeAlias = tuple[float | None, ...]

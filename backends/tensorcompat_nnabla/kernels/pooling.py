@@ -8,7 +8,7 @@ from typing import Any
 
 import nnabla.functions as F
 
-from tensorcompat.extend import Function, Shape, Tensor, ops
+from tensorcompat.extend import Function, Shape, Tensor, windows_of
 from tensorcompat_nnabla.kernels.movement import reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
@@ -33,7 +33,7 @@ def _pool(native: Function, x: Tensor, axes: Sequence[Any], **options: Any) -> T
 
 @KERNELS.register("max_pool")
 def _max_pool(x: Tensor, **geometry: Any) -> Any:
-    axes = ops.windows.windows_of(x, **geometry)
+    axes = windows_of(x, **geometry)
     if not _is_ordinary(axes):
         return NotImplemented
     # Quirk: `ignore_border=False` is not `ceil_mode`. The first element of a window wins a tie,
@@ -48,7 +48,7 @@ def _max_pool(x: Tensor, **geometry: Any) -> Any:
 
 @KERNELS.register("avg_pool")
 def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry: Any) -> Any:
-    axes = ops.windows.windows_of(x, **geometry)
+    axes = windows_of(x, **geometry)
     if not _is_ordinary(axes) or any(axis.overhang for axis in axes):
         return NotImplemented
     if divisor is not None:
@@ -64,5 +64,5 @@ def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Any:
     if any(length % size for length, size in zip(x.shape[2:], sizes, strict=True)):
         return NotImplemented
     taps = tuple(length // size for length, size in zip(x.shape[2:], sizes, strict=True))
-    axes = ops.windows.windows_of(x, taps, taps, (0,) * len(taps), ceil_mode=False)
+    axes = windows_of(x, taps, taps, (0,) * len(taps), ceil_mode=False)
     return _pool(F.average_pooling, x, axes)

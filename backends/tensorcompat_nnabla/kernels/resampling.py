@@ -7,7 +7,7 @@ from typing import Any
 import nnabla as nn
 import nnabla.functions as F
 
-from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat.extend import Shape, Tensor, follows_sizes, ops
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
@@ -21,9 +21,7 @@ _LARGEST_SIDE = 2**16
 def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -> Any:
     factors = [size / length for length, size in zip(x.shape[2:], sizes, strict=True)]
     # Only for these factors is PyTorch's float32 arithmetic sure to repeat each element equally.
-    if not ops.resampling.follows_sizes(x, sizes, scales) or any(
-        f not in (1, 2, 4, 8, 16, 32) for f in factors
-    ):
+    if not follows_sizes(x, sizes, scales) or any(f not in (1, 2, 4, 8, 16, 32) for f in factors):
         return NotImplemented
     return F.unpooling(x, [int(factor) for factor in factors])
 
@@ -33,9 +31,7 @@ def _resize_linear(
     x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
 ) -> Any:
     # Quirk: a lone output takes the first element, and not the middle one.
-    if antialias or not (
-        aligned or (ops.resampling.follows_sizes(x, sizes, scales) and min(sizes) > 1)
-    ):
+    if antialias or not (aligned or (follows_sizes(x, sizes, scales) and min(sizes) > 1)):
         return NotImplemented
     return F.interpolate(
         x, output_size=sizes, mode="linear", align_corners=aligned, half_pixel=not aligned

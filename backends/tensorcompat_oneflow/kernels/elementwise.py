@@ -14,17 +14,12 @@ from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
 C = flow._C
 
 
-def as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
+def _as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     if not isinstance(a, flow.Tensor):
         return C.constant((), a, dtype=b.dtype, device=b.device), b
     if not isinstance(b, flow.Tensor):
         return a, C.constant((), b, dtype=a.dtype, device=a.device)
     return a, b
-
-
-def binary(function: Function) -> Function:
-    """For a native function that should get two tensors, and never a Python number."""
-    return lambda a, b: function(*as_tensors(a, b))
 
 
 def _expanded(*xs: Tensor) -> list[Tensor]:
@@ -57,7 +52,7 @@ def _keeping_sign(function: Function) -> Function:
 
 def _div(a: Any, b: Any) -> Tensor:
     # With a number first, the native function multiplies by a reciprocal, which rounds twice.
-    return C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*as_tensors(a, b))
+    return C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*_as_tensors(a, b))
 
 
 _SAME_NAME = (
@@ -145,7 +140,7 @@ KERNELS.update({name: _with_zero_gradient(name) for name in ("floor_divide", "tr
 def _pow(a: Any, b: Any) -> Tensor:
     if isinstance(b, float):
         return C.pow(a, b)
-    a, b = as_tensors(a, b)
+    a, b = _as_tensors(a, b)
     return C.pow(*_expanded(a, b)) if a.is_floating_point() else _integer_pow(a, b)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat.extend import Shape, Tensor, windows_of
 from tensorcompat_oneflow.kernels.tables import KERNELS
 
 _MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d}
@@ -19,7 +19,7 @@ _LONGEST_SUM = 1024
 
 def _is_ordinary(x: Tensor, geometry: dict[str, Any]) -> bool:
     """Whether no window or stride exceeds the input. Larger ones can overflow 32 bits."""
-    axes = ops.windows.windows_of(x, **geometry)
+    axes = windows_of(x, **geometry)
     return all(max(axis.span, axis.stride) <= axis.length for axis in axes)
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import Function, Shape, Tensor, ops
+from tensorcompat.extend import Function, Shape, Tensor, follows_sizes, ops
 from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import KERNELS
 from tensorcompat_oneflow.layout import packed
@@ -28,7 +28,7 @@ def _linear_map(function: Function, adjoint: Function, x: Tensor) -> Tensor:
 def _resize_linear(
     x: Tensor, *, sizes: Shape, scales: tuple[float | None, ...], aligned: bool, antialias: bool
 ) -> Any:
-    if antialias or not (aligned or ops.resampling.follows_sizes(x, sizes, scales)):
+    if antialias or not (aligned or follows_sizes(x, sizes, scales)):
         return NotImplemented
     if len(sizes) == 1:
         plane = ops.unsqueeze(x, 2)

@@ -9,7 +9,14 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 
-from tensorcompat.extend import ArgumentError, Function, Tensor, derivative_order, dtypes, ops
+from tensorcompat.extend import (
+    ArgumentError,
+    Function,
+    Tensor,
+    derivative_order,
+    dtypes,
+    spaced_integers,
+)
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
     FLOATS,
@@ -217,7 +224,7 @@ def _linspace(like: Tensor, *, start: Any, end: Any, steps: int, dtype: str) -> 
     if not dtypes.is_float(dtype):
         # Quirk: integers are spaced in floats, so some come out one too low.
         counts = torch.arange(steps, device=like.device)
-        return ops.creation.spaced_integers(counts, start, end).to(DTYPES[dtype])
+        return spaced_integers(counts, start, end).to(DTYPES[dtype])
     if any(isinstance(number, (torch.SymInt, torch.SymFloat)) for number in (start, end, steps)):
         return NotImplemented
     return torch.linspace(start, end, steps, dtype=DTYPES[dtype], device=like.device)

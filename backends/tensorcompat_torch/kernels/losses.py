@@ -7,7 +7,7 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tensorcompat.extend import Tensor, derivative_order, ops
+from tensorcompat.extend import Tensor, checked_index, derivative_order
 from tensorcompat_torch.kernels.reductions import needs_gradient, softmax_drifts
 from tensorcompat_torch.kernels.tables import KERNELS
 
@@ -34,7 +34,7 @@ def _cross_entropy(
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
     if not x.is_cpu or torch.compiler.is_compiling():
         labels = target.masked_fill(target == ignore_index, 0)
-        ops.bounds.checked_index(labels, x.shape[axis])
+        checked_index(labels, x.shape[axis])
     try:
         return functional.cross_entropy(
             x,

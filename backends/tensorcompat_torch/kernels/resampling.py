@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat.extend import Shape, Tensor, rounds_to_a_multiple
 from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 Scales = tuple[float | None, ...]
@@ -44,7 +44,7 @@ def _backward_ignores_scale(length: int, size: int, scale: float | None) -> bool
     """Quirk: the gradient goes to other elements than those that were read."""
     if scale is None or not 1 < scale < 3:
         return False
-    return ops.resampling.rounds_to_a_multiple(length, size, scale)
+    return rounds_to_a_multiple(length, size, scale)
 
 
 @KERNELS.register("resize_linear")
