@@ -53,6 +53,11 @@ def peak_growth(work: Callable[[], object]) -> float:
     return (_status("VmHWM") - before) / 1024
 
 
+def resident() -> float:
+    """The memory that this process holds now, in MiB. Linux only."""
+    return _status("VmRSS") / 1024
+
+
 def _status(field: str) -> int:
     lines = Path("/proc/self/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith(field))

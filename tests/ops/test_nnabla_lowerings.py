@@ -35,6 +35,10 @@ def attention(api, *operands):
     return api.scaled_dot_product_attention(*operands)
 
 
+def batch_norm(api, x, weight, bias):
+    return api.batch_norm(x, None, None, weight, bias, training=True)
+
+
 def frozen_batch_norm(api, x, weight, bias):
     def statistic(*values):
         return tc.asarray(values, like=x, dtype=tc.dtype_of(x))
@@ -61,6 +65,7 @@ CALLS = {
     "layer_norm-long columns": (layer_norm, (4000, 6), (6,), (6,)),
     "layer_norm-long rows": (layer_norm, (32, 3300), (3300,), (3300,)),
     "rms_norm": (lambda api, x, w: api.rms_norm(x, (5,), w, 1e-6), (40, 5), (5,)),
+    "batch_norm": (batch_norm, (3, 20, 7, 5), (20,), (20,)),
     "frozen batch_norm": (frozen_batch_norm, (2, 2, 56, 56), (2,), (2,)),
     "frozen batch_norm-blocks": (frozen_batch_norm, (1, 2, 60, 60), (2,), (2,)),
     "attention": (attention, (2, 3, 4), (2, 600, 4), (2, 600, 5)),

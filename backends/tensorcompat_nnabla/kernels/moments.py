@@ -8,9 +8,12 @@ from contextvars import ContextVar
 from typing import NamedTuple
 
 import nnabla as nn
+import nnabla.functions as F
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Shape, Tensor
 from tensorcompat_nnabla.kernels.channels import Channels
+from tensorcompat_nnabla.kernels.movement import broadcast, reshape
+from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT
 
 
 class Moments(NamedTuple):
@@ -51,5 +54,21 @@ def moments_of(x: Tensor, channels: Channels, *, for_statistics: bool = False) -
 def _computed(x: Tensor, channels: Channels) -> Moments:
     x = channels.arrange(x)
     mean = channels.mean(x)
-    centred = channels.affine(x, centre=mean)
-    return Moments(mean, centred, channels.mean_square(centred))
+    if not (x.need_grad and channels.blocks == 1 and 1 < x.shape[2] <= RUNNING_SUM_LIMIT):
+        centred = channels.affine(x, centre=mean)
+        return Moments(mean, centred, channels.mean_square(centred))
+    # Images in training. Adding copied lines has a faster gradient than a convolution.
+    centred = F.add2(x, _filled_planes(F.mul_scalar(mean, -1), x.shape))
+    # The backward pass keeps `centred` anyway, so a static graph loses nothing by sharing it.
+    shares = not (nn.get_auto_forward() or centred.recompute)
+    rows = F.reshape(centred, (*x.shape[:2], 1, channels.length), inplace=shares)
+    return Moments(mean, centred, channels.mean_square(rows))
+
+
+def _filled_planes(values: Tensor, shape: Shape) -> Tensor:
+    """Images of `shape`, in which each channel has its one value throughout."""
+    batch, count, height, width = shape
+    column = reshape(broadcast(values, (batch, count)), (batch * count, 1))
+    lines = F.affine(column, F.constant(1, (1, width)))
+    planes = reshape(F.arange(0, batch * count), (batch, count, 1))
+    return F.embed(F.broadcast(planes, (batch, count, height)), lines)
