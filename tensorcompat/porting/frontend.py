@@ -12,6 +12,7 @@ from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Weight
 from tensorcompat.porting.inference import inferred
+from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.signature import plain
 from tensorcompat.porting.source import Call, Examples, Source, Subject
 
@@ -32,6 +33,7 @@ __all__ = [
     "Value",
     "Weight",
     "inferred",
+    "intercepting",
     "plain",
     "read_checkpoint",
     "read_members",

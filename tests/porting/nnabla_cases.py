@@ -325,6 +325,8 @@ def _(d, f):
     rank, last = d.pick(2, 2, 3), d.flag()
     kernel = d.ints(rank, 1, 3)
     x = d.kinked((*d.shape(last, 3), *d.ints(rank + last, 3, 5))[-6:])
+    if d.int(0, 4) == 0:
+        return f(x, (7,) * rank, channel_last=last)
     pad = d.pick((0,) * rank, tuple(d.int(0, size - 1) for size in kernel))
     extra = [d.flag()] * (f is B.average_pooling)
     return f(x, kernel, d.pick(None, d.ints(rank, 1, 3)), d.flag(), pad, last, *extra)

@@ -5,12 +5,12 @@ import inspect
 from collections import OrderedDict
 
 import nnabla as nn
-import nnabla.experimental.parametric_function_class as PFC
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
 import numpy as np
 import pytest
 import torch
+from nnabla.experimental.parametric_function_class import batch_normalization, convolution, module
 from nnabla.function import PythonFunction
 
 import tensorcompat as tc
@@ -139,9 +139,12 @@ def test_a_module_has_both_modes():
 
 
 def test_a_module_of_parametric_function_classes():
-    class Layers(PFC.module.Module):
+    class Layers(module.Module):
         def __init__(self):
-            self.conv, self.norm = PFC.Conv2d(2, 3, (2, 2)), PFC.BatchNorm2d(3)
+            self.conv, self.norm = (
+                convolution.Conv2d(2, 3, (2, 2)),
+                batch_normalization.BatchNorm2d(3),
+            )
             self.training = True
 
         def __call__(self, x):
@@ -158,12 +161,15 @@ def test_a_module_of_parametric_function_classes():
 def test_a_function_may_use_ops_and_hosts():
     host = tc.nn.build(tc.nn.Sequential(tc.nn.Linear(3, 4), tc.nn.BatchNorm1d(4)), "nnabla", seed=0)
 
+    host.eval()
+
     def model(x):
         h = tc.gelu(tc.layer_norm(host(PF.affine(x, 3)), (4,)))
         return tc.softmax(tc.flip(h, (1,)), -1), tc.argmax(h, 1)
 
-    x = variable(5, 2)
-    found = tc.port(model, (x,))(torch.tensor(x.d))
+    x, captured = variable(9, 2), tc.capture(model, (variable(5, 2),))
+    assert "layer_norm" in [node.op for node in captured._blueprint.graphs["eval"].nodes]
+    found = captured.build("torch")(torch.tensor(x.d))
     expected = tc.to_numpy(model(x))
     assert_close(found[0], expected[0])
     assert found[1].dtype == torch.int64
@@ -324,12 +330,27 @@ def _assigns_after_reading(x):
     return doubled + y
 
 
+def _forgets_its_parameters(x):
+    with nn.parameter_scope("", {}):
+        return PF.affine(x, 2)
+
+
+def _writes_unseen(x):
+    with nn.auto_forward():
+        F.assign(nn.parameter.get_parameter_or_create("last", x.shape, need_grad=False), x)
+    return x * 2
+
+
 @pytest.mark.parametrize(
     ("model", "complaint"),
     [
         (lambda x: x + 1 if x.d.max() < 100 else x, "values of an input"),
         (_branches_on_a_result, r"values of the result of Sum, made at .*:\d+"),
+        (lambda x: x * float(tc.to_numpy(x).max() < 100), r"a Variable, at .*nnabla.py:\d+"),
         (_assigns_after_reading, "assigned to later"),
+        (_forgets_its_parameters, "anew in each call"),
+        (_writes_unseen, "no output depends on it"),
+        (lambda x: (x * 2).masked_fill_(x, 0), "BoolFill, at .*, writes in place"),
         (Stateful(), "from one call to the next"),
         (lambda x: x.data * 2, "returned an NdArray"),
         (lambda x: F.transpose(x, (-1, 0)), "none negative"),

@@ -20,7 +20,8 @@ def classifier(image, tokens, test):
     h = PF.convolution(image, 2, (2, 2), with_bias=False)
     h = F.relu(PF.batch_normalization(h, batch_stat=not test))
     h = F.concatenate(F.reshape(h, (h.shape[0], -1)), F.mean(PF.embed(tokens, 5, 2), 1))
-    return PF.affine(h if test else F.dropout(h, 0.25), 3)
+    gain = nn.parameter.get_parameter_or_create("gain", (1, 3), np.float32([[1, 2, 3]]), False)
+    return PF.affine(h if test else F.dropout(h, 0.25), 3) * gain
 
 
 def network(name, outputs, **inputs):
@@ -38,7 +39,6 @@ def saved(tmp_path_factory):
         loss = F.softmax_cross_entropy(logits, label)
         logits = classifier(image, tokens, True)
         nn.get_parameters(grad_only=False)["bn/mean"].d = 0.25
-        nn.get_parameters()["affine/b"].need_grad = False
         outputs = {"p": F.softmax(logits), "size": F.sum(F.abs(logits), 1)}
         executor = {"name": "runtime", "network": "main", "data": ["image", "tokens"]}
         networks = [
@@ -78,7 +78,7 @@ def test_train_mode_has_the_dropout_and_statistics_of_the_training_network(model
     assert (net.state_dict()["bn/mean"] != 0.25).all()
     nodes = model._blueprint.graphs["train"].nodes
     assert [node.args[1] for node in nodes if node.op == "dropout"] == [0.25]
-    assert [name for name, p in net.named_parameters() if not p.requires_grad] == ["affine/b"]
+    assert [name for name, p in net.named_parameters() if not p.requires_grad] == ["gain"]
 
 
 def test_inputs_may_be_given_and_the_users_scope_is_not_touched(saved):

@@ -6,6 +6,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorcompat.extend import ArgumentError, Tensor, trees
+from tensorcompat_nnabla.tensors import EXACT_LIMIT
 
 # Stands for None in the bounds of a slice.
 NO_BOUND = 2**31 - 1
@@ -30,14 +31,19 @@ def checked_inputs(name: str, arguments: Mapping[str, Any], inputs: list[Tensor]
         raise ArgumentError(f"Reshape must not make an empty Variable; got {arguments['shape']}")
     if name == "Transpose" and min(arguments["axes"], default=-1) < 0:
         raise ArgumentError(f"Transpose needs axes, none negative; got {arguments['axes']}")
+    if name == "Arange" and max(map(abs, arguments.values())) > EXACT_LIMIT * abs(
+        arguments["step"]
+    ):
+        raise ArgumentError(f"Arange would count for ever in float32; got {dict(arguments)}")
     if name == "Slice" and inputs:
         _check_slice(inputs[0].shape, **arguments)
     return inputs
 
 
 def check_outputs(name: str, outputs: Sequence[Tensor]) -> None:
+    least = 0 if name in ("Slice", "Constant", "Arange") else 1
     for out in outputs:
-        if min(out.shape, default=0) < 0:
+        if min(out.shape, default=1) < least:
             raise ArgumentError(f"the input of {name} is too small: it gives shape {out.shape}")
 
 

@@ -7,7 +7,7 @@ import functools
 import inspect
 import types
 from collections import OrderedDict, deque
-from collections.abc import Container, Iterator, Mapping
+from collections.abc import Container, Iterable, Iterator, Mapping
 from typing import Any
 
 import nnabla as nn
@@ -17,6 +17,7 @@ from tensorcompat.extend import Tensor
 
 # How far the search follows attributes, items and closures from the source.
 _DEPTH = 8
+_MODULE_TABLES = ("_submodules", "_parameter_scope", "_parent")
 _LIBRARIES = ("builtins", "nnabla", "numpy", "tensorcompat", "tensorcompat_nnabla")
 
 
@@ -42,8 +43,16 @@ class Names:
     """A parameter has the name that `get_parameters` gives it in the scope or Module that holds
     it. Any other Variable is named for the attribute or Python variable that holds it."""
 
-    def __init__(self, model: Any, wanted: Container[Tensor] | None = None) -> None:
-        """A Variable that is not `wanted` takes no name away from one that is."""
+    def __init__(
+        self,
+        model: Any,
+        wanted: Container[Tensor] | None = None,
+        scopes: Iterable[Mapping[str, Any]] = (),
+    ) -> None:
+        """A Variable that is not `wanted` takes no name away from one that is.
+
+        `scopes` are those that the source was seen to enter, which the search may miss.
+        """
         self._wanted = wanted
         self.variables: dict[Tensor, str] = {}
         self._scopes: dict[int, tuple[str, Mapping[str, Any]]] = {}
@@ -53,6 +62,8 @@ class Names:
         self._add_scope(nn.get_current_parameter_scope(), "")
         self._add_scope(nn.parameter.root_scope, "root")
         loose = list(self._search(model))
+        for scope in scopes:
+            self._add_scope(scope, "scope")
         for path, x in loose:
             self.add(x, path)
 
@@ -148,11 +159,16 @@ def _held_by(value: Any, path: str) -> list[tuple[str, Any]]:
         items: Any = enumerate(value)
     elif isinstance(value, dict):
         items = value.items()
+    elif isinstance(value, nn.Module):
+        public = [item for item in vars(value).items() if item[0] not in _MODULE_TABLES]
+        items = [*public, *((f"@{name}", child) for name, child in value.submodules.items())]
     elif isinstance(value, type) or (_is_from_library(type(value)) and not is_module(value)):
         items = vars(value).items() if isinstance(value, types.SimpleNamespace) else ()
     else:
         items = getattr(value, "__dict__", {}).items()
-    return [(_joined(path, key), item) for key, item in items if not isinstance(item, (int, float))]
+    return [
+        (_joined(path, key), item) for key, item in items if not isinstance(item, (int, float, str))
+    ]
 
 
 def _is_from_library(definition: Any) -> bool:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -13,11 +14,9 @@ import numpy as np
 from google.protobuf import text_format
 from nnabla.utils import nnabla_pb2
 
-from tensorcompat.extend import ArgumentError, Shape, Tensor
+from tensorcompat.extend import MEMORY_LIMIT, ArgumentError, Shape, Tensor
 from tensorcompat.porting.frontend import (
-    Examples,
     FormatError,
-    Graph,
     read_checkpoint,
     read_members,
 )
@@ -35,7 +34,7 @@ class NnpSource(FunctionSource):
     def __init__(self, path: str | os.PathLike[str]) -> None:
         path = Path(os.fsdecode(path)).expanduser()
         members, checkpoint = read_members(path), read_checkpoint(path)
-        self._notes: list[str] = []
+        self._remarks: list[str] = []
         try:
             self._read(members)
             parameters = self._parameters(checkpoint.weights, checkpoint.need_grad)
@@ -45,20 +44,18 @@ class NnpSource(FunctionSource):
             detail = f"{type(error).__name__}: {str(error)[:200]}"
             raise FormatError(f"cannot read {path}: its network is damaged ({detail})") from error
         super().__init__(parameters)
-        self._scope, self.name = parameters, path.stem
+        self._scope, self.name, self._notes = parameters, path.stem, self._remarks
         self.positional, self.modes = tuple(self._runtime.inputs), tuple(self._networks)
 
     def example(self, inputs: Any) -> Any:
         runtime = self._runtime
         if inputs is None or (isinstance(inputs, (tuple, list, Mapping)) and not inputs):
             size = min(runtime.batch_size, _LARGEST_EXAMPLE)
-            inputs = tuple(nn.Variable(runtime.shape_of(name, size)) for name in runtime.inputs)
+            shapes = [runtime.shape_of(name, size) for name in runtime.inputs]
+            if any(4 * math.prod(shape) > MEMORY_LIMIT for shape in shapes):
+                raise FormatError(f"the inputs of {self.name} would not fit in memory: {shapes}")
+            inputs = tuple(map(nn.Variable, shapes))
         return super().example(inputs)
-
-    def record(self, mode: str, examples: Examples) -> Graph:
-        graph = super().record(mode, examples)
-        graph.notes += self._notes
-        return graph
 
     def _read(self, members: Mapping[str, bytes]) -> None:
         proto = nnabla_pb2.NNablaProtoBuf()
@@ -95,7 +92,7 @@ class NnpSource(FunctionSource):
         if unknown := {*runtime.inputs, *runtime.outputs} - runtime.shapes.keys():
             raise FormatError(f"its executor names {min(unknown)!r}, which its network lacks")
         if executor.num_evaluations > 1:
-            self._notes.append(
+            self._remarks.append(
                 f"the executor asks for {executor.num_evaluations} evaluations; a call makes one"
             )
 
@@ -112,7 +109,7 @@ class NnpSource(FunctionSource):
                     "network"
                 )
             if name not in runtime.parameters and _is_zeros(self._generators.get(name)):
-                self._notes.append(
+                self._remarks.append(
                     f"the file has no values for {name!r}, so it is zeros, as in nnabla. A "
                     "constant is saved only if it is a parameter"
                 )

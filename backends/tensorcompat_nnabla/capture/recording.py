@@ -4,8 +4,8 @@ nor what an unlinked Variable was cut from."""
 from __future__ import annotations
 
 import functools
-import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+import traceback
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from types import FrameType
 from typing import Any, NamedTuple
@@ -16,7 +16,10 @@ from nnabla.core import graph_def
 from nnabla.function import PythonFunction
 
 from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.porting.frontend import Draws, UntranslatableError, intercepting
 from tensorcompat_nnabla.capture import hazards
+from tensorcompat_nnabla.capture.op_calls import OpCall
+from tensorcompat_nnabla.capture.stand_ins import StandIns
 
 CONSTRUCTORS: dict[str, Function] = {
     name: value
@@ -25,9 +28,6 @@ CONSTRUCTORS: dict[str, Function] = {
 }
 _LIBRARIES = ("", "contextlib", "nnabla", "tensorcompat", "tensorcompat_nnabla")
 _CALLER = "tensorcompat_nnabla.capture.sources"
-
-# substitute(name, arguments, inputs, n_outputs) gives the outputs, or None to run nnabla's own.
-Substitute = Callable[[str, dict[str, Any], Sequence[Tensor], int], Any]
 
 
 class Origin(NamedTuple):
@@ -45,12 +45,18 @@ class Made(NamedTuple):
 
 
 class Recording:
-    def __init__(self, inputs: Sequence[Tensor], substitute: Substitute | None = None) -> None:
+    """With `draws`, the graph is one to run. If it `is_dry`, nothing runs even by auto_forward."""
+
+    def __init__(
+        self, inputs: Sequence[Tensor], draws: Draws | None = None, *, is_dry: bool = False
+    ) -> None:
+        self.inputs, self._draws, self.is_dry = inputs, draws, is_dry
+        self._stand_ins = None if draws is None else StandIns(draws)
+        # In the order of the calls.
         self.made: dict[Any, Made] = {}
         self.origins: dict[Tensor, Origin] = {}
-        # What depends on the inputs, with the number of accesses that it had when it was made.
-        self.accesses = {x.get_unlinked_variable(): x.data.modification_count for x in inputs}
-        self._substitute = substitute
+        self.scopes: list[Mapping[str, Any]] = []
+        self.ran_eagerly = False
         # A function does not keep its outputs alive.
         self._outputs: list[Tensor] = []
 
@@ -61,7 +67,12 @@ class Recording:
         def call_python(function: Any, *inputs: Any, **options: Any) -> Any:
             return self._noted(inputs, python_call(function, *inputs, **options))
 
+        def enter_scope(name: str, scope: Any = None) -> Any:
+            self.scopes += [scope] if isinstance(scope, dict) else []
+            return nn.parameter.parameter_scope(name, scope)
+
         with ExitStack() as stack:
+            stack.enter_context(replaced(nn, "parameter_scope", enter_scope))
             module = vars(nnabla.function)
             stack.callback(module.update, {name: module[name] for name in CONSTRUCTORS})
             module.update({name: functools.partial(_Deferred, self, name) for name in CONSTRUCTORS})
@@ -69,17 +80,24 @@ class Recording:
             # A Module logs each call here, and leaves the log in disorder if it raises.
             fresh = graph_def.ProtoGraphBuilder()
             stack.enter_context(replaced(graph_def, "proto_graph_builder", fresh))
+            stack.enter_context(intercepting(self._call_op))
             yield
 
     def connect(self, name: str, function: Any, inputs: Sequence[Any], **options: Any) -> Any:
         inputs = [x for x in inputs if x is not None]
-        if not all(isinstance(x, nn.Variable) for x in inputs):
+        if not _are_variables(inputs):
             return function(*inputs, **options)
+        if options.get("outputs"):
+            line = source_line(traceback.walk_stack(None))
+            raise UntranslatableError(f"{name}, at {line}, writes in place; use its result instead")
+        self.ran_eagerly |= options.get("auto_forward", True)
+        if self.is_dry:
+            options["auto_forward"] = False
         arguments = function.args
         inputs = hazards.checked_inputs(name, arguments, inputs)
-        if (substitute := self._substitute) is not None:
-            with replaced(self, "_substitute", None):
-                result = substitute(name, arguments, inputs, options.get("n_outputs", -1))
+        if (stand_ins := self._stand_ins) is not None:
+            with replaced(self, "_stand_ins", None):
+                result = stand_ins(name, arguments, inputs, options.get("n_outputs", -1))
             if result is not None:
                 return result
         result = function(*inputs, **options)
@@ -89,22 +107,34 @@ class Recording:
             result.need_grad = result.need_grad
         return self._noted(inputs, result)
 
+    def _call_op(self, name: str, op: Function, args: Any, kwargs: Any) -> Any:
+        if self._draws is not None:
+            return self._draws.substitutes().get(name, op)(*args, **kwargs)
+        self.ran_eagerly |= nn.get_auto_forward()
+        result = op(*args, **kwargs)
+        if not self.is_dry and _are_variables(trees.leaves(result)):
+            call = OpCall(name, op, args, kwargs, result)
+            self._note(call, call.inputs, call.outputs)
+        return result
+
     def _noted(self, inputs: Sequence[Any], result: Any) -> Any:
         outputs = trees.leaves(result)
-        if not all(isinstance(x, nn.Variable) for x in (*inputs, *outputs)):
-            return result
-        function = outputs[0].parent
-        scope = nn.get_current_parameter_scope()
-        self.made[function] = Made(scope, _source_line(), [hash(x) for x in inputs])
-        self._outputs += outputs
-        follows_inputs = any(x in self.accesses for x in inputs)
-        for position, out in enumerate(outputs):
-            # This stays what `out` is now, even if `out` is rewired.
-            key = out.get_unlinked_variable()
-            self.origins[key] = Origin(function, position)
-            if follows_inputs:
-                self.accesses[key] = out.data.modification_count
+        if _are_variables([*inputs, *outputs]):
+            self._note(outputs[0].parent, inputs, outputs)
         return result
+
+    def _note(self, function: Any, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+        scope, line = nn.get_current_parameter_scope(), source_line(traceback.walk_stack(None))
+        self.made[function] = Made(scope, line, [hash(x) for x in inputs])
+        self._outputs += outputs
+        for position, out in enumerate(outputs):
+            if out not in inputs:
+                # The key stays what `out` is now, even if `out` is rewired.
+                self.origins[out.get_unlinked_variable()] = Origin(function, position)
+
+
+def _are_variables(values: Sequence[Any]) -> bool:
+    return all(isinstance(x, nn.Variable) for x in values)
 
 
 class _Deferred:
@@ -138,10 +168,12 @@ def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
         setattr(owner, name, previous)
 
 
-def _source_line() -> str:
-    frame: FrameType | None = sys._getframe(1)
-    while frame is not None and (module := frame.f_globals.get("__name__", "")) != _CALLER:
+def source_line(frames: Iterable[tuple[FrameType, int]]) -> str:
+    """Of the first of `frames` that is the source's own. They run from the innermost outwards."""
+    for frame, number in frames:
+        module = frame.f_globals.get("__name__", "")
+        if module == _CALLER:
+            break
         if module.partition(".")[0] not in _LIBRARIES:
-            return f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        frame = frame.f_back
+            return f"{frame.f_code.co_filename}:{number}"
     return ""

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any, Literal
 
+from tensorcompat.porting.frontend import UntranslatableError
 from tensorcompat_nnabla.capture.naming import Names, is_module, parameters_of
 from tensorcompat_nnabla.capture.tracing import Trace
 from tensorcompat_nnabla.capture.translating import Translator
@@ -18,9 +19,15 @@ def weights_in(model: Any, traces: Sequence[Trace]) -> tuple[Names, dict[str, Ro
     Raises if that mode has a function that cannot be ported, before anything runs it.
     """
     first, second = (set(trace.leaves) for trace in traces[:2])
+    # Only a Variable that was fetched from a scope has a name.
+    if passing := [x.name for x in traces[1].leaves if x not in first and x.need_grad and x.name]:
+        raise UntranslatableError(
+            f"the source makes its parameter {passing[0]!r} anew in each call; "
+            "keep its parameters in a scope that outlives the call"
+        )
     leaves = [x for trace in traces for x in trace.leaves]
     own = parameters_of(model).values() if is_module(model) else ()
-    names = Names(model, {*leaves, *own} - (first ^ second))
+    names = Names(model, {*leaves, *own} - (first ^ second), traces[1].recording.scopes)
     held = set(names.variables)
     for x in filter(first.__contains__, traces[1].leaves):
         names.add(x, x.name or "variable")

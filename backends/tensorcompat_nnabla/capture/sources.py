@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
@@ -25,10 +26,10 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_nnabla.capture.examples import completed
 from tensorcompat_nnabla.capture.naming import Names, modules_of
-from tensorcompat_nnabla.capture.recording import Recording, Substitute
+from tensorcompat_nnabla.capture.reading import require_no_reading
+from tensorcompat_nnabla.capture.recording import Recording
 from tensorcompat_nnabla.capture.roles import weights_in
 from tensorcompat_nnabla.capture.running import make_runnable, on_copies, static
-from tensorcompat_nnabla.capture.stand_ins import StandIns
 from tensorcompat_nnabla.capture.tracing import Step, Trace
 from tensorcompat_nnabla.capture.translating import Translator, values_of
 
@@ -43,31 +44,39 @@ class FunctionSource(Source):
         self.name = getattr(model, "__name__", type(model).__name__)
         self.modes = (self.mode,)
         self.positional = _positional(model.call if isinstance(model, nn.Module) else model)
-        self._names = Names(model)
+        self._names = Names(model, ())
         self._weights: dict[Tensor, str] = {}
         self._trained: set[str] = set()
+        self._notes: list[str] = []
         self._earlier_inputs: set[Tensor] = set()
 
     def example(self, inputs: Any) -> Any:
         def trace_of(arguments: Any, variables: Sequence[Tensor]) -> Trace:
-            by_name = isinstance(arguments, Mapping)
-            args, kwargs = ((), arguments) if by_name else (arguments, {})
-            with _explained(), static(self._names.variables):
-                return self._trace(self.mode, variables, args, kwargs)
+            args, kwargs = ((), arguments) if isinstance(arguments, Mapping) else (arguments, {})
+            with self._exploring():
+                return self._trace(self.mode, Recording(variables), args, kwargs)
 
         return completed(inputs, trace_of)
 
     def weights(self, call: Call) -> dict[str, Weight]:
-        with _explained(), static(self._names.variables):
-            traces = self._first_traces(call)
-        self._settle_mode(traces[0])
+        with self._exploring():
+            first = self._traced(call)
+        with self._exploring():
+            traces = [first, self._traced(call), *self._in_other_modes(call)]
         self._names, roles = weights_in(self._model, traces)
+        with self._exploring():
+            require_no_reading(traces[1], functools.partial(self._traced, call))
+        if nn.get_auto_forward() or traces[1].recording.ran_eagerly:
+            traces[1].require_no_stray_writes()
+        self._settle_mode(first)
         self._weights = {x: name for x, name in self._names.variables.items() if name in roles}
         self._trained = {name for name, role in roles.items() if role == "trained"}
         return {name: Weight(values_of(x), roles[name]) for x, name in self._weights.items()}
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        return inferred(self._graph, mode, examples)
+        graph = inferred(self._graph, mode, examples)
+        graph.notes += self._notes
+        return graph
 
     @contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
@@ -76,7 +85,9 @@ class FunctionSource(Source):
 
             def forward(*args: Any, **kwargs: Any) -> Any:
                 variables = [x for x in trees.leaves((args, kwargs)) if isinstance(x, nn.Variable)]
-                traces.append(self._trace(call.mode, variables, args, kwargs, StandIns(call.draws)))
+                traces.append(
+                    self._trace(call.mode, Recording(variables, call.draws), args, kwargs)
+                )
                 make_runnable(traces[-1], cleanup)
                 return traces[-1].result
 
@@ -89,52 +100,51 @@ class FunctionSource(Source):
         return self._model(*args, **kwargs)
 
     def _settle_mode(self, trace: Trace) -> None:
-        if len(self.modes) == 1 and any(map(_is_for_training, trace.steps)):
+        if len(self.modes) > 1:
+            return
+        if any(map(_is_for_training, trace.steps)):
             self.mode, self.modes = "train", ("train",)
+        if self.mode == "train" or any("batch_stat" in step.arguments for step in trace.steps):
+            self._notes.append(
+                f"the source has only its {self.mode} form, so train() and eval() change nothing"
+            )
 
-    def _first_traces(self, call: Call) -> list[Trace]:
-        """Two in the source's mode, which tell what outlives a call, and one in any other."""
-        traces = [self._traced(call), self._traced(call)]
+    @contextmanager
+    def _exploring(self) -> Iterator[None]:
+        """Before the weights are known. A source that calls forward() would move statistics."""
+        known = Names(self._model).variables
+        untrained = {x: name for x, name in known.items() if not x.need_grad}
+        with _explained(), static(known), on_copies(untrained, {}):
+            yield
+
+    def _in_other_modes(self, call: Call) -> Iterator[Trace]:
         for mode in set(self.modes) - {call.mode}:
-            try:
-                traces.append(self._traced(replace(call, mode=mode)))
-            except Exception:
-                continue  # Recording that mode fails too, and says why.
-        return traces
+            with suppress(Exception):  # Recording that mode fails too, and says why.
+                yield self._traced(replace(call, mode=mode))
 
     def _graph(self, call: Call) -> Graph:
         with _explained(), on_copies(self._weights, {}):
             trace = self._traced(call)
             return Translator(trace, self._names, self._weights, self._trained).graph()
 
-    def _traced(self, call: Call) -> Trace:
-        backend = load_backend("nnabla")
-        variables = [
-            backend.from_numpy(array, requires_grad=array.dtype.kind == "f")
-            for array in call.arrays
-        ]
-        return self._trace(call.mode, variables, *call.signature.arrange(variables))
+    def _traced(self, call: Call, recording: Recording | None = None) -> Trace:
+        if recording is None:
+            make = load_backend("nnabla").from_numpy
+            recording = Recording([make(x, requires_grad=x.dtype.kind == "f") for x in call.arrays])
+        return self._trace(call.mode, recording, *call.signature.arrange(recording.inputs))
 
-    def _trace(
-        self,
-        mode: str,
-        variables: Sequence[Tensor],
-        args: Any,
-        kwargs: Any,
-        substitute: Substitute | None = None,
-    ) -> Trace:
+    def _trace(self, mode: str, recording: Recording, args: Any, kwargs: Any) -> Trace:
         # The source may rewire what it is given, or change its flags.
         args, kwargs = trees.map_leaves(_unlinked, (args, kwargs))
-        recording = Recording(variables, substitute)
         with recording.active():
             result = self._call(mode, args, kwargs)
-        trace = Trace(recording, variables, plain(result))
+        trace = Trace(recording, plain(result))
         if not self._earlier_inputs.isdisjoint(trace.leaves):
             raise UntranslatableError(
                 "the source keeps a Variable from one call to the next; "
                 "make that state an input and an output"
             )
-        self._earlier_inputs.update(variables)
+        self._earlier_inputs.update(recording.inputs)
         return trace
 
 
@@ -176,4 +186,4 @@ def _explained() -> Iterator[None]:
 
 
 def _is_for_training(step: Step) -> bool:
-    return step.name == "Dropout" or bool(step.arguments.get("batch_stat"))
+    return step.name in ("Dropout", "tc.dropout") or bool(step.arguments.get("batch_stat"))

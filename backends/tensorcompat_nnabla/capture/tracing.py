@@ -10,6 +10,7 @@ import nnabla as nn
 
 from tensorcompat.extend import Tensor, trees
 from tensorcompat.porting.frontend import PortError, UntranslatableError
+from tensorcompat_nnabla.capture.op_calls import OpCall
 from tensorcompat_nnabla.capture.recording import Made, Origin, Recording
 
 
@@ -24,6 +25,8 @@ class Step:
 
     @classmethod
     def of(cls, function: Any, made: Made) -> Step:
+        if isinstance(function, OpCall):
+            return cls(function, f"tc.{function.name}", {}, function.inputs, function.outputs, made)
         inputs, outputs, name = function.inputs, function.outputs, function.info.type_name
         if function.name == "Callback":  # It may have any name, also one of nnabla's.
             name = f"the PythonFunction {name}"
@@ -31,9 +34,9 @@ class Step:
 
 
 class Trace:
-    def __init__(self, recording: Recording, inputs: Sequence[Tensor], result: Any) -> None:
-        self._recording, self.result = recording, result
-        self.inputs = {x: position for position, x in enumerate(inputs)}
+    def __init__(self, recording: Recording, result: Any) -> None:
+        self.recording, self.result = recording, result
+        self.inputs = {x: position for position, x in enumerate(recording.inputs)}
         if any(isinstance(x, nn.NdArray) for x in trees.leaves(result)):
             raise PortError(
                 "the source must return Variables, but it returned an NdArray. A function gives "
@@ -46,14 +49,23 @@ class Trace:
         # Unlinked from the result of a function, which a forward pass would not reach.
         self.cuts = [x for x in parentless if x in recording.origins]
         self.leaves = [x for x in parentless if x not in recording.origins and x not in self.inputs]
-        self._require_no_reading()
         self._require_no_shared_target(read)
 
     def origin(self, x: Tensor) -> Origin | None:
-        if x in self._recording.origins:
-            return self._recording.origins[x]
+        if x in self.recording.origins:
+            return self.recording.origins[x]
         function = x.parent
         return None if function is None else Origin(function, function.outputs.index(x))
+
+    def require_no_stray_writes(self) -> None:
+        """For a source that is run with auto_forward, where a write needs no reader."""
+        reached = {step.function for step in self.steps}
+        for function, made in self.recording.made.items():
+            if function not in reached and _writes_in_place(step := Step.of(function, made)):
+                raise UntranslatableError(
+                    f"{step.name}, at {made.line}, writes to a Variable, but no output "
+                    "depends on it; return its result too"
+                )
 
     def _walk(self) -> Iterator[Step]:
         """Depth first, without recursion: a graph can be thousands of functions deep."""
@@ -66,7 +78,7 @@ class Trace:
                 closed.add(item.function)
                 yield item
             elif (origin := self.origin(item)) is not None and origin.function not in opened:
-                step = Step.of(origin.function, self._recording.made.get(origin.function, Made()))
+                step = Step.of(origin.function, self.recording.made.get(origin.function, Made()))
                 _require_same_inputs(step)
                 opened[step.function] = step
                 pending += [step, *reversed(step.inputs)]
@@ -81,23 +93,6 @@ class Trace:
                 raise UntranslatableError(
                     f"{step.name}, at {step.made.line}, overwrites a Variable that is read "
                     "elsewhere; give it F.identity of that Variable"
-                )
-
-    def _require_no_reading(self) -> None:
-        """A graph that is built from values holds only for those values."""
-        if any(_writes_in_place(step) or step.function.name == "Callback" for step in self.steps):
-            return  # nnabla reads a Variable to assign to it, and Python code is refused anyway.
-        for x, accesses in self._recording.accesses.items():
-            origin = self._recording.origins.get(x)
-            # Before a cut, the source has reason to call forward(), which counts as an access.
-            if x.data.modification_count != accesses and (origin is None or not self.cuts):
-                what = "an input"
-                if origin is not None:
-                    line = self._recording.made[origin.function].line
-                    what = f"the result of {origin.function.info.type_name}, made at {line},"
-                raise UntranslatableError(
-                    f"the source reads or writes the values of {what} while it builds its graph, "
-                    "so the graph could differ for other values"
                 )
 
 

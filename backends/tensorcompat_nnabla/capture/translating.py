@@ -15,6 +15,7 @@ from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.capture.constants import constant
 from tensorcompat_nnabla.capture.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.capture.naming import Names
+from tensorcompat_nnabla.capture.op_calls import OpCall
 from tensorcompat_nnabla.capture.recording import Origin
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer
 from tensorcompat_nnabla.capture.tracing import Step, Trace
@@ -64,7 +65,7 @@ class Translator:
         g.module, g.shapes = self._module(step), [out.shape for out in step.outputs]
         try:
             values, is_tracked = self._translated(step)
-        except UntranslatableError as error:
+        except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError) as error:
             values = [g.refuse(f"{step.name}: {error}", step.made.line)] * len(step.outputs)
             is_tracked = False
         for position, (value, shape) in enumerate(zip(values, g.shapes, strict=False)):
@@ -76,11 +77,12 @@ class Translator:
             g.note(f"nnabla's {step.name} {DEFECTS[step.name]}")
 
     def _translated(self, step: Step) -> tuple[list[Any], bool]:
+        if isinstance(step.function, OpCall):
+            is_tracked = any(self._read(x, Kind.ANY).is_tracked for x in step.inputs)
+            results = step.function.add_to(self.g, self._read_as)
+            return results, is_tracked and step.name != "tc.stop_gradient"
         if step.name not in TRANSLATIONS:
             raise UntranslatableError("it has no translation")
-        if tensors.is_guard(step.outputs[0]) and step.outputs[0].name.endswith(":"):
-            # The op that reads these indices checks them too.
-            return [self._read(step.inputs[0], Kind.INDEX)], False
         translation = TRANSLATIONS[step.name]
         operands = [self._read(x, translation.kind_of(at)) for at, x in enumerate(step.inputs)]
         result = translation.function(self.g, *operands, **trees.map_leaves(_tidy, step.arguments))
@@ -92,9 +94,10 @@ class Translator:
         return self._names.path_of(step.made.scope) or next(iter(own), label)
 
     def _output(self, x: Any) -> Any:
-        if not isinstance(x, nn.Variable):
-            return x
-        return self._cast(self._read(x, Kind.ANY), _dtype_of(x))
+        return self._read_as(x, _dtype_of(x)) if isinstance(x, nn.Variable) else x
+
+    def _read_as(self, x: Tensor, dtype: str) -> Any:
+        return self._cast(self._read(x, Kind.ANY), dtype)
 
     def _read(self, x: Tensor, kind: Kind) -> Operand:
         origin = self._trace.origin(x)

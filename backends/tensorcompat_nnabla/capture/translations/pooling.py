@@ -61,6 +61,7 @@ def _pooling(
         raise UntranslatableError("some of its windows hold nothing but padding")
     if channel_last:
         x = moved(x, -1, -len(kernel) - 1)
+    windows = _fitted(g, x, windows)
     if windows.is_usual:
         y = _usual(g, kind, x, windows, including_pad)
     elif kind == "max":
@@ -70,6 +71,16 @@ def _pooling(
         y = g.sum(windows.of(x, 0.0), -1)
         y = y if kind == "sum" else y / _counts(g, x, windows, including_pad)
     return moved(Operand(y, shape=x.shape), -len(kernel) - 1, -1) if channel_last else y
+
+
+def _fitted(g: Writer, x: Operand, windows: _Windows) -> _Windows:
+    """A kernel that is larger than the input still makes one window, if the stride is long."""
+    kernel = list(windows.kernel)
+    for axis in range(-len(kernel), 0) if windows.ignore_border else ():
+        if kernel[axis] > (room := x.shape[axis] + 2 * windows.pad[axis]):
+            kernel[axis], size = room, x.shape[axis]
+            g.require(g.call("size.eq", g.size(x, axis), size), f"a pooled axis has size {size}")
+    return windows._replace(kernel=tuple(kernel))
 
 
 def _usual(g: Writer, kind: str, x: Operand, windows: _Windows, including_pad: bool) -> Any:
