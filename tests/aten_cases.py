@@ -124,19 +124,20 @@ def _observed(function, arrays, backend):
     """The results, and the gradients of a random projection of each."""
     tensors = {name: tc.asarray(array, backend) for name, array in arrays.items()}
     floats = {name: x for name, x in tensors.items() if arrays[name].dtype.kind == "f"}
-    results = function(**tensors)
-    found = tc.to_numpy(results)
-    if not floats or not any(x.dtype.kind == "f" for x in found):
-        return found, {}
+    found = []
 
     def projection(traced):
-        rng, total = np.random.default_rng(0), 0
-        for x, array in zip(function(**{**tensors, **traced}), found, strict=True):
+        rng, results = np.random.default_rng(0), function(**{**tensors, **traced})
+        found.extend(tc.to_numpy(results))
+        total = tc.zeros((), backend=backend)
+        for x, array in zip(results, found, strict=True):
             if array.dtype.kind == "f":
                 weights = tc.asarray(normal(rng, array.shape), like=x)
                 total = tc.add(total, tc.sum(tc.mul(x, weights)))
         return total
 
+    if not floats:
+        return tc.to_numpy(function(**tensors)), {}
     return found, tc.to_numpy(tc.grad(projection)(floats))
 
 

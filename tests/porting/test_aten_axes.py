@@ -1,9 +1,11 @@
 """Each line is compared with eager torch, in value, dtype and gradient, at other sizes."""
 
+import numpy as np
 import pytest
 
 import tensorcompat as tc
 from aten_cases import assert_ports, lines, recorded
+from tensorcompat.porting.hosted import build
 
 REDUCTIONS = """
     x.sum(), x.sum((0, 1), True), mask.sum(0), x.mean(-1), x.mean(), t.prod(1), x.prod()
@@ -50,7 +52,7 @@ SELECTIONS = """
     x[mask], x.masked_select(mask[0]), x.masked_select(mask), t.nonzero(), torch.where(mask)
     x.repeat_interleave(labels, 0), torch.repeat_interleave(j[0].int())
     labels.bincount(minlength=3), j[0].bincount(v.detach())
-    i.unique(return_inverse=True, return_counts=True), j.unique()
+    i.unique(return_inverse=True, return_counts=True), j.unique(), F.one_hot(labels)
     mask.long().unique_consecutive(return_inverse=True, return_counts=True)
 """
 MATRICES = """
@@ -103,6 +105,7 @@ LOSSES = """
 REFUSED = {
     'x.scatter_reduce(1, j, y, "prod")': "aten.scatter_reduce: it reduces by 'prod'",
     "F.embedding_bag(j, m, scale_grad_by_freq=True)": "scales gradients by frequency",
+    "as_complex(pairs).as_strided((2,), (1,))": "addresses complex memory as real",
     "special.bessel_y0(x)": "aten.special_bessel_y0: it has no translation",
 }
 
@@ -121,3 +124,11 @@ def test_matches_torch(expression):
 def test_refuses_by_name(expression):
     with pytest.raises(tc.PortError, match=REFUSED[expression]):
         recorded(expression)
+
+
+def test_a_size_from_values_is_read_anew_at_each_call(array):
+    net = build(recorded("x.repeat_interleave(labels, 0)"), {}, array.backend, "eval")
+    x = np.arange(12, dtype="float32").reshape(2, 6)
+    for counts in ([1, 2], [2, 1], [0, 4], [3, 3]):
+        (out,) = net(x=array(x), labels=array(counts))
+        np.testing.assert_array_equal(tc.to_numpy(out), x.repeat(counts, 0))

@@ -1,7 +1,11 @@
 """Each line is compared with eager torch, in value, dtype and gradient, at other sizes."""
 
+import numpy as np
 import pytest
+import torch
+import torchvision
 
+import tensorcompat as tc
 from aten_cases import assert_ports, lines
 
 POOLING = """
@@ -41,7 +45,7 @@ SAMPLING = """
     F.grid_sample(strip, tied_grid, align_corners=False)
     F.affine_grid(grid[:, :, 0], (grid.shape[0], 1, 4, 5), False)
     F.affine_grid(image[:, 0, :3, :4], (image.shape[0], 1, 2, 3, 4), True)
-    vision.roi_align(image, torch.cat([mask[:, :1], p[:, :2], p[:, 2:4] + 3], 1), (2, 3), 0.9)
+    vision.roi_align(image, F.pad(p[:, :4] + torch.tensor([0, 0, 3, 3]), (1, 0)), (2, 3), 0.9)
     vision.deform_conv2d(image[..., :3, :4], image.reshape(-1, 42, 2, 2)[:, :24], kernel[:, :, 0])
 """
 GRID_SAMPLES = [
@@ -74,3 +78,13 @@ CONVOLUTIONS = """
 )
 def test_matches_torch(expression):
     assert_ports(expression)
+
+
+def test_capture_never_runs_roi_align_on_an_image_that_is_not_there():
+    pool = torchvision.ops.RoIAlign(2, 1.0, 2).eval()
+    images = torch.linspace(-1, 1, 5 * 2 * 36).reshape(5, 2, 6, 6)
+    boxes = torch.tensor([[4.0, 0, 0, 3, 4], [1, 1, 2, 5, 5]])
+    net = tc.port(pool, (images, boxes), to="numpy")
+    np.testing.assert_allclose(net(images.numpy(), boxes.numpy()), pool(images, boxes), atol=1e-6)
+    with pytest.raises(tc.PortError, match="lie on one of the 4 images"):
+        tc.capture(pool, (images[:4], boxes))

@@ -9,6 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Draws
+from tensorcompat_torch.capture.unchecked import require_safe
 
 
 def _uniform(shape: Any) -> Tensor:
@@ -90,6 +91,7 @@ class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        require_safe(op, args)
         if torch.Tag.nondeterministic_seeded not in op.tags:
             return op(*args, **kwargs)
         if (formula := formula_for(op)) is not None:

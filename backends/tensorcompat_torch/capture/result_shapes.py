@@ -45,8 +45,13 @@ def _pooling(op: Any, spatial: int) -> Function:
     return rule
 
 
-def _stft(x: Tensor, n_fft: int, hop: int | None = None, *options: Any) -> Tensor:
-    _, window, _, onesided, return_complex, *_ = *options, *[None] * 5
+def _with_nones(options: Sequence[Any], count: int) -> list[Any]:
+    """The dispatcher leaves out the last arguments where they have their defaults."""
+    return [*options, *[None] * count][:count]
+
+
+def _stft(x: Tensor, n_fft: int, *options: Any) -> Tensor:
+    hop, _, window, _, onesided, return_complex = _with_nones(options, 6)
     dtype = x.dtype if window is None else torch.result_type(x, window)
     bins = n_fft if dtype.is_complex or onesided is False else n_fft // 2 + 1
     frames = (x.shape[-1] - n_fft) // (hop or n_fft // 4) + 1
@@ -54,8 +59,8 @@ def _stft(x: Tensor, n_fft: int, hop: int | None = None, *options: Any) -> Tenso
     return spectrum if return_complex or dtype.is_complex else torch.view_as_real(spectrum)
 
 
-def _istft(spectrum: Tensor, n_fft: int, hop: int | None = None, *options: Any) -> Tensor:
-    _, _, center, _, _, length, return_complex, *_ = *options, *[None] * 7
+def _istft(spectrum: Tensor, n_fft: int, *options: Any) -> Tensor:
+    hop, _, _, center, _, _, length, return_complex = _with_nones(options, 8)
     if length is None:
         margins = 0 if center is False else n_fft // 2 * 2
         length = n_fft + (hop or n_fft // 4) * (spectrum.shape[-1] - 1) - margins
@@ -74,6 +79,13 @@ def _take_along_dim(x: Tensor, index: Tensor, dim: int | None = None) -> Tensor:
     return x.new_empty(torch.broadcast_shapes(x.sum(dim, keepdim=True).shape, index.shape))
 
 
+def _one_hot(x: Tensor, classes: Any = -1) -> Tensor:
+    if classes == -1:
+        classes = x.fake_mode.shape_env.create_unbacked_symint()
+        torch._check(classes >= 1)
+    return x.new_empty((*x.shape, classes))
+
+
 def _ctc_loss(scores: Tensor, *options: Any) -> Tensor:
     is_reduced = len(options) < 5 or options[4] != 0
     return scores.new_empty(() if is_reduced else scores.shape[1:-1])
@@ -90,6 +102,8 @@ RULES: dict[str, Function] = {
     "adaptive_avg_pool1d.default": lambda x, size: x.new_empty((*x.shape[:-1], *per_axis(size, 1))),
     "stft.default": _stft,
     "istft.default": _istft,
+    "one_hot.default": _one_hot,
+    "grid_sampler.default": lambda x, grid, *_: x.new_empty((*x.shape[:2], *grid.shape[1:-1])),
     "cdist.default": _cdist,
     "take_along_dim.default": _take_along_dim,
     "linalg_multi_dot.default": lambda factors: functools.reduce(torch.matmul, factors),

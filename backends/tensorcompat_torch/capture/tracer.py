@@ -260,6 +260,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         """`as_strided` addresses a tensor's memory, whichever view it is given."""
         x, size, stride, offset = arguments.values()
         traced = self.tensors[x]
+        if traced.memory.root.example.dtype != traced.example.dtype:
+            raise UntranslatableError("it addresses complex memory as real, or real as complex")
         offset = traced.example.storage_offset() if offset is None else offset
         return self._shown(traced.memory.root), size, stride, offset
 

@@ -70,8 +70,8 @@ def _on_either_side(
 ) -> Any:
     if left:
         return _solved(g, matrix, right, order, pivots=pivots)
-    turned = (g.transpose(x, -1, -2) for x in (matrix, right))
-    return g.transpose(_solved(g, *turned, order, pivots=pivots), -1, -2)
+    matrix, right = (g.transpose(x, -1, -2) for x in (matrix, right))
+    return g.transpose(_solved(g, matrix, right, order, pivots=pivots), -1, -2)
 
 
 @translates("linalg_solve")
