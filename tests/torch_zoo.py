@@ -39,7 +39,8 @@ def gpt2():
         bos_token_id=0,
         eos_token_id=0,
     )
-    return transformers.GPT2LMHeadModel(config), {"input_ids": _tokens(1, 5)}, {"input_ids": 1}
+    inputs = {"input_ids": _tokens(1, 5), "attention_mask": torch.ones(1, 5).long()}
+    return transformers.GPT2LMHeadModel(config), inputs, dict.fromkeys(inputs, 1)
 
 
 def whisper():

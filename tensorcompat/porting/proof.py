@@ -55,22 +55,34 @@ class Proof:
 
     def least_sizes(self) -> dict[str, int]:
         """A size of 1 broadcasts and is squeezed away, so a graph may hold for all others only."""
-        unsure = [name for name, size in self._examples.sizes.items() if size > 1]
-        return {name: 2 for name in unsure if not self._holds_at_one(name)}
+        sizes, least = self._examples.sizes, {}
+        for name in (name for name in sizes if sizes[name] > 1):
+            holds = self._holds_at_one([name])
+            # A rule may demand that sizes be equal, as those of the tokens and their mask.
+            equal = [other for other in sizes if sizes[other] == sizes[name]]
+            if holds is None and len(equal) > 1:
+                holds = self._holds_at_one(equal)
+            if not holds:
+                least[name] = 2
+        return least
 
-    def _holds_at_one(self, name: str) -> bool:
+    def _holds_at_one(self, names: Sequence[str]) -> bool | None:
+        """None if a rule of the graph refuses these sizes."""
+        sizes = dict.fromkeys(names, 1)
         try:
-            trial = self._trial({name: 1}, (), gradients=False)
+            trial = self._trial(sizes, (), gradients=False)
         except SourceFailedError:
-            return not self._runs_at_one(name)
+            return not self._runs(sizes)
         try:
             return all(c.ok for c in self._verifier.compare(trial, gradients=False))
+        except SizeRefusedError:
+            return None
         except Error:
             return False
 
-    def _runs_at_one(self, name: str) -> bool:
+    def _runs(self, sizes: Sizes) -> bool:
         try:
-            self._verifier.node_sketches(Trial(self._mode, {name: 1}, (), {}))
+            self._verifier.node_sketches(Trial(self._mode, dict(sizes), (), {}))
         except Error:
             return False
         return True

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,6 +14,7 @@ from tensorcompat import registry
 from tensorcompat.backend import Array, Backend, Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import Error
+from tensorcompat.graph.eager import EagerAutodiff
 from tensorcompat.porting import evidence, hosted, sketches
 from tensorcompat.porting.draws import giving
 from tensorcompat.porting.evidence import Comparison, Trial
@@ -118,7 +119,10 @@ class Verifier:
 
     @contextmanager
     def _prepared(self, call: Call) -> Iterator[Subject]:
-        with self.backend.mode(self.backend.modes[0]), giving(call.draws):
+        # The caller may have turned gradients off.
+        autodiff = self.backend.autodiff
+        recording = autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext()
+        with self.backend.mode(self.backend.modes[0]), recording, giving(call.draws):
             host = hosted.build(self.blueprint, self.weights, self.backend.name, call.mode)
             yield Subject(host, lambda: hosted.tensors_of(host))
 

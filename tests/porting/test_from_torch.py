@@ -133,6 +133,7 @@ def test_as_strided_follows_the_layout():
             x[:, 1:].as_strided((len(x), 2, 3), (12, 1, 1)),
             turned.as_strided((len(x), 5), (12, 2), 1),
             turned.contiguous().as_strided((len(x), 5), (turned[0].numel(), 2)),
+            x[:, 1].detach().as_strided((len(x), 6), (12, 1)),
             m.weight.t().as_strided((2, 2), (1, 3)),
         )
 
@@ -333,3 +334,13 @@ def test_a_cache_that_the_source_fills_is_computed_by_the_port():
     net = captured(source, (torch.randn(2, 3),)).build("numpy")
     assert run(net, "numpy", torch.ones(1, 3)).tolist() == [[0, 1, 2]]
     assert (source.table, source.helper.seen) == (None, [])
+
+
+@pytest.mark.parametrize("without_gradients", [torch.no_grad, torch.inference_mode])
+def test_capturing_with_gradients_off_and_a_backward_pass_pending(without_gradients):
+    source, x = nn.Sequential(nn.Linear(3, 3), nn.Linear(3, 1)), torch.randn(2, 3)
+    loss = source(x).sum()
+    with without_gradients():
+        assert_verified(captured(source, (x,)), ["torch"])
+    loss.backward()
+    assert source[1].bias.grad.tolist() == [2]

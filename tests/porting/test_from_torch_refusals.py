@@ -59,6 +59,7 @@ REFUSED = {
     "no parameter of the source": lambda m, x: UNREGISTERED[0](x),
     "view of linear.weight": lambda m, x: x @ m.alias,
     "tc.numpy_function": lambda m, x: tc.numpy_function(np.sin, lambda g, out, x: (g,))(x),
+    "outside the view": lambda m, x: x[:, 1:].as_strided((len(x), 2), (1, 1)),
     "dtype float16": lambda m, x: x.half().float(),
     "inside the model": lambda m, x: tc.grad(lambda y: tc.sum(tc.sin(y)))(x),
     "pack_padded_sequence": packing,

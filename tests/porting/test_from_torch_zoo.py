@@ -19,7 +19,10 @@ UNSEEN = {
         "input_ids": torch.randint(40, (1, 16)),
         "attention_mask": torch.ones(1, 16).long(),
     },
-    "gpt2": lambda: {"input_ids": torch.randint(40, (6, 1))},
+    "gpt2": lambda: {
+        "input_ids": torch.randint(40, (6, 1)),
+        "attention_mask": torch.ones(6, 1).long(),
+    },
     "whisper": lambda: {
         "input_features": torch.randn(6, 8, 20),
         "decoder_input_ids": torch.randint(40, (6, 13)),

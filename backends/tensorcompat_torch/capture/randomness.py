@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Draws
+from tensorcompat.porting.frontend import Draws, PortError
 from tensorcompat_torch.capture.unchecked import require_safe
 
 
@@ -80,6 +80,8 @@ def formula_for(op: Any) -> Function | None:
 class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
     """At this level it also reaches the dropout inside attention and RNNs, and replayed code."""
 
+    supports_higher_order_operators = True
+
     def __init__(self, draws: Draws) -> None:
         super().__init__()
         self._streams = {torch.ops.aten.rand: draws.uniform, torch.ops.aten.randn: draws.normal}
@@ -91,6 +93,8 @@ class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
 
     def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
         kwargs = kwargs or {}
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            raise PortError(f"the source calls {op.name()}, and a port has no control flow")
         require_safe(op, args)
         if torch.Tag.nondeterministic_seeded not in op.tags:
             return op(*args, **kwargs)

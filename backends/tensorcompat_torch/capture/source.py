@@ -55,6 +55,8 @@ class TorchSource(Source):
                 raise PortError(f"{name} has no values yet; load or run the model first")
             if tensor.dtype == torch.bfloat16 or tensor.is_quantized or tensor.is_sparse:
                 raise PortError(f"{name} cannot be ported; convert the model to float32 first")
+            if tensor.is_inference() and tensor.requires_grad:
+                raise PortError(f"{name} was made under inference_mode; make the model outside it")
             if id(tensor) not in copies:
                 is_trained = role == "trained" and tensor.numel()
                 if is_trained and holders.setdefault(tensor.data_ptr(), name) != name:
@@ -133,7 +135,10 @@ class TorchSource(Source):
     def _in_mode(self, mode: str) -> Iterator[None]:
         with borrowed(self._root):
             if mode != self.mode:
-                self._root.train(mode == "train")
+                try:
+                    self._root.train(mode == "train")
+                except NotImplementedError as error:
+                    raise PortError(f"the source cannot change its mode: {error}") from error
             yield
 
 

@@ -49,7 +49,11 @@ def borrowed(root: Any) -> Iterator[None]:
         storages: dict[Any, Any] = {}
         held = list(_reachable(root, set()))
         stack.callback(_refill, [(x, _contents(x)) for x in held if isinstance(x, _CONTAINERS)])
-        for x in filter(_has_own_values, held):
+        tensors = list(filter(_has_own_values, held))
+        # Otherwise a backward pass that the user has yet to run would think them overwritten.
+        counted = tuple(x for x in tensors if not x.is_inference())
+        stack.enter_context(torch.autograd._unsafe_preserve_version_counter(counted))
+        for x in tensors:
             stack.callback(_put_back, x, x.data, x.grad, x.requires_grad)
             x.grad = None
             x.data = _copy_on_cpu(x, storages)

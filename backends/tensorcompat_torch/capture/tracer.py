@@ -12,7 +12,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value
-from tensorcompat_torch.capture import schemas
+from tensorcompat_torch.capture import schemas, strided
 from tensorcompat_torch.capture.aten.table import Described, Operand, Part, Writer
 from tensorcompat_torch.capture.fakes import AUTOGRAD, Fakes, shares_memory
 from tensorcompat_torch.capture.folding import Folder
@@ -257,13 +257,13 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         return x
 
     def _on_whole_memory(self, /, **arguments: Any) -> tuple[Any, ...]:
-        """`as_strided` addresses a tensor's memory, whichever view it is given."""
         x, size, stride, offset = arguments.values()
         traced = self.tensors[x]
         if traced.memory.root.example.dtype != traced.example.dtype:
             raise UntranslatableError("it addresses complex memory as real, or real as complex")
         offset = traced.example.storage_offset() if offset is None else offset
-        return self._shown(traced.memory.root), size, stride, offset
+        strided.require_inside(traced, size, stride, offset)
+        return self._shown(strided.whole_memory(traced, self.fakes)), size, stride, offset
 
 
 def _map_tensors(function: Function, tree: Any) -> Any:

@@ -58,7 +58,7 @@ class Described:
 
     @property
     def layout(self) -> Layout:
-        sizes, strides = ([_in_example(n) for n in each] for each in (self._shape, self._strides))
+        sizes, strides = ([in_example(n) for n in each] for each in (self._shape, self._strides))
         order = sorted(range(self.rank), key=lambda axis: -strides[axis])
         is_dense = all(
             sizes[axis] == 1
@@ -72,7 +72,7 @@ class Described:
         return dim % max(self.rank, 1)
 
 
-def _in_example(size: Any) -> int:
+def in_example(size: Any) -> int:
     number: int | None = size if isinstance(size, int) else size.node.hint
     if number is None:
         raise UntranslatableError("it needs the layout of a tensor whose size depends on values")
