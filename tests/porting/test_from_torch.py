@@ -146,7 +146,7 @@ def test_as_strided_follows_the_layout():
 def test_checkpoints_stay_regions():
     def forward(m, x):
         x = checkpoint(m.first, x, use_reentrant=True)
-        x = checkpoint(lambda y: m.second(y).view(len(y), 3, 1), x, use_reentrant=False)
+        x = checkpoint(lambda y: m.second(y).view(min(len(y), 99), 3, 1), x, use_reentrant=False)
         return tc.recompute(tc.sin, x).reshape(len(x), 1, 3).expand(len(x), 2, 3).tanh()
 
     second = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(3))

@@ -21,7 +21,7 @@ _LIBRARIES = tuple(
 
 class Places:
     def __init__(self, root: Any) -> None:
-        self._paths = {id(module): path for path, module in root.named_modules()}
+        self._paths: dict[int, str] = {id(module): path for path, module in root.named_modules()}
 
     def here(self) -> Iterable[tuple[FrameType, int]]:
         return traceback.walk_stack(sys._getframe())

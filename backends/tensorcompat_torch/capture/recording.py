@@ -46,7 +46,8 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         outputs = trees.map_leaves(lambda leaf: _output(tracer, leaf), result)
         updates = _updates(tracer, root, before)
         tracer.g.finish(None)  # Raises if anything was refused.
-        tracer.sizes.require_guards()
+        if tracer.sizes.problems:
+            raise PortError(tracer.sizes.problems[0])
         if any(tracer.g.nodes[value.node].regions for value in updates.values()):
             tracer.g.note("a buffer in a checkpoint moves once a step, where torch moves it twice")
         return tracer.g.finish(outputs, updates)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import contextlib
 import functools
 import math
 from collections.abc import Sequence
@@ -75,22 +76,23 @@ class _Printer(sympy.StrPrinter):  # type: ignore[misc]
 
 
 class _Guards(list[Any]):
-    """Also notes the line of the source at which each one arose."""
+    """Shows each guard as it arises."""
 
-    def __init__(self, places: Places) -> None:
-        self._places = places
-        self.lines: dict[Any, str] = {}
+    def __init__(self, watch: Function) -> None:
+        self._watch = watch
 
     def append(self, guard: Any) -> None:
         super().append(guard)
-        self.lines[guard.expr] = self._places.line(self._places.here())
+        self._watch(guard.expr)
 
 
 class Sizes:
     def __init__(self, g: Builder, places: Places) -> None:
-        self._g = g
+        self._g, self._places = g, places
         self.environment = ShapeEnv(duck_shape=False)
-        self.environment.guards = self._guards = _Guards(places)
+        self.environment.guards = _Guards(self._require)
+        # Why the graph does not hold for the sizes that were to vary.
+        self.problems: list[str] = []
         self._variables: dict[str, Any] = {}
         self._names: dict[Any, Any] = {}
         self._known: dict[Any, Any] = {}
@@ -116,17 +118,15 @@ class Sizes:
         """A Size for a symbolic number, and anything else as it is."""
         return self._translated(value.node.expr) if isinstance(value, SYMBOLIC) else value
 
-    def require_guards(self) -> None:
+    def _require(self, condition: Any) -> None:
         """Refuses the sizes for which the source, or an op's shape rule, would go another way."""
-        for guard in self._guards:
-            rule = _Printer().doprint(guard.expr.xreplace(self._names))
-            if _fixes_a_size(guard.expr):
-                line = self._guards.lines[guard.expr]
-                raise PortError(f"the source's code holds only if {rule}, at {line}")
-            try:
-                self._g.require(self._translated(guard.expr), rule)
-            except UntranslatableError as error:
-                raise PortError(f"the source needs {rule}, which a port cannot check") from error
+        rule = _Printer().doprint(condition.xreplace(self._names))
+        if not _fixes_a_size(condition):
+            with contextlib.suppress(PortError):
+                self._g.require(self._translated(condition), rule)
+                return
+        line = self._places.line(self._places.here())
+        self.problems.append(f"the source's code holds only if {rule}, at {line}")
 
     def _translated(self, expression: Any) -> Any:
         if expression not in self._known:

@@ -114,7 +114,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             return result
         traced = _map_tensors(self.tensors.__getitem__, (args, kwargs))
         arguments = schemas.bound(op, *traced)
-        first = next(iter(arguments.values()), None)
+        first: Any = next(iter(arguments.values()), None)
         if isinstance(first, Traced) and result is first.example and not schemas.written(op):
             return args[0]
         if op.overloadpacket is aten.detach:
