@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorcompat import checks, ops
 from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
@@ -27,6 +27,8 @@ from tensorcompat.ops.windows import (
 )
 
 __all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d"]
+
+_LARGEST_NATIVE_WINDOW = 4096
 
 
 def _avg_pool_reference(
@@ -109,9 +111,14 @@ def _checked_average(
     count_padding = checks.flag(count_include_pad, "count_include_pad")
     if divisor is not None and (divisor := checks.integer(divisor, "divisor_override")) == 0:
         raise ArgumentError("divisor_override must not be 0; got 0")
-    out = _avg_pool(
-        with_batch(x, spatial), count_padding=count_padding, divisor=divisor, **geometry
+    # Every framework's kernel keeps a running sum, which loses digits in a vast window.
+    vast = (
+        not backend_for(x).is_compiling()
+        and math.prod(geometry["kernel_size"]) > _LARGEST_NATIVE_WINDOW
     )
+    pool = _avg_pool.decomposition if vast else _avg_pool
+    assert pool is not None
+    out = pool(with_batch(x, spatial), count_padding=count_padding, divisor=divisor, **geometry)
     return batched_like(out, x)
 
 

@@ -11,15 +11,17 @@ import numpy as np
 
 from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite, primitive
-from tensorcompat.ops.movement import narrow
+from tensorcompat.ops.movement import narrow, pad_zeros
 from tensorcompat.ops.operands import cast, dtype_of, refuse_bool
 
 __all__ = ["all", "amax", "amin", "any", "cumsum", "mean", "prod", "sum"]
 
 Dims: TypeAlias = int | Sequence[int] | None
+
+_BLOCK = 256
 
 
 def reduced_axes(dim: Dims, rank: int) -> Shape:
@@ -191,7 +193,21 @@ def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
     x = accumulator(x, dtype)
     refuse_bool(dtype_of(x))
     dim = checks.axis(dim, len(x.shape))
-    return _cumsum(x, dim=dim) if len(x.shape) > 0 else x
+    return _running_sums(x, dim) if len(x.shape) > 0 else x
+
+
+def _running_sums(x: Tensor, dim: int) -> Tensor:
+    """No backend has a wider type for float64 to run in, so a long axis is summed in blocks."""
+    size = x.shape[dim]
+    if dtype_of(x) != "float64" or backend_for(x).is_compiling() or size <= _BLOCK:
+        return _cumsum(x, dim=dim)
+    count, before, after = -(-size // _BLOCK), x.shape[:dim], x.shape[dim + 1 :]
+    padded = pad_zeros(x, dim=dim, before=0, after=count * _BLOCK - size)
+    within = _cumsum(ops.reshape(padded, (*before, count, _BLOCK, *after)), dim=dim + 1)
+    ends = _running_sums(narrow(within, dim=dim + 1, start=_BLOCK - 1, length=1), dim)
+    starts = pad_zeros(narrow(ends, dim=dim, start=0, length=count - 1), dim=dim, before=1, after=0)
+    sums = ops.reshape(ops.add(within, starts), tuple(padded.shape))
+    return narrow(sums, dim=dim, start=0, length=size)
 
 
 def _cumsum_vjp(g: Tensor, out: Tensor, x: Tensor, dim: int) -> Tensor:

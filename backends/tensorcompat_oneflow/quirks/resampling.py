@@ -35,4 +35,13 @@ QUIRKS = [
         portable="tc.roi_align(flow.ones(1, 1, 2, 2), array([[0.0, 0, 0, 1, 1]]), 1, 1.0, 2)",
         right=[[[[1]]]],
     ),
+    quirk(
+        ops=("avg_pool1d", "avg_pool2d"),
+        when="the window is long",
+        reason="A running sum in float32 loses digits.",
+        native="x = array(np.full((1, 1, 1000, 1000), 0.1, 'f'))\n"
+        "flow.nn.functional.avg_pool2d(x, 1000)",
+        portable="x = array(np.full((1, 1, 1000, 1000), 0.1, 'f'))\ntc.avg_pool2d(x, 1000)",
+        right=[[[[0.1]]]],
+    ),
 ]

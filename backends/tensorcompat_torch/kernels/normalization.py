@@ -82,6 +82,9 @@ def _group_norm(
     # Quirk: a group of one element comes out as rounding noise over the root of eps, not as 0.
     if derivative_order() > 2 or x.numel() in (0, x.shape[0] * groups):
         return NotImplemented
+    # Quirk: its gradient keeps running sums.
+    if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[0] // groups, vectorised=True):
+        return NotImplemented
     # Quirk: about a large mean, such noise swamps the derivatives of pairs, which are nearly 0.
     if needs_gradient(x) and x.numel() == 2 * x.shape[0] * groups:
         pairs = x.reshape(-1, 2)

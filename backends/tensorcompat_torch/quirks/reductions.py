@@ -79,4 +79,14 @@ QUIRKS = [
         portable=_gradient("[2.0**23, 2.0**23]", "tc.logsumexp(x, 0)"),
         right=[0.5, 0.5],
     ),
+    quirk(
+        ops=("cumsum",),
+        when="a float64 axis is long",
+        reason="A running sum loses digits.",
+        native="x = torch.full((10**6,), 0.1, dtype=torch.float64)\n"
+        "abs(torch.cumsum(x, 0)[-1] - 1e5) > 1e-8",
+        portable="x = torch.full((10**6,), 0.1, dtype=torch.float64)\n"
+        "abs(tc.cumsum(x, 0)[-1] - 1e5) > 1e-8",
+        right=0,
+    ),
 ]

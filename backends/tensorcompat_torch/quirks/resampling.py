@@ -31,4 +31,13 @@ QUIRKS = [
         "torch.autograd.grad(tc.interpolate(x, scale_factor=1.3).sum(), x)[0]",
         right=[[[2, 1, 0]]],
     ),
+    quirk(
+        ops=("avg_pool1d", "avg_pool2d"),
+        when="the window is long",
+        reason="A running sum in float32 loses digits.",
+        native="x = array(np.full((1, 1, 1000, 1000), 0.1, 'f'))\n"
+        "torch.nn.functional.avg_pool2d(x, 1000)",
+        portable="x = array(np.full((1, 1, 1000, 1000), 0.1, 'f'))\ntc.avg_pool2d(x, 1000)",
+        right=[[[[0.1]]]],
+    ),
 ]
