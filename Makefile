@@ -21,7 +21,7 @@ lint: setup  ## Run ruff, mypy and import-linter.
 	"$(BIN)/mypy"
 	"$(BIN)/lint-imports"
 
-docs: setup  ## Rewrite the generated pages. REPORT=file.json also rewrites the support table.
+docs: setup  ## Rewrite the generated pages. REPORT=file.json also rewrites those that come from a check.
 	"$(BIN)/python" scripts/generate_docs.py $(REPORT)
 
 bench: setup  ## Measure speed and memory into docs/performance.md. ARGS="peers" runs only that part.

@@ -1,13 +1,17 @@
-"""Writes the pages that come from the code: the op list, the defect list and the support table.
+"""Writes the pages that come from the code, and those that come from the reports that are given.
 
-The support table is rewritten only if a JSON report of `tensorcompat check` is given.
+A JSON report of `tensorcompat check` gives the support table, and one of `check --native` gives
+each framework's page of findings.
 """
 
 from __future__ import annotations
 
+import ast
+import html
 import importlib
 import inspect
 import json
+import re
 import sys
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Sequence
@@ -18,10 +22,17 @@ from tensorcompat import files
 from tensorcompat.dispatch import OPS
 from tensorcompat.quirks import quirks_of
 from tensorcompat.registry import load_backend
-from tensorcompat_conformance.report import worst_outcome
+from tensorcompat_conformance.report import MISSING, worst_outcome
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 FRAMEWORKS = {"torch": "PyTorch", "oneflow": "OneFlow", "nnabla": "nnabla"}
+# The sections of a page of findings, by how each finding's symptom begins.
+SECTIONS = {
+    "Wrong results": ("value", "form", "accepts"),
+    "The process dies or hangs": ("crash", "timeout"),
+    "Valid calls that raise": ("raises",),
+}
+LONGEST_SCRIPT = 1500
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -68,6 +79,10 @@ def defect_list() -> str:
         "calls gives the right value or an `ArgumentError`. `make docs` writes this page from the "
         "records in each adapter's `quirks` folder. Each record has a reproducer, and a test fails "
         "once it stops reproducing.",
+        "`tensorcompat check --native` finds defects by generation. Its findings, each with a "
+        "script that needs only the framework, are listed for "
+        + ", ".join(f"[{title}](defects/{name}.md)" for name, title in FRAMEWORKS.items())
+        + ".",
         *sections,
     )
 
@@ -135,12 +150,71 @@ def support_table(report: dict[str, Any]) -> str:
     )
 
 
-def main(report: str | None = None) -> None:
+def short_script(finding: dict[str, Any]) -> str:
+    """The reproducer, with a line that prints the right values in place of its assertions."""
+    script, _, comparison = str(finding["script"]).partition("expected = ")
+    if not comparison or finding["symptom"] not in ("value", "form"):
+        return script.rstrip()
+    pairs: Any = ast.parse(comparison.partition("\nfor ")[0], mode="eval").body
+    right = ", ".join(ast.unparse(pair.elts[0]) for pair in pairs.elts)
+    return f'{script}print(results, "should be", [{right}])'
+
+
+def first_words(detail: str) -> str:
+    """A message without its stack, or the paths of the machine that built the framework."""
+    words = re.sub(r" in \w+\n/\S+", ":", detail.partition("\n  File")[0]).split()
+    return " ".join(word for word in words if not word.startswith("/"))[:160]
+
+
+def entry(alike: Sequence[dict[str, Any]]) -> str:
+    shown = min(alike, key=lambda finding: len(finding["script"]))
+    ops = ", ".join(sorted({finding["op"] for finding in alike}))
+    about = ", ".join([shown["check"].replace("_", " "), shown["dtype"], *shown["traits"]])
+    summary = f"<b>{ops}</b> ({about}): {html.escape(first_words(shown['detail']), quote=False)}"
+    script = short_script(shown)
+    if len(script) > LONGEST_SCRIPT:
+        body = f"The input is large. `tensorcompat check {shown['op']} --native` prints a script."
+    else:
+        body = f"```py\n{script}\n```"
+    return f"<details><summary>{summary}</summary>\n\n{body}\n\n</details>"
+
+
+def findings_page(report: dict[str, Any], backend: str) -> str:
+    cells = [cell for cell in report["cells"] if cell["backend"] == backend]
+    shrunk = [cell | x for cell in cells for x in cell["findings"] if x["shrunk"]]
+    sections = []
+    for title, symptoms in SECTIONS.items():
+        # An error that several ops raise alike is listed once.
+        groups = defaultdict(list)
+        for position, x in enumerate(shrunk):
+            if x["symptom"].startswith(symptoms):
+                raises = x["symptom"].startswith("raises")
+                groups[(x["check"], first_words(x["detail"])) if raises else position].append(x)
+        if groups:
+            sections += [f"## {title}", "\n".join(map(entry, groups.values()))]
+    if missing := sorted({cell["op"] for cell in cells if cell["detail"].startswith(MISSING)}):
+        sections += ["## Missing ops", ", ".join(f"`{op}`" for op in missing)]
+    return page(
+        f"Findings in {FRAMEWORKS[backend]} {report['backends'][backend]['version']}",
+        f"What `tensorcompat check --native --examples {report['examples']} --seed "
+        f"{report['seed']}` found on a CPU. A finding is a difference from tensorcompat's "
+        "definition, and may be a documented convention. Open one for its shrunk script. "
+        "`make docs REPORT=native.json` writes this page. [Framework defects](../defects.md) "
+        "gives the causes that are known.",
+        *sections,
+    )
+
+
+def main(*reports: str) -> None:
     files.write_text(DOCS / "op-reference.md", op_list())
     files.write_text(DOCS / "defects.md", defect_list())
     files.write_text(DOCS / "nnabla-functions.md", nnabla_function_list())
-    if report:
-        files.write_text(DOCS / "support.md", support_table(json.loads(Path(report).read_text())))
+    for report in (json.loads(Path(path).read_text()) for path in reports):
+        if report["native"]:
+            for backend in report["backends"]:
+                files.write_text(DOCS / "defects" / f"{backend}.md", findings_page(report, backend))
+        else:
+            files.write_text(DOCS / "support.md", support_table(report))
 
 
 if __name__ == "__main__":

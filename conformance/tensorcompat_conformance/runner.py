@@ -28,7 +28,7 @@ _INVALID_EXAMPLES = 3
 _FIRST_ROUND, _LATER_ROUNDS = 6, 24
 # Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
 _SHRINK_BUDGET = 100
-_COSTS = {"crash": 20, "timeout": 100}
+_COSTS = {"crash": 34, "timeout": 100}
 
 
 class JobRun:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -13,6 +14,7 @@ from tensorcompat.tolerance import Expectation
 from tensorcompat_conformance.case import name_of
 
 FAILURES = ("mismatch", "crash", "timeout")
+_COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
 
 @dataclass(frozen=True)
@@ -78,4 +80,5 @@ def judge_refusal(reply: Mapping[str, Any], expected: Mapping[str, Any]) -> Verd
 
 
 def _raised(reply: Mapping[str, Any]) -> str:
-    return f"raised {reply['error']}: {reply['message'].strip()[:600]}"
+    message = _COLOURS.sub("", reply["message"])
+    return f"raised {reply['error']}: {message.strip()[:600]}"

@@ -1,11 +1,12 @@
 import json
 import re
+import runpy
 from pathlib import Path
 
 import numpy as np
 import pytest
 
-from command_fixtures import failures, run_script
+from command_fixtures import CHECKOUT, failures, run_script
 from tensorcompat.dispatch import OPS
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.native import nnabla_calls, programs
@@ -71,3 +72,15 @@ def test_text_in_a_case_stays_text(backend):
     text = "1'\n+ undefined"
     case = Case("softmax", "float32", [{"leaf": 0}, text], {}, [np.ones(2, "float32")], ["plain"])
     assert programs.call_of(case, backend).endswith(f"(x0, {text!r})")
+
+
+def test_one_ops_defects_are_told_apart_and_published(command):
+    _, report = native(command, "sign --backend nnabla")
+    (cell,) = [cell for cell in failures(report) if cell["check"] == "value"]
+    assert {(), ("NaN",)} <= {tuple(x["traits"]) for x in cell["findings"] if x["shrunk"]}
+
+    generator = runpy.run_path(str(CHECKOUT / "scripts" / "generate_docs.py"))
+    page = generator["findings_page"](report, "nnabla")
+    script = re.search(r"\(value, float32\).*?```py\n(.*?)```", page, re.DOTALL)[1]
+    found, right = run_script(script).stdout.split(" should be ")
+    assert found != right.strip()

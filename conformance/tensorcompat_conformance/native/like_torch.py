@@ -79,7 +79,7 @@ def _setitem(path: str, x: Any, key: Any, value: Any) -> str:
 
 def _batch_norm(path: str, x: Any, mean: Any, var: Any, *args: Any, **options: Any) -> str:
     # The frameworks update the running statistics in place.
-    statistics = [Code(f"{s}.detach().clone()") if is_tensor(s) else s for s in (mean, var)]
+    statistics = [Code(f"{s}.clone()") if is_tensor(s) else s for s in (mean, var)]
     return passed_on(path, x, *statistics, *args, **options)
 
 

@@ -27,7 +27,7 @@ from tensorcompat_conformance.verdicts import Verdict
 
 # A framework may take more calls than the definition does, but not a position out of range.
 _MUST_REFUSE = ("each index must be from", "must stay within", "must not be 0 in a division")
-# A bad call with larger numbers than this might really take all memory.
+# A bad call with larger numbers than this, or with a vast result, might really take all memory.
 _LARGEST_NUMBER = 10**5
 # A worker takes seconds to restart, so a check ends after this many crashes.
 _CRASHES_PER_CHECK = 3
@@ -38,8 +38,11 @@ _TRAITS = {
     **dict.fromkeys(("wide", "large", "huge"), "large"),
     **dict.fromkeys(("tiny", "minute"), "tiny"),
 }
-# Two errors are one if they begin alike, but for their numbers, dtypes and lists.
-_PARTICULARS = re.compile(r"\([^()]*\)|\[.*?\]|-?\d+|k?(float|double|int|long|bool)\w*", re.I)
+_DEADLY = ("empty", "0-d", "high rank")
+# Two errors are one if they begin alike, but for their numbers, dtypes, lists and paths.
+_PARTICULARS = re.compile(
+    r"/\S+|\([^()]*\)|\[.*?\]|-?\d+|\bk?(float|double|int|long|bool)\d*\b", re.I
+)
 _TELLING_WORDS = 9
 
 _REFUSAL = """\
@@ -72,7 +75,10 @@ class NativeTrial(Trial):
             return False
         numbers = [x for x in trees.leaves([case.args, case.kwargs]) if type(x) in (int, float)]
         sizes = [*map(abs, numbers), *(max(leaf.shape, default=0) for leaf in case.leaves)]
-        return self.valid or all(size <= _LARGEST_NUMBER for size in sizes)
+        return self.valid or (
+            all(size <= _LARGEST_NUMBER for size in sizes)
+            and not self.broken_rule.startswith("a result of shape")
+        )
 
     def routes_on(self, worker: Worker) -> list[str]:
         arrays = [*self.case.leaves, *(self.oracle.outputs if self.oracle else ())]
@@ -97,12 +103,18 @@ class NativeTrial(Trial):
         """One op often has several defects, which other messages and other inputs give away."""
         if not verdict.failed:
             return verdict
-        classes = classes_of(self.case) if self.valid else set()
-        traits = frozenset(_TRAITS[name] for name in classes if name in _TRAITS)
+        if not self.valid:
+            return replace(verdict, symptom=f"{verdict.symptom}: {self.broken_rule}")
         if verdict.symptom == "raises":
-            words = _PARTICULARS.sub("", verdict.detail).split()[:_TELLING_WORDS]
-            return replace(verdict, symptom=" ".join(["raises", *words[1:]]), traits=traits)
-        return replace(verdict, traits=traits)
+            message = verdict.detail.removeprefix("raised ")
+            return replace(verdict, symptom=f"raises: {_gist(message)}")
+        names = classes_of(self.case) & set(_DEADLY if verdict.outcome == "crash" else _TRAITS)
+        return replace(verdict, traits=frozenset(_TRAITS.get(name, name) for name in names))
+
+    @property
+    def broken_rule(self) -> str:
+        """Of an invalid call."""
+        return _gist(self.refusal.get("message", "").partition(": ")[2].partition(";")[0])
 
     def script(self, route: str, worker: Worker) -> str:
         trial = self._on(worker)
@@ -150,6 +162,10 @@ class NativeTrial(Trial):
         return None
 
 
+def _gist(message: str) -> str:
+    return " ".join(_PARTICULARS.sub("", message).split()[:_TELLING_WORDS])
+
+
 def _has(worker: Worker, path: str) -> bool:
     for _ in range(2):  # An earlier call may have left the process about to die.
         try:
@@ -176,7 +192,7 @@ class NativeJobRun(JobRun):
         return NativeTrial(case, valid=valid)
 
     def is_open(self, trial: Trial, worker: Worker, route: str) -> bool:
-        if trial.valid and classes_of(trial.case) & self._deadly[worker]:
+        if _suspects(trial) & self._deadly[worker]:
             return False
         return self._crashes[worker, route] < _CRASHES_PER_CHECK and (
             not trial.valid or self._crashes[worker, "value"] < _CRASHES_PER_CHECK
@@ -185,10 +201,14 @@ class NativeJobRun(JobRun):
     def note_failure(self, trial: Trial, worker: Worker, route: str, verdict: Verdict) -> None:
         super().note_failure(trial, worker, route, verdict)
         if verdict.outcome == "crash":
-            # These two explain most crashes, and would hide the op's other defects.
-            suspects = classes_of(trial.case) & {"empty", "0-d"} if trial.valid else set()
-            self._deadly[worker] |= suspects
-            self._crashes[worker, route] += not suspects
+            self._deadly[worker] |= _suspects(trial)
+            self._crashes[worker, route] += not _suspects(trial)
 
     def fault_of(self, worker: Worker, route: str, verdict: Verdict) -> tuple[str, ...]:
         return worker.backend, CHECK_OF_ROUTE[route], verdict.symptom, *sorted(verdict.traits)
+
+
+def _suspects(trial: Trial) -> set[str]:
+    """What a crash is put down to. More cases like it would only hide the op's other defects."""
+    assert isinstance(trial, NativeTrial)
+    return classes_of(trial.case) & set(_DEADLY) if trial.valid else {trial.broken_rule}
