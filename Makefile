@@ -6,7 +6,7 @@ BIN := $(ENVIRONMENT)/bin
 unexport PYTHONDONTWRITEBYTECODE
 unexport PYTHONPATH
 
-.PHONY: check test lint docs bench setup clean
+.PHONY: check test lint docs bench zoo setup clean
 
 check: setup  ## Check every op on all four backends. ARGS="sin --seed 1" passes arguments.
 	"$(BIN)/tensorcompat" check $(ARGS)
@@ -27,6 +27,10 @@ docs: setup  ## Rewrite the generated pages. REPORT=file.json also rewrites thos
 bench: setup  ## Measure speed and memory into docs/performance.md. ARGS="peers" runs only that part.
 	@$(PYTHON) scripts/environment.py bench
 	"$(BIN)/python" benchmarks/run.py $(ARGS)
+
+zoo: setup  ## Port real models into docs/zoo.md. ARGS="gpt2 oneflow" picks some.
+	@$(PYTHON) scripts/environment.py zoo
+	PYTHONPATH="$(ENVIRONMENT)/zoo" "$(BIN)/python" benchmarks/zoo.py $(ARGS)
 
 setup:  ## Build this checkout's Python 3.10 environment, in the user's cache folder.
 	@$(PYTHON) scripts/environment.py install

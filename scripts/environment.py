@@ -98,6 +98,14 @@ def install() -> None:
     STAMP.write_text(fingerprint)
 
 
+def add_zoo() -> None:
+    """Apart from the rest, since flowvision brings top-level packages such as `test`."""
+    older_setuptools = ENVIRONMENT / "zoo-build.txt"
+    older_setuptools.write_text("setuptools<80\n")  # flowvision builds with no newer one.
+    place = ("--target", str(ENVIRONMENT / "zoo"), "--build-constraint", str(older_setuptools))
+    add_packages("--no-deps", "--requirement", "benchmarks/zoo-requirements.txt", *place)
+
+
 def provide_browser() -> None:
     """One test drives the HTML report in Chromium, which only the system's packages offer."""
     if any(map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))):
@@ -124,6 +132,8 @@ def main(command: str) -> None:
             shutil.rmtree(ENVIRONMENT, ignore_errors=True)
         elif command == "browser":
             provide_browser()
+        elif command == "zoo":
+            add_zoo()
         elif command == "bench":
             add_packages("--group", "bench")
         else:

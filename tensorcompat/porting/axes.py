@@ -18,6 +18,7 @@ from tensorcompat.tensors import dtype_of, to_numpy
 BATCH = "batch"
 # One for verification, and three to infer a graph's sizes and prove them.
 _OTHER_SIZES = 4
+_MOST_GUESSES = 32
 
 # A slot's position, and one of its axes.
 Axis = tuple[int, int]
@@ -91,8 +92,8 @@ def variable_examples(
     examples: Examples, requested: Sequence[Axis], runs: Runs
 ) -> Iterator[Examples]:
     """With a variable batch, if the source takes one, and then without."""
-    batches = [batch for batch in _batch_axes(examples) if runs(*_probe(examples, batch))][:1]
-    for batch in (*batches, []):
+    taken = (batch for batch in _batch_axes(examples) if runs(*_probe(examples, batch)))
+    for batch in (*itertools.islice(taken, 1), []):
         groups = {BATCH: batch} if batch else {}
         for axes in _by_size(examples, [axis for axis in requested if axis not in batch]):
             for group in _split(examples, axes, runs):
@@ -106,16 +107,26 @@ def variable_examples(
 
 
 def _batch_axes(examples: Examples) -> Iterator[list[Axis]]:
-    """The first axes that are as long as the first input's; then fewer, in case of chance."""
+    """The first input's axis 0, with each guess at where the other inputs hold the batch.
+
+    Axis 0 is likeliest, but an RNN's state has it on axis 1, and a length may match by chance.
+    """
     shapes = {at: array.shape for at, array in enumerate(examples.arrays) if array.ndim}
-    batch = next((shape[0] for shape in shapes.values()), 0)
-    if batch:
-        first, *rest = [(at, 0) for at, shape in shapes.items() if shape[0] == batch]
-        yield [first, *rest]
-        for dropped in rest:
-            yield [first, *(axis for axis in rest if axis != dropped)]
-        if len(rest) > 1:
-            yield [first]
+    if not shapes:
+        return
+    first, *others = shapes
+    batch = shapes[first][0]
+    choices: list[list[list[Axis]]] = []
+    for at in others:
+        matching = [[(at, axis)] for axis, size in enumerate(shapes[at][:2]) if size == batch]
+        choices.append([*matching, []] if shapes[at][0] == batch else [[], *matching])
+    # All inputs take their first choice, or all their second; only then each on its own.
+    alike = ([options[min(turn, len(options) - 1)] for options in choices] for turn in range(3))
+    guesses = itertools.chain(alike, itertools.islice(itertools.product(*choices), _MOST_GUESSES))
+    for guess in (
+        dict.fromkeys(tuple(itertools.chain(*guess)) for guess in guesses) if batch else ()
+    ):
+        yield [(first, 0), *guess]
 
 
 def _probe(examples: Examples, axes: list[Axis]) -> tuple[Examples, Sizes]:

@@ -152,6 +152,12 @@ class TestSizes:
         net = tc.port(host_of(lambda self, x, w: x @ w), (noise(3, 3), X), to="numpy")
         assert net(noise(5, 3), X).shape == (5, 4)
 
+    @pytest.mark.parametrize("batch", [1, 3])
+    def test_a_state_may_hold_the_batch_on_axis_1(self, batch):
+        source = host_of(lambda self, x, h: self.gru(x, h), gru=tc.nn.GRU(4, 2, batch_first=True))
+        net = tc.port(source, (noise(batch, 2, 4), noise(1, batch, 2)), to="numpy")
+        assert_same(net(noise(6, 2, 4), noise(1, 6, 2)), source(noise(6, 2, 4), noise(1, 6, 2)))
+
     def test_a_loop_over_the_batch_fixes_it(self):
         source = host_of(lambda self, x: tc.stack([row * at for at, row in enumerate(x)]))
         with pytest.warns(UserWarning, match="batch size is fixed"):
