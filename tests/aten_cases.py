@@ -13,7 +13,7 @@ from tensorcompat.porting.source import Examples
 from tensorcompat_torch.capture import source_for
 
 RECORDED = {"batch": 3, "length": 24}
-TRIED = {"batch": 2, "length": 31}
+TRIED = {"batch": 5, "length": 31}
 
 
 def normal(rng, shape):

@@ -97,6 +97,7 @@ LOSSES = """
     F.margin_ranking_loss(t, u, j % 2 * 2 - 1), F.triplet_margin_loss(x, y, p, swap=True)
     F.cosine_embedding_loss(x, y, labels % 2 * 2 - 1), F.multilabel_soft_margin_loss(x, p)
     F.multi_margin_loss(t, labels), F.multi_margin_loss(x, labels, 2, weight=v.detach())
+    F.gaussian_nll_loss(x, y, t.abs(), eps=0.1), F.gaussian_nll_loss(x, y, p[:, 0], True, 0, "none")
     F.multilabel_margin_loss(t, j - 1)
     F.ctc_loss((m[:, None] * x).log_softmax(2), j.clamp(1), labels % 2 + 5, labels % 3)
     F.ctc_loss(m[:, None] * x, j[mask] % 3, j[:, 0] + 1, mask.sum(1), 5, "none", True)

@@ -43,7 +43,7 @@ RESAMPLING = """
 SAMPLING = """
     F.grid_sample(volume, grid[:, None], padding_mode="border", align_corners=False)
     F.grid_sample(strip, tied_grid, align_corners=False)
-    F.affine_grid(grid[:, :, 0], (grid.shape[0], 1, 4, 5), False)
+    F.affine_grid(grid[:, :, 0], image.shape, False)
     F.affine_grid(image[:, 0, :3, :4], (image.shape[0], 1, 2, 3, 4), True)
     vision.roi_align(image, F.pad(p[:, :4] + torch.tensor([0, 0, 3, 3]), (1, 0)), (2, 3), 0.9)
     vision.deform_conv2d(image[..., :3, :4], image.reshape(-1, 42, 2, 2)[:, :24], kernel[:, :, 0])

@@ -5,6 +5,7 @@ A rewrite takes the function and its arguments, and makes the call.
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -53,7 +54,29 @@ def _assembled(data: Any, dtype: Any) -> Tensor:
     return torch.full((), data, dtype=dtype)
 
 
+def _affine_grid(_: Function, theta: Tensor, size: Any, align_corners: bool | None = None) -> Any:
+    """torch's check of `min(size)` would order the batch and the other sizes."""
+    return torch.affine_grid_generator(theta, size, bool(align_corners))
+
+
+def _gaussian_nll_loss(
+    function: Function, x: Tensor, target: Tensor, var: Any, **options: Any
+) -> Any:
+    """torch reads the variances to refuse a negative one. Here its loss is NaN."""
+    if not torch.is_tensor(var):
+        return function(x, target, var, **options)
+    var = var.unsqueeze(-1) if var.dim() < x.dim() else var
+    # The floor is hidden from autograd.
+    floored = var.detach().clamp(min=options["eps"]) + (var - var.detach())
+    floored = floored.masked_fill(var < 0, math.nan)
+    losses = 0.5 * (floored.log() + (x - target) ** 2 / floored)
+    losses = losses + 0.5 * math.log(2 * math.pi) if options["full"] else losses
+    return losses if options["reduction"] == "none" else getattr(losses, options["reduction"])()
+
+
 REWRITES: dict[str, Function] = {
+    "affine_grid": _affine_grid,
+    "gaussian_nll_loss": _gaussian_nll_loss,
     **dict.fromkeys(("__getitem__", "__setitem__"), _indexed),
     **dict.fromkeys(("tensor", "as_tensor"), _tensor),
 }
