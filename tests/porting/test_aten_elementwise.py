@@ -3,6 +3,7 @@
 import pytest
 
 from aten_cases import assert_ports, lines
+from tensorcompat_torch.capture.aten import covered
 
 ARITHMETIC = """
     x + y, x - v, 2 - x, torch.add(x, y, alpha=2), torch.rsub(x, y, alpha=3), x * y, x / p, -x
@@ -56,3 +57,7 @@ LOGIC = """
 @pytest.mark.parametrize("expression", lines(ARITHMETIC + FUNCTIONS + ACTIVATIONS + LOGIC))
 def test_matches_torch(expression):
     assert_ports(expression)
+
+
+def test_an_op_is_listed_under_its_family():
+    assert {"relu", "mish"} <= set(covered()["activations"])

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Sequence
 from typing import Any
 
@@ -12,9 +13,12 @@ from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, transl
 def same_arguments(op: str, *names: str) -> None:
     """Registers ATen ops whose arguments `op` takes as they are. By default it is its namesake."""
 
-    @translates(*(names or (op,)))
     def translation(g: Writer, *args: Any, **kwargs: Any) -> Any:
         return g.call(op, *args, **kwargs)
+
+    # `covered` takes a translation's family from its module, which is the caller's.
+    translation.__module__ = sys._getframe(1).f_globals["__name__"]
+    translates(*(names or (op,)))(translation)
 
 
 def is_exactly(number: Any, wanted: float) -> bool:
