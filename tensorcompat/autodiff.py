@@ -10,8 +10,9 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorcompat import checks, dtypes, ops, trees
 from tensorcompat.backend import Autodiff, Function, Tensor
+from tensorcompat.checks import checks_of, require_callable
 from tensorcompat.dispatch import backend_for, find_backend, leading_backend
-from tensorcompat.errors import ArgumentError, Error, blame
+from tensorcompat.errors import ArgumentError
 from tensorcompat.graph.tape import TapeAutodiff
 
 T = TypeVar("T")
@@ -57,15 +58,6 @@ def _nested(derivatives: int = 0, replays: int = 0) -> Iterator[None]:
         _nesting.replays -= replays
 
 
-@contextmanager
-def checks_of(name: str) -> Iterator[None]:
-    """Names `name` in errors. The user's function runs outside, so its ops keep their names."""
-    try:
-        yield
-    except Error as error:
-        raise blame(name, error)  # noqa: B904
-
-
 def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
     return _nesting.stand_in or leading_backend(tensors).autodiff_of(tensors) or _TAPE
 
@@ -78,11 +70,6 @@ def standing_in(autodiff: Autodiff) -> Iterator[None]:
         yield
     finally:
         _nesting.stand_in = outer
-
-
-def require_callable(fn: object, name: str = "fn") -> None:
-    if not callable(fn):
-        raise ArgumentError(f"{name} must be callable; got {checks.describe(fn)}")
 
 
 def is_float_tensor(x: object) -> bool:

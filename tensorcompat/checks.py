@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Sequence
+import sys
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any, TypeVar
 
 import numpy as np
@@ -13,7 +15,7 @@ from tensorcompat import dtypes
 from tensorcompat.backend import Backend, Shape, Tensor
 from tensorcompat.dispatch import backend_for, find_backend
 from tensorcompat.dtypes import is_integer as is_integer, is_symbolic as is_symbolic
-from tensorcompat.errors import ArgumentError, UnsupportedError
+from tensorcompat.errors import ArgumentError, Error, UnsupportedError, blame
 
 Choice = TypeVar("Choice")
 
@@ -36,6 +38,15 @@ def _memory_limit() -> int:
 
 
 MEMORY_LIMIT = _memory_limit()
+
+
+@contextmanager
+def checks_of(name: str) -> Iterator[None]:
+    """Names `name` in errors. The user's function runs outside, so its ops keep their names."""
+    try:
+        yield
+    except Error as error:
+        raise blame(name, error)  # noqa: B904
 
 
 def tensor(x: Tensor, name: str = "input") -> str:
@@ -160,6 +171,8 @@ def number(value: Any, name: str, minimum: float | None = None) -> float:
     if not is_number(value):
         raise ArgumentError(f"{name} must be a number; got {describe(value)}")
     checked: float = value.item() if isinstance(value, np.generic) else value
+    if type(checked) is int and abs(checked) > sys.float_info.max:
+        raise ArgumentError(f"{name} must fit in float64; got an integer that does not")
     if minimum is not None and not checked >= minimum:
         raise ArgumentError(f"{name} must be at least {minimum}; got {checked}")
     return checked
@@ -176,6 +189,11 @@ def choice(value: Any, name: str, options: Sequence[Choice]) -> Choice:
         listed = ", ".join(repr(option) for option in options)
         raise ArgumentError(f"{name} must be one of {listed}; got {describe(value)}")
     return options[options.index(value)]
+
+
+def require_callable(fn: object, name: str = "fn") -> None:
+    if not callable(fn):
+        raise ArgumentError(f"{name} must be callable; got {describe(fn)}")
 
 
 def axis(dim: Any, rank: int, name: str = "dim") -> int:

@@ -8,8 +8,9 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorcompat import checks, dtypes, trees
-from tensorcompat.autodiff import autodiff_for, checks_of, require_callable
+from tensorcompat.autodiff import autodiff_for
 from tensorcompat.backend import Array, Function, Rule, Shape, Tensor
+from tensorcompat.checks import checks_of, require_callable
 from tensorcompat.custom.rules import Layout, split_arguments, with_gradient
 from tensorcompat.dispatch import backend_for
 from tensorcompat.errors import ArgumentError, UnsupportedError, blame

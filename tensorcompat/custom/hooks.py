@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorcompat import checks, ops
-from tensorcompat.autodiff import autodiff_for, checks_of, remembered, require_callable
+from tensorcompat.autodiff import autodiff_for, remembered
 from tensorcompat.backend import Rule, Tensor
+from tensorcompat.checks import checks_of, require_callable
 from tensorcompat.custom.rules import checked_gradient
 
 

@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 
 from tensorcompat import checks, ops
-from tensorcompat.autodiff import checks_of, require_callable
 from tensorcompat.backend import Array, Function, Tensor
+from tensorcompat.checks import checks_of, require_callable
 from tensorcompat.custom.arrays import as_array, call_on_arrays
 from tensorcompat.errors import ArgumentError
 

@@ -6,8 +6,9 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from tensorcompat import checks, ops, trees
-from tensorcompat.autodiff import autodiff_for, checks_of, is_float_tensor, require_callable
+from tensorcompat.autodiff import autodiff_for, is_float_tensor
 from tensorcompat.backend import Function, Rule, Tensor
+from tensorcompat.checks import checks_of, require_callable
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError
 from tensorcompat.ops.operands import cast, dtype_of

@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections.abc import Callable
 
 from tensorcompat import ops
-from tensorcompat.autodiff import autodiff_for, checks_of, is_replaying
+from tensorcompat.autodiff import autodiff_for, is_replaying
 from tensorcompat.backend import Function, Rule, Tensor
+from tensorcompat.checks import checks_of
 from tensorcompat.custom.rules import checked_gradient
 from tensorcompat.dispatch import backend_for
 

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import autodiff, checks, dtypes
+from tensorcompat import checks, dtypes
 from tensorcompat.backend import Array, Shape
 from tensorcompat.errors import ArgumentError
 from tensorcompat.tensors import asarray
@@ -16,7 +16,7 @@ from tensorcompat.tensors import asarray
 
 def checks_of(described: object) -> AbstractContextManager[None]:
     """Names the class of `described` in errors."""
-    return autodiff.checks_of(type(described).__name__)
+    return checks.checks_of(type(described).__name__)
 
 
 class State:

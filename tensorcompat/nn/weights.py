@@ -92,8 +92,7 @@ def grad_hook(net: Any, name: str, fn: Callable[[Tensor], Tensor | None]) -> Han
     >>> handle.remove()
     """
     runner = _runner_of(net)
-    if not callable(fn):
-        raise ArgumentError(f"fn must be callable; got {checks.describe(fn)}")
+    checks.require_callable(fn)
     trained = {member.name: member for member in members(net) if member.is_trained}
     if not isinstance(name, str) or name not in trained:
         raise ArgumentError(f"name must be that of a parameter that is trained; got {name!r}")
