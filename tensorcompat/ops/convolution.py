@@ -148,8 +148,14 @@ def checked_geometry(
     counts = [
         (size - span) // step + 1 for size, span, step in zip(padded, spans, strides, strict=True)
     ]
+    strides = tuple(map(shortened_stride, strides, padded))
     geometry = {"stride": strides, "pads": pads, "dilation": dilations, "groups": groups}
     return geometry, (*shape[:-spatial], *padded), (*shape[: -spatial - 1], filters[0], *counts)
+
+
+def shortened_stride(step: int, enough: int) -> int:
+    """`enough` in place of a very long stride beyond it, on which torch's kernels fail."""
+    return step if checks.is_symbolic(step) or step < 2**15 or step <= enough else enough
 
 
 def check_input_shape(spatial: int, shape: Shape) -> None:

@@ -16,6 +16,7 @@ from tensorcompat.ops.convolution import (
     check_input_shape,
     check_weight_shape,
     kernel_spans,
+    shortened_stride,
     transposed_convolution,
 )
 from tensorcompat.ops.movement import narrow, pad_zeros
@@ -138,6 +139,7 @@ def _checked(
     batch = shape[: -spatial - 1]
     checks.allocatable((*batch, channels, *full), x)
     x = x if batch else ops.unsqueeze(x, 0)
+    strides = tuple(map(shortened_stride, strides, full))
     geometry = {"stride": strides, "dilation": dilations, "groups": groups}
     if all(extras[axis] < strides[axis] for axis in axes):
         pads = tuple((cut, cut) for cut in cuts)

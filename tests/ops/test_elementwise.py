@@ -160,3 +160,28 @@ def test_torch_kernels_of_several_steps_match_the_native_functions(dtype):
 def test_a_mask_value_beyond_half_precision_becomes_infinite():
     x = torch.ones(2, dtype=torch.float16)
     assert tc.masked_fill(x, torch.tensor([True, False]), -1e9).tolist() == [-math.inf, 1]
+
+
+@pytest.mark.parametrize("shape", [(), (1,), (3,), (2, 1, 1)])
+def test_nan_has_no_order_beside_a_number(backend, shape):
+    for compare in (tc.lt, tc.le, tc.gt, tc.ge):
+        for element, number in ((math.nan, 1.0), (1.0, math.nan)):
+            x = tc.full(shape, element, backend=backend)
+            assert not np.any(tc.to_numpy([compare(x, number), compare(number, x)]))
+
+
+def test_a_number_keeps_the_sign_of_its_zero(backend):
+    x = tc.asarray([-1.0], backend)
+    for zero in (0.0, -0.0, 0.0):
+        results = [tc.full_like(x, zero), tc.atan2(zero, x), tc.pow(zero, x)]
+        results += [tc.neg(tc.div(x, zero)), tc.neg(tc.div(zero, x))]
+        assert (np.signbit(tc.to_numpy(results)) == np.signbit(zero)).all()
+
+
+def test_alpha_scales_a_number_before_it_is_rounded(array):
+    assert tc.to_numpy(tc.add(array([0.0]), 2.0**130, alpha=2.0**-129)).tolist() == [2]
+
+
+def test_an_integer_beyond_every_float_is_refused(array):
+    with pytest.raises(tc.ArgumentError, match="mul: other must fit in float64"):
+        tc.mul(array([1.0]), 10**400)

@@ -166,3 +166,12 @@ def test_a_convolution_refuses_operands_on_two_devices(stranger):
     operands[stranger] = operands[stranger].to("meta")
     with pytest.raises(tc.ArgumentError, match="one device"):
         tc.conv1d(*operands)
+
+
+@pytest.mark.parametrize(("op", "length"), [(tc.conv1d, 3), (tc.conv_transpose1d, 1)])
+def test_a_stride_that_is_never_taken_may_be_of_any_length(backend, op, length):
+    def results(name, stride):
+        x, weight = tc.asarray(normal(2, 2, length), name), tc.asarray(normal(2, 2, 2), name)
+        return value_and_gradient(lambda weight: op(x, weight, stride=stride), weight)
+
+    assert_close(results(backend, 2**31 - 1), results("numpy", 2))

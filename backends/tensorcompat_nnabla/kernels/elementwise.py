@@ -13,11 +13,18 @@ import nnabla as nn
 import nnabla.functions as F
 import numpy as np
 
-from tensorcompat.extend import ArgumentError, Function, Tensor, dtypes
+from tensorcompat.extend import ArgumentError, Function, Shape, Tensor, dtypes
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.kernels.broadcasting import expanded, staged
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
+
+
+def _constant(value: float, shape: Shape) -> Tensor:
+    """Quirk: `constant` takes -0.0 for 0.0."""
+    if value == 0 and math.copysign(1, value) < 0:
+        return F.mul_scalar(F.constant(0, shape), -1)
+    return F.constant(value, shape)
 
 
 def binary(
@@ -27,9 +34,9 @@ def binary(
 
     def kernel(a: Any, b: Any) -> Tensor:
         if not isinstance(b, nn.Variable):
-            return with_number(a, b) if with_number else function(a, F.constant(b, a.shape))
+            return with_number(a, b) if with_number else function(a, _constant(b, a.shape))
         if not isinstance(a, nn.Variable):
-            return number_first(b, a) if number_first else function(F.constant(a, b.shape), b)
+            return number_first(b, a) if number_first else function(_constant(a, b.shape), b)
         rank = max(a.ndim, b.ndim)
         return function(with_rank(a, rank), with_rank(b, rank))
 
@@ -78,7 +85,7 @@ def _over_number(x: Tensor, number: float) -> Tensor:
     fraction, exponent = math.frexp(number)
     if abs(fraction) == 0.5 and abs(exponent) < 100:
         return F.mul_scalar(x, 1 / number)
-    return F.div2(x, F.constant(number, x.shape))
+    return F.div2(x, _constant(number, x.shape))
 
 
 def _comparison(native: Function, with_number: Function, number_first: Function) -> Function:
@@ -137,7 +144,7 @@ KERNELS.update(
     relu=lambda x: _keeping_nan(F.maximum_scalar(x, 0), x),
     leaky_relu=lambda x, slope: rebuilt(F.leaky_relu(x, slope)),
     stop_gradient=F.identity,
-    full=lambda like, shape, value, dtype: F.constant(value, shape),
+    full=lambda like, shape, value, dtype: _constant(value, shape),
 )
 
 

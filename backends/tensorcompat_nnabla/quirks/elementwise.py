@@ -1,6 +1,6 @@
 """Defects in elementwise functions, and in those that make tensors."""
 
-from math import nan
+from math import inf, nan
 
 from tensorcompat_nnabla.quirks import quirk
 
@@ -36,6 +36,14 @@ QUIRKS = [
         "y.backward()\n"
         "x.g",
         right=[0],
+    ),
+    quirk(
+        ops=("full", "div", "atan2"),
+        when="a constant is -0.0",
+        reason="It becomes 0.0.",
+        native="array([1.0]) / F.constant(-0.0, (1,))",
+        portable="tc.div(array([1.0]), -0.0)",
+        right=[-inf],
     ),
     quirk(
         ops=("sign",),

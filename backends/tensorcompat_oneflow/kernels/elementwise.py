@@ -14,11 +14,17 @@ from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
 C = flow._C
 
 
+def _constant(shape: Shape, value: float, dtype: Any, device: Any) -> Tensor:
+    if _is_negative_zero(value):  # See `_keeping_sign`.
+        return C.negative(_constant(shape, 0.0, dtype, device))
+    return C.constant(shape, value, dtype=dtype, device=device)
+
+
 def _as_tensors(a: Any, b: Any) -> tuple[Tensor, Tensor]:
     if not isinstance(a, flow.Tensor):
-        return C.constant((), a, dtype=b.dtype, device=b.device), b
+        return _constant((), a, b.dtype, b.device), b
     if not isinstance(b, flow.Tensor):
-        return a, C.constant((), b, dtype=a.dtype, device=a.device)
+        return a, _constant((), b, a.dtype, a.device)
     return a, b
 
 
@@ -55,6 +61,11 @@ def _div(a: Any, b: Any) -> Tensor:
     return C.div(a, b) if isinstance(a, flow.Tensor) else C.div(*_as_tensors(a, b))
 
 
+def _ordered(less: Function) -> Function:
+    """Quirk: with a number first it calls `greater`, which at some shapes is True for NaN."""
+    return lambda a, b: less(a, b) if isinstance(a, flow.Tensor) else less(*_as_tensors(a, b))
+
+
 _SAME_NAME = (
     *("sub", "abs", "floor", "ceil", "round", "sqrt", "rsqrt", "reciprocal"),
     *("exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
@@ -72,8 +83,8 @@ KERNELS.update(
     relu6=_floats_only(lambda x: C.hardtanh(x, 0.0, 6.0)),
     eq=C.broadcast_equal,
     ne=C.not_equal,
-    lt=C.less,
-    le=C.less_equal,
+    lt=_ordered(C.less),
+    le=_ordered(C.less_equal),
     select=lambda a, b, condition: C.where(*_expanded(condition, a, b)),
     atan2=lambda a, b: C.atan2(*_expanded(a, b)),
     stop_gradient=flow.Tensor.detach,
@@ -157,9 +168,7 @@ def _integer_pow(base: Tensor, exponent: Tensor) -> Tensor:
 
 @KERNELS.register("full")
 def _full(like: Tensor, *, shape: Shape, value: float, dtype: str) -> Tensor:
-    if _is_negative_zero(value):
-        return C.negative(_full(like, shape=shape, value=0.0, dtype=dtype))
-    return C.constant(shape, value, dtype=DTYPES[dtype], device=like.device)
+    return _constant(shape, value, DTYPES[dtype], like.device)
 
 
 @KERNELS.register("arange")

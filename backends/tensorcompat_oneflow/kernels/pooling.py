@@ -18,9 +18,9 @@ _LONGEST_SUM = 1024
 
 
 def _is_ordinary(x: Tensor, geometry: dict[str, Any]) -> bool:
-    """Whether no window or stride exceeds the input. Larger ones can overflow 32 bits."""
+    """Whether no window, stride or dilation exceeds the input. That can overflow 32 bits."""
     axes = windows_of(x, **geometry)
-    return all(max(axis.span, axis.stride) <= axis.length for axis in axes)
+    return all(max(axis.span, axis.stride, axis.dilation) <= axis.length for axis in axes)
 
 
 @KERNELS.register("max_pool_with_indices")

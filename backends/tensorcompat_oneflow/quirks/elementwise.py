@@ -88,6 +88,14 @@ QUIRKS = [
         right=[1, 2 - 2**24],
     ),
     quirk(
+        ops=("gt", "ge", "lt", "le"),
+        when="NaN is compared with a number, in a tensor of one element or of shape (n, 1, 1)",
+        reason="NaN counts as greater.",
+        native="array([np.nan]) > 0.0",
+        portable="tc.gt(array([np.nan]), 0.0)",
+        right=[0],
+    ),
+    quirk(
         ops=("maximum", "minimum"),
         when="the first operand is NaN",
         reason="The NaN is dropped.",

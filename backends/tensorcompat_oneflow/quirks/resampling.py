@@ -19,6 +19,14 @@ QUIRKS = [
         right=[[[4]]],
     ),
     quirk(
+        ops=("max_pool1d", "max_pool2d"),
+        when="a window of one element has a dilation near 2**31",
+        reason="The process dies.",
+        native="flow._C.max_pool1d(array([[[1.0, 2]]]), [1], [1], [0], [2**31 - 1], True)[0]",
+        portable="tc.max_pool1d(array([[[1.0, 2]]]), 1, dilation=2**31 - 1)",
+        right=[[[1, 2]]],
+    ),
+    quirk(
         ops=("interpolate",),
         when="a second derivative is taken",
         reason="The gradient has no gradient of its own, so it raises.",
