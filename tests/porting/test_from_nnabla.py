@@ -241,6 +241,17 @@ def test_state_that_is_written_twice_or_read_after_a_write():
         assert_close(net(torch.tensor(x)), native(model, x))
 
 
+def test_quantised_layers_keep_their_stored_weights():
+    def model(x):
+        h = PF.fixed_point_quantized_convolution(x, 2, (2, 2), delta_w=0.25, name="first")
+        return PF.pow2_quantized_affine(F.average_pooling(h, h.shape[2:]), 2, name="head")
+
+    net, x = tc.port(model, (variable(2, 1, 4, 4),), dynamic={0: [2, 3]}), values(3, 1, 6, 7)
+    assert_close(net(torch.tensor(x)), native(model, x))
+    for name, parameter in nn.get_parameters(grad_only=False).items():
+        assert_close(net.state_dict()[name], parameter.d)
+
+
 def test_assignment_to_elements():
     def model(x):
         y = F.constant(1, (x.shape[0], 4))

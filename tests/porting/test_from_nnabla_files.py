@@ -104,6 +104,38 @@ def test_a_file_without_an_executor(tmp_path):
     np.testing.assert_allclose(tc.to_numpy(found), tc.to_numpy(source(x)), rtol=1e-5)
 
 
+LOOP = """
+network {
+  name: "main" batch_size: 2 repeat_info { id: "r" times: 3 }
+  variable { name: "x" type: "Buffer" shape { dim: -1 dim: 2 } }
+  variable { name: "two" type: "Buffer" shape { dim: -1 dim: 2 } }
+  variable { name: "h" type: "Buffer" repeat_id: "r" shape { dim: -1 dim: 2 } }
+  variable { name: "next" type: "Buffer" repeat_id: "r" shape { dim: -1 dim: 2 } }
+  variable { name: "y" type: "Buffer" shape { dim: -1 dim: 2 } }
+  function { name: "start" type: "RepeatStart" repeat_id: "r" input: "x" input: "next" output: "h"
+             repeat_param { repeat_id: "r" times: 3 } }
+  function { name: "double" type: "Mul2" repeat_id: "r" input: "h" input: "two" output: "next" }
+  function { name: "end" type: "RepeatEnd" input: "next" output: "y"
+             repeat_param { repeat_id: "r" times: 3 } }
+}
+executor {
+  name: "runtime" network_name: "main"
+  data_variable { variable_name: "x" data_name: "x" }
+  generator_variable { variable_name: "two" type: "Constant" multiplier: 2 }
+  output_variable { variable_name: "y" data_name: "y" }
+}
+"""
+
+
+def test_loops_and_generators(tmp_path):
+    with zipfile.ZipFile(tmp_path / "loop.nnp", "w") as archive:
+        archive.writestr("network.nntxt", LOOP)
+    assert tc.port(tmp_path / "loop.nnp")(torch.ones(3, 2)).tolist() == [[8, 8]] * 3
+    endless = rewritten(tmp_path / "loop.nnp", tmp_path / "endless.nnp", b": 3", b": 3000000")
+    with pytest.raises(tc.FormatError, match="unrolls to more than"):
+        tc.capture(endless)
+
+
 def rewritten(path, target, old, new):
     with zipfile.ZipFile(path) as source, zipfile.ZipFile(target, "w") as copy:
         for name in source.namelist():

@@ -53,8 +53,4 @@ class OpCall:
 
 
 def _frozen(leaf: Any) -> Any:
-    if isinstance(leaf, nn.NdArray):
-        return tensors.read(leaf)
-    if isinstance(leaf, np.ndarray):
-        return leaf.astype("float32" if leaf.dtype.kind == "f" else leaf.dtype)
-    return leaf
+    return tensors.read(leaf) if isinstance(leaf, nn.NdArray) else leaf

@@ -42,6 +42,8 @@ class Made(NamedTuple):
     line: str = ""
     # The hashes of its inputs then. Assigning to a Variable's elements changes its hash.
     read: Sequence[int] = ()
+    # The parameters in whose memory it puts its outputs.
+    written: Sequence[Tensor] = ()
 
 
 class Recording:
@@ -87,15 +89,13 @@ class Recording:
         inputs = [x for x in inputs if x is not None]
         if not _are_variables(inputs):
             return function(*inputs, **options)
-        if options.get("outputs"):
-            line = source_line(traceback.walk_stack(None))
-            raise UntranslatableError(f"{name}, at {line}, writes in place; use its result instead")
+        written = [_parameter_with(data, name) for data in options.get("outputs") or ()]
         self.ran_eagerly |= options.get("auto_forward", True)
         if self.is_dry:
             options["auto_forward"] = False
         arguments = function.args
         inputs = hazards.checked_inputs(name, arguments, inputs)
-        if (stand_ins := self._stand_ins) is not None:
+        if (stand_ins := self._stand_ins) is not None and not written:
             with replaced(self, "_stand_ins", None):
                 result = stand_ins(name, arguments, inputs, options.get("n_outputs", -1))
             if result is not None:
@@ -105,7 +105,7 @@ class Recording:
         if name == "ScatterNd":
             # Assigning to elements moves this function to a Variable, with only an explicit flag.
             result.need_grad = result.need_grad
-        return self._noted(inputs, result)
+        return self._noted(inputs, result, written)
 
     def _call_op(self, name: str, op: Function, args: Any, kwargs: Any) -> Any:
         if self._draws is not None:
@@ -117,20 +117,35 @@ class Recording:
             self._note(call, call.inputs, call.outputs)
         return result
 
-    def _noted(self, inputs: Sequence[Any], result: Any) -> Any:
+    def _noted(self, inputs: Sequence[Any], result: Any, written: Sequence[Tensor] = ()) -> Any:
         outputs = trees.leaves(result)
         if _are_variables([*inputs, *outputs]):
-            self._note(outputs[0].parent, inputs, outputs)
+            self._note(outputs[0].parent, inputs, outputs, written)
         return result
 
-    def _note(self, function: Any, inputs: Sequence[Tensor], outputs: Sequence[Tensor]) -> None:
+    def _note(
+        self,
+        function: Any,
+        inputs: Sequence[Tensor],
+        outputs: Sequence[Tensor],
+        written: Sequence[Tensor] = (),
+    ) -> None:
         scope, line = nn.get_current_parameter_scope(), source_line(traceback.walk_stack(None))
-        self.made[function] = Made(scope, line, [hash(x) for x in inputs])
+        self.made[function] = Made(scope, line, [hash(x) for x in inputs], written)
         self._outputs += outputs
         for position, out in enumerate(outputs):
             if out not in inputs:
                 # The key stays what `out` is now, even if `out` is rewired.
                 self.origins[out.get_unlinked_variable()] = Origin(function, position)
+
+
+def _parameter_with(data: Tensor, function: str) -> Tensor:
+    """The quantised layers keep a result in a parameter. No other write in place can be followed."""
+    for x in nn.get_current_parameter_scope().values():
+        if isinstance(x, nn.Variable) and x.data == data:
+            return x
+    line = source_line(traceback.walk_stack(None))
+    raise UntranslatableError(f"{function}, at {line}, writes in place; use its result instead")
 
 
 def _are_variables(values: Sequence[Any]) -> bool:

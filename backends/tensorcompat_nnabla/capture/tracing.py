@@ -45,7 +45,8 @@ class Trace:
         self.outputs = [x for x in trees.leaves(result) if isinstance(x, nn.Variable)]
         self.steps = list(self._walk())
         read = [*(x for step in self.steps for x in step.inputs), *self.outputs]
-        parentless = [x for x in read if x.parent is None]
+        written = [x for step in self.steps for x in step.made.written]
+        parentless = [x for x in (*read, *written) if x.parent is None]
         # Unlinked from the result of a function, which a forward pass would not reach.
         self.cuts = [x for x in parentless if x in recording.origins]
         self.leaves = [x for x in parentless if x not in recording.origins and x not in self.inputs]

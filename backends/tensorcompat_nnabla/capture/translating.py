@@ -73,6 +73,8 @@ class Translator:
             self._results[Origin(step.function, position)] = Operand(
                 value, dtype, shape, is_tracked=is_tracked and dtype == "float32"
             )
+        for target, value in zip(step.made.written, values, strict=False):
+            g.assign(self._leaf(target), g.stop_gradient(value))
         if step.name in DEFECTS:
             g.note(f"nnabla's {step.name} {DEFECTS[step.name]}")
 

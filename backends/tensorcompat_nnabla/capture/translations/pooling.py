@@ -62,7 +62,11 @@ def _pooling(
     if channel_last:
         x = moved(x, -1, -len(kernel) - 1)
     windows = _fitted(g, x, windows)
-    if windows.is_usual:
+    # This is how nnabla's models pool globally.
+    is_whole = windows.kernel == x.shape[2:] and ignore_border and not any(pad)
+    if kind == "average" and is_whole and len(kernel) == 2:
+        y = g.adaptive_avg_pool2d(x, 1)
+    elif windows.is_usual:
         y = _usual(g, kind, x, windows, including_pad)
     elif kind == "max":
         elements = windows.of(x, -math.inf)
