@@ -33,6 +33,15 @@ SECTIONS = {
     "Valid calls that raise": ("raises",),
 }
 LONGEST_SCRIPT = 1500
+NNABLA_SOURCES = [
+    ("A function of Variables", "One: `train()` and `eval()` change nothing."),
+    ("A Module", "Both, if it has a `training` attribute."),
+    (
+        "The path of an .nnp",
+        "Eval is the runtime executor's network. Train is that network with the dropout and "
+        "batch statistics of the file's training network, if it has one.",
+    ),
+]
 
 
 def table(heading: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -106,6 +115,11 @@ def nnabla_function_list() -> str:
         "`PF.multi_head_attention`, `PF.lstm_cell` and `F.clip_by_value`. A port computes what "
         "the source computes on a CPU, and each translation is tested against nnabla's own "
         "function, in values, gradients and state. `make docs` writes this page.",
+        f"## Sources\n\n{table(('Source', 'Modes of the port'), NNABLA_SOURCES)}",
+        "Weights keep nnabla's names and layouts. Parameters that the first call makes stay in "
+        "their scope. An input without values gets seeded ones, which are valid indices where "
+        "they are read as such. An unlinked Variable stops gradients. A source is refused if it "
+        "reads values while it builds its graph, or keeps a Variable from one call to the next.",
         f"## Covered\n\n{table(('Family', 'Functions'), families)}",
         "## Not covered\n\nCapturing lists each use of these, with its scope and line. The same "
         "goes for a `PythonFunction`, and so for `tc.custom_vjp` and `tc.numpy_function`.",

@@ -1,8 +1,6 @@
 """Functions and Modules of nnabla as sources."""
 
 import functools
-import inspect
-from collections import OrderedDict
 
 import nnabla as nn
 import nnabla.functions as F
@@ -11,36 +9,12 @@ import numpy as np
 import pytest
 import torch
 from nnabla.experimental.parametric_function_class import batch_normalization, convolution, module
-from nnabla.function import PythonFunction
 
 import tensorcompat as tc
+from porting.nnabla_helpers import assert_close, fresh_scope, native, values, variable
 
 pytestmark = pytest.mark.filterwarnings("error:the port")
-
-
-@pytest.fixture(autouse=True)
-def scope(monkeypatch):
-    monkeypatch.setattr(nn.random, "prng", np.random.RandomState(0))
-    with nn.parameter_scope("", OrderedDict()) as fresh:
-        yield fresh
-
-
-def values(*shape, seed=0):
-    return np.random.default_rng(seed).normal(size=shape).astype("float32")
-
-
-def variable(*shape, seed=0, need_grad=None):
-    return nn.Variable.from_numpy_array(values(*shape, seed=seed), need_grad=need_grad)
-
-
-def native(model, *arrays):
-    out = model(*map(nn.Variable.from_numpy_array, arrays))
-    out.forward()
-    return out.d.copy()
-
-
-def assert_close(found, expected):
-    np.testing.assert_allclose(tc.to_numpy(found), expected, rtol=1e-4, atol=1e-5)
+scope = pytest.fixture(fresh_scope, autouse=True, name="scope")
 
 
 def trained(net):
@@ -244,7 +218,8 @@ def test_state_that_is_written_twice_or_read_after_a_write():
 def test_quantised_layers_keep_their_stored_weights():
     def model(x):
         h = PF.fixed_point_quantized_convolution(x, 2, (2, 2), delta_w=0.25, name="first")
-        return PF.pow2_quantized_affine(F.average_pooling(h, h.shape[2:]), 2, name="head")
+        h = PF.min_max_quantized_affine(F.average_pooling(h, h.shape[2:]), 3)
+        return PF.pow2_quantized_affine(h, 2, name="head")
 
     net, x = tc.port(model, (variable(2, 1, 4, 4),), dynamic={0: [2, 3]}), values(3, 1, 6, 7)
     assert_close(net(torch.tensor(x)), native(model, x))
@@ -273,110 +248,3 @@ def test_a_recurrent_network_serves_other_batches_and_lengths():
     x = values(1, 9, 2)
     net = tc.port(model, (variable(2, 4, 2),), dynamic={"x": [1]})
     assert_close(net(torch.tensor(x)), native(model, x))
-
-
-@pytest.mark.parametrize(
-    "model",
-    [
-        lambda x: F.sum(x[5:], 0),
-        lambda x: F.reshape(x, (x.shape[0] // 6, -1)),
-        lambda x: F.embed(F.arange(0, 6), x),
-        lambda x: F.gather(x, F.constant(5, (1,)), 0),
-        lambda x: x[-6:],
-    ],
-)
-def test_a_batch_that_would_end_the_process_is_only_refused(model):
-    net = tc.port(model, (variable(6, 2),))
-    assert_close(net(torch.tensor(values(6, 2))), native(model, values(6, 2)))
-    with pytest.raises(tc.ArgumentError, match="must have shape"):
-        net(torch.ones(2, 2))
-
-
-class Doubling(PythonFunction):
-    name = "ReLU"
-
-    def min_outputs(self):
-        return 1
-
-    def grad_depends_output_data(self, i, o):
-        return False
-
-    def setup_impl(self, inputs, outputs):
-        outputs[0].reset_shape(inputs[0].shape, True)
-
-
-def test_all_that_cannot_be_ported_is_listed_with_its_scope_and_line():
-    def model(x):
-        with nn.parameter_scope("encoder"), nn.parameter_scope("spectral"):
-            h = F.fft(x, 1)
-        return Doubling()(F.batch_inv(h))
-
-    with pytest.raises(tc.PortError) as caught:
-        tc.capture(model, (variable(2, 2, 2),))
-    line, message = inspect.getsourcelines(model)[1], str(caught.value)
-    assert f"FFT: it has no translation (in encoder/spectral, at {__file__}:{line + 2})" in message
-    for name in ("BatchInv", "PythonFunction ReLU"):
-        assert f"{name}: it has no translation (in the model itself, at {__file__}:{line + 3})" in (
-            message
-        )
-
-
-class Stateful:
-    total = None
-
-    def __call__(self, x):
-        self.total = x * 1 if self.total is None else self.total + x
-        return self.total
-
-
-def _branches_on_a_result(x):
-    with nn.auto_forward():
-        return x + 1 if F.sum(x * x).d < 1e6 else x
-
-
-def _assigns_after_reading(x):
-    y = x * 2
-    doubled = y + y
-    y[0] = 1
-    return doubled + y
-
-
-def _forgets_its_parameters(x):
-    with nn.parameter_scope("", {}):
-        return PF.affine(x, 2)
-
-
-def _writes_unseen(x):
-    with nn.auto_forward():
-        F.assign(nn.parameter.get_parameter_or_create("last", x.shape, need_grad=False), x)
-    return x * 2
-
-
-@pytest.mark.parametrize(
-    ("model", "complaint"),
-    [
-        (lambda x: x + 1 if x.d.max() < 100 else x, "values of an input"),
-        (_branches_on_a_result, r"values of the result of Sum, made at .*:\d+"),
-        (lambda x: x * float(tc.to_numpy(x).max() < 100), r"a Variable, at .*nnabla.py:\d+"),
-        (_assigns_after_reading, "assigned to later"),
-        (_forgets_its_parameters, "anew in each call"),
-        (_writes_unseen, "no output depends on it"),
-        (lambda x: (x * 2).masked_fill_(x, 0), "BoolFill, at .*, writes in place"),
-        (Stateful(), "from one call to the next"),
-        (lambda x: x.data * 2, "returned an NdArray"),
-        (lambda x: F.transpose(x, (-1, 0)), "none negative"),
-        (lambda x: F.max_pooling(x, (1, 1), (0, 1)), "stride of MaxPooling must be positive"),
-        (lambda x: PF.embed(x * 100, 3, 2), "the source fails"),
-        (lambda x: 1 / 0, "the source fails: ZeroDivisionError"),
-    ],
-)
-def test_what_cannot_be_trusted_is_refused(model, complaint):
-    with pytest.raises(tc.PortError, match=complaint):
-        tc.capture(model, (variable(2, 3),))
-
-
-def test_the_report_names_the_defects_that_the_model_meets():
-    report = str(tc.capture(lambda x: F.sort(F.gelu(x)), (variable(2, 5),)).verify("numpy"))
-    assert "Sort moves gradients by the sorting permutation" in report
-    assert "GELU is the tanh form" in report
-    assert "Round" not in report

@@ -1,6 +1,5 @@
 """Each translation against nnabla's own function, in values, gradients and state."""
 
-import os
 from collections import OrderedDict
 
 import nnabla as nn
@@ -15,7 +14,7 @@ from tensorcompat.porting.observation import observe
 from tensorcompat.porting.source import Subject
 from tensorcompat_nnabla.capture import covered, source_for
 
-SEEDS = int(os.environ.get("TENSORCOMPAT_SEEDS", "3"))
+SEEDS = 3
 
 
 def both_sides(make, seed, target):

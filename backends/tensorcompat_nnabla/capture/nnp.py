@@ -11,7 +11,7 @@ from typing import Any
 import nnabla as nn
 import nnabla.functions as F
 import numpy as np
-from google.protobuf import text_format
+from google.protobuf import text_format  # type: ignore[import-untyped]
 from nnabla.utils import nnabla_pb2
 
 from tensorcompat.extend import MEMORY_LIMIT, ArgumentError, Shape, Tensor

@@ -57,14 +57,16 @@ class Recording:
         # In the order of the calls.
         self.made: dict[Any, Made] = {}
         self.origins: dict[Tensor, Origin] = {}
+        # The outermost scopes that were entered, and those that a parameter was sought in.
         self.scopes: list[Mapping[str, Any]] = []
+        self._searched: list[Mapping[str, Any]] = []
         self.ran_eagerly = False
         # A function does not keep its outputs alive.
         self._outputs: list[Tensor] = []
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        python_call = PythonFunction.__call__
+        python_call, get_parameter = PythonFunction.__call__, nn.parameter.get_parameter
 
         def call_python(function: Any, *inputs: Any, **options: Any) -> Any:
             return self._noted(inputs, python_call(function, *inputs, **options))
@@ -73,8 +75,13 @@ class Recording:
             self.scopes += [scope] if isinstance(scope, dict) else []
             return nn.parameter.parameter_scope(name, scope)
 
+        def seek_parameter(key: str) -> Any:
+            self._searched.append(nn.get_current_parameter_scope())
+            return get_parameter(key)
+
         with ExitStack() as stack:
             stack.enter_context(replaced(nn, "parameter_scope", enter_scope))
+            stack.enter_context(replaced(nn.parameter, "get_parameter", seek_parameter))
             module = vars(nnabla.function)
             stack.callback(module.update, {name: module[name] for name in CONSTRUCTORS})
             module.update({name: functools.partial(_Deferred, self, name) for name in CONSTRUCTORS})
@@ -89,7 +96,7 @@ class Recording:
         inputs = [x for x in inputs if x is not None]
         if not _are_variables(inputs):
             return function(*inputs, **options)
-        written = [_parameter_with(data, name) for data in options.get("outputs") or ()]
+        written = [self._parameter_with(data, name) for data in options.get("outputs") or ()]
         self.ran_eagerly |= options.get("auto_forward", True)
         if self.is_dry:
             options["auto_forward"] = False
@@ -106,6 +113,14 @@ class Recording:
             # Assigning to elements moves this function to a Variable, with only an explicit flag.
             result.need_grad = result.need_grad
         return self._noted(inputs, result, written)
+
+    def _parameter_with(self, data: Tensor, function: str) -> Tensor:
+        """The quantised layers keep a result in a parameter. No other write can be followed."""
+        for x in (x for scope in reversed(self._searched) for x in scope.values()):
+            if isinstance(x, nn.Variable) and x.data == data:
+                return x
+        line = source_line(traceback.walk_stack(None))
+        raise UntranslatableError(f"{function}, at {line}, writes in place; use its result instead")
 
     def _call_op(self, name: str, op: Function, args: Any, kwargs: Any) -> Any:
         if self._draws is not None:
@@ -137,15 +152,6 @@ class Recording:
             if out not in inputs:
                 # The key stays what `out` is now, even if `out` is rewired.
                 self.origins[out.get_unlinked_variable()] = Origin(function, position)
-
-
-def _parameter_with(data: Tensor, function: str) -> Tensor:
-    """The quantised layers keep a result in a parameter. No other write in place can be followed."""
-    for x in nn.get_current_parameter_scope().values():
-        if isinstance(x, nn.Variable) and x.data == data:
-            return x
-    line = source_line(traceback.walk_stack(None))
-    raise UntranslatableError(f"{function}, at {line}, writes in place; use its result instead")
 
 
 def _are_variables(values: Sequence[Any]) -> bool:

@@ -67,7 +67,11 @@ class FunctionSource(Source):
         with self._exploring():
             require_no_reading(traces[1], functools.partial(self._traced, call))
         if nn.get_auto_forward() or traces[1].recording.ran_eagerly:
-            traces[1].require_no_stray_writes()
+            traces[1].require_same_when_eager()
+        self._notes += [
+            f"{step.name}, at {step.made.line}, reads a Variable that has no values, as zeros"
+            for step in traces[1].blank_readers()
+        ]
         self._settle_mode(first)
         self._weights = {x: name for x, name in self._names.variables.items() if name in roles}
         self._trained = {name for name, role in roles.items() if role == "trained"}

@@ -10,6 +10,7 @@ import nnabla as nn
 
 from tensorcompat.extend import Tensor, trees
 from tensorcompat.porting.frontend import PortError, UntranslatableError
+from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.capture.op_calls import OpCall
 from tensorcompat_nnabla.capture.recording import Made, Origin, Recording
 
@@ -58,8 +59,19 @@ class Trace:
         function = x.parent
         return None if function is None else Origin(function, function.outputs.index(x))
 
-    def require_no_stray_writes(self) -> None:
-        """For a source that is run with auto_forward, where a write needs no reader."""
+    def blank_readers(self) -> Iterator[Step]:
+        """The functions that read a Variable that has no values. Batch norm may only write one."""
+        blanks = {x for x in self.leaves if x.size and not tensors.has_values(x.data)}
+        for step in self.steps:
+            if not (step.arguments.get("batch_stat") or blanks.isdisjoint(step.inputs)):
+                yield step
+
+    def require_same_when_eager(self) -> None:
+        """With auto_forward, a write needs no reader, and shared memory holds values at once."""
+        for step in self.blank_readers():
+            raise UntranslatableError(
+                f"{step.name}, at {step.made.line}, reads a Variable that was not given values"
+            )
         reached = {step.function for step in self.steps}
         for function, made in self.recording.made.items():
             if function not in reached and _writes_in_place(step := Step.of(function, made)):

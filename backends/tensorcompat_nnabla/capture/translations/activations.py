@@ -20,7 +20,6 @@ translates("Softmax")(lambda g, x, axis: g.softmax(x, axis))
 translates("LogSoftmax")(lambda g, x, axis: g.log_softmax(x, axis))
 translates("SELU")(lambda g, x, scale, alpha: g.elu(x, alpha) * scale)
 translates("CReLU")(lambda g, x, axis: g.cat([g.relu(x), g.where(g.gt(x, 0.0), 0.0, -x)], axis))
-translates("CELU")(lambda g, x, alpha, axis: g.cat([_elu(g, x, alpha), _elu(g, -x, alpha)], axis))
 translates("Mish")(lambda g, x: x * g.tanh(g.softplus(x)))
 translates("HardSigmoid")(lambda g, x: clipped(g, x, -2.5, 2.5) * 0.2 + 0.5)
 translates("HardTanh")(lambda g, x: clipped(g, x, -1.0, 1.0))
@@ -39,6 +38,11 @@ def clipped(g: Writer, x: Value, low: Any, high: Any) -> Any:
 def _elu(g: Writer, x: Value, alpha: float) -> Any:
     """Its gradient at 0 is 1."""
     return g.elu(x) if alpha == 1 else g.where(g.ge(x, 0.0), x, g.elu(x, alpha))
+
+
+@translates("CELU")
+def _celu(g: Writer, x: Operand, *, alpha: float, axis: int) -> Any:
+    return g.cat([_elu(g, x, alpha), _elu(g, -x, alpha)], axis)
 
 
 @translates("PReLU")

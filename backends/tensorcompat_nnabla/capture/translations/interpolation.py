@@ -100,7 +100,7 @@ def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, *, is_linea
 
 @translates("AffineGrid")
 def _affine_grid(g: Writer, theta: Operand, *, size: Sizes, align_corners: bool) -> Any:
-    lines = []
+    lines: list[Value] = []
     for at, count in enumerate(size):
         line = g.linspace(-1.0, 1.0, count) * (1.0 if align_corners else (count - 1) / count)
         aligned = g.reshape(line, (-1, *[1] * (len(size) - at - 1)))
@@ -176,7 +176,7 @@ def _roi_align(
     channel_last: bool,
 ) -> Any:
     down, across = spatial_scale
-    scaled = boxes * g.constant(np.float32([1, across, down, across, down]))
+    scaled = boxes * g.constant(np.array([1, across, down, across, down], "float32"))
     image = _first(x, 2, channel_last)
     y = g.roi_align(image, scaled, tuple(output_size), 1.0, sampling_ratio, aligned=True)
     return _back(y, x, 2, channel_last)

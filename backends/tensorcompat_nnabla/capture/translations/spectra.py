@@ -62,6 +62,8 @@ def _istft(
     spectrum = g.stack([real, imaginary], -1)
     if fft_size % 2:
         g.note("nnabla's ISTFT halves the last bin of an odd fft_size, and so does the port")
-        spectrum = spectrum * g.constant(np.float32([[[1]]] * (fft_size // 2) + [[[0.5]]]))
+        spectrum = spectrum * g.constant(
+            np.array([[[1.0]]] * (fft_size // 2) + [[[0.5]]], "float32")
+        )
     window = _window(g, window_type, window_size)
     return g.istft(spectrum, fft_size, stride, window_size, window, center)
