@@ -104,6 +104,19 @@ def test_a_file_without_an_executor(tmp_path):
     np.testing.assert_allclose(tc.to_numpy(found), tc.to_numpy(source(x)), rtol=1e-5)
 
 
+def test_a_recurrent_state_fixes_the_batch_to_that_of_the_file(tmp_path):
+    x, state = nn.Variable((4, 3, 2)), F.constant(0, (1, 1, 4, 2))
+    executor = {"name": "runtime", "network": "main", "data": ["x"], "output": ["y"]}
+    with nn.parameter_scope("", OrderedDict()):
+        steps, _ = PF.gru(F.transpose(x, (1, 0, 2)), state, training=False)
+        y = PF.affine(F.transpose(steps, (1, 0, 2)), 2)
+        contents = {"networks": [network("main", {"y": y}, x=x)], "executors": [executor]}
+        save(str(tmp_path / "gru.nnp"), contents)
+    x.d = np.linspace(-1, 1, x.size).reshape(x.shape)
+    found = tc.port(tmp_path / "gru.nnp")(torch.tensor(x.d))
+    np.testing.assert_allclose(tc.to_numpy(found), tc.to_numpy(y), atol=1e-6)
+
+
 LOOP = """
 network {
   name: "main" batch_size: 2 repeat_info { id: "r" times: 3 }

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +18,8 @@ from nnabla.utils import nnabla_pb2
 from tensorcompat.extend import MEMORY_LIMIT, ArgumentError, Shape, Tensor
 from tensorcompat.porting.frontend import (
     FormatError,
+    PortError,
+    UntranslatableError,
     read_checkpoint,
     read_members,
 )
@@ -48,14 +51,26 @@ class NnpSource(FunctionSource):
         self.positional, self.modes = tuple(self._runtime.inputs), tuple(self._networks)
 
     def example(self, inputs: Any) -> Any:
-        runtime = self._runtime
-        if inputs is None or (isinstance(inputs, (tuple, list, Mapping)) and not inputs):
-            size = min(runtime.batch_size, _LARGEST_EXAMPLE)
-            shapes = [runtime.shape_of(name, size) for name in runtime.inputs]
-            if any(4 * math.prod(shape) > MEMORY_LIMIT for shape in shapes):
-                raise FormatError(f"the inputs of {self.name} would not fit in memory: {shapes}")
-            inputs = tuple(map(nn.Variable, shapes))
-        return super().example(inputs)
+        if inputs is not None and not (isinstance(inputs, (tuple, list, Mapping)) and not inputs):
+            return super().example(inputs)
+        # The state of an RNN, for one, has the file's batch size even where the input has any.
+        with suppress(PortError):
+            return super().example(self._blanks(min(self._runtime.batch_size, _LARGEST_EXAMPLE)))
+        try:
+            return super().example(self._blanks(self._runtime.batch_size))
+        except UntranslatableError:
+            raise
+        except PortError as error:
+            raise PortError(
+                f"{error}\nnnabla cannot build the network in this file. Its `save` spoils one "
+                "that has a base_axis above 1, unless it is given variable_batch_size=False"
+            ) from error
+
+    def _blanks(self, batch_size: int) -> tuple[Tensor, ...]:
+        shapes = [self._runtime.shape_of(name, batch_size) for name in self._runtime.inputs]
+        if any(4 * math.prod(shape) > MEMORY_LIMIT for shape in shapes):
+            raise FormatError(f"the inputs of {self.name} would not fit in memory: {shapes}")
+        return tuple(map(nn.Variable, shapes))
 
     def _read(self, members: Mapping[str, bytes]) -> None:
         proto = nnabla_pb2.NNablaProtoBuf()
