@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import argparse
 import contextlib
+import logging
 import multiprocessing
 import os
 import sys
@@ -79,8 +80,8 @@ def seconds(net: Any, model: Any, backend: str) -> float:
 
 def check(label: str) -> list[str]:
     origin = ORIGINS[label]
+    logging.disable(logging.INFO)  # Importing nnabla turns these on.
     tc.manual_seed(0)
-    tc.asarray(0.0, origin)  # It imports the framework quietly.
     source, inputs, *dynamic = SOURCES[origin].MODELS[label]()
     lines = []
     with tempfile.TemporaryDirectory() as folder:

@@ -96,14 +96,28 @@ def defect_list() -> str:
     )
 
 
+def listed(names: Iterable[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
+
+
+def torch_op_list() -> str:
+    load_backend("torch")
+    covered = importlib.import_module("tensorcompat_torch.capture").covered()
+    families = [(name.capitalize(), listed(names)) for name, names in covered.items()]
+    return page(
+        "PyTorch's ops",
+        "The ATen ops that a [source](from-torch.md) may call and that have a translation. Many "
+        "more work, as torch decomposes them into these. `make docs` writes this page.",
+        table(("Family", "Ops"), families),
+        "`topk`, `mode` and `sort` break ties by position, which torch may not. A singular matrix "
+        "gives infinities or NaN where torch raises, and a matrix to solve has at most 256 rows.",
+    )
+
+
 def nnabla_function_list() -> str:
     load_backend("nnabla")
     frontend = importlib.import_module("tensorcompat_nnabla.capture")
     defects = importlib.import_module("tensorcompat_nnabla.capture.defects").DEFECTS
-
-    def listed(names: Iterable[str]) -> str:
-        return ", ".join(f"`{name}`" for name in names)
-
     families = [(name.capitalize(), listed(names)) for name, names in frontend.covered().items()]
     by_defect = defaultdict(list)
     for name, defect in sorted(defects.items()):
@@ -223,6 +237,7 @@ def main(*reports: str) -> None:
     files.write_text(DOCS / "op-reference.md", op_list())
     files.write_text(DOCS / "defects.md", defect_list())
     files.write_text(DOCS / "nnabla-functions.md", nnabla_function_list())
+    files.write_text(DOCS / "torch-ops.md", torch_op_list())
     for report in (json.loads(Path(path).read_text()) for path in reports):
         if report["native"]:
             for backend in report["backends"]:

@@ -41,9 +41,8 @@ def test_the_readme_lists_every_page():
 
 def test_generated_pages_are_current():
     generator = runpy.run_path(str(CHECKOUT / "scripts" / "generate_docs.py"))
-    assert (DOCS / "op-reference.md").read_text() == generator["op_list"](), "run make docs"
-    assert (DOCS / "defects.md").read_text() == generator["defect_list"](), "run make docs"
-    functions = (DOCS / "nnabla-functions.md").read_text()
-    assert functions == generator["nnabla_function_list"](), "run make docs"
+    pages = {"op-reference": "op_list", "defects": "defect_list", "torch-ops": "torch_op_list"}
+    for name, function in {**pages, "nnabla-functions": "nnabla_function_list"}.items():
+        assert (DOCS / f"{name}.md").read_text() == generator[function](), "run make docs"
     listed = re.findall(r"^\| `(\w+)` ", (DOCS / "support.md").read_text(), re.MULTILINE)
     assert listed == sorted(OPS), "run make docs REPORT=report.json"
