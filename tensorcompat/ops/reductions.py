@@ -81,7 +81,7 @@ def numpy_accumulator(x: Array, dtype: Any) -> Array:
     """For references: what `accumulator` does."""
     kind = np.dtype(dtype or (x.dtype if x.dtype.kind == "f" else "int64")).kind
     floats = np.result_type(x.dtype, np.float64)
-    return x.astype({"b": np.bool_, "i": np.int64, "f": floats}[kind])
+    return x.astype({"b": np.dtype(bool), "i": np.dtype(np.int64), "f": floats}[kind])
 
 
 def _sum_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any = None) -> Any:
