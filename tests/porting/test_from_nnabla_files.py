@@ -112,7 +112,7 @@ def test_a_recurrent_state_fixes_the_batch_to_that_of_the_file(tmp_path):
         y = PF.affine(F.transpose(steps, (1, 0, 2)), 2)
         contents = {"networks": [network("main", {"y": y}, x=x)], "executors": [executor]}
         save(str(tmp_path / "gru.nnp"), contents)
-    x.d = np.linspace(-1, 1, x.size).reshape(x.shape)
+    x.d = np.linspace(-1, 1, x.size, dtype="float32").reshape(x.shape)
     found = tc.port(tmp_path / "gru.nnp")(torch.tensor(x.d))
     np.testing.assert_allclose(tc.to_numpy(found), tc.to_numpy(y), atol=1e-6)
 
