@@ -93,14 +93,16 @@ def _convolved(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
 
 
 def affine_along(
-    x: Tensor, dim: int, scale: Tensor | None, shift: Tensor | None, centre: Tensor = None
+    x: Tensor,
+    dim: int,
+    scale: Tensor | None,
+    shift: Tensor | None,
+    centre: Tensor = None,
+    variance: Tensor = None,
+    eps: float = 0,
 ) -> Tensor:
-    """`(x - centre) * scale + shift`, for each place along `dim`. Its gradient is slow."""
+    """`(x - centre) * scale / sqrt(variance + eps) + shift` along `dim`. Its gradient is slow."""
     shape = tuple(size if axis == dim else 1 for axis, size in enumerate(x.shape))
-    beta, gamma, mean, variance = (
-        _shaped(values, default, shape)
-        for values, default in ((shift, 0), (scale, 1), (centre, 0), (None, 1))
-    )
-    return function_bases.batch_normalization(
-        x, beta, gamma, mean, variance, axes=[dim], eps=0, batch_stat=False
-    )
+    parts = ((shift, 0), (scale, 1), (centre, 0), (variance, 1))
+    operands = (_shaped(values, default, shape) for values, default in parts)
+    return function_bases.batch_normalization(x, *operands, axes=[dim], eps=eps, batch_stat=False)

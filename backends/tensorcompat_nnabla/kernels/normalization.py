@@ -63,6 +63,8 @@ def _batch_norm_of_matrix(
 def _frozen_batch_norm(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float
 ) -> Any:
+    if not needs_gradient(x, mean, var, weight, bias):
+        return affine_along(x, 1, weight, bias, mean, var, eps)
     channels = Channels.of(x, *x.shape[:2])
     if channels is None:
         return NotImplemented
