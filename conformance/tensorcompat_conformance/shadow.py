@@ -119,7 +119,7 @@ class ShadowBackend(Backend):
 def _aligned(stacks: Sequence[Any], operands: Sequence[Any], rank: int) -> list[Any]:
     """An elementwise kernel takes all runs at once, if their axis comes first in each operand."""
     return [
-        np.asarray(stack)[(slice(None), *[None] * (rank - len(x.shape)))]
+        np.asarray(stack).reshape(len(stack), *[1] * (rank - len(x.shape)), *x.shape)
         if type(x) is Shadow
         else x
         for stack, x in zip(stacks, operands, strict=True)
