@@ -35,11 +35,9 @@ def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> An
     lengths = x.shape[2:]
     if factors and sizes == lengths and x.ndim < 5:
         # OneFlow copies the input, whatever the factors.
-        for dim, factor in enumerate(factors, 2):
-            grown = g.call("size.floor", g.size(x, dim) * factor)
-            g.require(
-                g.call("size.eq", grown, g.size(x, dim)), f"a factor of {factor} adds nothing"
-            )
+        for dim, by in enumerate(factors, 2):
+            grown = g.call("size.floor", g.size(x, dim) * by)
+            g.require(g.call("size.eq", grown, g.size(x, dim)), f"a factor of {by} adds nothing")
         return x
     axes = list(zip(lengths, sizes, factors or [None] * len(sizes), strict=True))
     # The op leaves an axis alone if its length stays. OneFlow moves the samples all the same.
