@@ -42,6 +42,8 @@ class Trial:
     expected: dict[Key, Expected]
     # Whole outputs, by name. Only a model's first trial keeps them.
     outputs: dict[str, Array] = field(default_factory=dict)
+    # For each of them, the noise of the element that has the most.
+    element_noise: dict[str, float] = field(default_factory=dict)
     # A sketch for each of the graph's computed nodes.
     nodes: Array = field(default_factory=lambda: np.zeros((0, 1 + sketches.PROJECTIONS), "float32"))
 
@@ -91,7 +93,7 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
             sketch = sketches.sketch(np.zeros(0) if array is None else array)
             error = _relative(sketches.distance(sketch, expected.sketch), scales[key])
             if array is not None and kind == OUTPUT and name in trial.outputs:
-                error = max(error, _largest_difference(array, trial.outputs[name], scales[key]))
+                yield _by_element(trial, name, array, scales[key])
             # An example such as all ones is full of ties, where any gradient is as good.
             limit = OUTPUT_LIMIT if is_value else GRADIENT_LIMIT if trial.recipes else math.inf
             noise = _relative(expected.noise, scales[key])
@@ -103,13 +105,21 @@ def _relative(difference: float, scale: float) -> float:
     return difference / scale if scale else math.inf if difference else 0.0
 
 
-def _largest_difference(found: Array, expected: Array, scale: float) -> float:
+def _by_element(trial: Trial, name: str, found: Array, scale: float) -> Comparison:
+    expected = trial.outputs[name]
+    largest = float(np.abs(expected[sketches.is_ordinary(expected)] * 1.0).max(initial=scale))
+    noise = _relative(trial.element_noise[name], largest)
+    allowed = max(OUTPUT_TOLERANCE, min(NOISE_MULTIPLE * noise, OUTPUT_LIMIT))
+    error = _relative(largest_difference(found, expected), largest)
+    return Comparison(trial.label, OUTPUT, f"an element of {name}", error, allowed)
+
+
+def largest_difference(found: Array, expected: Array) -> float:
     found, expected = found.astype(np.float64), expected.astype(np.float64)
     ordinary = sketches.is_ordinary(expected)
     if (ordinary != sketches.is_ordinary(found)).any():
         return math.inf
-    largest = np.abs(expected[ordinary]).max(initial=scale)
-    return _relative(float(np.abs(found[ordinary] - expected[ordinary]).max(initial=0)), largest)
+    return float(np.abs(found[ordinary] - expected[ordinary]).max(initial=0))
 
 
 def _scales(expected: Mapping[Key, Expected]) -> dict[Key, float]:

@@ -50,6 +50,7 @@ def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
         "graphs": [_graph_json(graph) for graph in graphs],
         "modes": {mode: [*map(id, graphs)].index(id(g)) for mode, g in blueprint.graphs.items()},
         "refusals": blueprint.refusals,
+        "element_noise": _encoded(model._trials[0].element_noise),
         "trials": [_trial_json(trial) for trial in model._trials],
     }
     return manifest, arrays
@@ -122,7 +123,7 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
         Blueprint(signature, by_mode, _table(str, manifest["refusals"])),
         weights,
         [arrays[f"{PREFIX}input:{at}"] for at in range(len(slots))],
-        _trials(manifest["trials"], arrays),
+        _trials(manifest["trials"], _decoded(manifest["element_noise"]), arrays),
         _a(str, manifest["mode"]),
         {key: _a(str, manifest["origin"][key]) for key in ("name", "backend")},
     )
@@ -149,7 +150,7 @@ def _graph(entry: Json, arrays: Mapping[str, Array]) -> Graph:
     )
 
 
-def _trials(entries: list[Json], arrays: Mapping[str, Array]) -> list[Trial]:
+def _trials(entries: list[Json], noise: Json, arrays: Mapping[str, Array]) -> list[Trial]:
     results, nodes = arrays[f"{PREFIX}results"], arrays[f"{PREFIX}nodes"]
     wanted = sum(len(entry["results"]) for entry in entries), sum(e["nodes"] for e in entries)
     if (results.shape, nodes.shape) != ((wanted[0], 2 + PROJECTIONS), (wanted[1], 1 + PROJECTIONS)):
@@ -165,6 +166,7 @@ def _trials(entries: list[Json], arrays: Mapping[str, Array]) -> list[Trial]:
         trials.append(Trial(_a(str, entry["mode"]), sizes, recipes, expected, nodes=own))
     names = [name for kind, name in trials[0].expected if kind == "output"]
     trials[0].outputs = {name: arrays[f"{PREFIX}output:{name}"] for name in names}
+    trials[0].element_noise = {name: _a(float, noise[name]) for name in names}
     return trials
 
 

@@ -13,7 +13,7 @@ from tensorcompat.backend import Array
 from tensorcompat.errors import PortError
 from tensorcompat.porting import fresh, sketches
 from tensorcompat.porting.draws import stream
-from tensorcompat.porting.evidence import Expected, Trial
+from tensorcompat.porting.evidence import Expected, Trial, largest_difference
 from tensorcompat.porting.hosted import Weight, first_names
 from tensorcompat.porting.observation import OUTPUT, Observation, observe
 from tensorcompat.porting.source import Call, Examples, Sizes, Source
@@ -68,6 +68,7 @@ class Original:
         found = self.observe(call, gradients=gradients)
         outputs = {name: array for (kind, name), array in found.items() if kind == OUTPUT}
         expected = {key: Expected(x.shape, sketches.sketch(x), 0.0) for key, x in found.items()}
+        element_noise = dict.fromkeys(outputs, 0.0)
         del found
         for nudge, weights in self._nudged_weights.items():
             arrays = [
@@ -79,7 +80,10 @@ class Original:
                 if key in expected:
                     noise = sketches.distance(sketches.sketch(array), expected[key].sketch)
                     expected[key] = expected[key]._replace(noise=max(noise, expected[key].noise))
-        return Trial(mode, dict(sizes), tuple(recipes), expected, outputs)
+                if key[0] == OUTPUT and key in expected and array.shape == expected[key].shape:
+                    moved = largest_difference(array, outputs[key[1]])
+                    element_noise[key[1]] = max(element_noise[key[1]], moved)
+        return Trial(mode, dict(sizes), tuple(recipes), expected, outputs, element_noise)
 
     @cached_property
     def _nudged_weights(self) -> dict[float, dict[str, Array]]:

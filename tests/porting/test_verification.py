@@ -70,6 +70,12 @@ def test_a_gradient_where_the_source_has_none_fails():
     assert "the gradient of a.weight is off by inf" in str(model.verify("numpy"))
 
 
+def test_one_wrong_element_among_many_fails():
+    model = tc.capture(host_of(lambda self, x: tc.sin(x)), (noise(300, 400),))
+    model._trials[0].outputs["output"][7, 9] += 3e-4
+    assert "an element of output is off by 3.0e-04" in str(model.verify("numpy"))
+
+
 def test_tiny_outputs_are_judged_by_their_own_scale():
     net = host_of(lambda self, x: self.a(x) * 1e-12, a=tc.nn.Linear(4, 4))
     model = tc.capture(net, (noise(3, 4),))
