@@ -107,7 +107,7 @@ def measure_memory(work: str, path: str, backend: str) -> None:
     if work == "load":
         print(peak_growth(lambda: tc.load(path).build(backend)))
         return
-    net, x = tc.load(path).build(backend), tc.ones(250, 4096, backend=backend)
+    net, x = tc.load(path).build(backend), tc.asarray(np.ones((250, 4096), np.float32), backend)
     x = x.data if backend == "nnabla" else x
     print(peak_growth(lambda: tc.to_numpy(net(x))))
 
