@@ -26,7 +26,7 @@ from tensorcompat_conformance.catalog import catalog
 from tensorcompat_conformance.generation import valid_source
 from written_models import host_of, noise, tagger, tagger_inputs
 
-SCOPE = {"torch": torch, "F": torch.nn.functional, "math": math, "device": "cpu"}
+SCOPE = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "device": "cpu"}
 exec("\n".join(HELPERS.values()), SCOPE)
 
 

@@ -186,3 +186,49 @@ def test_a_damaged_archive_is_refused(saved, tmp_path):
     (tmp_path / "short.nnp").write_bytes(saved[0].read_bytes()[:-200])
     with pytest.raises(tc.FormatError, match=r"short\.nnp"):
         tc.capture(tmp_path / "short.nnp")
+
+
+def per_step(x, size, name):
+    return PF.affine(x, size, base_axis=2, name=name)
+
+
+def tagger(x):
+    state = F.constant(0.5, (1, 1, x.shape[0], 3))
+    return per_step(F.transpose(PF.gru(F.transpose(x, (1, 0, 2)), state)[0], (1, 0, 2)), 2, "a")
+
+
+def saved_by_default(path, function):
+    """The input and the output that the file was saved from."""
+    x = nn.Variable.from_numpy_array(np.random.default_rng(0).random((4, 5, 3), "float32"))
+    with nn.parameter_scope("", OrderedDict()):
+        y = function(x)
+        y.forward()
+        executor = {"name": "runtime", "network": "main", "data": ["x"], "output": ["y"]}
+        save(str(path), {"networks": [network("main", {"y": y}, x=x)], "executors": [executor]})
+    return x.d, y.d
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        tagger,
+        lambda x: per_step(per_step(F.tanh(x), 5, "a"), 2, "b"),
+        lambda x: PF.affine(F.mean(F.relu(per_step(x, 5, "a")), 1), 2),
+        # With the axes that the file lists, this one would run along the features.
+        lambda x: F.softmax(per_step(x, 5, "a"), 1),
+        lambda x: F.sum(per_step(F.tanh(F.transpose(per_step(x, 5, "a"), (1, 0, 2))), 2, "b"), 0),
+    ],
+)
+def test_a_sequence_model_that_save_has_spoiled(tmp_path, function):
+    x, y = saved_by_default(tmp_path / "model.nnp", function)
+    net = tc.port(tmp_path / "model.nnp", None, to="numpy")
+    np.testing.assert_allclose(net(x[:3]), y[:3], atol=1e-5)
+
+
+def test_a_base_axis_that_is_lost_is_not_guessed(tmp_path):
+    def function(x):
+        return PF.prelu(per_step(F.tanh(x), 5, "a"), base_axis=2, shared=False)
+
+    saved_by_default(tmp_path / "model.nnp", function)
+    with pytest.raises(tc.PortError, match="variable_batch_size=False"):
+        tc.capture(tmp_path / "model.nnp")

@@ -23,6 +23,7 @@ from tensorcompat.porting.frontend import (
     read_checkpoint,
     read_members,
 )
+from tensorcompat_nnabla.capture.base_axes import ADVICE
 from tensorcompat_nnabla.capture.networks import Network
 from tensorcompat_nnabla.capture.sources import FunctionSource
 from tensorcompat_nnabla.capture.twins import training_twin
@@ -53,21 +54,23 @@ class NnpSource(FunctionSource):
     def example(self, inputs: Any) -> Any:
         if inputs is not None and not (isinstance(inputs, (tuple, list, Mapping)) and not inputs):
             return super().example(inputs)
+        runtime = self._runtime
         # The state of an RNN, for one, has the file's batch size even where the input has any.
-        with suppress(PortError):
-            return super().example(self._blanks(min(self._runtime.batch_size, _LARGEST_EXAMPLE)))
+        for size in (min(runtime.batch_size, _LARGEST_EXAMPLE), runtime.batch_size):
+            with suppress(PortError):
+                return super().example(
+                    self._blanks([runtime.shape_of(x, size) for x in runtime.inputs])
+                )
         try:
-            return super().example(self._blanks(self._runtime.batch_size))
+            return super().example(self._blanks([*map(runtime.unmerged_shape, runtime.inputs)]))
         except UntranslatableError:
             raise
         except PortError as error:
             raise PortError(
-                f"{error}\nnnabla cannot build the network in this file. Its `save` spoils one "
-                "that has a base_axis above 1, unless it is given variable_batch_size=False"
+                f"{error}\nThe network in this file cannot be built. {ADVICE}"
             ) from error
 
-    def _blanks(self, batch_size: int) -> tuple[Tensor, ...]:
-        shapes = [self._runtime.shape_of(name, batch_size) for name in self._runtime.inputs]
+    def _blanks(self, shapes: Sequence[Shape]) -> tuple[Tensor, ...]:
         if any(4 * math.prod(shape) > MEMORY_LIMIT for shape in shapes):
             raise FormatError(f"the inputs of {self.name} would not fit in memory: {shapes}")
         return tuple(map(nn.Variable, shapes))

@@ -13,7 +13,7 @@ from tensorcompat.dispatch import find_backend
 from tensorcompat.porting.emitting.body import Body
 from tensorcompat.porting.emitting.expressions import Code, call, expression
 from tensorcompat.porting.emitting.helpers import HELPERS
-from tensorcompat.porting.emitting.layers import COUNTER, Matcher, usable_layers
+from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher, usable_layers
 from tensorcompat.porting.emitting.members import Members
 from tensorcompat.porting.emitting.modes import graphs_by_mode, without_dropout
 from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace, identifier
@@ -80,7 +80,9 @@ class Emitted:
             weight = self.model._weights[laid.name]
             kind = BUFFER if weight.is_buffer else GRADIENT
             if (kind, key) in found and not key.endswith(COUNTER):
-                renamed[kind, laid.name] = laid.restored(found[kind, key], weight.array.shape)
+                part = laid.restored(found[kind, key], weight.array.shape)
+                others = renamed.get((kind, laid.name))
+                renamed[kind, laid.name] = part if others is None else others + part
         return renamed
 
 
@@ -95,17 +97,18 @@ def emit(model: Model) -> Emitted:
     members = Members(weights, constants, layers, momenta)
     signature = _tensors_only(model._blueprint.signature)
     methods = "\n".join(f"    {line}" for line in _methods(lifted, members, signature))
-    helpers = "\n".join(
-        text for name, text in HELPERS.items() if _uses(methods, rf"(?<![\w.]){name}\(")
-    )
     declarations = "\n".join(f"        {line}" for line in members.lines)
-    code = f"{declarations}\n{methods}\n{helpers}"
+    code = f"{declarations}\n{methods}"
+    helpers = "\n".join(
+        text for name, text in HELPERS.items() if _uses(code, rf"(?<![\w.]){name}\(")
+    )
+    code += f"\n{helpers}"
     name = "".join(
         word[:1].upper() + word[1:] for word in identifier(model._origin["name"], "Net").split("_")
     )
     caveat = f"\n\nIt was verified in {next(iter(graphs))} mode, as the source has no other.\n"
     text = _FILE.format(
-        name=Namespace([*FILE_NAMES, "None", "True", "False"]).claim(name),
+        name=Namespace([*FILE_NAMES, *HELPERS, "None", "True", "False"]).claim(name),
         backend=identifier(model._origin["backend"], "backend"),
         caveat=caveat if len(graphs) == 1 and _has_modes(code) else "",
         imports="\n".join(line for line, pattern in _IMPORTS if _uses(code, pattern)),
@@ -127,14 +130,14 @@ def _has_modes(code: str) -> bool:
 
 
 def _ranks(model: Model, graph: Graph) -> dict[int, int]:
-    """Only batch norm's class depends on a rank, and finding the ranks takes a forward pass."""
+    """Finding them takes a forward pass, so it is done only if a layer depends on one."""
     ranks: dict[int, int] = {}
 
     def watch(node: int, value: Any) -> None:
         if find_backend(value) is not None:
             ranks[node] = len(value.shape)
 
-    if any(node.op == "batch_norm" for node in graph.nodes):
+    if any(node.op in RANKED for node in graph.nodes):
         trial = next(t for t in model._trials if model._blueprint.graphs[t.mode] is graph)
         Verifier(model._blueprint, model._weights, model._examples, "torch").watch(trial, watch)
     return ranks

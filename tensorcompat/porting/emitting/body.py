@@ -16,17 +16,15 @@ from tensorcompat.porting.vocabulary import arguments_of, is_random
 
 TRAINING = Code("self.training")
 # No gradient reads the results of these, so a ReLU may overwrite them.
-_OVERWRITABLE = (
-    "add",
-    "linear",
-    "conv1d",
-    "conv2d",
-    "batch_norm",
-    "nn.Conv",
-    "nn.Linear",
-    "nn.Batch",
-)
+_OVERWRITABLE = ("add", "linear", "conv1d", "conv2d", "batch_norm")
+_OVERWRITABLE_LAYERS = ("nn.Conv", "nn.Linear", "nn.Batch")
+# These give two results, if they give several. An item that does is an LSTM's state.
+_PAIRS = ("item", "layer", "gru", "lstm", "sort", "topk", "running_statistics")
+# Their code names an operand twice, or is no expression.
+_NEED_VARIABLES = ("istft", "setitem", "item", "require", "size")
+_LETTERS = "xyzuvwhabcdegkmnpqrst"
 _LONGEST_INLINED = 60
+_LONGEST_NESTED = 76
 
 
 class Body:
@@ -59,6 +57,10 @@ class Body:
             elif node.op in GIVEN:
                 key = ("constant", node.args[0]) if node.op == "constant" else node.args[0]
                 self._fixed[index] = inputs[node.args[0]] if node.op == "input" else members[key]
+        # By node that stands inside its reader's statement: the variables that it reads.
+        self._nested: dict[int, list[int]] = {}
+        # Those among them that draw or call a layer, whose order must be kept.
+        self._ordered: set[int] = set()
         self._stateless = {at for at, node in enumerate(graph.nodes) if node.op in GIVEN[1:]}
 
     def lines(self) -> list[str]:
@@ -71,6 +73,10 @@ class Body:
             targets = ", ".join(self._members[name].text for name in updates)
             values = ", ".join(expression("stop_gradient", {"x": x}).text for x in updates.values())
             lines, outputs = [*lines, f"{result} = {outputs}", f"{targets} = {values}"], result
+        elif lines and lines[-1].startswith(f"{outputs} = "):
+            outputs = lines.pop().partition(" = ")[2]
+        elif isinstance(self._graph.outputs, tuple) and len(self._graph.outputs) > 1:
+            outputs = outputs[1:-1]
         return [*lines, f"return {outputs}"]
 
     def _block(self, indices: Sequence[int], depth: int) -> Iterator[str]:
@@ -117,19 +123,56 @@ class Body:
             self._fixed[index] = code
             return
         yield from self._heading(node)
-        freed = [self._live.pop(n) for n in dict.fromkeys(node.reads()) if self._dies(n, index)]
+        held = dict.fromkeys(n for read in node.reads() for n in self._nested.get(read, [read]))
+        if self._nest(index, code, list(held)):
+            return
+        freed = [self._live.pop(n) for n in held if self._dies(n, index)]
         if node.is_size:
             self._fixed[index] = Code(self._names.claim(self._size_name(node)))
             yield f"{self._fixed[index].text} = {code.text}"
         elif self._is_unpacked(index):
-            items = self._items[index]
-            targets = [
-                self._assign(items[at], freed) if at in items else "_"
-                for at in range(max(items) + 1)
-            ]
-            yield f"{', '.join(targets)}, *_ = {code.text}"
+            yield f"{self._targets(index, freed)} = {code.text}"
         else:
             yield f"{self._assign(index, freed)} = {code.text}"
+
+    def _targets(self, index: int, freed: list[str]) -> str:
+        def target(item: int | None) -> str:
+            if item is not None and self._is_unpacked(item):
+                return f"({self._targets(item, freed)})"
+            return "_" if item is None else self._assign(item, freed)
+
+        items, is_pair = self._items[index], self._graph.nodes[index].op in _PAIRS
+        targets = [target(items.get(at)) for at in range(2 if is_pair else max(items) + 1)]
+        return ", ".join(targets if is_pair else [*targets, "*_"])
+
+    def _nest(self, index: int, code: Code, held: list[int]) -> bool:
+        """Leaves a value to the statement of its only reader, if that stays short and in order."""
+        nodes, at = self._graph.nodes, self._last_use.get(index, index)
+        if self._readers[index] != 1 or at == len(nodes):
+            return False
+        node, reader = nodes[index], nodes[at]
+        is_named = node.is_size and (node.op != "size" or nodes[node.args[0].node].op == "input")
+        if is_named or reader.is_size or reader.op in _NEED_VARIABLES:
+            return False
+        is_ordered = node.op == "layer" or is_random(node) or bool(self._ordered & {*node.reads()})
+        is_next = all(between.op in GIVEN for between in nodes[index + 1 : at])
+        if reader.regions != node.regions or (is_ordered and not is_next):
+            return False
+        if reader.op == "layer" and self._starts_a_line(reader, node, is_ordered=is_ordered):
+            return False
+        self._fixed[index], self._nested[index] = code, held
+        if len(self._expression(reader).text) > _LONGEST_NESTED:
+            del self._fixed[index], self._nested[index]
+            return False
+        self._ordered.update([index] * is_ordered)
+        self._last_use.update({n: max(self._last_use[n], at) for n in held})
+        return True
+
+    def _starts_a_line(self, layer: Node, operand: Node, *, is_ordered: bool) -> bool:
+        """People write `relu(norm(conv(x)))`, and give the next convolution a line of its own."""
+        follows = operand.op == "layer" and re.search("Norm|PReLU", layer.args[0].constructor)
+        is_after_step = is_ordered or operand.op == "relu"
+        return self._block_of(layer) != self._scope or (is_after_step and not follows)
 
     def _size_name(self, node: Node) -> str:
         source = self._graph.nodes[node.args[0].node] if node.op == "size" else node
@@ -155,17 +198,19 @@ class Body:
         taken = set(self._live.values())
         name = next((name for name in (*freed, *self._variables) if name not in taken), None)
         if name is None:
-            letter = next((letter for letter in "xyzuvw" if letter not in self._names), "x")
+            letter = next((letter for letter in _LETTERS if letter not in self._names), "x")
             self._variables.append(name := self._names.claim(letter))
         self._live[index] = name
         return name
 
     def _heading(self, node: Node) -> Iterator[str]:
         """A comment where the source's next block starts."""
-        scope = ".".join(identifier(step, "") for step in re.split("[./]", node.module)[:-1][:2])
-        if scope and scope != self._scope and node.op == "layer":
+        if node.op == "layer" and (scope := self._block_of(node)) != self._scope:
             self._scope = scope
-            yield from ("", f"# {scope}")
+            yield from ("", f"# {scope}") if scope else ("",)
+
+    def _block_of(self, layer: Node) -> str:
+        return ".".join(re.findall(r"\w+", self._members[layer.args[0]].text)[1:-1][:2])
 
     def _expression(self, node: Node) -> Code:
         if node.op == "layer":
@@ -184,10 +229,13 @@ class Body:
 
     def _may_overwrite(self, ref: Ref) -> bool:
         node = self._graph.nodes[ref.node]
-        kind = node.args[0].constructor if node.op == "layer" else node.op
-        is_own = self._readers[ref.node] == 1 and ref.node in self._live and not node.regions
-        has_regions = bool(self._graph.nodes[self._last_use[ref.node]].regions)
-        return is_own and not has_regions and kind.startswith(_OVERWRITABLE)
+        is_layer = node.op == "layer" and node.args[0].constructor.startswith(_OVERWRITABLE_LAYERS)
+        is_own = self._readers[ref.node] == 1 and ref.node not in self._stateless
+        has_regions = bool(node.regions or self._graph.nodes[self._last_use[ref.node]].regions)
+        return is_own and not has_regions and (is_layer or node.op in _OVERWRITABLE)
 
     def _filled(self, tree: Any) -> Any:
-        return map_refs(lambda ref: self._fixed.get(ref.node) or Code(self._live[ref.node]), tree)
+        """`_nest` measures a reader before all of its operands have variables."""
+        return map_refs(
+            lambda ref: self._fixed.get(ref.node) or Code(self._live.get(ref.node, "_")), tree
+        )

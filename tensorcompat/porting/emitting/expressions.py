@@ -22,6 +22,8 @@ class Code:
     text: str
     # False if it needs parentheses beside an operator.
     is_atom: bool = True
+    # How tightly its operator binds, if that is one of `_BINDING`.
+    binding: int = 0
 
 
 def literal(value: Any) -> str:
@@ -42,6 +44,35 @@ def literal(value: Any) -> str:
 def call(function: str, /, *args: Any, **kwargs: Any) -> Code:
     named = (f"{name}={literal(value)}" for name, value in kwargs.items())
     return Code(f"{function}({', '.join([*map(literal, args), *named])})")
+
+
+def as_one(value: Any) -> Any:
+    """3 for (3, 3), where torch takes either."""
+    if not isinstance(value, (tuple, list)) or not value:
+        return value
+    return value[0] if len(set(value)) == 1 else tuple(value)
+
+
+def _factor(value: Any) -> Any:
+    """`1 / 255` for 0.00392156862745098, and `8**-0.5` for 0.3535533905932738."""
+    if not isinstance(value, float) or not 1e-6 < value < 1 or len(repr(value)) < 10:
+        return value
+    count, square = round(1 / value), round(value**-2)
+    if value == 1 / count:
+        return Code(f"1 / {count}", is_atom=False)
+    is_root = square < 2**16 and math.isclose(value, square**-0.5, rel_tol=1e-15)
+    return Code(f"{square}**-0.5") if is_root else value
+
+
+def _binary(op: str, left: Any, right: Any) -> Code:
+    right = _factor(right) if op == "mul" else right
+    binding = _BINDING.get(op, 0)
+
+    def side(value: Any, least: int) -> str:
+        is_tight = not isinstance(value, Code) or 0 < binding <= value.binding - least
+        return literal(value) if is_tight and (least or op != "pow") else _operand(value)
+
+    return Code(f"{side(left, 0)} {_OPERATORS[op]} {side(right, 1)}", False, binding)
 
 
 def _operand(value: Any) -> str:
@@ -75,6 +106,7 @@ _OPERATORS = {
     "floor_divide": "//",
     "remainder": "%",
 }
+_BINDING = {"add": 1, "sub": 1, "mul": 2, "div": 2, "matmul": 2}
 _SIZE_OPERATORS = {**_OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
 _FUNCTIONAL = frozenset(
@@ -107,13 +139,17 @@ def expression(op: str, arguments: Arguments) -> Code:
     arguments = dict(arguments)
     if (name := _AXES_ONLY.get(op)) and not isinstance(arguments[name], (tuple, list)):
         arguments[name] = (arguments[name],)
+    if "pool" in op or op.startswith("conv"):
+        arguments = {name: as_one(value) for name, value in arguments.items()}
+        if "kernel_size" in arguments and arguments["stride"] == arguments["kernel_size"]:
+            arguments["stride"] = None
     if arguments.get("dtype") is not None:
         arguments["dtype"] = dtype_code(arguments["dtype"])
     if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
         return special
     args, kwargs = _as_passed(op, arguments)
     if op in _OPERATORS and not kwargs:
-        return Code(f"{_operand(args[0])} {_OPERATORS[op]} {_operand(args[1])}", is_atom=False)
+        return _binary(op, *args)
     if op in (*_TENSORS_ONLY, *_OPERATORS):
         args = [x if isinstance(x, Code) else call("torch.tensor", x) for x in args]
     if op in CREATING:
@@ -198,9 +234,28 @@ def _instance_norm(
     x: Code, use_input_stats: bool, weight: Any, bias: Any, eps: Any, **_: Any
 ) -> Any:
     # torch would write to the statistics.
-    return (
-        call("F.instance_norm", x, weight=weight, bias=bias, eps=eps) if use_input_stats else None
+    if not use_input_stats:
+        return None
+    given = {"weight": weight, "bias": bias, "eps": None if eps == 1e-5 else eps}
+    return call("F.instance_norm", x, **{k: v for k, v in given.items() if v is not None})
+
+
+def _full(size: Any, fill_value: Any, dtype: Any, **_: Any) -> Code | None:
+    if dtype != dtype_code("float32") or fill_value not in (0, 1) or repr(fill_value) == "-0.0":
+        return None
+    return call(
+        "torch.ones" if fill_value else "torch.zeros", *(size or [()]), device=Code("device")
     )
+
+
+def _astype(x: Code, dtype: Code) -> Code:
+    names = {"torch.int64": "long", "torch.float32": "float", "torch.bool": "bool"}
+    return _method(x, names[dtype.text]) if dtype.text in names else _method(x, "to", dtype)
+
+
+def _flatten(x: Code, start_dim: int, end_dim: int) -> Code:
+    axes = (start_dim, end_dim) if end_dim != -1 else (start_dim,) if start_dim else ()
+    return _method(x, "flatten", *axes)
 
 
 def _recurrent(op: str) -> Callable[..., Code]:
@@ -242,8 +297,10 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "as_strided": lambda x, size, stride, storage_offset: _method(
         _method(_method(x, "flatten"), "clone"), "as_strided", size, stride, storage_offset
     ),
-    "astype": lambda x, dtype: _method(x, "to", dtype),
+    "astype": _astype,
     "batch_norm": _batch_norm,
+    "flatten": _flatten,
+    "full": _full,
     "getitem": _getitem,
     "gru": _recurrent("gru"),
     "instance_norm": _instance_norm,

@@ -1,6 +1,13 @@
 """The functions that written code defines for itself, where torch has no one call for an op."""
 
 HELPERS = {
+    "PReLU": '''
+class PReLU(nn.PReLU):
+    """As in nnabla, the gradient at 0 is 1."""
+
+    def forward(self, x):
+        return torch.where(x == 0, x, super().forward(x))
+''',
     "check_shape": '''
 def check_shape(x, name, *shape):
     """The code was verified for these sizes only. None stands for any."""

@@ -2,48 +2,24 @@
 
 from __future__ import annotations
 
+import functools
+import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Array, Shape
-from tensorcompat.porting.emitting.expressions import call
+from tensorcompat.porting.emitting.expressions import as_one, call
+from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
 from tensorcompat.porting.graph import Graph, Node, Ref, refs
 from tensorcompat.porting.hosted import Weight, first_names
-from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
+from tensorcompat.porting.vocabulary import arguments_of
 
-_REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
 _STATISTICS = ("running_mean", "running_var")
 COUNTER = "num_batches_tracked"
-
-
-@dataclass(frozen=True)
-class Laid:
-    """A weight of the source, and the steps that bring it to torch's layout."""
-
-    name: str
-    shape: Shape
-    steps: tuple[Node, ...] = field(default=(), compare=False)
-    # The steps in a form that can be compared.
-    layout: str = ""
-
-    def arranged(self, array: Array) -> Array:
-        for step in self.steps:
-            array = VOCABULARY[step.op](array, *step.args[1:], **step.kwargs)
-        return np.asarray(array, order="C")
-
-    def restored(self, array: Array, shape: Shape) -> Array:
-        original = np.empty(array.size, array.dtype)
-        original[self.arranged(np.arange(array.size).reshape(shape)).ravel()] = array.ravel()
-        return original.reshape(shape)
-
-
-@dataclass(frozen=True)
-class Layer:
-    constructor: str
-    members: tuple[tuple[str, Laid], ...]
+# Which layer fits these depends on the rank of their input.
+RANKED = ("batch_norm", "instance_norm", "where")
 
 
 class _Misfit(Exception):
@@ -56,12 +32,8 @@ class Matcher:
     def __init__(
         self, graph: Graph, mode: str, weights: Mapping[str, Weight], ranks: Mapping[int, int]
     ) -> None:
-        self.graph, self._training, self._weights, self._ranks = (
-            graph,
-            mode == "train",
-            weights,
-            ranks,
-        )
+        self.graph, self._training = graph, mode == "train"
+        self._weights, self._ranks = weights, ranks
         self._first = {weight: name for name, weight in first_names(weights).items()}
         self.found: dict[int, Layer] = {}
         matchers: dict[str, Callable[..., Layer]] = {
@@ -73,6 +45,8 @@ class Matcher:
             "batch_norm": self._batch_norm,
             "layer_norm": self._layer_norm,
             "group_norm": self._group_norm,
+            "instance_norm": self._instance_norm,
+            "where": self._prelu,
         }
         for index, node in enumerate(graph.nodes):
             if node.op in matchers:
@@ -86,10 +60,8 @@ class Matcher:
         nodes, updates = list(self.graph.nodes), dict(self.graph.updates)
         for index, layer in self.found.items():
             if layer in layers:
-                node = nodes[index]
-                inputs = [arguments_of(node).get(name) for name in ("x", "hx")]
-                given = [x for x in inputs if x is not None]
-                nodes[index] = replace(node, op="layer", args=(layer, *given), kwargs={})
+                given = self._inputs(nodes[index])
+                nodes[index] = replace(nodes[index], op="layer", args=(layer, *given), kwargs={})
                 for attribute, laid in layer.members:
                     if attribute in (*_STATISTICS, COUNTER):
                         updates.pop(laid.name, None)
@@ -99,15 +71,26 @@ class Matcher:
         names = [*(node.args[0] for node in graph.nodes if node.op == "weight"), *graph.updates]
         return {self._first[self._weights[name]] for name in names}
 
-    def _laid(self, ref: Any, *, buffer: bool = False) -> Laid:
+    def _inputs(self, node: Node) -> list[Any]:
+        arguments = arguments_of(node)
+        x, state = arguments["input" if node.op == "where" else "x"], arguments.get("hx")
+        return [x] if all(map(self._is_zeros, refs(state))) else [x, state]
+
+    def _is_zeros(self, ref: Ref) -> bool:
+        node = self.graph.nodes[ref.node]
+        if reorders(node):
+            return self._is_zeros(node.args[0])
+        return node.op == "zeros" or (node.op == "full" and arguments_of(node)["fill_value"] == 0)
+
+    def _laid(
+        self, ref: Any, *, buffer: bool = False, allows: Callable[[Node], bool] = reorders
+    ) -> Laid:
         steps: list[Node] = []
         while isinstance(ref, Ref) and (node := self.graph.nodes[ref.node]).op != "weight":
-            if node.op == "stop_gradient" and buffer:
-                ref = node.args[0]
-                continue
-            if node.op not in _REORDERING or len(node.reads()) != 1:
+            if allows(node):
+                steps.insert(0, node)
+            elif not (node.op == "stop_gradient" and buffer):
                 raise _Misfit
-            steps.insert(0, node)
             ref = node.args[0]
         if not isinstance(ref, Ref):
             raise _Misfit
@@ -115,13 +98,21 @@ class Matcher:
         fits = weight.role != "trained" if buffer else not weight.is_buffer
         if not fits or weight.array.dtype != np.float32:
             raise _Misfit
-        layout = repr([(step.op, step.args[1:], step.kwargs) for step in steps])
-        laid = Laid(self._first[weight], (), tuple(steps), layout)
+        laid = functools.reduce(Laid.then, steps, Laid(self._first[weight], ()))
         return replace(laid, shape=laid.arranged(weight.array).shape)
 
     def _affine(self, weight: Any, bias: Any) -> dict[str, Laid]:
         members = {"weight": self._laid(weight)}
-        return members if bias is None else {**members, "bias": self._laid(bias)}
+        if bias is not None:
+            members["bias"] = self._laid(bias)
+            if members["bias"].name == members["weight"].name:
+                raise _Misfit
+        return members
+
+    def _scale_and_shift(self, weight: Any, bias: Any) -> dict[str, Laid]:
+        if bias is None:
+            raise _Misfit
+        return self._affine(weight, bias)
 
     def _linear(self, node: Node, x: Ref, weight: Ref, bias: Any) -> Layer:
         members = self._affine(weight, bias)
@@ -136,8 +127,8 @@ class Matcher:
         is_transposed = "transpose" in node.op
         channels = (first, second * options["groups"])[:: 1 if is_transposed else -1]
         kind = f"Conv{'Transpose' * is_transposed}{node.op[-2:]}"
-        options = {name: _as_one(value) for name, value in options.items()}
-        return _layer(kind, members, *channels, _as_one(kernel), **options, bias=bias is not None)
+        options = {name: as_one(value) for name, value in options.items()}
+        return _layer(kind, members, *channels, as_one(kernel), **options, bias=bias is not None)
 
     def _embedding(self, node: Node, x: Ref, weight: Ref, **options: Any) -> Layer:
         members = self._affine(weight, None)
@@ -152,8 +143,36 @@ class Matcher:
     def _group_norm(
         self, node: Node, x: Ref, num_groups: int, weight: Any, bias: Any, eps: float
     ) -> Layer:
-        members = {"weight": self._laid(weight), "bias": self._laid(bias)}
+        members = self._scale_and_shift(weight, bias)
         return _layer("GroupNorm", members, num_groups, *members["bias"].shape, eps=_short(eps))
+
+    def _instance_norm(
+        self, node: Node, x: Ref, weight: Any, bias: Any, eps: float, **options: Any
+    ) -> Layer:
+        if not options["use_input_stats"] or not 3 <= self._ranks[x.node] <= 5:
+            raise _Misfit
+        members, kind = (
+            self._scale_and_shift(weight, bias),
+            f"InstanceNorm{self._ranks[x.node] - 2}d",
+        )
+        layer = _layer(kind, members, *members["bias"].shape, eps=_short(eps))
+        return with_option(layer, "affine", True)
+
+    def _prelu(self, node: Node, condition: Any, input: Any, other: Any) -> Layer:
+        """It arrives as `where(x > 0, x, x * slopes)`, or with `>=`."""
+        if len(refs((condition, input, other))) < 3:
+            raise _Misfit
+        test, product = self.graph.nodes[condition.node], self.graph.nodes[other.node]
+        is_test = test.op in ("gt", "ge") and test.args == (input, 0)
+        if not is_test or product.op != "mul" or product.args[0] != input:
+            raise _Misfit
+        slopes, rank = self._laid(product.args[-1]), self._ranks[input.node]
+        count = math.prod(slopes.shape)
+        is_shared = count == 1 and len(slopes.shape) <= rank
+        if not is_shared and (rank < 2 or slopes.shape != (count, *[1] * (rank - 2))):
+            raise _Misfit
+        constructor = call("nn.PReLU" if test.op == "gt" else "PReLU", *[count] * (count > 1))
+        return Layer(constructor.text, (("weight", replace(slopes, shape=(count,))),))
 
     def _batch_norm(
         self,
@@ -169,15 +188,13 @@ class Matcher:
         # In a recompute region, a layer would move its statistics twice.
         if training != self._training or (training and node.regions) or self._ranks[x.node] > 5:
             raise _Misfit
-        members = (
-            {}
-            if weight is bias is None
-            else {"weight": self._laid(weight), "bias": self._laid(bias)}
-        )
+        members = {} if weight is bias is None else self._scale_and_shift(weight, bias)
         statistics = self._moved_by(x) if training else (mean, var)
         for name, ref in zip(_STATISTICS, statistics, strict=True):
             laid = self._laid(ref, buffer=True)
-            members[name] = Laid(laid.name, (int(np.prod(laid.shape)),))
+            members[name] = Laid(laid.name, (math.prod(laid.shape),))
+        if len({laid.name for laid in members.values()}) < len(members):
+            raise _Misfit
         counter = members["running_mean"].name.removesuffix("running_mean") + COUNTER
         if counter in self._weights:
             members[COUNTER] = Laid(counter, ())
@@ -206,7 +223,7 @@ class Matcher:
     def _recurrent(
         self, node: Node, x: Ref, hx: Any, weights: Any, training: bool, **options: Any
     ) -> Layer:
-        laid = [self._laid(ref) for ref in weights]
+        laid = self._gates(weights)
         sides = ("", "_reverse")[: 1 + options["bidirectional"]]
         stacks = [f"l{layer}{side}" for layer in range(options["num_layers"]) for side in sides]
         count = len(laid) // len(stacks)
@@ -218,6 +235,18 @@ class Matcher:
         )
         sizes = laid[0].shape[1], laid[1].shape[1]
         return _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
+
+    def _gates(self, weights: Any) -> list[Laid]:
+        """nnabla joins what torch keeps apart, and its LSTM has one bias where torch's has two."""
+        parts: list[Laid] = []
+        for at, ref in enumerate(weights):
+            is_lacking = at % 4 == 3 and len(parts[-1].shape) == 1 and self._is_zeros(ref)
+            parts.append(parts[-1].blank() if is_lacking else self._laid(ref, allows=selects))
+        for name in {part.name for part in parts}:
+            own = [part for part in parts if part.name == name]
+            if not is_partition(own, self._weights[name].array.shape):
+                raise _Misfit
+        return parts
 
 
 _DEFAULTS = {
@@ -239,22 +268,14 @@ _DEFAULTS = {
 
 
 def _layer(kind: str, members: Mapping[str, Laid], *args: Any, **options: Any) -> Layer:
-    if refs((args, options)) or len({laid.name for laid in members.values()}) < len(members):
+    if refs((args, options)):
         raise _Misfit
     changed = {name: value for name, value in options.items() if value != _DEFAULTS[name]}
     return Layer(call(f"nn.{kind}", *args, **changed).text, tuple(members.items()))
 
 
-def with_momentum(layer: Layer, momentum: float) -> str:
-    if _short(momentum) == 0.1:
-        return layer.constructor
-    return f"{layer.constructor[:-1]}, momentum={_short(momentum)!r})"
-
-
-def _as_one(value: Any) -> Any:
-    if not isinstance(value, (tuple, list)):
-        return value
-    return value[0] if len(set(value)) == 1 else tuple(value)
+def with_option(layer: Layer, name: str, value: Any) -> Layer:
+    return replace(layer, constructor=f"{layer.constructor[:-1]}, {name}={_short(value)!r})")
 
 
 def _short(number: Any) -> Any:

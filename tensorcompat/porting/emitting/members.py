@@ -3,19 +3,26 @@
 from __future__ import annotations
 
 import itertools
+import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from tensorcompat.backend import Array
 from tensorcompat.porting.emitting.expressions import Code, call, dtype_code
-from tensorcompat.porting.emitting.layers import COUNTER, Laid, Layer, with_momentum
+from tensorcompat.porting.emitting.layers import COUNTER, with_option
+from tensorcompat.porting.emitting.layouts import Laid, Layer
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES, Namespace, identifier
 from tensorcompat.porting.hosted import Weight, first_names
 
 Path = tuple[str, ...]
+# The scope that one of nnabla's parametric functions adds to the name that it is given.
+_AUTOMATIC = re.compile(
+    r"affine|(depthwise_)?(de)?conv|bn|embed|prelu|rnn|gru|lstm|\w+_normalization|multi_head_attention"
+)
 
 
 @dataclass
@@ -50,15 +57,11 @@ class Members:
         own = first_names(weights)
         owner = {laid.name: layer for layer in layers for _, laid in layer.members}
         things = list(dict.fromkeys(owner.get(name, name) for name in own))
-        self._crowd: dict[Path, int] = {}
-        for thing in things:
-            for depth in range(len(home := _home(thing)) + 1):
-                self._crowd[home[:depth]] = self._crowd.get(home[:depth], 0) + 1
+        self._paths = _paths(own)
+        homes = [self._home(thing) for thing in things]
+        self._crowd = Counter(home[:depth] for home in homes for depth in range(len(home) + 1))
         self._numbered = {
-            home[:depth]
-            for home in map(_home, things)
-            for depth, step in enumerate(home)
-            if step.isdigit()
+            home[:depth] for home in homes for depth, step in enumerate(home) if step.isdigit()
         }
         self._scopes: dict[Path, _Scope] = {(): _Scope("self", "")}
         for thing in things:
@@ -75,6 +78,12 @@ class Members:
             yield key, laid.arranged(self._weights[laid.name].array).reshape(laid.shape)
         yield from self._extras.items()
 
+    def _home(self, thing: Layer | str) -> Path:
+        """The scope that holds a tensor, or all of a layer's."""
+        names = [laid.name for _, laid in thing.members] if isinstance(thing, Layer) else [thing]
+        columns = zip(*(self._paths[name][:-1] for name in names), strict=False)
+        return tuple(steps[0] for steps in itertools.takewhile(lambda s: len(set(s)) == 1, columns))
+
     def _scope(self, path: Path) -> _Scope:
         for depth in range(1, len(path) + 1):
             if (inner := path[:depth]) not in self._scopes:
@@ -85,10 +94,10 @@ class Members:
         return self._scopes[path]
 
     def _add_layer(self, layer: Layer) -> None:
-        home, members = _home(layer), dict(layer.members)
+        home, members = self._home(layer), dict(layer.members)
         if not home or self._crowd[home] > 1:  # It shares its scope, so it needs a name of its own.
-            stem = re.sub("(?i)[_-]?(weight|w)$", "", _steps(layer.members[0][1].name)[-1])
-            home = (*home, stem or layer.constructor[3:].partition("(")[0].lower())
+            stem = re.sub("(?i)[_-]?(weight|w)$", "", self._paths[layer.members[0][1].name][-1])
+            home = (*home, stem or layer.constructor.removeprefix("nn.").partition("(")[0].lower())
         parent = self._scope(home[:-1])
         place = parent.child(
             home[-1] if home[:-1] in self._numbered else identifier(home[-1], "layer"),
@@ -96,18 +105,29 @@ class Members:
         )
         constructor = layer.constructor
         if "running_mean" in members:
-            constructor = with_momentum(layer, self._momenta.get(members["running_mean"].name, 0.1))
+            momentum = self._momenta.get(members["running_mean"].name, 0.1)
+            if not math.isclose(momentum, 0.1, rel_tol=1e-6):
+                constructor = with_option(layer, "momentum", momentum).constructor
             if COUNTER not in members:
                 self._extras[place.key + COUNTER] = np.zeros((), np.int64)
         self.lines.append(f"{place.code} = {constructor}")
         self.code[layer] = Code(place.code)
-        for attribute, laid in members.items():
-            self.sources[place.key + attribute] = laid
-            if self._weights[laid.name].role == "frozen" and not attribute.startswith("running_"):
-                self.lines.append(f"{place.code}.{attribute}.requires_grad_(False)")
+        self.sources.update({place.key + attribute: laid for attribute, laid in members.items()})
+        self._freeze(
+            place, {n: laid for n, laid in members.items() if n.startswith(("weight", "bias"))}
+        )
+
+    def _freeze(self, place: _Scope, parameters: Mapping[str, Laid]) -> None:
+        frozen = [
+            f"{place.code}.{attribute}"
+            for attribute, laid in parameters.items()
+            if laid.is_blank or self._weights[laid.name].role == "frozen"
+        ]
+        targets = [place.code] if frozen and len(frozen) == len(parameters) else frozen
+        self.lines += [f"{target}.requires_grad_(False)" for target in targets]
 
     def _add_tensor(self, name: str) -> None:
-        weight, (*path, step) = self._weights[name], _steps(name)
+        weight, (*path, step) = self._weights[name], self._paths[name]
         place = self._declare(self._scope(tuple(path)), step, weight.array, weight.role)
         self.code[name] = Code(place.code)
         self.sources[place.key[:-1]] = Laid(name, weight.array.shape)
@@ -115,7 +135,7 @@ class Members:
     def _declare(self, scope: _Scope, step: str, array: Array, role: str) -> _Scope:
         place = scope.child(step, is_module=False)
         typed = {} if array.dtype == np.float32 else {"dtype": dtype_code(array.dtype.name)}
-        zeros = call("torch.zeros", array.shape, **typed)
+        zeros = call("torch.zeros", *(array.shape or [()]), **typed)
         if role in ("trained", "frozen"):
             frozen = {"requires_grad": False} if role == "frozen" else {}
             self.lines.append(f"{place.code} = {call('nn.Parameter', zeros, **frozen).text}")
@@ -125,12 +145,15 @@ class Members:
         return place
 
 
-def _steps(name: str) -> Path:
-    return tuple(step for step in re.split("[./]", name) if step) or ("",)
-
-
-def _home(thing: Layer | str) -> Path:
-    """The scope that holds a tensor, or all of a layer's."""
-    names = [laid.name for _, laid in thing.members] if isinstance(thing, Layer) else [thing]
-    columns = zip(*(_steps(name)[:-1] for name in names), strict=False)
-    return tuple(steps[0] for steps in itertools.takewhile(lambda s: len(set(s)) == 1, columns))
+def _paths(names: Iterable[str]) -> dict[str, Path]:
+    """The steps of each name. `conv1/conv/W` loses its `conv`, if `conv1` holds nothing else."""
+    paths = {name: tuple(filter(None, re.split("[./]", name))) or ("",) for name in names}
+    children = defaultdict(set)
+    for path in paths.values():
+        for depth, step in enumerate(path):
+            children[path[:depth]].add((step, depth + 1 == len(path)))
+    for name, path in paths.items():
+        is_automatic = "/" in name and len(path) > 2 and _AUTOMATIC.fullmatch(path[-2])
+        if is_automatic and len(children[path[:-2]]) == 1:
+            paths[name] = (*path[:-2], path[-1])
+    return paths

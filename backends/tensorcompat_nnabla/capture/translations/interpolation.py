@@ -85,7 +85,8 @@ def _rounds_exactly(old: int, new: int) -> bool:
 
 
 def _positions(g: Writer, count: int, scale: Any, offset: float) -> Any:
-    return (g.arange(count, dtype="float32") + offset) * g.full((), scale, dtype="float32")
+    counted = g.arange(count, dtype="float32")
+    return (counted + offset if offset else counted) * g.full((), scale, dtype="float32")
 
 
 def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, *, is_linear: bool) -> Any:
@@ -94,7 +95,8 @@ def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, *, is_linea
     if not is_linear:
         return lower
     upper = g.index_select(x, axis, g.clamp(index + 1, max=size - 1))
-    share = g.reshape(at - g.floor(at), (-1, *[1] * (-axis - 1)))
+    share = at - g.floor(at)
+    share = share if axis == -1 else g.reshape(share, (-1, *[1] * (-axis - 1)))
     return lower * (-share + 1.0) + upper * share
 
 

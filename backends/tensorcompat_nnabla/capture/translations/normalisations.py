@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -112,6 +113,11 @@ def _tensor(
 def _instance(
     g: Writer, x: Operand, *learned: Operand, channel_axis: int, batch_axis: Axes, **options: Any
 ) -> Any:
+    is_usual = channel_axis % x.ndim == 1 and axes_of(x, batch_axis) == (0,) and len(g.shapes) == 1
+    # The op refuses a channel of one value, and nnabla also takes a scale for each sample.
+    if is_usual and math.prod(x.shape[2:]) > 1 and all(p.shape[0] == 1 for p in learned):
+        beta, gamma = _shift_and_scale(learned, options["no_bias"], options["no_scale"])
+        return g.instance_norm(x, weight=flat(gamma), bias=flat(beta), eps=options["eps"])
     return _tensor(g, x, *learned, axes=[*batch_axis, channel_axis], **options)
 
 

@@ -18,7 +18,8 @@ def affine(
     y = g.linear(merged(x, base_axis), g.transpose(merged(weight, 1), 0, 1), flat(bias))
     if weight.ndim == 2:
         return y
-    return g.reshape(y, (*sizes(x, range(base_axis)), *weight.shape[1:]))
+    batch = (-1,) if base_axis == 1 else sizes(x, range(base_axis))
+    return g.reshape(y, (*batch, *weight.shape[1:]))
 
 
 @translates("BatchMatmul")
