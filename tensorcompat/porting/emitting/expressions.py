@@ -315,6 +315,7 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "sort": lambda x, stable, **options: call("torch.sort", x, **options, stable=True),
     "stft": _stft,
     "stop_gradient": lambda x: _method(x, "detach"),
+    "topk": lambda x, k, dim, largest, sorted: call("stable_topk", x, k, dim, largest),
     "unfold": _unfold,
     "where": lambda condition, input, other: call("torch.where", condition, input, other),
 }

@@ -42,6 +42,13 @@ def sliced(x, key):
         dim += x.dim() - sum(widths) if part is ... else widths[place]
     return x[tuple(parts)]
 ''',
+    "stable_topk": '''
+def stable_topk(x, k, dim=-1, largest=True):
+    """torch.topk, which would leave the order of equal values to chance."""
+    order = x.argsort(dim=dim, descending=largest, stable=True)
+    indices = order.narrow(dim, 0, k) if x.dim() else order
+    return x.gather(dim, indices), indices
+''',
     "with_items": '''
 def with_items(x, key, value):
     """A copy of x after x[key] = value."""
@@ -67,13 +74,19 @@ def recurrent(kernel, x, state, weights, num_layers=1, dropout=0.0, training=Fal
               bidirectional=False, batch_first=False):
     """torch.gru or torch.lstm, with weights in the order of their layers' parameters."""
     stacks, is_lstm = num_layers * (1 + bidirectional), kernel is torch.lstm
+    is_single, axis = x.dim() == 2, 0 if batch_first else 1
+    x = x.unsqueeze(axis) if is_single else x
+    if state is not None and is_single:
+        state = [part[:, None] for part in state] if is_lstm else state[:, None]
     if state is None:
-        size = stacks, x.shape[0 if batch_first else 1]
+        size = stacks, x.shape[axis]
         hidden = x.new_zeros(*size, weights[1].shape[1])
         state = (hidden, x.new_zeros(*size, weights[1].shape[0] // 4)) if is_lstm else hidden
     has_bias = len(weights) >= 4 * stacks
     options = num_layers, dropout, training, bidirectional, batch_first
     y, *state = kernel(x, state, weights, has_bias, *options)
+    if is_single:
+        y, state = y.squeeze(axis), [part[:, 0] for part in state]
     return y, tuple(state) if is_lstm else state[0]
 ''',
 }
