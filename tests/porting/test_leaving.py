@@ -45,7 +45,7 @@ def test_nnablas_image_layers_become_torchs(tmp_path):
         h = PF.prelu(x / 255.0, name="first")
         h = PF.depthwise_convolution(h, (3, 3), pad=(1, 1), multiplier=2, name="block 1")
         h = PF.batch_normalization(h, batch_stat=False, name="block 1")
-        h = PF.prelu(PF.instance_normalization(h, name="norm"), shared=False, name="act")
+        h = PF.instance_normalization(PF.prelu(F.tanh(h), shared=False, name="act"), name="norm")
         h = PF.deconvolution(F.max_pooling(h, (2, 2)), 4, (2, 2), stride=(2, 2), name="up")
         h = PF.layer_normalization(PF.group_normalization(h, 2, name="gn"), name="ln")
         return PF.affine(h, 2, fix_parameters=True, name="head")
@@ -96,6 +96,15 @@ def test_nested_expressions_keep_their_order_and_their_operands(tmp_path):
         return (second - (first + early)) / (F.exp(second) * F.exp(early * 0.5)) ** 2
 
     written(network, (variable(3, 4),), tmp_path)
+
+
+def test_channels_move_only_at_the_ends(tmp_path):
+    def network(x):
+        h = PF.batch_normalization(PF.convolution(x, 3, (2, 2), channel_last=True), axes=[3])
+        return 1 - h
+
+    code, _ = written(network, (variable(2, 3, 3, 2),), tmp_path)
+    assert code.count("permute") == 2
 
 
 def oneflow_network():

@@ -17,6 +17,7 @@ from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher, usabl
 from tensorcompat.porting.emitting.members import Members
 from tensorcompat.porting.emitting.modes import graphs_by_mode, without_dropout
 from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace, identifier
+from tensorcompat.porting.emitting.rewriting import joined_permutes, rewritten
 from tensorcompat.porting.graph import Graph, Ref, refs
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.observation import BUFFER, GRADIENT, Observation
@@ -91,7 +92,10 @@ def emit(model: Model) -> Emitted:
     weights = model._weights
     matchers = {m: Matcher(graph, m, weights, _ranks(model, graph)) for m, graph in graphs.items()}
     layers = usable_layers(list(matchers.values()))
-    lifted = {mode: matcher.lifted(set(layers)) for mode, matcher in matchers.items()}
+    lifted = {
+        mode: rewritten(matcher.lifted(set(layers)), joined_permutes)
+        for mode, matcher in matchers.items()
+    }
     momenta = {s["name"]: s["momentum"] for m in matchers.values() for s in m.statistics()}
     constants = {key: x for graph in lifted.values() for key, x in graph.constants.items()}
     members = Members(weights, constants, layers, momenta)
@@ -103,9 +107,8 @@ def emit(model: Model) -> Emitted:
         text for name, text in HELPERS.items() if _uses(code, rf"(?<![\w.]){name}\(")
     )
     code += f"\n{helpers}"
-    name = "".join(
-        word[:1].upper() + word[1:] for word in identifier(model._origin["name"], "Net").split("_")
-    )
+    words = identifier(model._origin["name"].replace("<lambda>", ""), "Net").split("_")
+    name = "".join(word[:1].upper() + word[1:] for word in words)
     caveat = f"\n\nIt was verified in {next(iter(graphs))} mode, as the source has no other.\n"
     text = _FILE.format(
         name=Namespace([*FILE_NAMES, *HELPERS, "None", "True", "False"]).claim(name),

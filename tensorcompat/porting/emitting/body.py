@@ -68,11 +68,12 @@ class Body:
         lines = list(self._block(pending, 0))
         outputs = literal(self._filled(self._graph.outputs))
         if updates := self._filled(self._graph.updates):
-            # The outputs and the new values may read the old ones.
-            result = self._names.claim("result")
+            if "self." in outputs:  # They may read the old values.
+                lines.append(f"{(result := self._names.claim('result'))} = {outputs}")
+                outputs = result
             targets = ", ".join(self._members[name].text for name in updates)
             values = ", ".join(expression("stop_gradient", {"x": x}).text for x in updates.values())
-            lines, outputs = [*lines, f"{result} = {outputs}", f"{targets} = {values}"], result
+            lines.append(f"{targets} = {values}")
         elif lines and lines[-1].startswith(f"{outputs} = "):
             outputs = lines.pop().partition(" = ")[2]
         elif isinstance(self._graph.outputs, tuple) and len(self._graph.outputs) > 1:
@@ -92,7 +93,7 @@ class Body:
         read = {node for at in indices for node in self._graph.nodes[at].reads()}
         given = ", ".join(name for node, name in self._live.items() if node in read)
         before, known = set(self._live), set(self._fixed)
-        lines = list(self._block(indices, depth))
+        lines = list(itertools.dropwhile(lambda line: not line, self._block(indices, depth)))
         made = [name for node, name in self._live.items() if node not in before]
         sizes = [self._fixed[node].text for node in self._fixed.keys() - known]
         made += sorted(name for name in sizes if name.isidentifier() and name in self._names)

@@ -22,7 +22,7 @@ class Code:
     text: str
     # False if it needs parentheses beside an operator.
     is_atom: bool = True
-    # How tightly its operator binds, if that is one of `_BINDING`.
+    # How tightly its operator binds; 0 if it always gets parentheses.
     binding: int = 0
 
 
@@ -143,6 +143,8 @@ def expression(op: str, arguments: Arguments) -> Code:
         arguments = {name: as_one(value) for name, value in arguments.items()}
         if "kernel_size" in arguments and arguments["stride"] == arguments["kernel_size"]:
             arguments["stride"] = None
+    if isinstance(arguments.get("dim"), (tuple, list)) and len(arguments["dim"]) == 1:
+        (arguments["dim"],) = arguments["dim"]
     if arguments.get("dtype") is not None:
         arguments["dtype"] = dtype_code(arguments["dtype"])
     if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
@@ -154,6 +156,8 @@ def expression(op: str, arguments: Arguments) -> Code:
         args = [x if isinstance(x, Code) else call("torch.tensor", x) for x in args]
     if op in CREATING:
         kwargs["device"] = Code("device")
+    if op in ("softmax", "log_softmax"):
+        kwargs = {"dim": args.pop(), **kwargs}
     if op in _METHODS:
         spread = op in ("reshape", "permute") and len(args[1]) > 0
         return _method(args[0], op, *(args[1] if spread else args[1:]), **kwargs)
@@ -307,7 +311,7 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "istft": _istft,
     "item": lambda results, position: _getitem(results, position),
     "lstm": _recurrent("lstm"),
-    "neg": lambda x: Code(f"-{_operand(x)}", is_atom=False),
+    "neg": lambda x: Code(f"-{_operand(x)}", is_atom=False, binding=3),
     "one_hot": lambda x, num_classes: call("F.one_hot", _method(x, "long"), num_classes),
     "roi_align": _needs_torchvision,
     "setitem": _setitem,

@@ -152,8 +152,12 @@ def _paths(names: Iterable[str]) -> dict[str, Path]:
     for path in paths.values():
         for depth, step in enumerate(path):
             children[path[:depth]].add((step, depth + 1 == len(path)))
-    for name, path in paths.items():
-        is_automatic = "/" in name and len(path) > 2 and _AUTOMATIC.fullmatch(path[-2])
-        if is_automatic and len(children[path[:-2]]) == 1:
-            paths[name] = (*path[:-2], path[-1])
-    return paths
+
+    def is_idle(path: Path, depth: int) -> bool:
+        is_only_child = 0 < depth < len(path) - 1 and len(children[path[:depth]]) == 1
+        return is_only_child and _AUTOMATIC.fullmatch(path[depth]) is not None
+
+    return {
+        name: tuple(step for at, step in enumerate(path) if not ("/" in name and is_idle(path, at)))
+        for name, path in paths.items()
+    }

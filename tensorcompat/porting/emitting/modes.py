@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any
+from typing import cast
 
-from tensorcompat.porting.graph import Graph, Ref, map_refs
+from tensorcompat.porting.emitting.rewriting import rewritten
+from tensorcompat.porting.graph import Graph, Node, Ref
 from tensorcompat.porting.hosted import Blueprint
 from tensorcompat.porting.vocabulary import arguments_of, is_random
 
@@ -27,21 +29,15 @@ def graphs_by_mode(blueprint: Blueprint) -> tuple[dict[str, Graph], dict[str, st
 
 def without_dropout(graph: Graph) -> Graph:
     """What the code for a train graph computes once `self.training` is False."""
-    passed: dict[int, Ref] = {}
 
-    def skipping(tree: Any) -> Any:
-        return map_refs(lambda ref: passed.get(ref.node, ref), tree)
-
-    nodes = []
-    for index, node in enumerate(graph.nodes):
-        node = replace(node, args=skipping(node.args), kwargs=skipping(node.kwargs))
+    def rule(node: Node, _: Sequence[Node]) -> Node | Ref:
         if node.op == "dropout":
-            passed[index] = node.args[0]
-        elif node.op == "scaled_dot_product_attention":
+            return cast(Ref, node.args[0])
+        if node.op == "scaled_dot_product_attention":
             query, *rest = {**arguments_of(node), "dropout_p": 0.0}.items()
-            node = replace(node, args=(query[1],), kwargs=dict(rest))
-        elif node.op in ("gru", "lstm"):
-            node = replace(node, kwargs={**node.kwargs, "training": False})
-        nodes.append(node)
-    updates = skipping(graph.updates)
-    return replace(graph, nodes=nodes, outputs=skipping(graph.outputs), updates=updates).pruned()
+            return replace(node, args=(query[1],), kwargs=dict(rest))
+        if node.op in ("gru", "lstm"):
+            return replace(node, kwargs={**node.kwargs, "training": False})
+        return node
+
+    return rewritten(graph, rule)
