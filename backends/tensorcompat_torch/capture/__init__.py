@@ -6,9 +6,8 @@ the custom Functions and the line of the source.
 """
 
 from tensorcompat_torch.capture.aten import covered
-from tensorcompat_torch.capture.schemas import uncovered
 from tensorcompat_torch.capture.source import TorchSource
 
 source_for = TorchSource
 
-__all__ = ["covered", "source_for", "uncovered"]
+__all__ = ["covered", "source_for"]

@@ -10,7 +10,6 @@ from torch._decomp import decomposition_table
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat_torch.capture.aten.table import COMPLEX, REAL
-from tensorcompat_torch.capture.randomness import formula_for
 
 aten = torch.ops.aten
 VALUE_READS = (aten.item, aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose)
@@ -47,23 +46,6 @@ def decomposition_of(op: Any) -> Any:
         return target.copy_(twin(*args, **kwargs))
 
     return through_copy
-
-
-def uncovered() -> list[str]:
-    """The forward ops of core ATen that have no translation. Most have a decomposition instead."""
-    found = set()
-    for qualified in torch._C._dispatch_get_all_op_names():
-        namespace, _, name = qualified.partition("::")
-        packet, _, overload = name.partition(".")
-        if namespace == "aten" and "backward" not in packet and not packet.startswith("sym_"):
-            op = getattr(getattr(aten, packet), overload or "default")
-            if (
-                torch.Tag.core in op.tags
-                and op.overloadpacket not in VALUE_READS
-                and not formula_for(op)
-            ):
-                found.add(packet)
-    return sorted(found - {name.partition(".")[0] for name in (*REAL, *COMPLEX)})
 
 
 @functools.cache

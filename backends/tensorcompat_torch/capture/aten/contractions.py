@@ -54,8 +54,8 @@ def _added(g: Writer, x: Operand, product: Value, beta: Any, alpha: Any) -> Any:
     return product if is_exactly(beta, 0) else scaled(x, beta) + product
 
 
-@translates("addmv")
-def _addmv(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
+@translates("addmv", "addmm", "baddbmm")
+def _add_product(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
     return _added(g, x, g.matmul(a, b), beta, alpha)
 
 

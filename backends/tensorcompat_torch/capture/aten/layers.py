@@ -18,13 +18,6 @@ def _matmul(g: Writer, x: Operand, other: Operand, *_: Any) -> Any:
     return g.matmul(x, other)
 
 
-@translates("addmm", "baddbmm")
-def _add_product(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
-    product = g.matmul(a, b) if alpha == 1 else g.matmul(a, b) * alpha
-    # With a factor of 0, even a NaN in `x` is ignored.
-    return product if beta == 0 else g.add(product, x if beta == 1 else x * beta)
-
-
 @translates("conv1d", "conv2d")
 def _convolution(
     g: Writer,
