@@ -19,6 +19,7 @@ BATCH = "batch"
 # One for verification, and three to infer a graph's sizes and prove them.
 _OTHER_SIZES = 4
 _MOST_GUESSES = 32
+_LARGEST_MULTIPLIED = 8
 
 # A slot's position, and one of its axes.
 Axis = tuple[int, int]
@@ -89,18 +90,25 @@ def requested_axes(examples: Examples, dynamic: Any) -> list[Axis]:
 
 
 def variable_examples(
-    examples: Examples, requested: Sequence[Axis], runs: Runs
+    examples: Examples, requested: Sequence[Axis], runs: Runs, *, has_rules: bool
 ) -> Iterator[Examples]:
     """With a variable batch, if the source takes one, and then without."""
-    taken = (batch for batch in _batch_axes(examples) if runs(*_probe(examples, batch)))
-    for batch in (*itertools.islice(taken, 1), []):
+    taken = (
+        (batch, sizes)
+        for sizes in _batch_sizes(examples, has_rules=has_rules)
+        for batch in _batch_axes(examples)
+        if runs(_with_groups(examples, {BATCH: batch}), {BATCH: sizes[0]})
+    )
+    for batch, sizes in (*itertools.islice(taken, 1), ([], [])):
         groups = {BATCH: batch} if batch else {}
         for axes in _by_size(examples, [axis for axis in requested if axis not in batch]):
             for group in _split(examples, axes, runs):
                 position, axis = group[0]
                 groups[f"{examples.signature.slots[position].name}_{axis}"] = group
         varied = _with_groups(examples, groups)
-        others = {name: _other_sizes(varied, name, runs) for name in groups}
+        others = {
+            name: sizes if name == BATCH else _other_sizes(varied, name, runs) for name in groups
+        }
         if stuck := [name for name in others if not others[name]]:
             raise PortError(f"{', '.join(stuck)} cannot vary: the source ran at no other size")
         yield replace(varied, others=others)
@@ -119,7 +127,8 @@ def _batch_axes(examples: Examples) -> Iterator[list[Axis]]:
     choices: list[list[list[Axis]]] = []
     for at in others:
         matching = [[(at, axis)] for axis, size in enumerate(shapes[at][:2]) if size == batch]
-        choices.append([*matching, []] if shapes[at][0] == batch else [[], *matching])
+        matching.insert(shapes[at][0] == batch, [])
+        choices.append(matching)
     # All inputs take their first choice, or all their second; only then each on its own.
     alike = ([options[min(turn, len(options) - 1)] for options in choices] for turn in range(3))
     guesses = itertools.chain(alike, itertools.islice(itertools.product(*choices), _MOST_GUESSES))
@@ -129,9 +138,13 @@ def _batch_axes(examples: Examples) -> Iterator[list[Axis]]:
         yield [(first, 0), *guess]
 
 
-def _probe(examples: Examples, axes: list[Axis]) -> tuple[Examples, Sizes]:
-    varied = _with_groups(examples, {BATCH: axes})
-    return varied, {BATCH: _candidates(BATCH, varied.sizes[BATCH])[0]}
+def _batch_sizes(examples: Examples, *, has_rules: bool) -> Iterator[list[int]]:
+    """Small ones, which are cheap. Then multiples, for a source that takes pairs or triplets."""
+    batch = next((array.shape[0] for array in examples.arrays if array.ndim), 0)
+    yield [n for n in (2, 3, 4, 5, 7) if n != batch][:_OTHER_SIZES]
+    # Only a graph with the source's rules would refuse the sizes in between.
+    if has_rules and 1 < batch <= _LARGEST_MULTIPLIED:
+        yield [batch * factor for factor in range(2, 2 + _OTHER_SIZES)]
 
 
 def _by_size(examples: Examples, axes: Sequence[Axis]) -> list[list[Axis]]:
@@ -164,15 +177,13 @@ def _with_groups(examples: Examples, groups: Groups) -> Examples:
 
 
 def _other_sizes(examples: Examples, name: str, runs: Runs, count: int = _OTHER_SIZES) -> list[int]:
-    candidates = _candidates(name, examples.sizes[name])
-    if name == BATCH:  # The source has run with the first of these.
-        return candidates[:count]
+    candidates = _candidates(examples.sizes[name])
     return list(itertools.islice((n for n in candidates if runs(examples, {name: n})), count))
 
 
-def _candidates(name: str, size: int) -> list[int]:
-    """Small batches are cheap. Another axis may have to be long enough, or a multiple."""
+def _candidates(size: int) -> list[int]:
+    """An axis may have to be long enough, or a multiple."""
     step = 1 + size // 8
     near = (size + step, size - step, size + 2 * step + 1, size - 2 * step - 1, size + 3 * step)
-    found = (2, 3, 4, 5, 7) if name == BATCH else (*near, 2 * size, size // 2, 3 * size, size // 4)
+    found = (*near, 2 * size, size // 2, 3 * size, size // 4)
     return [n for n in dict.fromkeys(found) if n > 1 and n != size]

@@ -5,8 +5,10 @@ from __future__ import annotations
 import importlib
 import os
 import warnings
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from tensorcompat import dtypes, registry, trees
@@ -20,11 +22,13 @@ from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
-from tensorcompat.porting.proof import Proof
+from tensorcompat.porting.proof import DifferenceError, Proof
 from tensorcompat.porting.source import Examples, Source
 from tensorcompat.porting.verification import Progress, silent
 
 Dynamic = Mapping[int | str, int | Sequence[int]]
+# Other programs' files, which are neither read nor written as models.
+FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".onnx", ".h5")
 
 
 def port(
@@ -72,7 +76,16 @@ def source_for(source: Any, inputs: Any) -> Source:
 def framework_of(source: Any, inputs: Any) -> str | None:
     """None for a host, which is captured in the same way on every backend."""
     if isinstance(source, (str, os.PathLike)):
+        if Path(source).suffix.lower() in (*FOREIGN_SUFFIXES, ".safetensors"):
+            raise ArgumentError(
+                f"a path as the source must be of an .nnp; got {source}. "
+                "Read a model file with tc.load, and load other weights into their module"
+            )
         return "nnabla"
+    if isinstance(source, Model):
+        raise ArgumentError("source is captured already; call its verify and build")
+    if isinstance(source, type):
+        raise ArgumentError(f"source must be a model, not its class; got {source.__name__}")
     if not callable(source):
         raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
     if hosts.is_pure_host(source):
@@ -90,6 +103,26 @@ def framework_of(source: Any, inputs: Any) -> str | None:
     )
 
 
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """The source runs many times, and Python forgets what it has shown whenever a filter is set."""
+    shown: set[tuple[Any, str]] = set()
+    show = warnings.showwarning
+
+    def show_if_new(message: Any, category: Any, *args: Any, **kwargs: Any) -> None:
+        if (category, str(message)) not in shown:
+            shown.add((category, str(message)))
+            show(message, category, *args, **kwargs)
+
+    # `catch_warnings` would also drop the filters of a package that is imported meanwhile.
+    warnings.showwarning = show_if_new
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
+
+
+@_each_warning_once()
 def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
     fixed = axes.examples_from(source.example(inputs), source.positional)
     requested = axes.requested_axes(fixed, dynamic)
@@ -97,7 +130,9 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
     original = Original(source, _checked(source.weights(fixed.call(source.mode))))
     original.observe(fixed.call(source.mode), gradients=False)
     failure: PortError | None = None
-    for examples in axes.variable_examples(fixed, requested, original.runs):
+    for examples in axes.variable_examples(
+        fixed, requested, original.runs, has_rules=source.has_rules
+    ):
         try:
             model = _in_each_mode(original, examples, progress)
         except UntranslatableError:
@@ -107,7 +142,9 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
             continue
         if failure is not None:
             reason = str(failure).partition("\n")[0]
-            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=3)
+            if isinstance(failure, DifferenceError):
+                reason = "one graph for all batch sizes gives other results than the source"
+            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=4)
         return model
     assert failure is not None
     raise PortError(str(failure)) from failure
@@ -118,7 +155,7 @@ def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
         f"{name} has a name that a port needs" for name in weights if name in RESERVED_NAMES
     ]
     problems += [
-        f"{name} has dtype {weight.array.dtype.name}; convert the model to float32 first"
+        f"{name} has dtype {weight.array.dtype.name}; convert it to float32, int64 or bool first"
         for name, weight in weights.items()
         if weight.array.dtype.name not in dtypes.DTYPES
     ]
@@ -136,19 +173,22 @@ def _in_each_mode(original: Original, examples: Examples, progress: Progress) ->
     for mode in sorted(MODES, key=lambda mode: mode != source.mode):
         try:
             progress(f"Recording {mode} mode")
-            graph = source.record(mode, examples) if mode in source.modes else graphs[source.mode]
-            if graph == graphs.get(source.mode):
+            graph = source.record(mode, examples) if mode in source.modes else None
+            if graph is None or (
+                graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
+            ):
                 graphs[mode] = graphs[source.mode]
                 continue
             proof = Proof(original, examples, mode, graph, progress)
-            trials += proof.trials()
-            minimum.update(proof.least_sizes())
+            own = proof.trials()
+            minimum.update(proof.least_sizes(own[-1]))
+            trials += own
             graphs[mode] = graph
         except Error as error:
             if mode == source.mode:
                 raise
             refusals[mode] = str(error)
-            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=4)
+            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=5)
     for trial in trials[1:]:
         trial.outputs = {}
     blueprint = Blueprint(replace(examples.signature, minimum=minimum), graphs, refusals)

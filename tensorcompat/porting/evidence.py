@@ -54,13 +54,14 @@ class Trial:
 
 
 class Comparison(NamedTuple):
-    """`error` and `allowed` are relative to the tensor's scale."""
+    """`error`, `allowed` and the source's `noise` are relative to the tensor's scale."""
 
     trial: str
     kind: str
     name: str
     error: float
     allowed: float
+    noise: float
 
     @property
     def ok(self) -> bool:
@@ -85,6 +86,7 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
         expected, array = trial.expected.get(key), found.get(key)
         is_value = kind in (OUTPUT, BUFFER)
         allowed = OUTPUT_TOLERANCE if is_value else GRADIENT_TOLERANCE
+        noise = 0.0
         if expected is None:  # No gradient reached it in the source.
             error = math.inf if is_value or found[key].any() else 0.0
         elif (array is None and is_value) or (array is not None and array.shape != expected.shape):
@@ -98,7 +100,7 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
             limit = OUTPUT_LIMIT if is_value else GRADIENT_LIMIT if trial.recipes else math.inf
             noise = _relative(expected.noise, scales[key])
             allowed = max(allowed, min(NOISE_MULTIPLE * noise, limit))
-        yield Comparison(trial.label, kind, name, error, allowed)
+        yield Comparison(trial.label, kind, name, error, allowed, noise)
 
 
 def _relative(difference: float, scale: float) -> float:
@@ -111,7 +113,7 @@ def _by_element(trial: Trial, name: str, found: Array, scale: float) -> Comparis
     noise = _relative(trial.element_noise[name], largest)
     allowed = max(OUTPUT_TOLERANCE, min(NOISE_MULTIPLE * noise, OUTPUT_LIMIT))
     error = _relative(largest_difference(found, expected), largest)
-    return Comparison(trial.label, OUTPUT, f"an element of {name}", error, allowed)
+    return Comparison(trial.label, OUTPUT, f"an element of {name}", error, allowed, noise)
 
 
 def largest_difference(found: Array, expected: Array) -> float:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib
+import inspect
 import sys
 import traceback
 from collections.abc import Sequence
@@ -28,8 +29,9 @@ def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Mo
     sys.path += folders[1:]
     progress(f"Calling {name}")
     try:
-        factory = getattr(importlib.import_module(module), attribute, None)
-        made: Any = factory() if callable(factory) else None
+        factory: Any = getattr(importlib.import_module(module), attribute, None)
+        is_factory = _takes_no_arguments(factory)
+        made = factory() if is_factory else None
     except ModuleNotFoundError as error:
         return error.name or module
     except (Exception, SystemExit) as error:
@@ -37,9 +39,22 @@ def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Mo
         raise ArgumentError(
             f"{name} raised {type(error).__name__}: {error} (at {place.filename}:{place.lineno})"
         ) from None
-    if not callable(factory):
+    if factory is None:
         raise ArgumentError(f"{module} has no function {attribute!r}")
+    if not is_factory:
+        raise ArgumentError(
+            f"{name} must be a function without arguments that returns (model, inputs)"
+        )
     if not isinstance(made, (tuple, list)) or len(made) not in (2, 3):
         raise ArgumentError(f"{name} must return (model, inputs); got {type(made).__name__}")
     source, inputs, *dynamic = made
     return captured(source_for(source, inputs), inputs, dynamic[0] if dynamic else None, progress)
+
+
+def _takes_no_arguments(factory: Any) -> bool:
+    try:
+        inspect.signature(factory).bind()
+    except (TypeError, ValueError):
+        return False
+    # A model itself hides its arguments behind *args.
+    return not hasattr(factory, "training")

@@ -9,14 +9,13 @@ import numpy as np
 from tensorcompat.backend import Array
 from tensorcompat.porting.draws import stream
 from tensorcompat.porting.graph import Graph, Ref
+from tensorcompat.porting.sharing import VIEWS
 from tensorcompat.porting.vocabulary import arguments_of
 
 RECIPES = ("tiled", "padded", "shuffled", "blended", "uniform")
 # The inputs that get these are taken for measurements, not for indices or masks.
 CONTINUOUS = ("blended", "uniform")
-_MOVES = frozenset(
-    ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "getitem", "item")
-) | {"split", "chunk", "unbind", "broadcast_to", "tile", "flip", "stop_gradient", "cat", "stack"}
+_MOVES = VIEWS | {"cat", "stack"}
 
 
 def made(example: Array, recipe: str, shape: Sequence[int], seed: int) -> Array:

@@ -9,6 +9,7 @@ from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableEr
 from tensorcompat.porting.checkpoints.formats import read_checkpoint
 from tensorcompat.porting.checkpoints.nnp import read_members
 from tensorcompat.porting.draws import Draws
+from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Weight
 from tensorcompat.porting.inference import inferred
@@ -37,4 +38,5 @@ __all__ = [
     "plain",
     "read_checkpoint",
     "read_members",
+    "recipes_for",
 ]

@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from tensorcompat import nn, registry
 from tensorcompat.backend import Array, Backend, Tensor
@@ -14,8 +14,10 @@ from tensorcompat.nn.hosting import hosting_for, members
 from tensorcompat.nn.state import State
 from tensorcompat.porting.draws import given_draws
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.program import Context, Program
+from tensorcompat.porting.program import FLOATS, Context, Program
+from tensorcompat.porting.sharing import with_outputs_of_their_own
 from tensorcompat.porting.signature import Signature
+from tensorcompat.porting.vocabulary import SizeRefusedError
 from tensorcompat.tensors import asarray
 
 # "unsaved" is a buffer that the source leaves out of its state dict.
@@ -59,30 +61,67 @@ class Blueprint:
         return self.graphs[mode]
 
 
+class Gauge(NamedTuple):
+    """A float weight, or else a float input, whose dtype tells that a host has been converted."""
+
+    op: str
+    name: str | int
+    dtype: str
+
+
+def _gauge(signature: Signature, weights: Mapping[str, Weight]) -> Gauge | None:
+    gauges = [Gauge("weight", name, weight.array.dtype.name) for name, weight in weights.items()]
+    gauges += [Gauge("input", at, slot.dtype) for at, slot in enumerate(signature.slots)]
+    return next((gauge for gauge in gauges if gauge.dtype in FLOATS), None)
+
+
 class _Prepared:
     """A blueprint's programs and constants on one backend, made on first use."""
 
-    def __init__(self, blueprint: Blueprint, backend: str, ties: Mapping[str, list[str]]) -> None:
-        self.blueprint, self.backend, self.ties = blueprint, backend, ties
-        narrow = "float64" not in registry.load_backend(backend).dtypes
-        self.programs = {mode: Program(g, narrow=narrow) for mode, g in blueprint.graphs.items()}
-        self._constants: dict[tuple[str, str], Tensor] = {}
+    def __init__(
+        self, blueprint: Blueprint, backend: str, ties: Mapping[str, list[str]], gauge: Gauge | None
+    ) -> None:
+        self.blueprint, self.backend, self.ties, self.gauge = blueprint, backend, ties, gauge
+        self._programs: dict[tuple[str, str | None], Program] = {}
+        self._constants: dict[tuple[str, str, str], Tensor] = {}
+        # These are made beforehand, since a compiler could not follow that.
+        arrays = {name: x for g in blueprint.graphs.values() for name, x in g.constants.items()}
+        self._dtypes = {name: array.dtype.name for name, array in arrays.items()}
+        for mode in blueprint.graphs:
+            self.program(mode, only_float(registry.load_backend(backend)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.blueprint, self.backend, self.ties)
+        return type(self), (self.blueprint, self.backend, self.ties, self.gauge)
 
-    def constant(self, array: Array, name: str, backend: Backend, like: Tensor) -> Tensor:
-        key = name, str(backend.device_of(like))
+    def program(self, mode: str, floats: str | None) -> Program:
+        if (mode, floats) not in self._programs:
+            graph = with_outputs_of_their_own(self.blueprint.graph(mode))
+            self._programs[mode, floats] = Program(graph, floats=floats)
+        return self._programs[mode, floats]
+
+    def floats(self, backend: Backend, given: Callable[[str, Any], Tensor]) -> str | None:
+        """The dtype that stands for all floats: on nnabla, and after `double()` or `float()`."""
+        if (only := only_float(backend)) or self.gauge is None:
+            return only
+        x = given(self.gauge.op, self.gauge.name)
+        dtype = backend_for(x).dtype_of(x)
+        return dtype if dtype != self.gauge.dtype and dtype in FLOATS else None
+
+    def constant(
+        self, array: Array, name: str, floats: str | None, backend: Backend, like: Tensor
+    ) -> Tensor:
+        dtype = floats if floats and self._dtypes[name] in FLOATS else self._dtypes[name]
+        key = name, dtype, str(backend.device_of(like))
         if key in self._constants:
             return self._constants[key]
-        tensor = backend.constant(array, stored_dtype(array, backend), like)
+        tensor = backend.constant(array, dtype, like)
         if not backend.is_compiling() and hosting_for(backend).can_keep(tensor):
             self._constants[key] = tensor
         return tensor
 
 
-def stored_dtype(array: Array, backend: Backend) -> str:
-    return array.dtype.name if array.dtype.name in backend.dtypes else "float32"
+def only_float(backend: Backend) -> str | None:
+    return None if "float64" in backend.dtypes else "float32"
 
 
 class Ported(nn.Module):
@@ -109,14 +148,20 @@ class Ported(nn.Module):
             if op == "input":
                 return inputs[name]
             if op == "constant":
-                return prepared.constant(graph.constants[name], name, backend, like)
+                return prepared.constant(graph.constants[name], name, floats, backend, like)
             if name in binding.cells:
                 return binding.cells[name].read() if name in updated else binding.cells[name].stored
             return vars(self)[name]
 
+        floats = prepared.floats(backend, given)
         draws = None if backend.is_compiling() else given_draws.get()
         context = Context(given, like, {} if draws is None else draws.substitutes())
-        outputs, updates = prepared.programs[mode].run(context)
+        try:
+            outputs, updates = prepared.program(mode, floats).run(context)
+        except SizeRefusedError as error:
+            sizes = prepared.blueprint.signature.sizes(inputs)
+            got = ", ".join(f"{name} = {size}" for name, size in sizes.items())
+            raise SizeRefusedError(f"{error}; got {got}" if got else str(error)) from None
         for name, value in updates.items():
             first, *others = (binding.cells[tied] for tied in prepared.ties.get(name, [name]))
             first.assign(value, others)
@@ -161,7 +206,7 @@ def build(
         names.setdefault(weight, []).append(name)
         vars(module)[name] = states[weight]
     ties = {name: tied for tied in names.values() if len(tied) > 1 for name in tied}
-    module._blueprint = _Prepared(blueprint, backend, ties)
+    module._blueprint = _Prepared(blueprint, backend, ties, _gauge(blueprint.signature, weights))
     host = nn.build(module, backend, device=device)
     host.train(mode == "train")
     return host
@@ -179,5 +224,5 @@ def tensors_of(host: Any) -> dict[str, Tensor]:
 
 
 def plain_tensor(array: Array, backend: Backend, like: Tensor, *, trained: bool = False) -> Tensor:
-    dtype = stored_dtype(array, backend)
+    dtype = array.dtype.name if array.dtype.name in backend.dtypes else "float32"
     return asarray(array, backend.name, dtype=dtype, like=like, requires_grad=trained)

@@ -13,7 +13,7 @@ from tensorcompat.backend import Array
 from tensorcompat.errors import PortError
 from tensorcompat.porting import fresh, sketches
 from tensorcompat.porting.draws import stream
-from tensorcompat.porting.evidence import Expected, Trial, largest_difference
+from tensorcompat.porting.evidence import Expected, Trial, compare, largest_difference
 from tensorcompat.porting.hosted import Weight, first_names
 from tensorcompat.porting.observation import OUTPUT, Observation, observe
 from tensorcompat.porting.source import Call, Examples, Sizes, Source
@@ -53,6 +53,11 @@ class Original:
             return False
         return True
 
+    def repeats(self, trial: Trial, examples: Examples, mode: str) -> bool:
+        """Whether it gives in `mode` what it gave in a trial of the other."""
+        found = self.observe(examples.call(mode, trial.sizes, trial.recipes))
+        return all(comparison.ok for comparison in compare(trial, found))
+
     def trial(
         self,
         examples: Examples,
@@ -62,6 +67,7 @@ class Original:
         kinds: Sequence[str],
         *,
         gradients: bool = True,
+        noise: bool = True,
     ) -> Trial:
         """`kinds` has each input's boldest recipe, which tells whether it may be nudged."""
         call = examples.call(mode, sizes, recipes)
@@ -70,7 +76,7 @@ class Original:
         expected = {key: Expected(x.shape, sketches.sketch(x), 0.0) for key, x in found.items()}
         element_noise = dict.fromkeys(outputs, 0.0)
         del found
-        for nudge, weights in self._nudged_weights.items():
+        for nudge, weights in self._nudged_weights.items() if noise else ():
             arrays = [
                 _nudged(array, nudge) if kind in fresh.CONTINUOUS else array
                 for array, kind in zip(call.arrays, kinds, strict=True)
@@ -78,8 +84,8 @@ class Original:
             nudged = replace(call, arrays=arrays, weights=weights)
             for key, array in self.observe(nudged, gradients=gradients).items():
                 if key in expected:
-                    noise = sketches.distance(sketches.sketch(array), expected[key].sketch)
-                    expected[key] = expected[key]._replace(noise=max(noise, expected[key].noise))
+                    moved = sketches.distance(sketches.sketch(array), expected[key].sketch)
+                    expected[key] = expected[key]._replace(noise=max(moved, expected[key].noise))
                 if key[0] == OUTPUT and key in expected and array.shape == expected[key].shape:
                     moved = largest_difference(array, outputs[key[1]])
                     element_noise[key[1]] = max(element_noise[key[1]], moved)

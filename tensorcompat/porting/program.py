@@ -14,6 +14,7 @@ from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_va
 from tensorcompat.porting.vocabulary import CREATING, VOCABULARY, SizeRefusedError
 
 Values = dict[int, Any]
+FLOATS = ("float32", "float64")
 
 
 @dataclass
@@ -31,12 +32,14 @@ class Context:
 class _Call:
     """One node, with its arguments sorted beforehand into the fixed and those to look up."""
 
-    def __init__(self, index: int, node: Node, narrow: bool) -> None:
+    def __init__(self, index: int, node: Node, floats: str | None) -> None:
         self.node, self.function = node, VOCABULARY[node.op]
         self.reads, self.writes = node.reads(), [index]
         self.last_reads: list[int] = []
         arguments: Any = (list(node.args), dict(node.kwargs))
-        self.args, self.kwargs = map_values(_narrowed, arguments) if narrow else arguments
+        if floats is not None:
+            arguments = map_values(lambda value: floats if value in FLOATS else value, arguments)
+        self.args, self.kwargs = arguments
         self.direct = [(at, arg.node) for at, arg in enumerate(self.args) if isinstance(arg, Ref)]
         self.nested = [
             at for at, arg in enumerate(self.args) if not isinstance(arg, Ref) and refs(arg)
@@ -92,10 +95,10 @@ class _Region:
 
 
 class Program:
-    """`narrow` puts float32 in place of float64. Without `regions`, nothing is recomputed."""
+    """`floats` replaces each float dtype that a node names. `regions` are recomputed."""
 
-    def __init__(self, graph: Graph, *, narrow: bool, regions: bool = True) -> None:
-        self.graph, self._narrow = graph, narrow
+    def __init__(self, graph: Graph, *, floats: str | None = None, regions: bool = True) -> None:
+        self.graph, self._floats = graph, floats
         numbered = list(enumerate(graph.nodes))
         self._given = [
             (index, node.op, node.args[0]) for index, node in numbered if node.op in GIVEN
@@ -124,7 +127,7 @@ class Program:
         for region, group in itertools.groupby(calls, region_of):
             members = list(group)
             if depth is None or not region:
-                yield from (_Call(index, node, self._narrow) for index, node in members)
+                yield from (_Call(index, node, self._floats) for index, node in members)
             else:
                 end = members[-1][0]
                 needed = {index for index, _ in members if self._last_reader.get(index, 0) > end}
@@ -147,7 +150,3 @@ def _plan_releases(steps: Sequence[_Call | _Region], kept: set[int]) -> None:
 
 def _filled(tree: Any, values: Values) -> Any:
     return map_refs(lambda ref: values[ref.node], tree)
-
-
-def _narrowed(value: Any) -> Any:
-    return "float32" if value == "float64" else value

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from tensorcompat.backend import Array
 from tensorcompat.errors import Error, PortError
 from tensorcompat.porting import evidence, fresh, sketches
-from tensorcompat.porting.evidence import Trial
+from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Blueprint
 from tensorcompat.porting.observation import OUTPUT
@@ -19,6 +20,12 @@ from tensorcompat.porting.original import Original, SourceFailedError
 from tensorcompat.porting.source import Examples, Sizes
 from tensorcompat.porting.verification import Progress, Verifier, describe_node
 from tensorcompat.porting.vocabulary import SizeRefusedError
+
+_MOST_COMBINED = 3
+
+
+class DifferenceError(PortError):
+    """The graph ran, and gave other results than the source."""
 
 
 class Proof:
@@ -47,38 +54,46 @@ class Proof:
             failed = {c.trial for c in report._comparisons if c.is_value and not c.ok}
             for trial in [trial for trial in trials if trial.label in failed][:1]:
                 report._findings += self._first_wrong_module(trial)
-            raise PortError(str(report))
+            raise DifferenceError(str(report))
         for trial in trials:
             if not len(trial.nodes):
                 trial.nodes = self._verifier.node_sketches(trial)
         return trials
 
-    def least_sizes(self) -> dict[str, int]:
+    def least_sizes(self, fresh_trial: Trial) -> dict[str, int]:
         """A size of 1 broadcasts and is squeezed away, so a graph may hold for all others only."""
-        sizes, least = self._examples.sizes, {}
-        for name in (name for name in sizes if sizes[name] > 1):
-            holds = self._holds_at_one([name])
-            # A rule may demand that sizes be equal, as those of the tokens and their mask.
-            equal = [other for other in sizes if sizes[other] == sizes[name]]
-            if holds is None and len(equal) > 1:
-                holds = self._holds_at_one(equal)
-            if not holds:
-                least[name] = 2
-        return least
+        example, least = self._examples.sizes, {}
+        proved: set[str] = set()
+        for names in _combinations(example):
+            if least.keys() & names:
+                continue
+            holds = self._holds_at_one(names, fresh_trial)
+            if holds:
+                proved.update(names)
+            elif holds is not None:
+                # The example's own sizes must stay allowed.
+                if not (longer := [name for name in names if example[name] != 1]):
+                    raise PortError(f"the source goes another way if {' and '.join(names)} is 1")
+                least[longer[-1]] = 2
+        return least | {name: 2 for name in example if example[name] > 1 and name not in proved}
 
-    def _holds_at_one(self, names: Sequence[str]) -> bool | None:
-        """None if a rule of the graph refuses these sizes."""
-        sizes = dict.fromkeys(names, 1)
+    def _holds_at_one(self, names: Sequence[str], fresh_trial: Trial) -> bool | None:
+        """None if that cannot be told, as when a rule of the graph refuses these sizes."""
+        sizes = fresh_trial.sizes | dict.fromkeys(names, 1)
+        # Gradients cost little where all sizes are 1, and noise matters only after a difference.
+        gradients = len(names) == len(sizes)
         try:
-            trial = self._trial(sizes, (), gradients=False)
+            for noise in (False, True):
+                trial = self._trial(sizes, fresh_trial.recipes, gradients=gradients, noise=noise)
+                if all(map(_is_alike, self._verifier.compare(trial, gradients=gradients))):
+                    return True
         except SourceFailedError:
-            return not self._runs(sizes)
-        try:
-            return all(c.ok for c in self._verifier.compare(trial, gradients=False))
+            return None if self._runs(sizes) else True
         except SizeRefusedError:
             return None
         except Error:
             return False
+        return False
 
     def _runs(self, sizes: Sizes) -> bool:
         try:
@@ -87,9 +102,9 @@ class Proof:
             return False
         return True
 
-    def _trial(self, sizes: Sizes, recipes: Sequence[str], *, gradients: bool = True) -> Trial:
+    def _trial(self, sizes: Sizes, recipes: Sequence[str], **options: bool) -> Trial:
         return self._original.trial(
-            self._examples, self._mode, sizes, recipes, self._recipes, gradients=gradients
+            self._examples, self._mode, sizes, recipes, self._recipes, **options
         )
 
     def _fresh_trial(self) -> Trial:
@@ -122,11 +137,9 @@ class Proof:
         def watch(module: str, array: Array) -> None:
             seen.append((module, sketches.sketch(array)))
 
-        self._original.observe(replace(self._verifier.call(trial), watch=watch), gradients=False)
-        given = [
-            *self._verifier.call(trial).arrays,
-            *(w.array for w in self._original.weights.values()),
-        ]
+        call = self._verifier.call(trial)
+        self._original.observe(replace(call, watch=watch), gradients=False)
+        given = [*call.arrays, *(weight.array for weight in self._original.weights.values())]
         made = [*self._verifier.node_sketches(trial), *map(sketches.sketch, given)]
         for module, expected in seen:
             nearest = min(sketches.distance(expected, sketch) for sketch in made)
@@ -140,6 +153,19 @@ class Proof:
                 )
                 return [f"the first node that diverges is {place}, by {error:.1e} of its scale"]
         return []
+
+
+def _combinations(sizes: Sizes) -> list[tuple[str, ...]]:
+    """The sizes to set to 1 together, fewest first. A rule may demand that some be equal."""
+    counts = range(1, len(sizes) + 1) if len(sizes) <= _MOST_COMBINED else (1, len(sizes))
+    found = [names for count in counts for names in itertools.combinations(sizes, count)]
+    found += [tuple(name for name in sizes if sizes[name] == size) for size in sizes.values()]
+    return sorted(dict.fromkeys(found), key=len)
+
+
+def _is_alike(comparison: Comparison) -> bool:
+    """At a size of 1 many gradients cancel, so only a gross error in one shows another branch."""
+    return comparison.ok or (not comparison.is_value and comparison.error < evidence.GRADIENT_LIMIT)
 
 
 def _has_nan(trial: Trial) -> bool:

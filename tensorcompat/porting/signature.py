@@ -9,6 +9,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
+
 from tensorcompat import checks, dtypes, ops, trees
 from tensorcompat.backend import Backend, Tensor
 from tensorcompat.dispatch import find_backend
@@ -57,6 +59,15 @@ class Signature:
         sizes: dict[str, int] = {}
         pairs = zip(self.leaves(args, kwargs), self.slots, strict=True)
         return [self._fitted(x, slot, sizes, backend) for x, slot in pairs]
+
+    def sizes(self, tensors: Sequence[Tensor]) -> dict[str, int]:
+        """The value of each variable size, given a tensor for each slot."""
+        return {
+            name: size
+            for slot, x in zip(self.slots, tensors, strict=True)
+            for name, size in zip(slot.shape, x.shape, strict=True)
+            if isinstance(name, str)
+        }
 
     def leaves(self, args: Sequence[Any], kwargs: Mapping[str, Any]) -> list[Any]:
         """The inverse of `arrange`."""
@@ -125,7 +136,11 @@ def _converted(x: Tensor, dtype: str, slot: Slot, backend: Backend) -> Tensor:
 
 def plain(output: Any, is_tensor: Callable[[Any], Any] = find_backend, path: str = "output") -> Any:
     """A source's result in tuples, lists and dicts. An object of another kind becomes None."""
-    if isinstance(output, SETTINGS) or is_tensor(output):
+    if is_tensor(output):
+        return output
+    if isinstance(output, np.generic):
+        output = output.item()
+    if isinstance(output, SETTINGS):
         return output
     if isinstance(output, (tuple, list)):
         items = [plain(item, is_tensor, f"{path}[{at}]") for at, item in enumerate(output)]

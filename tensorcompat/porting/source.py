@@ -45,12 +45,7 @@ class Examples:
     @property
     def sizes(self) -> dict[str, int]:
         """The value of each variable size in the example."""
-        return {
-            name: size
-            for slot, array in zip(self.signature.slots, self.arrays, strict=True)
-            for name, size in zip(slot.shape, array.shape, strict=True)
-            if isinstance(name, str)
-        }
+        return self.signature.sizes(self.arrays)
 
     def call(self, mode: str, sizes: Sizes | None = None, recipes: Sequence[str] = ()) -> Call:
         """The example, repeated or cut to `sizes`; with `recipes`, other values too."""
@@ -81,6 +76,8 @@ class Source(ABC):
     modes: tuple[str, ...] = MODES
     # The names of its positional parameters, as far as they are known.
     positional: tuple[str, ...] = ()
+    # Whether `record` finds each of the model's conditions on sizes, and does not only sample them.
+    has_rules = False
 
     def example(self, inputs: Any) -> Any:
         """The user's `inputs`, for a source that can fill in what they leave out."""

@@ -27,6 +27,10 @@ from tensorcompat.tensors import to_numpy
 
 Progress = Callable[[str], None]
 _SHOWN = 5
+_TOO_NOISY = (
+    "rounding alone moves the source's own result by more than is allowed, as when it "
+    "normalises a constant input; capture it with a more realistic example"
+)
 
 
 def silent(step: str) -> None:
@@ -73,6 +77,8 @@ class Report:
         lines += [*self._findings, *failed[:_SHOWN]]
         if len(failed) > _SHOWN:
             lines.append(f"and {len(failed) - _SHOWN} more tensors differ")
+        if any(c.is_value and not c.ok and c.noise > c.allowed for c in self._comparisons):
+            lines.append(_TOO_NOISY)
         return "\n  ".join([*lines, *(f"note: {note}" for note in self._notes)])
 
     __repr__ = __str__
@@ -149,7 +155,7 @@ class Verifier:
                 arrays: Any = call.arrays if op == "input" else graph.constants
                 return plain_tensor(arrays[name], backend, like)
 
-            program = Program(graph, narrow="float64" not in backend.dtypes, regions=False)
+            program = Program(graph, floats=hosted.only_float(backend), regions=False)
             program.run(Context(given, given("input", 0), call.draws.substitutes(), watch))
 
     def _first_divergence(self, trial: Trial, failed: Sequence[Comparison]) -> list[str]:

@@ -174,7 +174,7 @@ def test_a_random_call_keeps_its_distribution(draw):
     tc.manual_seed(0)
     context = Context(lambda _, name: graph.constants.get(name, x.numpy()), np.zeros(()))
     graph = recorded(draw, x)
-    found, expected = Program(graph, narrow=False).run(context)[0], draw(x).numpy()
+    found, expected = Program(graph).run(context)[0], draw(x).numpy()
     assert abs(found.mean() - expected.mean()) < 0.07 * expected.std()
     assert abs(found.std() - expected.std()) < 0.07 * expected.std()
 

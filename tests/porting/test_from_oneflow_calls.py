@@ -60,7 +60,7 @@ def translated(graph, given, trained, seeds):
     def run(traced):
         known = {**given, **traced, **graph.constants}
         context = Context(lambda _, name: known[name], np.zeros(()))
-        outputs, updates = Program(graph, narrow=False).run(context)
+        outputs, updates = Program(graph).run(context)
         found.update(tc.to_numpy({**named(outputs), **updates}))
         return {name: x for name, x in named(outputs).items() if name in seeds}
 

@@ -5,13 +5,12 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-import warnings
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import Array, Function, Tensor, trees
+from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat.porting.frontend import (
     Call,
     Examples,
@@ -19,13 +18,13 @@ from tensorcompat.porting.frontend import (
     PortError,
     Source,
     Subject,
-    UntranslatableError,
     Weight,
     plain,
 )
 from tensorcompat_torch import backend
+from tensorcompat_torch.capture.history import History
 from tensorcompat_torch.capture.randomness import GivenDraws
-from tensorcompat_torch.capture.recording import recorded, sizes_above_one
+from tensorcompat_torch.capture.recording import recorded
 from tensorcompat_torch.capture.state import (
     attributes,
     borrowed,
@@ -37,6 +36,7 @@ from tensorcompat_torch.capture.state import (
 
 class TorchSource(Source):
     backend = "torch"
+    has_rules = True
 
     def __init__(self, model: Function) -> None:
         self._function, self._root = model, _owner(model)
@@ -73,38 +73,9 @@ class TorchSource(Source):
             before = attributes(self._root)
             graph = recorded(self._function, self._root, mode, examples)
             changed = changed_attributes(self._root, before)
-        if changed and self._remembers(examples.call(mode, sizes_above_one(examples))):
-            raise UntranslatableError(
-                f"the result depends on earlier calls, through {' or '.join(changed)}; "
-                "pass that state as an input, or keep it in a buffer"
-            )
+        if changed:
+            History(self, self._root, changed).check(mode, examples, graph)
         return graph
-
-    def _remembers(self, call: Call) -> bool:
-        """Whether a call on other values changes the next one's result, with the buffers reset."""
-        others = [x / 2 if x.dtype.kind == "f" else x for x in call.arrays]
-        try:
-            alone = self._last_result(call, [call.arrays])
-        except Exception:
-            return False  # The proof reports that.
-        try:
-            torch.testing.assert_close(
-                self._last_result(call, [others, call.arrays]), alone, equal_nan=True
-            )
-        except Exception:
-            return True
-        return False
-
-    def _last_result(self, call: Call, inputs: Sequence[Sequence[Array]]) -> list[Tensor]:
-        with self.prepared(call) as subject, torch.no_grad(), warnings.catch_warnings():
-            warnings.simplefilter("ignore")
-            saved = {name: x.clone() for name, x in self._root.named_buffers()}
-            for arrays in inputs:
-                for name, x in saved.items():
-                    self._root.get_buffer(name).copy_(x)
-                args, kwargs = call.signature.arrange([torch.tensor(x) for x in arrays])
-                result = plain(subject.forward(*args, **kwargs))
-            return [x.clone() for x in trees.leaves(result) if torch.is_tensor(x)]
 
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
@@ -117,7 +88,7 @@ class TorchSource(Source):
             result = self._function(*args, **kwargs)
             buffers = self._root.named_buffers(remove_duplicate=False)
             buffers_after.update({name: x.detach().clone() for name, x in buffers})
-            return result
+            return plain(result, torch.is_tensor)
 
         def tensors() -> dict[str, Tensor]:
             return {name: x for name, x, _ in named_tensors(self._root)} | buffers_after
