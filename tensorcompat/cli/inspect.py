@@ -14,6 +14,7 @@ from tensorcompat.porting.model import Model, load
 from tensorcompat.porting.observation import OUTPUT
 from tensorcompat.porting.signature import leaf_names
 from tensorcompat.porting.verification import notes_of
+from tensorcompat.porting.vocabulary import arguments_of
 
 
 def run(arguments: Namespace) -> int:
@@ -34,6 +35,9 @@ def _lines(model: Model) -> Iterator[str]:
     )
     yield from (f"  {name}: fixed to {v!r}" for name, v in arguments if not isinstance(v, Ref))
     yield from (f"  {name} is at least {least}" for name, least in signature.minimum.items())
+    nodes = (node for graph in blueprint.graphs.values() for node in graph.nodes)
+    rules = (arguments_of(node)["rule"] for node in nodes if node.op == "require")
+    yield from (f"  only if {rule}" for rule in dict.fromkeys(map(str, rules)))
     yield "\nOutputs, for the example"
     expected = model._trials[0].expected
     yield from (f"  {name}: {e.shape}" for (kind, name), e in expected.items() if kind == OUTPUT)

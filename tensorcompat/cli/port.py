@@ -15,6 +15,7 @@ from tensorcompat.cli import names
 from tensorcompat.cli.steps import printable, steps
 from tensorcompat.errors import ArgumentError, PortError
 from tensorcompat.porting import emitting, exporting, factories, remote
+from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
 from tensorcompat.porting.model import Model, load
 from tensorcompat.porting.verification import Progress, Report
 from tensorcompat.registry import BUILT_IN, available_backends, backend_names
@@ -77,6 +78,11 @@ def _require_free(out: Path, is_folder: bool, source: str) -> None:
         # The user may have edited the code since.
         files.require_fillable(out, (emitting.SCRIPT, emitting.WEIGHTS))
         return
+    if out.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
+        raise ArgumentError(
+            f"cannot write {out}: OUT must be a .safetensors file, an .nnp, "
+            "or a folder/ for PyTorch code"
+        )
     files.require_writable(out)
     if out.exists() and os.path.exists(source) and out.samefile(source):
         raise ArgumentError(f"cannot write {out}: it is the source")
@@ -86,7 +92,7 @@ def _captured(source: str, pythons: Mapping[str, str], progress: Progress) -> Mo
     path = Path(os.path.expanduser(source))
     if not path.exists() and ":" in source:
         return _from_factory(source, pythons, progress)
-    if not path.is_file() or path.suffix == ".py":
+    if not path.is_file() or path.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
         raise ArgumentError(
             f"SOURCE must be an .nnp, a model file or package.module:factory; {source} is none"
         )
@@ -101,6 +107,11 @@ def _captured(source: str, pythons: Mapping[str, str], progress: Progress) -> Mo
 
 def _from_factory(name: str, pythons: Mapping[str, str], progress: Progress) -> Model:
     """Only running it tells which framework it needs, so this interpreter is tried first."""
+    module, _, attribute = name.rpartition(":")
+    if not (module and attribute):
+        raise ArgumentError(f"a factory must be named as package.module:factory; got {name}")
+    if module.endswith(".py") and not os.path.isfile(module):
+        raise ArgumentError(f"cannot read {module}: it is missing")
     folders = [os.getcwd(), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     given = {"name": name, "folders": folders}
     backend, tried = "numpy", []
@@ -114,6 +125,8 @@ def _from_factory(name: str, pythons: Mapping[str, str], progress: Progress) -> 
         tried.append(backend)
         needed = [found] if found in BUILT_IN and found not in available_backends() else []
         untried = [other for other in (*needed, *pythons) if other not in tried]
+        if not untried and f"{module}.".startswith(f"{found}."):
+            raise ArgumentError(f"there is no module {found} in this folder or on Python's path")
         if not untried:
             place = "" if backend == "numpy" else f" in {backend}'s interpreter"
             raise ArgumentError(

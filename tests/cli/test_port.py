@@ -36,6 +36,8 @@ def lacking():
 
 def alone():
     return small()[0]
+
+net = tc.nn.build(tc.nn.Linear(3, 2), "numpy")
 """
 RUN_NNP = """
 import sys, numpy as np
@@ -104,6 +106,8 @@ def test_code_is_written_once_and_never_overwritten(port):
         ("models:dying", 1, "the process died (Aborted)"),
         ("models:lacking", 2, "needs the module not_installed_anywhere"),
         ("models:alone", 2, "must return (model, inputs)"),
+        ("modles:small", 2, "there is no module modles"),
+        ("models:net", 2, "must be a function without arguments"),
         ("models:absent", 2, "has no function 'absent'"),
     ],
 )
@@ -123,6 +127,10 @@ def test_a_failed_port_leaves_nothing_and_overwrites_nothing(port, source, statu
         ("port models:small -o m --to jax", "there is no backend 'jax'"),
         ("port models:small -o m --to nnabla --python nnabla=/no/python", "no interpreter"),
         ("port models.py -o m", "package.module:factory"),
+        ("port models.py:small -o models.py", "OUT must be a .safetensors file"),
+        ("port models:small -o m.onnx", "OUT must be a .safetensors file"),
+        ("port absent.py:small -o m", "absent.py: it is missing"),
+        ("port :small -o m", "must be named as"),
         ("port absent.nnp -o m", "absent.nnp is none"),
         (f"port {MODEL} -o {MODEL}", "it is the source"),
         ("verify absent", "missing"),
