@@ -97,6 +97,8 @@ class Backend(ABC):
     shortcuts: Mapping[type, Mapping[str, Function | dict[Any, Function]]] = {}
     # Whether this backend's tensors stand in for another's, and so take over a mixed call.
     wraps = False
+    # False if `from_numpy` has made a copy by the time that it returns.
+    _keeps_arrays = True
 
     @abstractmethod
     def dtype_of(self, x: Tensor) -> str:

@@ -50,7 +50,7 @@ def asarray(
     if name == "bfloat16":  # NumPy lacks it, so torch has to do the rounding.
         staged = target.from_numpy(_cast(array, "float32"), like=like, device=device)
         return target.kernels["astype"](staged, dtype=name).requires_grad_(requires_grad)
-    array = _cast(array, name)
+    array = _cast(array, name, copy=target._keeps_arrays or not array.flags.writeable)
     return target.from_numpy(array, like=like, device=device, requires_grad=requires_grad)
 
 
@@ -109,12 +109,12 @@ def _nearest_dtype(name: str, target: Backend) -> str:
     )
 
 
-def _cast(array: Array, dtype: str) -> Array:
+def _cast(array: Array, dtype: str, *, copy: bool = True) -> Array:
     if dtype in dtypes.INTEGERS and array.size and not np.can_cast(array.dtype, dtype):
         for extreme in (array.min(), array.max()):
             dtypes.convert_number(extreme.item(), dtype)
     with np.errstate(over="ignore"):
-        return np.array(array, dtype=dtype, order="C")
+        return np.array(array, dtype, order="C") if copy else np.asarray(array, dtype, order="C")
 
 
 @public

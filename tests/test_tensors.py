@@ -206,3 +206,13 @@ class TestNnabla:
             for _ in range(100_000):
                 x = tc.sin(x)
         assert 0 < tc.to_numpy(x) < 0.02
+
+
+@pytest.mark.parametrize("dtype", ["float32", "int64", "bool"])
+@pytest.mark.parametrize("size", [3, 600])
+def test_a_later_write_to_the_data_changes_nothing(array, dtype, size):
+    for _ in range(5):
+        data = np.tri(size, dtype=dtype)
+        x = array(data, requires_grad=dtype == "float32")
+        data[:] = 1
+        assert np.array_equal(tc.to_numpy(x), np.tri(size))

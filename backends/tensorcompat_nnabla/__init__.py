@@ -36,6 +36,7 @@ class NnablaBackend(Backend):
     kernels = KERNELS
     shortcuts = SHORTCUTS
     autodiff = NnablaAutodiff()
+    _keeps_arrays = False
     modes = ("static", "auto_forward", "ndarray")
 
     dtype_of = staticmethod(tensors.dtype_of)

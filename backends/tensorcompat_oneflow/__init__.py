@@ -25,6 +25,7 @@ from tensorcompat_oneflow.ranks import at_high_rank
 from tensorcompat_oneflow.shortcuts import SHORTCUTS
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
+_LARGE = 2**18
 
 
 class OneFlowBackend(Backend):
@@ -32,6 +33,7 @@ class OneFlowBackend(Backend):
     version = flow.__version__.partition("+")[0]
     tensor_types = (flow.Tensor,)
     kernels = KERNELS
+    _keeps_arrays = False
     shortcuts = dict.fromkeys(tensor_types, SHORTCUTS)
     autodiff = OneFlowAutodiff()
 
@@ -49,6 +51,11 @@ class OneFlowBackend(Backend):
         dtype = DTYPES[array.dtype.name]
         if array.size == 0:
             return flow.zeros(array.shape, dtype=dtype, device=device, requires_grad=requires_grad)
+        if array.size > _LARGE and str(device or "cpu").startswith("cpu"):
+            # `flow.tensor` would hold a second copy for a moment.
+            x = flow.empty(array.shape, dtype=dtype)
+            x._copy_from_numpy(array)
+            return x.requires_grad_(requires_grad)
         return flow.tensor(array, dtype=dtype, device=device, requires_grad=requires_grad)
 
     def to_numpy(self, tensors: Sequence[Tensor]) -> list[Array]:
