@@ -232,3 +232,29 @@ def test_a_base_axis_that_is_lost_is_not_guessed(tmp_path):
     saved_by_default(tmp_path / "model.nnp", function)
     with pytest.raises(tc.PortError, match="variable_batch_size=False"):
         tc.capture(tmp_path / "model.nnp")
+
+
+def test_a_file_that_was_edited_on_windows_and_zipped_on_macos(saved, model, tmp_path):
+    with zipfile.ZipFile(saved[0]) as old, zipfile.ZipFile(tmp_path / "new.nnp", "w") as new:
+        for name in old.namelist():
+            content = old.read(name)
+            if name.endswith(".nntxt"):
+                content = b"\xef\xbb\xbf" + content.replace(b"\n", b"\r\n")
+            new.writestr(f"model/{name}", content)
+            new.writestr(f"__MACOSX/model/._{name}", b"\0\5\x16\7\xff")
+    found, expected = (m.build("numpy")(*inputs(3)) for m in (tc.capture(new.filename), model))
+    np.testing.assert_array_equal(found[0], expected[0])
+
+
+def test_a_bare_network_is_told_from_a_damaged_file(tmp_path):
+    (tmp_path / "net.nntxt").write_text('network { name: "main" }')
+    with pytest.raises(tc.FormatError, match="have nnabla save the network as one"):
+        tc.capture(tmp_path / "net.nntxt")
+
+
+def test_a_constant_that_save_has_dropped_gets_a_warning(tmp_path):
+    mean = nn.Variable.from_numpy_array(np.float32([[[1, 2, 3]]]))
+    x, _ = saved_by_default(tmp_path / "model.nnp", lambda x: x - mean)
+    with pytest.warns(UserWarning, match="has no values for"):
+        net = tc.port(tmp_path / "model.nnp", None, to="numpy")
+    np.testing.assert_array_equal(net(x), x)

@@ -121,6 +121,26 @@ def test_oneflows_layers_become_torchs(tmp_path):
     assert_close(net(torch.tensor(image)), source(flow.tensor(image)).numpy())
 
 
+class LanguageModel(flow.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.words, self.out = flow.nn.Embedding(5, 2), flow.nn.Linear(2, 5, bias=False)
+        self.lstm = flow.nn.LSTM(2, 2, 2, dropout=0.25, batch_first=True)
+        self.norm = flow.nn.BatchNorm1d(3, track_running_stats=False)
+        self.out.weight = self.words.weight
+
+    def forward(self, tokens):
+        y, (_, memory) = self.lstm(self.norm(self.words(tokens)))
+        return self.out(y), memory
+
+
+def test_one_forward_with_dropout_between_layers_and_a_tied_table(tmp_path):
+    flow.manual_seed(0)
+    code, net = written(LanguageModel(), (flow.tensor([[1, 2, 0], [4, 3, 1]]),), tmp_path)
+    assert layers_of(net) == {"words": "Embedding", "lstm": "LSTM", "norm": "BatchNorm1d"}
+    assert net.lstm.dropout == 0.25 and "forward_train" not in code
+
+
 def nnabla_network(x):
     h = PF.batch_normalization(PF.convolution(x, 3, (2, 2), name="stem"), batch_stat=False)
     return PF.affine(F.tanh(h), 2, name="head")

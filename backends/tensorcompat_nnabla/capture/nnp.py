@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -79,7 +80,7 @@ class NnpSource(FunctionSource):
         proto = nnabla_pb2.NNablaProtoBuf()
         for name, content in members.items():
             if name.endswith((".nntxt", ".prototxt")):
-                text_format.Merge(content.decode(), proto)
+                text_format.Merge(content.decode("utf-8-sig"), proto)
         if not proto.network:
             raise FormatError("it holds parameters but no network; read them with tc.load_weights")
         networks = {network.name: network for network in proto.network}
@@ -127,10 +128,13 @@ class NnpSource(FunctionSource):
                     "network"
                 )
             if name not in runtime.parameters and _is_zeros(self._generators.get(name)):
-                self._remarks.append(
+                remark = (
                     f"the file has no values for {name!r}, so it is zeros, as in nnabla. A "
                     "constant is saved only if it is a parameter"
                 )
+                self._remarks.append(remark)
+                if name not in self._generators:  # No one asked for zeros: the values were lost.
+                    warnings.warn(remark, stacklevel=2)
         return {
             name: nn.Variable.from_numpy_array(
                 array.astype(np.float32), need_grad=need_grad.get(name, True)

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from tensorcompat.errors import FormatError, UnsupportedError
 from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf
-from tensorcompat.porting.checkpoints.archives import open_archive, read_member
+from tensorcompat.porting.checkpoints.archives import SIGNATURES, open_archive, read_member
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, opened
 
 _NETWORKS = (".nntxt", ".prototxt")
@@ -17,22 +17,28 @@ _PARAMETERS = (".h5", ".protobuf")
 
 
 def is_nnp(archive: zipfile.ZipFile) -> bool:
-    return any(name.endswith(_NETWORKS + _PARAMETERS) for name in archive.namelist())
+    return any(name.endswith(_NETWORKS + _PARAMETERS) for name in _names(archive))
+
+
+def _names(archive: zipfile.ZipFile) -> list[str]:
+    """macOS adds a `._name` beside each file that it zips."""
+    return [name for name in archive.namelist() if not re.search(r"/$|(^|/)\._", name)]
 
 
 def read_members(path: Path) -> dict[str, bytes]:
     """The files in an .nnp by name, under the limits that hold for every archive."""
     with opened(path) as source:
+        if not source.open().read(4).startswith(SIGNATURES):
+            raise FormatError("it is not an .nnp; have nnabla save the network as one")
         archive = open_archive(source)
         if not is_nnp(archive):
             raise FormatError("it is a zip archive, but not an .nnp")
-        names = [member.filename for member in archive.infolist() if not member.is_dir()]
-        return {name: read_member(archive, name) for name in names}
+        return {name: read_member(archive, name) for name in _names(archive)}
 
 
 def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
     found: dict[str, Stored] = {}
-    for member in archive.namelist():
+    for member in _names(archive):
         if member.endswith(_PARAMETERS):
             for name, stored in _parameters(source, read_member(archive, member)).items():
                 add(found, name, stored)

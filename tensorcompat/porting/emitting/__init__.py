@@ -13,10 +13,11 @@ from tensorcompat.dispatch import find_backend
 from tensorcompat.porting.emitting.body import Body
 from tensorcompat.porting.emitting.expressions import Code, call, expression
 from tensorcompat.porting.emitting.helpers import HELPERS
-from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher, usable_layers
+from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher
 from tensorcompat.porting.emitting.members import Members
 from tensorcompat.porting.emitting.modes import graphs_by_mode, without_dropout
 from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace, identifier
+from tensorcompat.porting.emitting.ownership import usable_layers
 from tensorcompat.porting.emitting.rewriting import joined_permutes, rewritten
 from tensorcompat.porting.graph import Graph, Ref, refs
 from tensorcompat.porting.model import Model
@@ -96,9 +97,9 @@ def emit(model: Model) -> Emitted:
         mode: rewritten(matcher.lifted(set(layers)), joined_permutes)
         for mode, matcher in matchers.items()
     }
-    momenta = {s["name"]: s["momentum"] for m in matchers.values() for s in m.statistics()}
+    options = matchers["train"].options if "train" in matchers else {}
     constants = {key: x for graph in lifted.values() for key, x in graph.constants.items()}
-    members = Members(weights, constants, layers, momenta)
+    members = Members(weights, constants, layers, options)
     signature = _tensors_only(model._blueprint.signature)
     methods = "\n".join(f"    {line}" for line in _methods(lifted, members, signature))
     declarations = "\n".join(f"        {line}" for line in members.lines)

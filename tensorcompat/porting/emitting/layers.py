@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import math
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -36,6 +36,8 @@ class Matcher:
         self._weights, self._ranks = weights, ranks
         self._first = {weight: name for name, weight in first_names(weights).items()}
         self.found: dict[int, Layer] = {}
+        # A layer's momentum or dropout, which only a train graph shows.
+        self.options: dict[Layer, dict[str, Any]] = {}
         matchers: dict[str, Callable[..., Layer]] = {
             **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
             **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
@@ -156,7 +158,7 @@ class Matcher:
             f"InstanceNorm{self._ranks[x.node] - 2}d",
         )
         layer = _layer(kind, members, *members["bias"].shape, eps=_short(eps))
-        return with_option(layer, "affine", True)
+        return replace(layer, constructor=layer.written_with({"affine": True}))
 
     def _prelu(self, node: Node, condition: Any, input: Any, other: Any) -> Layer:
         """It arrives as `where(x > 0, x, x * slopes)`, or with `>=`."""
@@ -185,12 +187,19 @@ class Matcher:
         training: bool,
         eps: float,
     ) -> Layer:
-        # In a recompute region, a layer would move its statistics twice.
-        if training != self._training or (training and node.regions) or self._ranks[x.node] > 5:
+        if self._ranks[x.node] > 5:
             raise _Misfit
         members = {} if weight is bias is None else self._scale_and_shift(weight, bias)
-        statistics = self._moved_by(x) if training else (mean, var)
-        for name, ref in zip(_STATISTICS, statistics, strict=True):
+        kind = f"BatchNorm{max(self._ranks[x.node] - 2, 1)}d"
+        moving = [n for n in self.graph.nodes if n.op == "running_statistics" and n.args[0] == x]
+        if training and members and mean is None and not moving:
+            size = members["bias"].shape[0]
+            return _layer(kind, members, size, eps=_short(eps), track_running_stats=False)
+        # In a recompute region, a layer would move its statistics twice.
+        if training != self._training or (training and node.regions):
+            raise _Misfit
+        mean, var, momentum = self._moved_by(x) if training else (mean, var, None)
+        for name, ref in zip(_STATISTICS, (mean, var), strict=True):
             laid = self._laid(ref, buffer=True)
             members[name] = Laid(laid.name, (math.prod(laid.shape),))
         if len({laid.name for laid in members.values()}) < len(members):
@@ -198,43 +207,45 @@ class Matcher:
         counter = members["running_mean"].name.removesuffix("running_mean") + COUNTER
         if counter in self._weights:
             members[COUNTER] = Laid(counter, ())
-        kind = f"BatchNorm{max(self._ranks[x.node] - 2, 1)}d"
         size = members["running_mean"].shape[0]
-        return _layer(kind, members, size, eps=_short(eps), affine=weight is not None)
+        layer = _layer(kind, members, size, eps=_short(eps), affine=weight is not None)
+        return self._trained_with(layer, momentum=_short(momentum))
 
-    def _moved_by(self, x: Ref) -> tuple[Ref, Ref]:
-        for arguments in self.statistics():
-            if arguments["x"] == x:
-                return arguments["mean"], arguments["variance"]
-        raise _Misfit
-
-    def statistics(self) -> Iterator[dict[str, Any]]:
-        """The arguments of each `running_statistics` that does just what a layer's would."""
+    def _moved_by(self, x: Ref) -> tuple[Ref, Ref, float]:
+        """The statistics and momentum of an update that does just what a layer's would."""
         nodes = self.graph.nodes
         for name, ref in self.graph.updates.items():
             item = nodes[ref.node]
             if item.op == "item" and (node := nodes[item.args[0].node]).op == "running_statistics":
-                arguments = arguments_of(node)
-                old = nodes[arguments["mean"].node]
-                is_plain = arguments["unbiased"] and not isinstance(arguments["momentum"], Ref)
-                if is_plain and (old.op, old.args) == ("weight", (name,)):
-                    yield {**arguments, "name": name}
+                given = arguments_of(node)
+                old = nodes[given["mean"].node]
+                is_plain = given["unbiased"] and not isinstance(given["momentum"], Ref)
+                if is_plain and given["x"] == x and (old.op, old.args) == ("weight", (name,)):
+                    return given["mean"], given["variance"], given["momentum"]
+        raise _Misfit
+
+    def _trained_with(self, layer: Layer, **options: Any) -> Layer:
+        changed = _changed(options)
+        if self._training and self.options.setdefault(layer, changed) != changed:
+            raise _Misfit
+        return layer
 
     def _recurrent(
         self, node: Node, x: Ref, hx: Any, weights: Any, training: bool, **options: Any
     ) -> Layer:
-        laid = self._gates(weights)
+        laid, dropout = self._gates(weights), options.pop("dropout") * training
         sides = ("", "_reverse")[: 1 + options["bidirectional"]]
         stacks = [f"l{layer}{side}" for layer in range(options["num_layers"]) for side in sides]
         count = len(laid) // len(stacks)
-        if count not in (2, 4) or (options["dropout"] and training != self._training):
+        if count not in (2, 4) or (dropout and not self._training):
             raise _Misfit
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[:count]
         members = dict(
             zip((f"{kind}_{stack}" for stack in stacks for kind in kinds), laid, strict=True)
         )
         sizes = laid[0].shape[1], laid[1].shape[1]
-        return _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
+        layer = _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
+        return self._trained_with(layer, dropout=dropout)
 
     def _gates(self, weights: Any) -> list[Laid]:
         """nnabla joins what torch keeps apart, and its LSTM has one bias where torch's has two."""
@@ -260,6 +271,8 @@ _DEFAULTS = {
     "scale_grad_by_freq": False,
     "eps": 1e-5,
     "affine": True,
+    "momentum": 0.1,
+    "track_running_stats": True,
     "num_layers": 1,
     "dropout": 0,
     "bidirectional": False,
@@ -270,30 +283,13 @@ _DEFAULTS = {
 def _layer(kind: str, members: Mapping[str, Laid], *args: Any, **options: Any) -> Layer:
     if refs((args, options)):
         raise _Misfit
-    changed = {name: value for name, value in options.items() if value != _DEFAULTS[name]}
-    return Layer(call(f"nn.{kind}", *args, **changed).text, tuple(members.items()))
+    return Layer(call(f"nn.{kind}", *args, **_changed(options)).text, tuple(members.items()))
 
 
-def with_option(layer: Layer, name: str, value: Any) -> Layer:
-    return replace(layer, constructor=f"{layer.constructor[:-1]}, {name}={_short(value)!r})")
+def _changed(options: Mapping[str, Any]) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value != _DEFAULTS[name]}
 
 
 def _short(number: Any) -> Any:
     """nnabla keeps such numbers in float32, where 1e-5 has many digits."""
     return float(f"{number:.6g}") if isinstance(number, float) else number
-
-
-def usable_layers(matchers: list[Matcher]) -> list[Layer]:
-    """Those whose weights nothing else reads, in any mode."""
-    layers = dict.fromkeys(layer for matcher in matchers for layer in matcher.found.values())
-    owners: dict[str, set[Layer]] = {}
-    for layer in layers:
-        for _, laid in layer.members:
-            owners.setdefault(laid.name, set()).add(layer)
-    taken = {name for name, found in owners.items() if len(found) > 1}
-    while True:
-        free = [x for x in layers if not any(laid.name in taken for _, laid in x.members)]
-        read = {name for m in matchers for name in m.weights_read(m.lifted(set(free)))}
-        if read <= taken:
-            return free
-        taken |= read

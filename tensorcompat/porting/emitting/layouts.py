@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from tensorcompat.backend import Array, Shape
+from tensorcompat.porting.emitting.expressions import literal
 from tensorcompat.porting.graph import Node
 from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
 
@@ -75,3 +76,12 @@ def is_partition(parts: Sequence[Laid], shape: Shape) -> bool:
 class Layer:
     constructor: str
     members: tuple[tuple[str, Laid], ...]
+
+    @property
+    def lends_its_weight(self) -> bool:
+        """An embedding's table is often the output layer's weight too."""
+        return self.constructor.startswith("nn.Embedding(") and not self.members[0][1].steps
+
+    def written_with(self, options: Mapping[str, float]) -> str:
+        more = "".join(f", {name}={literal(value)}" for name, value in options.items())
+        return f"{self.constructor[:-1]}{more})"

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -13,7 +12,7 @@ import numpy as np
 
 from tensorcompat.backend import Array
 from tensorcompat.porting.emitting.expressions import Code, call, dtype_code
-from tensorcompat.porting.emitting.layers import COUNTER, with_option
+from tensorcompat.porting.emitting.layers import COUNTER
 from tensorcompat.porting.emitting.layouts import Laid, Layer
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES, Namespace, identifier
 from tensorcompat.porting.hosted import Weight, first_names
@@ -45,14 +44,14 @@ class Members:
         weights: Mapping[str, Weight],
         constants: Mapping[str, Array],
         layers: Sequence[Layer],
-        momenta: Mapping[str, float],
+        options: Mapping[Layer, Mapping[str, float]],
     ) -> None:
         self.lines: list[str] = []
         # By Layer, weight's name or constant's key: the code that reads it.
         self.code: dict[object, Code] = {}
         # By key of the new state dict: the source's weight that it holds.
         self.sources: dict[str, Laid] = {}
-        self._weights, self._momenta = weights, momenta
+        self._weights, self._options = weights, options
         self._extras: dict[str, Array] = {}
         own = first_names(weights)
         owner = {laid.name: layer for layer in layers for _, laid in layer.members}
@@ -96,22 +95,21 @@ class Members:
     def _add_layer(self, layer: Layer) -> None:
         home, members = self._home(layer), dict(layer.members)
         if not home or self._crowd[home] > 1:  # It shares its scope, so it needs a name of its own.
-            stem = re.sub("(?i)[_-]?(weight|w)$", "", self._paths[layer.members[0][1].name][-1])
+            stem = re.sub(
+                "(?i)^weight_|[_-]?(weight|w)$", "", self._paths[layer.members[0][1].name][-1]
+            )
             home = (*home, stem or layer.constructor.removeprefix("nn.").partition("(")[0].lower())
         parent = self._scope(home[:-1])
         place = parent.child(
             home[-1] if home[:-1] in self._numbered else identifier(home[-1], "layer"),
             is_module=True,
         )
-        constructor = layer.constructor
-        if "running_mean" in members:
-            momentum = self._momenta.get(members["running_mean"].name, 0.1)
-            if not math.isclose(momentum, 0.1, rel_tol=1e-6):
-                constructor = with_option(layer, "momentum", momentum).constructor
-            if COUNTER not in members:
-                self._extras[place.key + COUNTER] = np.zeros((), np.int64)
-        self.lines.append(f"{place.code} = {constructor}")
+        if "running_mean" in members and COUNTER not in members:
+            self._extras[place.key + COUNTER] = np.zeros((), np.int64)
+        self.lines.append(f"{place.code} = {layer.written_with(self._options.get(layer, {}))}")
         self.code[layer] = Code(place.code)
+        if layer.lends_its_weight:
+            self.code[members["weight"].name] = Code(f"{place.code}.weight")
         self.sources.update({place.key + attribute: laid for attribute, laid in members.items()})
         self._freeze(
             place, {n: laid for n, laid in members.items() if n.startswith(("weight", "bias"))}

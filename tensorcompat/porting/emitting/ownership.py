@@ -1,0 +1,27 @@
+"""Which of the layers that were found may own their weights."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Sequence
+
+from tensorcompat.porting.emitting.layers import Matcher
+from tensorcompat.porting.emitting.layouts import Layer
+
+
+def usable_layers(matchers: Sequence[Matcher]) -> list[Layer]:
+    """Those whose weights nothing else reads, in any mode, and those that lend theirs."""
+    layers = dict.fromkeys(layer for matcher in matchers for layer in matcher.found.values())
+    lenders = {name: layer for layer in layers if layer.lends_its_weight for name in _names(layer)}
+    owners = Counter(name for layer in layers for name in _names(layer))
+    taken = {name for name, count in owners.items() if count > 1}
+    while True:
+        free = [x for x in layers if x in lenders.values() or taken.isdisjoint(_names(x))]
+        read = {name for m in matchers for name in m.weights_read(m.lifted(set(free)))}
+        if read <= taken:
+            return free
+        taken |= read
+
+
+def _names(layer: Layer) -> set[str]:
+    return {laid.name for _, laid in layer.members}
