@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from tensorcompat import checks, dtypes, ops
@@ -22,6 +24,8 @@ from tensorcompat.ops.operands import (
 from tensorcompat.ops.rounding import rounded_quotient
 
 __all__ = ["abs", "add", "div", "mul", "neg", "pow", "reciprocal", "sign", "square", "sub"]
+
+_SMALLEST_FLOAT32 = 2.0**-126
 
 
 def _on_numbers(kernel: Kernel, a: Operand, b: Operand, dtype: str) -> Tensor:
@@ -221,7 +225,29 @@ def pow(x: Operand, /, exponent: Operand) -> Tensor:
     refuse_bool(dtype)
     if not dtypes.is_float(dtype) and not is_tensor(b) and b < 0:
         raise ArgumentError(f"exponent must not be negative for the dtype {dtype}; got {b}")
+    if dtype == "float32" and type(b) is float and _changes_kind_in_float32(b):
+        return _pow_by_magnitude(a, b)
     return _pow(a, b)
+
+
+def _changes_kind_in_float32(exponent: float) -> bool:
+    """Whether rounding could make a fraction whole, or an odd number even, here or in a slope."""
+    if not -(2**24) < exponent < 2**24:
+        return -math.inf < exponent < math.inf
+    distance = math.fabs(exponent - round(exponent))
+    return 0 < distance <= max(math.fabs(exponent) * 2**-24, _SMALLEST_FLOAT32)
+
+
+def _pow_by_magnitude(base: Tensor, exponent: float) -> Tensor:
+    """Settles the sign here, since most kernels see only the rounded exponent."""
+    if -_SMALLEST_FLOAT32 < exponent < _SMALLEST_FLOAT32:
+        exponent = math.copysign(_SMALLEST_FLOAT32, exponent)
+    power, negative = _pow(_abs(base), exponent), ops.lt(base, 0)
+    if exponent % 2 == 0:
+        return power
+    if exponent % 2 == 1:
+        return ops.where(negative, _neg(power), power)
+    return ops.where(ops.logical_and(negative, ops.gt(base, -math.inf)), math.nan, power)
 
 
 def _pow_by_base(g: Tensor, out: Tensor, a: Tensor, b: Operand) -> Tensor:

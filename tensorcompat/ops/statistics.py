@@ -17,6 +17,9 @@ from tensorcompat.ops.reductions import Dims, count_along, numpy_axes, reduce, r
 
 __all__ = ["std", "var", "vector_norm"]
 
+# From this order up, a norm is the largest magnitude to the last digit of float64.
+_AS_GOOD_AS_INFINITE = 2.0**64
+
 
 def _var_reference(
     x: Array, dim: Any = None, correction: float | None = 1, keepdim: bool = False
@@ -137,7 +140,7 @@ def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Tensor:
     if order == 1 or count_along(x, dims) == 0:
         return ops.sum(sizes, dims, keepdim=True)
     extreme = ops.amax if order > 0 else ops.amin
-    if math.isinf(order):
+    if abs(order) >= _AS_GOOD_AS_INFINITE:
         return extreme(sizes, dims, keepdim=True)
     # Relative to the value that counts most, no power overflows. If that is 0 or infinite, then
     # so is the norm.

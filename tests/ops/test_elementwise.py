@@ -185,3 +185,16 @@ def test_alpha_scales_a_number_before_it_is_rounded(array):
 def test_an_integer_beyond_every_float_is_refused(array):
     with pytest.raises(tc.ArgumentError, match="mul: other must fit in float64"):
         tc.mul(array([1.0]), 10**400)
+
+
+@pytest.mark.parametrize("exponent", [1e-50, -1e-50, 1 + 1e-10, 3 - 1e-9, 2**24 + 1, 1e39])
+def test_an_exponent_is_not_rounded_first(array, exponent):
+    bases = [-math.inf, -2.0, -1.0, 0.0, 0.5, 2.0, math.inf, math.nan]
+    with np.errstate(all="ignore"):
+        expected = np.power(bases, exponent)
+    np.testing.assert_allclose(tc.to_numpy(tc.pow(array(bases), exponent)), expected, rtol=1e-6)
+
+
+def test_the_slope_of_a_high_even_power_keeps_its_sign(array):
+    slope = tc.grad(lambda x: tc.pow(x, 2**24 + 2))(array(-1.0))
+    assert tc.to_numpy(slope) == -(2**24 + 2)

@@ -97,3 +97,32 @@ def test_a_long_integer_product_on_oneflow_is_exact():
     a, b = rng.integers(-(2**27), 2**27, (2, 170, 170))
     found = tc.matmul(tc.asarray(a, "oneflow"), tc.asarray(b, "oneflow"))
     np.testing.assert_array_equal(tc.to_numpy(found), a @ b)
+
+
+@pytest.mark.parametrize("order", [200, 1e39, -200, -1e39])
+def test_a_norm_of_high_order_stays_in_range(framework, order):
+    values = [3e3, -4e-3]
+    norm = tc.vector_norm(tc.asarray(values, framework), order)
+    np.testing.assert_allclose(tc.to_numpy(norm), 3e3 if order > 0 else 4e-3, rtol=1e-6)
+    gradient = native_gradient(framework, lambda x: tc.vector_norm(x, order), values)
+    np.testing.assert_allclose(gradient, [1, 0] if order > 0 else [0, -1], atol=1e-6)
+
+
+def test_a_norm_of_many_halves_stays_in_range():
+    norm = tc.vector_norm(torch.full((10**6,), 2.0, dtype=torch.float16), 3)
+    assert (norm.dtype, norm.item()) == (torch.float16, 200)
+
+
+@pytest.mark.parametrize("form", ["classes", "probabilities", "log_softmax"])
+def test_the_gradient_of_a_smoothed_loss_over_many_classes_keeps_its_digits(framework, form):
+    classes = 16_000
+    label = tc.asarray([0], framework)
+    certain = tc.astype(tc.one_hot(label, classes), "float32")
+    smoothed = tc.add(tc.mul(certain, 0.7), 0.3 / classes)
+    losses = {
+        "classes": lambda x: tc.cross_entropy(x, label, label_smoothing=0.3),
+        "probabilities": lambda x: tc.cross_entropy(x, smoothed),
+        "log_softmax": lambda x: tc.neg(tc.mul(tc.log_softmax(x, 1), smoothed)),
+    }
+    gradient = native_gradient(framework, losses[form], np.zeros((1, classes), "float32"))
+    np.testing.assert_allclose(gradient[0, 1:], 0.7 / classes, rtol=4e-6)

@@ -112,3 +112,16 @@ def test_very_many_parts_keep_their_order_and_their_gradients(array):
     found, (gradient,) = tc.to_numpy((out, pullback(out)))
     assert found.tolist() == [*range(512, 600), *range(511, -1, -1)]
     assert gradient.tolist() == values.tolist()
+
+
+@pytest.mark.parametrize("far", [2**62, 2**62 + 1, 2**63 - 1])
+def test_shifts_and_steps_near_the_end_of_int64(backend, far):
+    data = np.arange(6, dtype="float32").reshape(2, 3)
+    x = tc.asarray(data, backend)
+    for shift in (far, -far):
+        np.testing.assert_array_equal(
+            tc.to_numpy(tc.roll(x, shift, 1)), np.roll(data, shift % 3, 1)
+        )
+        np.testing.assert_array_equal(tc.to_numpy(tc.roll(x, shift)), np.roll(data, shift % 6))
+    np.testing.assert_array_equal(tc.to_numpy(tc.unfold(x, 0, 1, far, far)), data[:1, :, None])
+    np.testing.assert_array_equal(tc.to_numpy(tc.unfold(x, 0, 2, far)), data.T[None])

@@ -26,10 +26,10 @@ class Channels:
     length: int
 
     @staticmethod
-    def of(x: Tensor, batch: int, count: int) -> Channels | None:
+    def of(x: Tensor, batch: int, count: int, longest_row: int = _LONGEST_ROW) -> Channels | None:
         """None if the sums in a backward pass would be too long to stay accurate."""
         size = x.size // (batch * count)
-        fewest = math.ceil(size / _LONGEST_ROW)
+        fewest = math.ceil(size / longest_row)
         blocks = next((n for n in range(fewest, RUNNING_SUM_LIMIT + 1) if size % n == 0), None)
         if blocks is None or batch > RUNNING_SUM_LIMIT:
             return None

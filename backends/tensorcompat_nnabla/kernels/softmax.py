@@ -14,13 +14,19 @@ from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached, 
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
+def _rows_of(x: Tensor) -> Channels | None:
+    """Short blocks if the length allows, since a sum of equal cotangents drifts soonest."""
+    count = x.size // x.shape[-1]
+    return Channels.of(x, 1, count, RUNNING_SUM_LIMIT) or Channels.of(x, 1, count)
+
+
 def _at_any_length(native: Function, on_rows: Function) -> Function:
     """`on_rows(rows, shifted)` gets long last axes, less their largest values."""
 
     def kernel(x: Tensor, *, dim: int) -> Any:
         if x.shape[dim] <= RUNNING_SUM_LIMIT:
             return rebuilt(native(x, dim))
-        rows = Channels.of(x, 1, x.size // x.shape[dim]) if dim == x.ndim - 1 else None
+        rows = _rows_of(x) if dim == x.ndim - 1 else None
         if rows is None:
             return NotImplemented
         shifted = rows.affine(rows.arrange(x), centre=largest(detached(x), (dim,)))

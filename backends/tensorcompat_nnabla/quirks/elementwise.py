@@ -213,4 +213,12 @@ QUIRKS = [
         "    y = tc.add(kept, 1)\n" + _WAS_CLEARED,
         right=[0, 0, 0, 0],
     ),
+    quirk(
+        ops=("pow",),
+        when="the exponent is a number that float32 rounds to a whole or an even one",
+        reason="It is rounded first, which changes the power of a negative base or of 0.",
+        native="F.pow_scalar(array([-1.0]), 2.0**24 + 1)",
+        portable="tc.pow(array([-1.0]), 2.0**24 + 1)",
+        right=[-1],
+    ),
 ]

@@ -163,4 +163,12 @@ QUIRKS = [
         portable='tc.arange(2**55 + 1, 2**55 + 4, backend="oneflow") - 2**55',
         right=[1, 2, 3],
     ),
+    quirk(
+        ops=("pow",),
+        when="the exponent is a number that float32 rounds to a whole or an even one",
+        reason="It is rounded first, which changes the power of a negative base or of 0.",
+        native="flow.pow(array([-1.0]), 2.0**24 + 1)",
+        portable="tc.pow(array([-1.0]), 2.0**24 + 1)",
+        right=[-1],
+    ),
 ]

@@ -8,7 +8,7 @@ import torch
 from torch.nn import functional
 
 from tensorcompat.extend import Tensor, checked_index, derivative_order
-from tensorcompat_torch.kernels.reductions import needs_gradient, softmax_drifts
+from tensorcompat_torch.kernels.reductions import log_softmax_drifts, needs_gradient, softmax_drifts
 from tensorcompat_torch.kernels.tables import KERNELS
 
 KERNELS.update(mse_loss=functional.mse_loss, l1_loss=functional.l1_loss)
@@ -27,6 +27,9 @@ def _cross_entropy(
     axis = min(x.ndim - 1, 1)
     # torch has no gradient for the weight.
     if needs_gradient(weight) or x.numel() == 0 or softmax_drifts(x, axis):
+        return NotImplemented
+    # Without smoothing, all but one of the terms that the gradient sums are 0.
+    if smoothing and log_softmax_drifts(x, axis):
         return NotImplemented
     # Quirk: with more axes, a third reverse pass raises unless its cotangent is contiguous.
     if x.ndim > 2 and derivative_order() > 2:
@@ -53,7 +56,7 @@ def _cross_entropy(
 def _soft_cross_entropy(
     x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: str, smoothing: float
 ) -> Any:
-    if x.numel() == 0 or softmax_drifts(x, min(x.ndim - 1, 1)):
+    if x.numel() == 0 or log_softmax_drifts(x, min(x.ndim - 1, 1)):
         return NotImplemented
     target = target.double() if x.dtype == torch.float64 else target
     return functional.cross_entropy(

@@ -21,11 +21,18 @@ KERNELS.update(
     unbind=lambda x, dim: x.unbind(dim),
     tile=lambda x, counts: x.repeat(counts),
     flip=lambda x, dims: x.flip(dims),
-    roll=lambda x, shifts, dims: x.roll(shifts, dims),
     triangle=lambda x, diagonal, upper: x.triu(diagonal) if upper else x.tril(diagonal),
     diagonal=lambda x, offset, dim1, dim2: x.diagonal(offset, dim1, dim2),
     glu=lambda x, dim: torch.nn.functional.glu(x, dim),
 )
+
+
+@KERNELS.register("roll")
+def _roll(x: Tensor, *, shifts: Shape, dims: Shape) -> Any:
+    # Quirk: it raises for a shift below -2**62.
+    if any(type(shift) is int and shift < -(2**62) for shift in shifts):
+        return NotImplemented
+    return x.roll(shifts, dims)
 
 
 @KERNELS.register("put")
@@ -67,6 +74,9 @@ def _as_strided(flat: Tensor, *, size: Shape, stride: Shape, offset: int) -> Ten
 
 @KERNELS.register("unfold")
 def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
+    # Quirk: a step that is never taken still becomes a stride, which can overflow.
+    if type(step) is int and step >= 2**31:
+        step = min(step, x.shape[dim])
     windows = x.unfold(dim, dilation * (size - 1) + 1, step)
     return windows if dilation == 1 else windows[..., ::dilation]
 
@@ -88,6 +98,6 @@ def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) 
 @shortcut("unfold")
 def _unfold_shortcut(x: Tensor, dim: int, size: int, step: int, dilation: int) -> Any:
     # torch itself refuses what is no integer. Only a heavy overlap can outgrow the memory.
-    if dilation is ONE and size <= 16 * step:
+    if dilation is ONE and size <= 16 * step < 2**35:
         return x.unfold(dim, size, step)
     return NotImplemented

@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Function, Shape, Tensor, derivative_order
+from tensorcompat.extend import Function, Shape, Tensor, derivative_order, ops
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
 
@@ -39,6 +39,11 @@ def softmax_drifts(x: Tensor, dim: int) -> bool:
     return drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1))
 
 
+def log_softmax_drifts(x: Tensor, dim: int) -> bool:
+    """Quirk: its gradient sums the cotangents, and equal ones, as of a mean, drift sooner."""
+    return drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1) and not needs_gradient(x))
+
+
 KERNELS.update(
     sum=lambda x, dims: x.sum(dims, keepdim=True, dtype=_own_dtype(x)),
     mean=lambda x, dims: x.mean(dims, keepdim=True),
@@ -51,7 +56,7 @@ KERNELS.update(
         dims, correction=correction, keepdim=True
     ),
     softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
-    log_softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.log_softmax(dim),
+    log_softmax=lambda x, dim: NotImplemented if log_softmax_drifts(x, dim) else x.log_softmax(dim),
 )
 
 
@@ -70,6 +75,11 @@ def _std(x: Tensor, *, dims: Shape, correction: float) -> Any:
 
 @KERNELS.register("vector_norm")
 def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Any:
+    # Quirk: the powers are not scaled, so high ones overflow on ordinary values.
+    if 2 < abs(order) < math.inf:
+        if x.element_size() >= 4:
+            return NotImplemented
+        return ops.vector_norm(x.float(), order, dims, keepdim=True).to(x.dtype)
     if order not in (0, math.inf, -math.inf):
         vectorised = order == 2 and dims == (x.ndim - 1,) and x.is_contiguous()
         terms = math.prod([x.shape[dim] for dim in dims])
@@ -113,9 +123,9 @@ def _without_dtype(method: Function) -> Function:
     return reduction
 
 
-def _along_axis(method: Function) -> Function:
+def _along_axis(method: Function, loses_digits: Function) -> Function:
     def normalised(x: Tensor, dim: int, dtype: Any) -> Any:
-        if type(dim) is int and dtype is None and x.ndim > 0 and not softmax_drifts(x, dim):
+        if type(dim) is int and dtype is None and x.ndim > 0 and not loses_digits(x, dim):
             return method(x, dim)
         return NotImplemented
 
@@ -144,5 +154,5 @@ shortcut("sum")(_with_dtype(torch.Tensor.sum))
 shortcut("mean", FLOATS)(_with_dtype(torch.Tensor.mean))
 for _name in ("amax", "amin", "any", "all", "argmax", "argmin"):
     shortcut(_name, DTYPES)(_without_dtype(getattr(torch.Tensor, _name)))
-for _name in ("softmax", "log_softmax"):
-    shortcut(_name, FLOATS)(_along_axis(getattr(torch.Tensor, _name)))
+shortcut("softmax", FLOATS)(_along_axis(torch.Tensor.softmax, softmax_drifts))
+shortcut("log_softmax", FLOATS)(_along_axis(torch.Tensor.log_softmax, log_softmax_drifts))

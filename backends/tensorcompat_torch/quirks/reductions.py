@@ -12,6 +12,11 @@ _SMOOTHED = (
     "loss = {}.cross_entropy(x, array([0]), label_smoothing=1.0)\n"
     "torch.autograd.grad(loss, x)[0].abs().max() * 16000 > 7e-15"
 )
+_SMOOTHED_FLOAT32 = (
+    "x = torch.zeros(1, 16000, requires_grad=True)\n"
+    "loss = {}.cross_entropy(x, array([0]), label_smoothing=0.3)\n"
+    "abs(torch.autograd.grad(loss, x)[0][0, 1].item() * 16000 - 0.7) > 4e-6"
+)
 
 QUIRKS = [
     quirk(
@@ -56,6 +61,22 @@ QUIRKS = [
         native=_SMOOTHED.format("torch.nn.functional"),
         portable=_SMOOTHED.format("tc"),
         right=0,
+    ),
+    quirk(
+        ops=("cross_entropy", "log_softmax"),
+        when="a float32 gradient has equal cotangents, as with smoothing, and the axis is long",
+        reason="A running sum of equal terms loses digits.",
+        native=_SMOOTHED_FLOAT32.format("torch.nn.functional"),
+        portable=_SMOOTHED_FLOAT32.format("tc"),
+        right=0,
+    ),
+    quirk(
+        ops=("vector_norm",),
+        when="the order is high",
+        reason="The powers overflow or vanish, though the norm is in range.",
+        native="torch.linalg.vector_norm(array([3.0, -4.0]), 200)",
+        portable="tc.vector_norm(array([3.0, -4.0]), 200)",
+        right=4,
     ),
     quirk(
         ops=("cross_entropy",),

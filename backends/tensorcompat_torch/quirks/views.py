@@ -74,4 +74,20 @@ QUIRKS = [
         portable=_EMPTY_TWICE.format("tc.embedding"),
         right=[[0]],
     ),
+    quirk(
+        ops=("roll",),
+        when="a shift is below -2**62",
+        reason="It raises.",
+        native="torch.roll(array([1.0, 2, 3]), -(2**62) - 1, 0)",
+        portable="tc.roll(array([1.0, 2, 3]), -(2**62) - 1, 0)",
+        right=[3, 1, 2],
+    ),
+    quirk(
+        ops=("unfold",),
+        when="the step times the axis's stride overflows int64",
+        reason="It raises, though there is only one window.",
+        native="array([[1.0, 2], [3, 4]]).unfold(0, 1, 2**62)",
+        portable="tc.unfold(array([[1.0, 2], [3, 4]]), 0, 1, 2**62)",
+        right=[[[1], [2]]],
+    ),
 ]
