@@ -11,6 +11,7 @@ from tensorcompat.backend import Array
 
 # These compute nothing: each stands for a tensor that exists before the call.
 GIVEN = ("input", "weight", "constant")
+FLOATS = ("float32", "float64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -63,6 +64,26 @@ class Graph:
             for index, node in enumerate(self.nodes)
             if not (node.op in GIVEN or node.is_size or node.op == "require")
         ]
+
+    def with_floats(self, dtype: str | None) -> Graph:
+        """With `dtype` for each float dtype that a node names or a constant has, if it is given."""
+        if dtype is None:
+            return self
+
+        def convert(tree: Any) -> Any:
+            return map_values(lambda value: dtype if value in FLOATS else value, tree)
+
+        nodes = [
+            node
+            if node.op in GIVEN
+            else replace(node, args=convert(node.args), kwargs=convert(node.kwargs))
+            for node in self.nodes
+        ]
+        constants = {
+            name: array.astype(dtype, copy=False) if array.dtype.kind == "f" else array
+            for name, array in self.constants.items()
+        }
+        return replace(self, nodes=nodes, constants=constants)
 
     def pruned(self) -> Graph:
         """Without the nodes that no result and no requirement needs."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple
 
@@ -13,8 +13,8 @@ from tensorcompat.errors import UnsupportedError
 from tensorcompat.nn.hosting import hosting_for, members
 from tensorcompat.nn.state import State
 from tensorcompat.porting.draws import given_draws
-from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.program import FLOATS, Context, Program
+from tensorcompat.porting.graph import FLOATS, Graph
+from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.sharing import with_outputs_of_their_own
 from tensorcompat.porting.signature import Signature
 from tensorcompat.porting.vocabulary import SizeRefusedError
@@ -95,8 +95,8 @@ class _Prepared:
 
     def program(self, mode: str, floats: str | None) -> Program:
         if (mode, floats) not in self._programs:
-            graph = with_outputs_of_their_own(self.blueprint.graph(mode))
-            self._programs[mode, floats] = Program(graph, floats=floats)
+            graph = with_outputs_of_their_own(self.blueprint.graph(mode).with_floats(floats))
+            self._programs[mode, floats] = Program(graph)
         return self._programs[mode, floats]
 
     def floats(self, backend: Backend, given: Callable[[str, Any], Tensor]) -> str | None:
@@ -210,6 +210,16 @@ def build(
     host = nn.build(module, backend, device=device)
     host.train(mode == "train")
     return host
+
+
+def graph_of(host: Any, mode: str, inputs: Sequence[Tensor]) -> Graph:
+    """What a built port runs for these inputs, in the dtype that it has been converted to."""
+    prepared, weights = host._runner.settings["_blueprint"], tensors_of(host)
+    backend = registry.load_backend(prepared.backend)
+    given: dict[str, Any] = {"input": inputs, "weight": weights}
+    floats = prepared.floats(backend, lambda op, name: given[op][name])
+    graph: Graph = prepared.blueprint.graph(mode)
+    return graph.with_floats(floats)
 
 
 def blueprint_of(host: Any) -> Blueprint | None:

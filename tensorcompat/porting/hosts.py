@@ -14,11 +14,11 @@ from tensorcompat.nn.hosting import Hosting, Member, PlainHost, members
 from tensorcompat.porting import hosted
 from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.draws import giving
-from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import MODES, Blueprint, Role, Weight
+from tensorcompat.porting.graph import FLOATS, Graph
+from tensorcompat.porting.hosted import MODES, Role, Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
-from tensorcompat.porting.signature import plain
+from tensorcompat.porting.signature import Signature, plain
 from tensorcompat.porting.source import Call, Examples, Source, Subject
 from tensorcompat.porting.tracing import Tracer, followed
 from tensorcompat.tensors import asarray, to_numpy
@@ -55,7 +55,7 @@ class HostSource(Source):
     def record(self, mode: str, examples: Examples) -> Graph:
         if self._blueprint is None:
             return inferred(self._record_at, mode, examples)
-        return _rerecorded(self._blueprint, mode, examples)
+        return _rerecorded(self._host, self._blueprint.signature, mode, examples)
 
     def _record_at(self, call: Call) -> Graph:
         tracer = Tracer()
@@ -145,14 +145,17 @@ class _Naming(PlainHost):
             self._builder.module = outer
 
 
-def _rerecorded(blueprint: Blueprint, mode: str, examples: Examples) -> Graph:
-    g, old, new = Builder(), blueprint.signature, examples.signature
+def _rerecorded(host: Any, old: Signature, mode: str, examples: Examples) -> Graph:
+    g, new = Builder(), examples.signature
     given = old.leaves(*new.arrange(range(len(new.slots))))
-    inputs = [
-        g.input(at) if new.slots[at].dtype == slot.dtype else g.astype(g.input(at), slot.dtype)
-        for at, slot in zip(given, old.slots, strict=True)
-    ]
-    return g.finish(*g.inline(blueprint.graph(mode), inputs))
+    inputs = []
+    for at, slot in zip(given, old.slots, strict=True):
+        # A converted host takes other floats.
+        pair = {new.slots[at].dtype, slot.dtype}
+        fits = len(pair) == 1 or pair == set(FLOATS)
+        inputs.append(g.input(at) if fits else g.astype(g.input(at), slot.dtype))
+    graph = hosted.graph_of(host, mode, [examples.arrays[at] for at in given])
+    return g.finish(*g.inline(graph, inputs))
 
 
 def _role(member: Member) -> Role:

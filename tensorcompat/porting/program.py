@@ -10,11 +10,10 @@ from typing import Any
 from tensorcompat.autodiff import recompute
 from tensorcompat.backend import Function, Tensor
 from tensorcompat.errors import ArgumentError, Error
-from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_values, refs
+from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, refs
 from tensorcompat.porting.vocabulary import CREATING, VOCABULARY, SizeRefusedError
 
 Values = dict[int, Any]
-FLOATS = ("float32", "float64")
 
 
 @dataclass
@@ -32,14 +31,11 @@ class Context:
 class _Call:
     """One node, with its arguments sorted beforehand into the fixed and those to look up."""
 
-    def __init__(self, index: int, node: Node, floats: str | None) -> None:
+    def __init__(self, index: int, node: Node) -> None:
         self.node, self.function = node, VOCABULARY[node.op]
         self.reads, self.writes = node.reads(), [index]
         self.last_reads: list[int] = []
-        arguments: Any = (list(node.args), dict(node.kwargs))
-        if floats is not None:
-            arguments = map_values(lambda value: floats if value in FLOATS else value, arguments)
-        self.args, self.kwargs = arguments
+        self.args, self.kwargs = list(node.args), dict(node.kwargs)
         self.direct = [(at, arg.node) for at, arg in enumerate(self.args) if isinstance(arg, Ref)]
         self.nested = [
             at for at, arg in enumerate(self.args) if not isinstance(arg, Ref) and refs(arg)
@@ -95,10 +91,10 @@ class _Region:
 
 
 class Program:
-    """`floats` replaces each float dtype that a node names. `regions` are recomputed."""
+    """Without `regions`, nothing is recomputed."""
 
-    def __init__(self, graph: Graph, *, floats: str | None = None, regions: bool = True) -> None:
-        self.graph, self._floats = graph, floats
+    def __init__(self, graph: Graph, *, regions: bool = True) -> None:
+        self.graph = graph
         numbered = list(enumerate(graph.nodes))
         self._given = [
             (index, node.op, node.args[0]) for index, node in numbered if node.op in GIVEN
@@ -127,7 +123,7 @@ class Program:
         for region, group in itertools.groupby(calls, region_of):
             members = list(group)
             if depth is None or not region:
-                yield from (_Call(index, node, self._floats) for index, node in members)
+                yield from (_Call(index, node) for index, node in members)
             else:
                 end = members[-1][0]
                 needed = {index for index, _ in members if self._last_reader.get(index, 0) > end}

@@ -62,7 +62,8 @@ class Proof:
 
     def least_sizes(self, fresh_trial: Trial) -> dict[str, int]:
         """A size of 1 broadcasts and is squeezed away, so a graph may hold for all others only."""
-        example, least = self._examples.sizes, {}
+        example = self._examples.sizes
+        least: dict[str, int] = {}
         proved: set[str] = set()
         for names in _combinations(example):
             if least.keys() & names:

@@ -155,7 +155,7 @@ class Verifier:
                 arrays: Any = call.arrays if op == "input" else graph.constants
                 return plain_tensor(arrays[name], backend, like)
 
-            program = Program(graph, floats=hosted.only_float(backend), regions=False)
+            program = Program(graph.with_floats(hosted.only_float(backend)), regions=False)
             program.run(Context(given, given("input", 0), call.draws.substitutes(), watch))
 
     def _first_divergence(self, trial: Trial, failed: Sequence[Comparison]) -> list[str]:

@@ -94,7 +94,18 @@ def test_a_converted_port_makes_its_own_tensors_in_the_new_dtype():
     source = Net(lambda m, x: m.rnn(x)[0] @ x.new_tensor([1.0, 2.0]), rnn=nn.LSTM(3, 2))
     net, x = captured(source, ZEROS).build("torch"), torch.randn(4, 3)
     assert_close(net.double()(x.double()), source.double()(x.double()), 1e-12)
+    again = tc.port(net, (x.double(),), to="numpy")
+    assert_close(run(again, "numpy", x.double()), source(x.double()), 1e-12)
     assert_close(net.float()(x), source.float()(x))
+
+
+def test_a_float64_source_comes_back_from_nnabla():
+    source, x = nn.LSTM(3, 2).double(), torch.randn(2, 3)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "nnabla computes in float32")
+        net = captured(source, (x.double(),)).build("nnabla")
+    back = tc.port(net, (tc.asarray(x, "nnabla"),), to="torch")
+    assert_close(back(x)[0], source(x.double())[0])
 
 
 def test_a_source_that_takes_pairs_takes_more_of_them():
