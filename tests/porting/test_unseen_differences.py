@@ -9,6 +9,7 @@ import torch.nn.functional as F
 from torch import nn
 
 import tensorcompat as tc
+from tensorcompat.cli import main
 from torch_sources import Net, assert_close, captured, parameter, run
 
 ZEROS = (torch.zeros(2, 3),)
@@ -113,6 +114,12 @@ def test_a_source_that_takes_pairs_takes_more_of_them():
     assert_close(run(net, "numpy", torch.ones(14, 3)), torch.full((7, 3), 2.0))
     with pytest.raises(tc.ArgumentError, match="got batch = 3"):
         run(net, "numpy", torch.ones(3, 3))
+
+
+def test_inspect_lists_the_rules_on_sizes(tmp_path, capsys):
+    captured(Net(lambda m, x: x * 2 if len(x) < 30 else x), ZEROS).save(tmp_path / "m")
+    assert main(["inspect", str(tmp_path / "m")]) == 0
+    assert "only if batch < 30" in capsys.readouterr().out
 
 
 def test_a_square_matrix_beside_the_batch_stays_as_it_is():
