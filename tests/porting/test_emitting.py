@@ -16,9 +16,10 @@ import tensorcompat as tc
 from tensorcompat import trees
 from tensorcompat.dispatch import OPS
 from tensorcompat.porting import emitting, exporting
-from tensorcompat.porting.emitting.expressions import Code, expression
+from tensorcompat.porting.emitting.expressions import expression
 from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES
+from tensorcompat.porting.emitting.syntax import Code
 from tensorcompat.porting.graph import Node
 from tensorcompat.porting.verification import silent
 from tensorcompat.porting.vocabulary import SIZE_FUNCTIONS, arguments_of, is_random

@@ -107,6 +107,16 @@ def test_channels_move_only_at_the_ends(tmp_path):
     assert code.count("permute") == 2
 
 
+@pytest.mark.parametrize(("shape", "size"), [((2, 1, 5, 3), (4, 7)), ((1, 1, 4000), (11025,))])
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_linear_resizing_keeps_nnablas_positions(shape, size, align_corners):
+    def resize(x):
+        return F.interpolate(x, output_size=size, mode="linear", align_corners=align_corners)
+
+    net = tc.port(resize, (variable(*shape),), to="numpy")
+    assert_close(net(values(*shape, seed=1)), native(resize, values(*shape, seed=1)))
+
+
 def oneflow_network():
     flow.manual_seed(0)
     layers = flow.nn.Conv2d(2, 3, 2), flow.nn.InstanceNorm2d(3, affine=True), flow.nn.PReLU(3)

@@ -11,7 +11,7 @@ from tensorcompat import trees
 from tensorcompat.backend import Array
 from tensorcompat.dispatch import find_backend
 from tensorcompat.porting.emitting.body import Body
-from tensorcompat.porting.emitting.expressions import Code, call, expression
+from tensorcompat.porting.emitting.expressions import expression
 from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher
 from tensorcompat.porting.emitting.members import Members
@@ -19,6 +19,7 @@ from tensorcompat.porting.emitting.modes import graphs_by_mode, without_dropout
 from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace, identifier
 from tensorcompat.porting.emitting.ownership import usable_layers
 from tensorcompat.porting.emitting.rewriting import joined_permutes, rewritten
+from tensorcompat.porting.emitting.syntax import Code, call
 from tensorcompat.porting.graph import Graph, Ref, refs
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.observation import BUFFER, GRADIENT, Observation

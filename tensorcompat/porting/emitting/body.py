@@ -8,8 +8,9 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorcompat.porting.emitting.expressions import Code, call, expression, literal
+from tensorcompat.porting.emitting.expressions import expression
 from tensorcompat.porting.emitting.naming import Namespace, identifier
+from tensorcompat.porting.emitting.syntax import Code, call, literal
 from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
 from tensorcompat.porting.signature import Slot
 from tensorcompat.porting.vocabulary import arguments_of, is_random
@@ -178,7 +179,9 @@ class Body:
     def _size_name(self, node: Node) -> str:
         source = self._graph.nodes[node.args[0].node] if node.op == "size" else node
         size = self._slots[source.args[0]].shape[node.args[1]] if source.op == "input" else ""
-        return identifier(size if isinstance(size, str) else "", "size")
+        return re.sub(
+            r".*_(\d+)$", r"size\1", identifier(size if isinstance(size, str) else "", "size")
+        )
 
     def _is_stateless(self, node: Node) -> bool:
         """Whether it only rearranges a weight, so that it can stand where it is used."""

@@ -3,85 +3,24 @@
 from __future__ import annotations
 
 import inspect
-import math
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any
 
 from tensorcompat import trees
 from tensorcompat.errors import PortError
+from tensorcompat.porting.emitting.syntax import (
+    OPERATORS,
+    Code,
+    as_one,
+    binary,
+    call,
+    literal,
+    method,
+    operand,
+)
 from tensorcompat.porting.vocabulary import CREATING, VOCABULARY
 
 Arguments = Mapping[str, Any]
-
-
-@dataclass(frozen=True)
-class Code:
-    """Text that this package made. Nothing else gets into the code except through `literal`."""
-
-    text: str
-    # False if it needs parentheses beside an operator.
-    is_atom: bool = True
-    # How tightly its operator binds; 0 if it always gets parentheses.
-    binding: int = 0
-
-
-def literal(value: Any) -> str:
-    if isinstance(value, Code):
-        return value.text
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, (tuple, list)):
-        items = ", ".join(map(literal, value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, slice):
-        return f"slice{literal((value.start, value.stop, value.step))}"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float({str(value)!r})"
-    return "..." if value is ... else ascii(value)
-
-
-def call(function: str, /, *args: Any, **kwargs: Any) -> Code:
-    named = (f"{name}={literal(value)}" for name, value in kwargs.items())
-    return Code(f"{function}({', '.join([*map(literal, args), *named])})")
-
-
-def as_one(value: Any) -> Any:
-    """3 for (3, 3), where torch takes either."""
-    if not isinstance(value, (tuple, list)) or not value:
-        return value
-    return value[0] if len(set(value)) == 1 else tuple(value)
-
-
-def _factor(value: Any) -> Any:
-    """`1 / 255` for 0.00392156862745098, and `8**-0.5` for 0.3535533905932738."""
-    if not isinstance(value, float) or not 1e-6 < value < 1 or len(repr(value)) < 10:
-        return value
-    count, square = round(1 / value), round(value**-2)
-    if value == 1 / count:
-        return Code(f"1 / {count}", is_atom=False)
-    is_root = square < 2**16 and math.isclose(value, square**-0.5, rel_tol=1e-15)
-    return Code(f"{square}**-0.5") if is_root else value
-
-
-def _binary(op: str, left: Any, right: Any) -> Code:
-    right = _factor(right) if op == "mul" else right
-    binding = _BINDING.get(op, 0)
-
-    def side(value: Any, least: int) -> str:
-        is_tight = not isinstance(value, Code) or 0 < binding <= value.binding - least
-        return literal(value) if is_tight and (least or op != "pow") else _operand(value)
-
-    return Code(f"{side(left, 0)} {_OPERATORS[op]} {side(right, 1)}", False, binding)
-
-
-def _operand(value: Any) -> str:
-    is_atom = value.is_atom if isinstance(value, Code) else not literal(value).startswith("-")
-    return literal(value) if is_atom else f"({literal(value)})"
-
-
-def _method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Code:
-    return call(f"{_operand(x)}.{name}", *args, **kwargs)
 
 
 def dtype_code(name: str) -> Code:
@@ -90,24 +29,7 @@ def dtype_code(name: str) -> Code:
     return Code(f"torch.{name}")
 
 
-_OPERATORS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "pow": "**",
-    "matmul": "@",
-    "eq": "==",
-    "ne": "!=",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "floor_divide": "//",
-    "remainder": "%",
-}
-_BINDING = {"add": 1, "sub": 1, "mul": 2, "div": 2, "matmul": 2}
-_SIZE_OPERATORS = {**_OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
+_SIZE_OPERATORS = {**OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
 _FUNCTIONAL = frozenset(
     """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
@@ -150,9 +72,9 @@ def expression(op: str, arguments: Arguments) -> Code:
     if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
         return special
     args, kwargs = _as_passed(op, arguments)
-    if op in _OPERATORS and not kwargs:
-        return _binary(op, *args)
-    if op in (*_TENSORS_ONLY, *_OPERATORS):
+    if op in OPERATORS and not kwargs:
+        return binary(op, *args)
+    if op in (*_TENSORS_ONLY, *OPERATORS):
         args = [x if isinstance(x, Code) else call("torch.tensor", x) for x in args]
     if op in CREATING:
         kwargs["device"] = Code("device")
@@ -160,7 +82,7 @@ def expression(op: str, arguments: Arguments) -> Code:
         kwargs = {"dim": args.pop(), **kwargs}
     if op in _METHODS:
         spread = op in ("reshape", "permute") and len(args[1]) > 0
-        return _method(args[0], op, *(args[1] if spread else args[1:]), **kwargs)
+        return method(args[0], op, *(args[1] if spread else args[1:]), **kwargs)
     return call(
         _RENAMED.get(op) or f"{'F' if op in _FUNCTIONAL else 'torch'}.{op}", *args, **kwargs
     )
@@ -183,7 +105,7 @@ def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]
 
 
 def _size_expression(name: str, *operands: Any) -> Code:
-    texts = [*map(_operand, operands)]
+    texts = [*map(operand, operands)]
     if name in _SIZE_OPERATORS and name != "pow":
         return Code(f" {_SIZE_OPERATORS[name]} ".join(texts), is_atom=False)
     if name == "not":
@@ -209,22 +131,22 @@ def _getitem(x: Code, key: Any) -> Code:
         return call("sliced", x, key)
     parts = key if isinstance(key, tuple) else (key,)
     is_ambiguous = len(parts) == 1 and isinstance(parts[0], (tuple, list))
-    return Code(f"{_operand(x)}[{', '.join(map(part, parts)) or '()'}{',' * is_ambiguous}]")
+    return Code(f"{operand(x)}[{', '.join(map(part, parts)) or '()'}{',' * is_ambiguous}]")
 
 
 def _setitem(x: Code, key: Any, value: Any) -> Code:
     if not _steps_back(key):
         return call("with_items", x, key, value)
-    count = call("torch.arange", _method(x, "numel"), device=Code("device"))
-    places = call("sliced", _method(count, "view_as", x), key)
-    return _method(call("with_items", _method(x, "flatten"), places, value), "view_as", x)
+    count = call("torch.arange", method(x, "numel"), device=Code("device"))
+    places = call("sliced", method(count, "view_as", x), key)
+    return method(call("with_items", method(x, "flatten"), places, value), "view_as", x)
 
 
 def _unfold(x: Code, dim: int, size: Any, step: Any, dilation: Any) -> Code:
     if dilation == 1:
-        return _method(x, "unfold", dim, size, step)
-    span = Code(f"({_operand(size)} - 1) * {_operand(dilation)} + 1")
-    return _getitem(_method(x, "unfold", dim, span, step), (..., slice(None, None, dilation)))
+        return method(x, "unfold", dim, size, step)
+    span = Code(f"({operand(size)} - 1) * {operand(dilation)} + 1")
+    return _getitem(method(x, "unfold", dim, span, step), (..., slice(None, None, dilation)))
 
 
 def _batch_norm(
@@ -254,12 +176,12 @@ def _full(size: Any, fill_value: Any, dtype: Any, **_: Any) -> Code | None:
 
 def _astype(x: Code, dtype: Code) -> Code:
     names = {"torch.int64": "long", "torch.float32": "float", "torch.bool": "bool"}
-    return _method(x, names[dtype.text]) if dtype.text in names else _method(x, "to", dtype)
+    return method(x, names[dtype.text]) if dtype.text in names else method(x, "to", dtype)
 
 
 def _flatten(x: Code, start_dim: int, end_dim: int) -> Code:
     axes = (start_dim, end_dim) if end_dim != -1 else (start_dim,) if start_dim else ()
-    return _method(x, "flatten", *axes)
+    return method(x, "flatten", *axes)
 
 
 def _recurrent(op: str) -> Callable[..., Code]:
@@ -298,8 +220,8 @@ def _needs_torchvision(**_: Any) -> Code:
 # Each gives None where the plain call will do.
 _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "arange": _arange,
-    "as_strided": lambda x, size, stride, storage_offset: _method(
-        _method(_method(x, "flatten"), "clone"), "as_strided", size, stride, storage_offset
+    "as_strided": lambda x, size, stride, storage_offset: method(
+        method(method(x, "flatten"), "clone"), "as_strided", size, stride, storage_offset
     ),
     "astype": _astype,
     "batch_norm": _batch_norm,
@@ -311,14 +233,14 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "istft": _istft,
     "item": lambda results, position: _getitem(results, position),
     "lstm": _recurrent("lstm"),
-    "neg": lambda x: Code(f"-{_operand(x)}", is_atom=False, binding=3),
-    "one_hot": lambda x, num_classes: call("F.one_hot", _method(x, "long"), num_classes),
+    "neg": lambda x: Code(f"-{operand(x)}", is_atom=False, binding=3),
+    "one_hot": lambda x, num_classes: call("F.one_hot", method(x, "long"), num_classes),
     "roi_align": _needs_torchvision,
     "setitem": _setitem,
-    "size": lambda x, dim: _getitem(Code(f"{_operand(x)}.shape"), dim),
+    "size": lambda x, dim: _getitem(Code(f"{operand(x)}.shape"), dim),
     "sort": lambda x, stable, **options: call("torch.sort", x, **options, stable=True),
     "stft": _stft,
-    "stop_gradient": lambda x: _method(x, "detach"),
+    "stop_gradient": lambda x: method(x, "detach"),
     "topk": lambda x, k, dim, largest, sorted: call("stable_topk", x, k, dim, largest),
     "unfold": _unfold,
     "where": lambda condition, input, other: call("torch.where", condition, input, other),

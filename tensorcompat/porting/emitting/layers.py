@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.emitting.expressions import as_one, call
 from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
+from tensorcompat.porting.emitting.syntax import as_one, call
 from tensorcompat.porting.graph import Graph, Node, Ref, refs
 from tensorcompat.porting.hosted import Weight, first_names
 from tensorcompat.porting.vocabulary import arguments_of

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tensorcompat.backend import Array, Shape
-from tensorcompat.porting.emitting.expressions import literal
+from tensorcompat.porting.emitting.syntax import literal
 from tensorcompat.porting.graph import Node
 from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
 

@@ -11,10 +11,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from tensorcompat.backend import Array
-from tensorcompat.porting.emitting.expressions import Code, call, dtype_code
+from tensorcompat.porting.emitting.expressions import dtype_code
 from tensorcompat.porting.emitting.layers import COUNTER
 from tensorcompat.porting.emitting.layouts import Laid, Layer
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES, Namespace, identifier
+from tensorcompat.porting.emitting.syntax import Code, call
 from tensorcompat.porting.hosted import Weight, first_names
 
 Path = tuple[str, ...]
@@ -96,7 +97,9 @@ class Members:
         home, members = self._home(layer), dict(layer.members)
         if not home or self._crowd[home] > 1:  # It shares its scope, so it needs a name of its own.
             stem = re.sub(
-                "(?i)^weight_|[_-]?(weight|w)$", "", self._paths[layer.members[0][1].name][-1]
+                r"(?i)^weight\w*_l0$|^weight_|[_-]?(weight|w)$",
+                "",
+                self._paths[layer.members[0][1].name][-1],
             )
             home = (*home, stem or layer.constructor.removeprefix("nn.").partition("(")[0].lower())
         parent = self._scope(home[:-1])

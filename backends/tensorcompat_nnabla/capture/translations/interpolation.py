@@ -16,6 +16,8 @@ from tensorcompat_nnabla.capture.translations.activations import clipped
 from tensorcompat_nnabla.capture.translations.arithmetic import absolute, rounded
 
 Sizes = Sequence[int]
+# Along a longer one, nnabla's float32 positions drift from the op's, so they are made as it does.
+_LONGEST_AXIS = 512
 
 
 def _first(x: Operand, rank: int, channel_last: bool) -> Operand:
@@ -55,9 +57,15 @@ def _interpolate(
     rank, is_centred = len(output_size), half_pixel_for_nn and mode == "nearest"
     y = source = _first(x, rank, channel_last)
     has_op = rank == x.ndim - 2 <= 2 and min(output_size) > 1
-    if has_op and mode == "linear" and align_corners != half_pixel:
-        name = "linear" if rank == 1 else "bilinear"
+    name = "linear" if rank == 1 else "bilinear"
+    is_linear_op = has_op and mode == "linear" and max(source.shape[2:]) <= _LONGEST_AXIS
+    if is_linear_op and align_corners != half_pixel:
         y = g.interpolate(y, tuple(output_size), mode=name, align_corners=align_corners)
+    elif is_linear_op and not align_corners:
+        # With one more element in the input and output, aligned corners give nnabla's positions.
+        longer = g.pad(y, (0, 1) * rank, mode="replicate")
+        y = g.interpolate(longer, tuple(n + 1 for n in output_size), mode=name, align_corners=True)
+        y = g.getitem(y, (..., *[slice(None, -1)] * rank))
     elif (
         has_op
         and mode == "nearest"
