@@ -3,18 +3,22 @@
 from __future__ import annotations
 
 import math
+import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from tensorcompat.errors import PortError
+from tensorcompat.porting.axes import BATCH
 from tensorcompat.porting.builder import Builder
 from tensorcompat.porting.graph import Graph, Node, Ref, map_values, values
 from tensorcompat.porting.source import Call, Examples, Sizes
 
 # A number, from the variable sizes. These may be numbers or a builder's handles.
 Formula = Callable[[Mapping[str, Any]], Any]
+# One more recording looks for a branch on the batch, as far as these allow.
+_LARGE_BATCH, _LARGE_SECONDS, _LARGE_ELEMENTS = 1031, 2.0, 2**24
 
 
 def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) -> Graph:
@@ -29,7 +33,9 @@ def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) 
     if any(len(sizes) < 3 for sizes in usable.values()):
         raise PortError("the source runs at too few sizes to tell what follows them")
     base, moved, proof = ({name: sizes[at] for name, sizes in usable.items()} for at in range(3))
+    start = time.process_time()
     graph = record_at(examples.call(mode, base))
+    large = _large_batch(examples.call(mode, base), base, time.process_time() - start)
 
     def numbers_at(sizes: Sizes) -> list[Any]:
         return _numbers(_alike(graph, record_at(examples.call(mode, sizes)), base, sizes))
@@ -40,7 +46,27 @@ def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) 
         seen = {name: numbers[at] for name, numbers in varied.items()}
         if any(repr(other) != repr(number) for other in (*seen.values(), proven)):
             formulas[at] = _formula(number, seen, base, moved, (proof, proven))
-    return _with_formulas(graph, formulas, examples)
+
+    def holds_at(sizes: Sizes) -> bool:
+        try:
+            found = numbers_at(sizes)
+        except Exception:  # The source itself may refuse such a batch.
+            return False
+        return all(
+            _same(formulas[at](sizes), other) if at in formulas else repr(number) == repr(other)
+            for at, (number, other) in enumerate(zip(_numbers(graph), found, strict=True))
+        )
+
+    tried = max(*usable[BATCH][:3], examples.sizes[BATCH]) if BATCH in usable else large
+    most = tried if large > tried and not holds_at({**base, BATCH: large}) else None
+    return _with_formulas(graph, formulas, examples, most)
+
+
+def _large_batch(call: Call, sizes: Sizes, seconds: float) -> int:
+    """From a call at `sizes` whose recording took `seconds`."""
+    elements = sum(array.size for array in call.arrays)
+    growth = min(_LARGE_SECONDS / max(seconds, 1e-6), _LARGE_ELEMENTS / max(elements, 1))
+    return min(int(sizes.get(BATCH, 0) * growth), _LARGE_BATCH)
 
 
 def _is_number(value: Any) -> bool:
@@ -144,8 +170,10 @@ def _shifted_product(
     return (lambda sizes: product(sizes) + offset) if product else None
 
 
-def _with_formulas(graph: Graph, formulas: Mapping[int, Formula], examples: Examples) -> Graph:
-    """The nodes that compute the numbers go first, and the graph's own follow."""
+def _with_formulas(
+    graph: Graph, formulas: Mapping[int, Formula], examples: Examples, most: int | None
+) -> Graph:
+    """The nodes that compute the numbers go first. `most` is the largest batch to serve."""
     g = Builder()
     slots = list(enumerate(examples.signature.slots))
     sizes = {
@@ -154,6 +182,9 @@ def _with_formulas(graph: Graph, formulas: Mapping[int, Formula], examples: Exam
         for axis, name in enumerate(slot.shape)
         if isinstance(name, str)
     }
+    if most is not None:
+        g.require(sizes[BATCH] <= most, f"batch <= {most}")
+        graph.notes.append(f"the source goes another way at large batches, so {most} is the most")
     computed = {at: Ref(formula(sizes).node) for at, formula in formulas.items()}
     shift, positions = len(g.nodes), iter(range(len(_numbers(graph))))
 

@@ -158,6 +158,12 @@ class TestSizes:
         net = tc.port(source, (noise(batch, 2, 4), noise(1, batch, 2)), to="numpy")
         assert_same(net(noise(6, 2, 4), noise(1, 6, 2)), source(noise(6, 2, 4), noise(1, 6, 2)))
 
+    def test_a_branch_on_a_large_batch_limits_it(self):
+        net = tc.port(host_of(lambda self, x: x * min(len(x), 10)), (X,), to="numpy")
+        assert_same(net(noise(6, 4)), noise(6, 4) * 6)
+        with pytest.raises(tc.ArgumentError, match="batch <= 7"):
+            net(noise(13, 4))
+
     def test_a_loop_over_the_batch_fixes_it(self):
         source = host_of(lambda self, x: tc.stack([row * at for at, row in enumerate(x)]))
         with pytest.warns(UserWarning, match="batch size is fixed"):
