@@ -37,6 +37,10 @@ class Case:
     # The classes of input that the generator aimed at.
     labels: list[str] = field(default_factory=list)
 
+    def is_large(self) -> bool:
+        """Whether its intermediate results are enough to set a run's peak memory."""
+        return sum(leaf.size for leaf in self.leaves) > 2**16
+
     def arguments(self, tensors: Sequence[Any], backend: Any) -> tuple[list[Any], dict[str, Any]]:
         def fill(value: Any) -> Any:
             if isinstance(value, dict):

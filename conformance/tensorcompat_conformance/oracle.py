@@ -87,10 +87,19 @@ class Oracle:
             values, gradients = self.expected("value"), self.expected("vjp")
             assert values is not None and gradients is not None
             return [*(values[position] for position in self._floats), *gradients]
-        results = self._run(routes.function_of(route), _shadows(self.case.leaves))
+        results = self._run_with_noise(routes.function_of(route))
         if route != "vjp" and not all(np.isfinite(x.exact).all() for x in results):
             return None
         return [_derivative(x) for x in results]
+
+    def _run_with_noise(self, route: Callable[..., Any]) -> list[Shadow]:
+        """A large case makes its noisy runs in turn, since the tape keeps every step of each."""
+        if not self.case.is_large():
+            return self._run(route, _shadows(self.case.leaves))
+        shadow.backend.runs = 1
+        passes = [self._run(route, _shadows(self.case.leaves)) for _ in range(NOISY_RUNS)]
+        shadow.backend.runs = NOISY_RUNS
+        return [shadow.joined(runs) for runs in zip(*passes, strict=True)]
 
     def _run(self, route: Callable[..., Any], leaves: Sequence[Shadow]) -> list[Shadow]:
         function = self.case.differentiable(leaves, "shadow")

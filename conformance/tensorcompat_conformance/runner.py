@@ -56,7 +56,8 @@ class JobRun:
     def _check_all(self, examples: Sequence[Example], advance: Advance, *, valid: bool) -> None:
         trials = [self.trial_of(example.case, valid=valid) for example in examples]
         if self.runs_ahead:
-            run_ahead({trial: self._orders(trial) for trial in trials})
+            # A large case is left to run on one worker after another, so their peaks do not add up.
+            run_ahead({trial: self._orders(trial) for trial in trials if not trial.case.is_large()})
         for example, trial in zip(examples, trials, strict=True):
             self._check(example, trial)
             advance(self.job.op, int(valid))

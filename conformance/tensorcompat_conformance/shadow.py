@@ -45,6 +45,12 @@ class Shadow:
             return np.asarray(np.abs(runs - self.exact))
 
 
+def joined(passes: Sequence[Shadow]) -> Shadow:
+    """One tensor with the noisy runs of several passes over the same computation."""
+    runs = [run for x in passes if x.noisy is not None for run in x.noisy]
+    return Shadow(passes[0].exact, passes[0].dtype, runs or None)
+
+
 class ShadowBackend(Backend):
     name = "shadow"
     tensor_types = (Shadow,)

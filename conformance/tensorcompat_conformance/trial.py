@@ -163,3 +163,4 @@ def run_ahead(trials: Mapping[Trial, Orders]) -> None:
         for trial, routes in queue.items():
             if not trial.collect(worker, routes):
                 break
+        worker.renew_if_grown()

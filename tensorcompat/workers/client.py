@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import importlib.util
 import json
+import mmap
 import os
 import re
 import signal
@@ -19,6 +20,9 @@ from tensorcompat.registry import BUILT_IN, RANK_VARIABLES
 from tensorcompat.workers import codec
 
 START_TIMEOUT = 300.0
+# By then a framework has loaded what it imports only on first use.
+_WARM_UP_REPLIES = 200
+_ALLOWED_GROWTH = 48 * 2**20
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
 _OWN_PACKAGES = (
@@ -57,6 +61,8 @@ class Worker:
         self._info: dict[str, Any] = {}
         self._greeted = False
         self._abandoned = False
+        self._replies = 0
+        self._usual_memory: int | None = None
 
     def __enter__(self) -> Worker:
         self._launch()
@@ -81,6 +87,7 @@ class Worker:
             return  # The next `receive` reports how the worker ended.
 
     def receive(self) -> Any:
+        self._replies += 1
         try:
             return codec.receive(self._channel)
         except TimeoutError:
@@ -98,6 +105,20 @@ class Worker:
             self._log.close()
             self._process = None
 
+    def renew_if_grown(self) -> None:
+        """Replaces a process that has kept too much memory. Call it when no reply is due.
+
+        Frameworks cache something for each shape, and hold on to their largest buffers.
+        """
+        if self._process is None:
+            return
+        held = _private_memory(self._process.pid)
+        if self._usual_memory is None:
+            self._usual_memory = held if self._replies >= _WARM_UP_REPLIES else None
+        elif held > self._usual_memory + max(_ALLOWED_GROWTH, self._usual_memory // 4):
+            self.stop()
+            self._launch()
+
     def abandon(self) -> None:
         """Ends the process for good. Unlike `stop`, it may be called from another thread."""
         self._abandoned = True
@@ -109,7 +130,7 @@ class Worker:
             raise BackendUnavailableError(f"the worker for {self.backend} was stopped")
         self._channel, theirs = socket.socketpair()
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
-        self._greeted = False
+        self._greeted, self._replies, self._usual_memory = False, 0, None
         orders = {"descriptor": theirs.fileno(), "backend": self.backend, "device": self.device}
         imports = {"packages": _own_packages()} if self.python else {"path": [*map(str, sys.path)]}
         python = self.python or sys.executable
@@ -165,6 +186,15 @@ class Worker:
             if "Check failed" in line or "Error" in line
         ]
         return f"the process died ({how})" + (f": {telling[-1][:300]}" if telling else "")
+
+
+def _private_memory(pid: int) -> int:
+    """The resident bytes that are not those of a file, or 0 where the system does not tell."""
+    try:
+        _, resident, shared, *_ = Path(f"/proc/{pid}/statm").read_text().split()
+    except OSError:
+        return 0
+    return (int(resident) - int(shared)) * mmap.PAGESIZE
 
 
 def _own_packages() -> dict[str, str]:
