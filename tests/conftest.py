@@ -4,6 +4,7 @@ import os
 os.environ.setdefault("OMP_NUM_THREADS", "1")
 os.environ.setdefault("ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD", "0")
 
+import numpy as np
 import pytest
 
 import tensorcompat as tc
@@ -17,6 +18,16 @@ PLACES = {
     "nnabla-auto_forward": ("nnabla", "auto_forward"),
     "nnabla-ndarray": ("nnabla", "ndarray"),
 }
+
+
+def seed_everything():
+    """So that no test's draws depend on which others ran in its process before."""
+    np.random.seed(0)
+    tc.manual_seed(0)
+
+
+seeded_module = pytest.fixture(seed_everything, autouse=True, scope="module", name="seeded_module")
+seeded = pytest.fixture(seed_everything, autouse=True, name="seeded")
 
 
 @pytest.fixture(params=["numpy", "torch", "oneflow", "nnabla"])

@@ -193,7 +193,7 @@ class TestSizes:
         (lambda self, x: x * 2 if tc.sum(x) > 0 else x, r"control flow.*test_capturing.py:\d+"),
         (lambda self, x: tc.grad_hook(x, tc.neg)[0], "a custom gradient"),
         (lambda self, x: x + tc.to_numpy(x), "differs from its source"),
-        (lambda self, x: x + np.random.default_rng().random(), "differs from its source"),
+        (lambda self, x: x + np.random.random(), "differs from its source"),
         (lambda self, x: 1 / 0, "the source fails in train mode.*ZeroDivisionError"),
         (lambda self, x: "text", "must return a tensor"),
     ],

@@ -17,6 +17,12 @@ def load_weights(path: str | os.PathLike[str]) -> dict[str, Array]:
     It reads nnabla's .h5, .protobuf and .nnp, folders from `flow.save`, files from `torch.save`,
     .npz and safetensors, and tells them by content. Half precision becomes float32. Weights under
     a key such as "model" are unwrapped, and a warning names any tensors that are left out.
+
+    >>> import tempfile
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     np.savez(f"{folder}/weights.npz", bias=np.ones(2, "float16"))
+    ...     tc.load_weights(f"{folder}/weights.npz")
+    {'bias': array([1., 1.], dtype=float32)}
     """
     if not isinstance(path, (str, os.PathLike)) or not os.fspath(path):
         given = repr(path) if isinstance(path, str) else type(path).__name__
