@@ -8,10 +8,12 @@ import re
 import textwrap
 import zlib
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
+from tensorcompat import trees
 from tensorcompat.backend import Array
 from tensorcompat.tolerance import Expectation
 from tensorcompat_conformance import probes, routes
@@ -65,17 +67,28 @@ def literal(array: Array) -> str:
     return f'np.array({shortest.tolist()!r}, "{array.dtype}")'
 
 
+@dataclass(frozen=True)
+class _Use:
+    leaf: int
+
+
 def call_source(case: Case, backend: str) -> str:
-    seen = []
+    seen, shared = [], []
+    uses = trees.leaves(case.arguments([*map(_Use, range(len(case.leaves)))], backend))
     for position, (leaf, layout) in enumerate(zip(case.leaves, case.layouts, strict=True)):
         name = f"x{position}"
         if layout != "plain":
             op, argument = view_call(layout, leaf.ndim)
             name = f"tc.{op}({name}, {argument})"
+            # A framework may fail only when it gets the very same tensor twice.
+            if uses.count(_Use(position)) > 1:
+                shared.append(f"view{position}={name}")
+                name = f"view{position}"
         seen.append(Code(name))
     args, kwargs = case.arguments(seen, backend)
     listed = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
-    return f"tc.{case.op}({', '.join(listed)})"
+    source = f"tc.{case.op}({', '.join(listed)})"
+    return f"(lambda {', '.join(shared)}: {source})()" if shared else source
 
 
 def reproducer(trial: Trial, route: str, worker: Worker) -> str:

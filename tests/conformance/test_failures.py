@@ -1,6 +1,7 @@
 """What happens when a backend is wrong, dies or hangs."""
 
 import re
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -13,6 +14,7 @@ from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.oracle import Oracle
 from tensorcompat_conformance.routes import EXTRA_ROUTE_MIX
+from tensorcompat_conformance.script import call_source
 from tensorcompat_conformance.trial import Trial
 
 
@@ -122,3 +124,12 @@ def test_a_wrong_reference_fails_the_run(command, monkeypatch):
     result = command("check sin --backend numpy --dtype float64 --examples 12 --seed 1")
     assert result.status == 1
     assert "finite differences" in result.out
+
+
+def test_a_script_passes_one_view_twice_as_the_case_does():
+    both = [{"leaf": 0}, {"leaf": 0}]
+    case = Case("add", "float32", both, {}, [np.ones((2, 3), "float32")], ["transposed"])
+    calls = []
+    tc = SimpleNamespace(permute=np.transpose, add=lambda *args: calls.append(args))
+    eval(call_source(case, "numpy"), {"tc": tc, "x0": case.leaves[0]})
+    assert calls[0][0] is calls[0][1] and calls[0][0].shape == (3, 2)

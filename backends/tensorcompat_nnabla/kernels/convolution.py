@@ -39,6 +39,8 @@ def _transposed_convolution(
     output_padding: Shape,
 ) -> Tensor:
     padding = [before for before, _ in pads]
+    # Quirk: the input's gradient would overwrite the weight's.
+    weight = F.identity(weight) if weight == x else weight
     out = F.deconvolution(
         x, weight, bias, 1, padding, stride, dilation, groups, False, output_padding
     )
