@@ -78,6 +78,8 @@ class Case:
         # The reference's own running sums would use up the tolerance of float64.
         if self.dtype == "float64" and "long reduction" in self.labels:
             arrays = [x.astype(np.longdouble) if x.dtype.kind == "f" else x for x in arrays]
+        elif self.kwargs.get("dtype") == "float64" and "long reduction" in self.labels:
+            arrays = [x.astype(np.longdouble) for x in arrays]
         args, kwargs = self.arguments(arrays, "numpy")
         with np.errstate(all="ignore"):
             result = OPS[self.op].reference(*args, **kwargs)

@@ -22,7 +22,8 @@ def _standardized(x: Tensor, dims: Shape, eps: float) -> Tensor:
     """Centres first: the mean of squares less the squared mean would cancel."""
     centred = ops.sub(x, ops.mean(x, dims, keepdim=True))
     variance = ops.mean(ops.mul(centred, centred), dims, keepdim=True)
-    return ops.mul(centred, ops.rsqrt(ops.add(variance, eps)))
+    # With rsqrt, the second derivative would overflow sooner.
+    return ops.div(centred, ops.sqrt(ops.add(variance, eps)))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

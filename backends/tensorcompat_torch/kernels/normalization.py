@@ -80,7 +80,10 @@ def _group_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups: int, eps: float
 ) -> Any:
     # Quirk: a group of one element comes out as rounding noise over the root of eps, not as 0.
-    if derivative_order() > 2 or x.numel() in (0, x.shape[0] * groups):
+    if x.numel() in (0, x.shape[0] * groups):
+        return NotImplemented
+    # Quirk: its second derivative overflows at large values, and any `vjp` may lead to one.
+    if derivative_order() > 0:
         return NotImplemented
     # Quirk: its gradient keeps running sums.
     if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[0] // groups, vectorised=True):

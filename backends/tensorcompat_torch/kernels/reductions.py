@@ -52,9 +52,6 @@ KERNELS.update(
     any=lambda x, dims: x.any(dims, keepdim=True),
     all=lambda x, dims: x.all(dims, keepdim=True),
     cumsum=lambda x, dim: x.cumsum(dim, dtype=_own_dtype(x)),
-    var=lambda x, dims, correction: _centred(x, dims).var(
-        dims, correction=correction, keepdim=True
-    ),
     softmax=lambda x, dim: NotImplemented if softmax_drifts(x, dim) else x.softmax(dim),
     log_softmax=lambda x, dim: NotImplemented if log_softmax_drifts(x, dim) else x.log_softmax(dim),
 )
@@ -66,9 +63,23 @@ def _logsumexp(x: Tensor, *, dims: Shape) -> Any:
     return NotImplemented if needs_gradient(x) else x.logsumexp(dims, keepdim=True)
 
 
+def _variance_drifts(x: Tensor, dims: Shape) -> bool:
+    """Quirk: its running moments are in float64, which is too little for float64 itself."""
+    is_double = x.dtype == torch.float64
+    return is_double and drifts(x, math.prod(x.shape[dim] for dim in dims), vectorised=False)
+
+
+@KERNELS.register("var")
+def _var(x: Tensor, *, dims: Shape, correction: float) -> Any:
+    if _variance_drifts(x, dims):
+        return NotImplemented
+    return _centred(x, dims).var(dims, correction=correction, keepdim=True)
+
+
 @KERNELS.register("std")
 def _std(x: Tensor, *, dims: Shape, correction: float) -> Any:
-    if derivative_order() > 0:  # Quirk: where the result is 0, its second derivative is NaN.
+    # Quirk: where the result is 0, its second derivative is NaN.
+    if derivative_order() > 0 or _variance_drifts(x, dims):
         return NotImplemented
     return _centred(x, dims).std(dims, correction=correction, keepdim=True)
 
