@@ -161,8 +161,8 @@ class Oracle:
             measure = self._loss_terms if check == "gradient" else self._slope_terms
             # Dense steps, as of a rounded quotient, look like a slope until one comes closer.
             if not terms.any():
-                near = [measure(self._moved(k * _STEP**2)) for k in (-1, 1)]
-                if np.array_equal(*near):
+                before, after = (measure(self._moved(k * _STEP**2)) for k in (-1, 1))
+                if np.array_equal(before, after):
                     return None
             return _disagreement(terms, [measure(self._moved(k * _STEP)) for k in (-1, 0, 1)])
 
