@@ -8,6 +8,9 @@ _AFTER_TWO_RESHAPES = (
     "    a = F.add_scalar(x, 1)\n"
     "    y = F.batch_matmul({reshape}({reshape}(a, (1, 1)), (1, 1, 1)), {reshape}(a, (1, 1, 1)))\n"
     "    del a\n"
+    "    # Freed memory may still hold the right number, so it is overwritten.\n"
+    "    junk = [nn.NdArray.from_numpy_array(np.float32([99, 99])) for _ in range(1000)]\n"
+    "    del junk\n"
     "    y.backward(clear_buffer=True)\n"
     "x.grad"
 )
