@@ -15,7 +15,7 @@ from tensorcompat.porting.hosted import Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.signature import plain
-from tensorcompat.porting.source import Call, Examples, Source, Subject
+from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 
 __all__ = [
     "Alias",
@@ -36,6 +36,7 @@ __all__ = [
     "inferred",
     "intercepting",
     "plain",
+    "positional_names",
     "read_checkpoint",
     "read_members",
     "recipes_for",

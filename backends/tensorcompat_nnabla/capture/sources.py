@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -23,6 +22,7 @@ from tensorcompat.porting.frontend import (
     Weight,
     inferred,
     plain,
+    positional_names,
 )
 from tensorcompat_nnabla.capture.examples import completed
 from tensorcompat_nnabla.capture.naming import Names, modules_of
@@ -43,7 +43,7 @@ class FunctionSource(Source):
         self._model = model
         self.name = getattr(model, "__name__", type(model).__name__)
         self.modes = (self.mode,)
-        self.positional = _positional(model.call if isinstance(model, nn.Module) else model)
+        self.positional = positional_names(model.call if isinstance(model, nn.Module) else model)
         self._names = Names(model, ())
         self._weights: dict[Tensor, str] = {}
         self._trained: set[str] = set()
@@ -165,14 +165,6 @@ class ModuleSource(FunctionSource):
                     stack.callback(vars(module).update, training=module.training)
                     vars(module)["training"] = mode == "train"
             return self._model(*args, **kwargs)
-
-
-def _positional(function: Any) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return ()
-    return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
 
 
 def _unlinked(x: Any) -> Any:

@@ -20,6 +20,7 @@ from tensorcompat.porting.frontend import (
     Subject,
     Weight,
     plain,
+    positional_names,
 )
 from tensorcompat_torch import backend
 from tensorcompat_torch.capture.history import History
@@ -42,7 +43,7 @@ class TorchSource(Source):
         self._function, self._root = model, _owner(model)
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
-        self.positional = _positional(getattr(model, "forward", model))
+        self.positional = positional_names(getattr(model, "forward", model))
         if any(isinstance(module, torch.jit.ScriptModule) for module in self._root.modules()):
             raise PortError("the source holds TorchScript; port the module that it was made from")
 
@@ -117,7 +118,7 @@ def _owner(function: Function) -> Any:
     """The module itself, a method's module, or one that holds what a function names."""
     named: dict[str, Any] = {}
     if isinstance(function, functools.partial):
-        named = {**dict(zip(_positional(function.func), function.args, strict=False))}
+        named = {**dict(zip(positional_names(function.func), function.args, strict=False))}
         named.update(function.keywords)
         function = function.func
     if isinstance(bound := getattr(function, "__self__", function), torch.nn.Module):
@@ -132,14 +133,6 @@ def _owner(function: Function) -> Any:
             setattr(owner, name, value)
     owner.training = any(child.training for child in owner.children())
     return owner
-
-
-def _positional(function: Function) -> tuple[str, ...]:
-    try:
-        parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
-        return ()
-    return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)
 
 
 def _copied(leaf: Any) -> Any:
