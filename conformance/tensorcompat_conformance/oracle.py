@@ -7,9 +7,10 @@ and finite differences of that reference check them in turn.
 from __future__ import annotations
 
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cached_property
+from itertools import repeat
 from typing import Any
 
 import numpy as np
@@ -17,12 +18,12 @@ import numpy as np
 from tensorcompat import dtypes, tolerance, trees
 from tensorcompat.backend import Array
 from tensorcompat.tolerance import Expectation
-from tensorcompat_conformance import routes, shadow
+from tensorcompat_conformance import differences, routes, shadow
 from tensorcompat_conformance.case import Case, widened
 from tensorcompat_conformance.shadow import NOISY_RUNS, Shadow
 from tensorcompat_conformance.values import FLOAT_REGIMES
 
-_STEP = 1e-6
+_FURTHER_RUNS = 32
 
 
 @contextmanager
@@ -43,6 +44,7 @@ class Oracle:
         self.case = case
         self._rng = np.random.default_rng(case.seed + 1)
         self._expected: dict[str, list[Expectation] | None] = {}
+        self._least_spreads: dict[str, list[Array]] = {}
         with _quietly(case.seed):
             self.outputs = case.reference()
             result = case.call(_shadows(case.leaves), "shadow")
@@ -65,12 +67,13 @@ class Oracle:
             results = [self.outputs[i].astype(self.dtypes[i]) for i in self._floats]
         if not (self.case.wrt and results and all(np.isfinite(out).all() for out in results)):
             return []
-        if any(np.isnan(leaf).any() for leaf in self.case.leaves):
+        if all(np.isfinite(leaf).all() for leaf in self.case.leaves):
+            return ["vjp", "backward", self.case.extra_route]
+        # An empty result cannot show that an infinity has spoilt it.
+        if any(np.isnan(x).any() for x in self.case.leaves) or not any(map(np.size, results)):
             return []
         second_order = routes.CHECK_OF_ROUTE[self.case.extra_route] == "second_gradient"
-        if second_order and not all(np.isfinite(leaf).all() for leaf in self.case.leaves):
-            return ["vjp", "backward"]
-        return ["vjp", "backward", self.case.extra_route]
+        return ["vjp", "backward", *[self.case.extra_route] * (not second_order)]
 
     def expected(self, route: str) -> list[Expectation] | None:
         """None if there is nothing to compare with: a second derivative at a singularity."""
@@ -80,17 +83,51 @@ class Oracle:
                 self._expected[route] = self._compute(route)
         return self._expected[route]
 
+    def resample(self, route: str) -> None:
+        """Raises each spread to the mean of many further runs.
+
+        Among many elements, some hardly move in any of a few runs, by chance alone.
+        """
+        route = routes.without_backward(route)
+        for part in ("value", "vjp") if route == "vjp_of_recompute" else (route,):
+            if part not in self._least_spreads:
+                self._least_spreads[part] = self._mean_spreads(part)
+                self._expected.pop(part, None)
+                self._expected.pop("vjp_of_recompute", None)
+
+    def _mean_spreads(self, route: str) -> list[Array]:
+        runs = 1 if self.case.is_large() else NOISY_RUNS
+        totals: Iterable[Any] = repeat(0)
+        with _quietly(self.case.seed + 1, runs):
+            for _ in range(_FURTHER_RUNS // runs):
+                leaves = _shadows(self.case.leaves)
+                if route == "value":
+                    results = trees.leaves(self.case.call(leaves, "shadow"))
+                else:
+                    results = self._run(routes.function_of(route), leaves)
+                shares = (_finite(x.spread()).sum(axis=0) / _FURTHER_RUNS for x in results)
+                totals = [share + total for share, total in zip(shares, totals, strict=False)]
+        return list(totals)
+
     def _compute(self, route: str) -> list[Expectation] | None:
+        least = self._least_spreads.get(route, repeat(0))
         if route == "value":
-            return [self._value(position) for position in range(len(self.outputs))]
+            return list(map(self._value, range(len(self.outputs)), least))
         if route == "vjp_of_recompute":
             values, gradients = self.expected("value"), self.expected("vjp")
             assert values is not None and gradients is not None
             return [*(values[position] for position in self._floats), *gradients]
         results = self._run_with_noise(routes.function_of(route))
-        if route != "vjp" and not all(np.isfinite(x.exact).all() for x in results):
+        if route != "vjp" and self._is_singular(route, results):
             return None
-        return [_derivative(x) for x in results]
+        return list(map(_derivative, results, least))
+
+    def _is_singular(self, route: str, results: Sequence[Shadow]) -> bool:
+        """Forward mode can select its way round a singularity, as that of `pow(0, 0)`."""
+        if route != "vjp_of_vjp":
+            shadow.backend.runs = 0
+            results = [*results, *self._run(routes.vjp_of_vjp, _shadows(self.case.leaves))]
+        return not all(np.isfinite(x.exact).all() for x in results)
 
     def _run_with_noise(self, route: Callable[..., Any]) -> list[Shadow]:
         """A large case makes its noisy runs in turn, since the tape keeps every step of each."""
@@ -106,15 +143,19 @@ class Oracle:
         inputs = [leaves[position] for position in self.case.wrt]
         return list(route(function, inputs, _shadows(self.cotangents), _shadows(self.tangents)))
 
-    def _value(self, position: int) -> Expectation:
+    def _value(self, position: int, least_spread: Any) -> Expectation:
         values, traced = self.outputs[position], self._traced[position]
         if position not in self._floats or values.shape != traced.shape:
             return Expectation(values, traced.dtype, np.zeros(values.shape))
-        spread = _largest_finite(traced.spread())
+        distances = traced.spread()
+        spread = np.maximum(_finite(distances).max(axis=0), least_spread)
+        # A run that overflowed tells nothing, so the reference stands in for it.
+        if (lost := np.isfinite(values) & ~np.isfinite(distances).all(axis=0)).any():
+            spread = np.maximum(spread, lost * self._reference_spread(position))
         # An unstable decomposition must not excuse itself, so the reference has the last word.
         ceiling: Any = tolerance.noise_level(traced.dtype) * self._input_scale
         if self._product_error:
-            ceiling = ceiling + self._product_error * _largest_finite(np.abs(values)[None])
+            ceiling = ceiling + self._product_error * _finite(np.abs(values))
         if (spread > ceiling).any():
             spread = np.minimum(spread, ceiling + 4 * self._reference_spread(position))
         return Expectation(
@@ -129,9 +170,10 @@ class Oracle:
     def _reference_spread(self, position: int) -> Array:
         level = tolerance.noise_level(self.dtypes[position])
         rng = np.random.default_rng(self.case.seed)
+        whole_numbers = 1 / np.finfo(self.dtypes[position]).eps
 
         def disturbed(x: Array) -> Array:
-            if x.dtype.kind != "f":
+            if x.dtype.kind != "f" and not (np.abs(1.0 * x) > whole_numbers).any():
                 return x
             return np.asarray(widened(x) * (1 + level * rng.standard_normal(x.shape)))
 
@@ -139,7 +181,7 @@ class Oracle:
             self.case.reference([disturbed(x) for x in self.case.leaves])[position]
             for _ in range(NOISY_RUNS)
         ]
-        return _largest_finite(np.abs(np.array(runs) - self.outputs[position]))
+        return np.asarray(_finite(np.abs(np.array(runs) - self.outputs[position])).max(axis=0))
 
     def self_check(self, route: str) -> str | None:
         """What is wrong with the expectation itself, if anything."""
@@ -156,15 +198,10 @@ class Oracle:
         if expected is None or not all(np.isfinite(x.values).all() for x in expected):
             return None
         weights = [1.0] if route == "jvp_of_jvp" else self.tangents
-        terms = _terms([x.values for x in expected], weights)
+        slopes = differences.terms([x.values for x in expected], weights)
+        measure = self._loss_terms if check == "gradient" else self._slope_terms
         with _quietly(self.case.seed, runs=0):
-            measure = self._loss_terms if check == "gradient" else self._slope_terms
-            # Dense steps, as of a rounded quotient, look like a slope until one comes closer.
-            if not terms.any():
-                before, after = (measure(self._moved(k * _STEP**2)) for k in (-1, 1))
-                if np.array_equal(before, after):
-                    return None
-            return _disagreement(terms, [measure(self._moved(k * _STEP)) for k in (-1, 0, 1)])
+            return differences.disagreement(slopes, lambda step: measure(self._moved(step)))
 
     def _moved(self, distance: float) -> list[Array]:
         leaves = [widened(x) for x in self.case.leaves]
@@ -174,36 +211,22 @@ class Oracle:
 
     def _loss_terms(self, leaves: Sequence[Array]) -> Array:
         outputs = self.case.reference(leaves)
-        return _terms([outputs[position] for position in self._floats], self.cotangents)
+        return differences.terms([outputs[position] for position in self._floats], self.cotangents)
 
     def _slope_terms(self, leaves: Sequence[Array]) -> Array:
         pairs = zip(leaves, self.case.leaves, strict=True)
         moved = [shadow.backend.constant(x, old.dtype.name, None) for x, old in pairs]
         gradients = self._run(lambda f, xs, cs, _: routes.gradient_of(f, cs)(*xs), moved)
-        return _terms([x.exact for x in gradients], self.tangents)
+        return differences.terms([x.exact for x in gradients], self.tangents)
 
 
-def _derivative(x: Shadow) -> Expectation:
+def _derivative(x: Shadow, least_spread: Any) -> Expectation:
     # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
     spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
-    allowed = np.where(np.isfinite(x.exact), tolerance.allowed_error(x.exact, spread, x.dtype), 0)
+    allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
+    allowed = np.where(np.isfinite(x.exact), allowed, 0)
     return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
 
 
-def _largest_finite(distances: Array) -> Array:
-    return np.asarray(np.where(np.isfinite(distances), distances, 0).max(axis=0))
-
-
-def _terms(arrays: Sequence[Array], weights: Sequence[Any]) -> Array:
-    return np.concatenate([np.ravel(x * weight) for x, weight in zip(arrays, weights, strict=True)])
-
-
-def _disagreement(terms: Array, samples: Sequence[Array]) -> str | None:
-    before, here, after = samples
-    backward, forward = (here - before) / _STEP, (after - here) / _STEP
-    estimate = (backward.sum() + forward.sum()) / 2
-    # The one-sided differences part at a kink, under strong curvature and by rounding.
-    doubt = np.abs(forward - backward).sum() + 1e-8 * (np.abs(here).sum() + 1)
-    if abs(terms.sum() - estimate) > doubt + 1e-6 * np.abs(terms).sum():
-        return f"the rules give the slope {terms.sum():.9g}, and finite differences {estimate:.9g}"
-    return None
+def _finite(distances: Array) -> Array:
+    return np.where(np.isfinite(distances), distances, 0)

@@ -21,6 +21,8 @@ from tensorcompat_conformance.verdicts import Verdict, judge_refusal, judge_resu
 Orders = Mapping[Worker, Sequence[str]]
 
 _NO_VALUE = ("crash", "value")
+# A spread is this many times too small for one element in some hundred millions.
+_BEYOND_CHANCE = 100
 
 
 class Trial:
@@ -127,8 +129,13 @@ class Trial:
             return judge_refusal(reply, self.refusal)
         if (doubt := self.doubt(route)) is not None:
             return Verdict("mismatch", doubt, symptom="definition")
-        expected = self.oracle.expected(route)
-        return None if expected is None else judge_results(reply, expected)
+        if (expected := self.oracle.expected(route)) is None:
+            return None
+        verdict = judge_results(reply, expected)
+        if 1 < verdict.error < _BEYOND_CHANCE:
+            self.oracle.resample(route)
+            verdict = judge_results(reply, self.oracle.expected(route) or expected)
+        return verdict
 
     def _has_large_integers(self) -> bool:
         """Whether a backend that computes in float32 is right to refuse the case."""

@@ -227,7 +227,17 @@ def pow(x: Operand, /, exponent: Operand) -> Tensor:
         raise ArgumentError(f"exponent must not be negative for the dtype {dtype}; got {b}")
     if dtype == "float32" and type(b) is float and _changes_kind_in_float32(b):
         return _pow_by_magnitude(a, b)
+    if dtype == "float32" and type(a) is float and _is_lost_in_float32(math.fabs(a)):
+        power = ops.exp(_mul(b, math.log(math.fabs(a))))
+        return power if a > 0 else _mul(power, _pow(-1.0, b))
     return _pow(a, b)
+
+
+def _is_lost_in_float32(base: float) -> bool:
+    """Whether it leaves the range, or is so near 1 that a large power shows its rounding."""
+    if 0.5 < base < 2:
+        return base * 2**23 % 1 != 0
+    return 0 < base < _SMALLEST_FLOAT32 or 1 / _SMALLEST_FLOAT32 < base < math.inf
 
 
 def _changes_kind_in_float32(exponent: float) -> bool:

@@ -91,6 +91,17 @@ def test_the_tolerance_is_tight(error, passes):
     assert (expected.excess(found).max() <= 1) == passes
 
 
+def test_further_runs_lift_only_the_spreads_that_chance_made_small():
+    x = np.ones(50000, "float32")
+    oracle = Oracle(Case("sub", "float32", [{"leaf": 0}, 1.0], {}, [x], ["plain"]))
+    noise = 32 * np.finfo("float32").eps
+    (before,) = oracle.expected("value")
+    oracle.resample("value")
+    (after,) = oracle.expected("value")
+    assert before.allowed.min() < 0.2 * noise < 0.35 * noise < after.allowed.min()
+    assert np.median(after.allowed) == np.median(before.allowed)
+
+
 def test_a_long_product_keeps_the_allowance_for_running_sums():
     x = np.full(50000, 1000, "float32")
     case = Case("matmul", "float32", [{"leaf": 0}, {"leaf": 1}], {}, [x, x], ["plain"] * 2)

@@ -7,6 +7,7 @@ import pytest
 
 import tensorcompat as tc
 from tensorcompat_conformance.case import Case
+from tensorcompat_conformance.oracle import Oracle
 
 FOUND = sorted(Path(__file__).with_name("found").glob("*.json"))
 LONG = np.random.default_rng(0).integers(-3, 4, (200_000, 2))
@@ -30,3 +31,21 @@ def test_a_long_float64_variance_keeps_its_digits_on_torch():
     exact = np.sort(LONG, 0) * 0.1
     found = tc.to_numpy(tc.var(tc.asarray(exact, "torch"), 0, correction=0))
     np.testing.assert_allclose(found, exact.astype(np.longdouble).var(0).astype(float), rtol=7e-15)
+
+
+def test_noise_that_overflows_leaves_room_for_rounding_large_integers():
+    x = np.array([2**26 - 1, 2**26 - 100_000], "int32")
+    case = Case("log_softmax", "int32", [{"leaf": 0}, 0], {"dtype": "float32"}, [x], ["plain"])
+    for case.seed in range(40):
+        (expected,) = Oracle(case).expected("value")
+        assert expected.excess(tc.log_softmax(x, 0, "float32")).max() <= 1
+
+
+def test_forward_mode_does_not_hide_a_singularity():
+    def second_derivative(x):
+        leaves = [np.array([x], "float32")]
+        case = Case("pow", "float32", [{"leaf": 0}] * 2, {}, leaves, ["plain"], [0])
+        return Oracle(case).expected("jvp_of_jvp")
+
+    assert second_derivative(0.0) is None
+    assert second_derivative(2.0) is not None

@@ -195,6 +195,22 @@ def test_an_exponent_is_not_rounded_first(array, exponent):
     np.testing.assert_allclose(tc.to_numpy(tc.pow(array(bases), exponent)), expected, rtol=1e-6)
 
 
+@pytest.mark.parametrize(
+    ("base", "exponents"),
+    [
+        (1e-50, [0.0, 0.5, -0.25, 2.0, math.inf]),
+        (1e50, [0.0, 0.5, -0.25, -math.inf, math.nan]),
+        (0.999, [1.0, 10_000.0]),
+        (1 + 1e-10, [1e10, -1e10]),
+        (-0.999, [10_000.0, 10_001.0, 0.5]),
+    ],
+)
+def test_a_base_is_not_rounded_first(array, base, exponents):
+    with np.errstate(all="ignore"):
+        expected = np.power(base, exponents).astype("float32")
+    np.testing.assert_allclose(tc.to_numpy(tc.pow(base, array(exponents))), expected, rtol=7e-6)
+
+
 def test_the_slope_of_a_high_even_power_keeps_its_sign(array):
     slope = tc.grad(lambda x: tc.pow(x, 2**24 + 2))(array(-1.0))
     assert tc.to_numpy(slope) == -(2**24 + 2)

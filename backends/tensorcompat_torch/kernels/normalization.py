@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
@@ -17,6 +18,8 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
         return NotImplemented
     if weight is None and bias is not None:
         return NotImplemented
+    if x.requires_grad and _gradient_drifts(x, math.prod(tail)):
+        return NotImplemented
     return torch.layer_norm(x, tail, weight, bias, eps)
 
 
@@ -24,13 +27,25 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: float) -> Any:
     if derivative_order() > 2:  # Quirk: the third derivative takes the statistics for constants.
         return NotImplemented
+    if _gradient_drifts(x, math.prod(tail)):
+        return NotImplemented
     return torch.layer_norm(x, tail, _scale(weight, bias), bias, eps)
+
+
+def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
+    """Quirk: the gradients keep running sums."""
+    return needs_gradient(x, *weights) and drifts(x, terms, vectorised=True)
 
 
 @KERNELS.register("rms_norm")
 def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> Any:
     if derivative_order() > 2 or x.numel() == 0:
         return NotImplemented
+    # Quirk: on the CPU it is a chain of ops, and the second derivative of its rsqrt overflows.
+    if needs_gradient(x) and x.is_cpu and x.dtype == torch.float32:
+        mean_square = x.square().mean(tuple(range(-len(tail), 0)), keepdim=True)
+        out = x * (mean_square + eps).sqrt().reciprocal()
+        return out if weight is None else out * weight
     return torch.rms_norm(x, tail, weight, eps)
 
 
@@ -85,8 +100,7 @@ def _group_norm(
     # Quirk: its second derivative overflows at large values, and any `vjp` may lead to one.
     if derivative_order() > 0:
         return NotImplemented
-    # Quirk: its gradient keeps running sums.
-    if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[0] // groups, vectorised=True):
+    if _gradient_drifts(x, x.numel() // x.shape[0] // groups, weight, bias):
         return NotImplemented
     # Quirk: about a large mean, such noise swamps the derivatives of pairs, which are nearly 0.
     if needs_gradient(x) and x.numel() == 2 * x.shape[0] * groups:

@@ -28,6 +28,17 @@ _PAIRS = (
     "x = array([[10000.0, 10000.7]], requires_grad=True)\n"
     "torch.autograd.grad({}.group_norm(x, 1), x, array([[0.3, 1.1]]))[0].abs().max() > 2e-4"
 )
+_LONG_GROUP = (
+    "x = (10000 + torch.arange(2**20) % 2).float().reshape(1, 1, -1).requires_grad_()\n"
+    "(g,) = torch.autograd.grad({}, x, torch.full_like(x, 0.1))\n"
+    "g.abs().max() > 1e-3"
+)
+_LARGE = (
+    "x = array([4e9, -3e9], requires_grad=True)\n"
+    "out = {}.rms_norm(x, (2,), array([5e9, 1e9]))\n"
+    "(g,) = torch.autograd.grad((out**2).sum(), x, create_graph=True)\n"
+    "torch.autograd.grad(g[0], x)[0].isfinite().all()"
+)
 
 QUIRKS = [
     quirk(
@@ -81,5 +92,21 @@ QUIRKS = [
         native=_PAIRS.format("torch.nn.functional"),
         portable=_PAIRS.format("tc"),
         right=0,
+    ),
+    quirk(
+        ops=("group_norm", "instance_norm", "layer_norm"),
+        when="a group is long, and the mean is much larger than the spread, on the CPU",
+        reason="The gradient keeps running sums of values that are not centred, and loses digits.",
+        native=_LONG_GROUP.format("torch.group_norm(x, 1)"),
+        portable=_LONG_GROUP.format("tc.group_norm(x, 1)"),
+        right=0,
+    ),
+    quirk(
+        ops=("rms_norm",),
+        when="a second derivative is taken at values near 1e9, on the CPU",
+        reason="A partial product overflows, though the derivative is of ordinary size.",
+        native=_LARGE.format("torch"),
+        portable=_LARGE.format("tc"),
+        right=1,
     ),
 ]
