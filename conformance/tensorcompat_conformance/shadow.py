@@ -104,11 +104,19 @@ class ShadowBackend(Backend):
         noisy: Any = [native(*run, **params) for run in zip(*columns, strict=True)]
         if kernel.name == "matmul" and (terms := operands[0].shape[-1]) > _SHORT_SUM:
             # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
-            normals = np.random.default_rng(self._rng.getrandbits(32)).standard_normal
             error = 4 * math.sqrt(terms) * float(np.finfo(dtype).eps)
             self.product_error = max(self.product_error, error)
-            noisy = (noisy * (1 + error * normals((self.runs, *exact.shape)))).astype(dtype)
+            noisy = self._shifted(noisy, error * exact, dtype)
+        elif kernel.name == "sum" and values[0].size > _SHORT_SUM * exact.size:
+            # Terms can all be rounded the same way, as by subtracting one small number from each.
+            half_steps = np.abs(values[0]) * (np.finfo(dtype).eps / 2)
+            noisy = self._shifted(noisy, native(half_steps, **params), dtype)
         return Shadow(exact, dtype, noisy)
+
+    def _shifted(self, runs: Sequence[Array], deviation: Array, dtype: str) -> Array:
+        normals = np.random.default_rng(self._rng.getrandbits(32)).standard_normal
+        scale = np.where(np.isfinite(deviation), deviation, 0)
+        return np.asarray(runs + scale * normals((self.runs, *scale.shape)), dtype)
 
     def _noisy(self, x: Shadow, rounds: bool) -> Any:
         if rounds and dtypes.is_float(x.dtype):

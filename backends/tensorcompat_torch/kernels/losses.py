@@ -71,6 +71,9 @@ def _binary_cross_entropy_with_logits(
     # torch has no gradient for either weight, and its second derivative cancels at large logits.
     if needs_gradient(weight, pos_weight) or derivative_order() > 0:
         return NotImplemented
+    # Quirk: its gradient cancels under a large pos_weight.
+    if pos_weight is not None and needs_gradient(x):
+        return NotImplemented
     return functional.binary_cross_entropy_with_logits(
         x, target, weight, reduction=reduction, pos_weight=pos_weight
     )

@@ -17,6 +17,7 @@ _SMOOTHED_FLOAT32 = (
     "loss = {}.cross_entropy(x, array([0]), label_smoothing=0.3)\n"
     "abs(torch.autograd.grad(loss, x)[0][0, 1].item() * 16000 - 0.7) > 4e-6"
 )
+_WEIGHTED = "{}.binary_cross_entropy_with_logits(x, array([0.5]), pos_weight=array([1e9]))"
 
 QUIRKS = [
     quirk(
@@ -109,5 +110,13 @@ QUIRKS = [
         portable="x = torch.full((10**6,), 0.1, dtype=torch.float64)\n"
         "abs(tc.cumsum(x, 0)[-1] - 1e5) > 1e-8",
         right=0,
+    ),
+    quirk(
+        ops=("binary_cross_entropy_with_logits",),
+        when="a gradient is taken under a large pos_weight",
+        reason="Two terms of that size cancel.",
+        native=_gradient("[50.0]", _WEIGHTED.format("torch.nn.functional")),
+        portable=_gradient("[50.0]", _WEIGHTED.format("tc")),
+        right=[0.5],
     ),
 ]
