@@ -12,8 +12,9 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tensorcompat import files
-from tensorcompat.cli import INTERRUPTED, names, terminal
+from tensorcompat.cli import names, terminal
 from tensorcompat.cli.parser import DEFAULT_EXAMPLES
+from tensorcompat.cli.status import INTERRUPTED
 from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
 from tensorcompat.errors import ArgumentError, Error

@@ -1,15 +1,17 @@
-"""The commands and their flags."""
+"""The commands and their flags. To keep `--help` quick, it imports little until that is needed."""
 
 from __future__ import annotations
 
 import argparse
 import os
+import re
 from collections.abc import Callable, Sequence
-from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from tensorcompat import __version__
-from tensorcompat.dtypes import DTYPES
+
+if TYPE_CHECKING:
+    from pathlib import Path
 
 DEFAULT_EXAMPLES = 50
 _LARGEST = 10**9
@@ -21,16 +23,24 @@ class _Parser(argparse.ArgumentParser):
 
 
 def parse(argv: Sequence[str] | None) -> argparse.Namespace:
-    parser = build_parser()
-    arguments, rest = parser.parse_known_args(argv)
-    if arguments.command == "check" and not any(word.startswith("-") for word in rest):
+    arguments, rest = build_parser().parse_known_args(argv)
+    if flags := [word.partition("=")[0] for word in rest if word.startswith("-")]:
+        _refuse_flag(flags[0], arguments.parser)
+    if arguments.command == "check":
         arguments.ops += rest  # argparse stops collecting them at the first flag.
     elif rest:
-        parser.error(f"unrecognized arguments: {' '.join(rest)}")
+        arguments.parser.error(f"unrecognized arguments: {' '.join(rest)}")
     return arguments
 
 
-def positive(kind: type) -> Callable[[str], Any]:
+def _refuse_flag(flag: str, parser: argparse.ArgumentParser) -> NoReturn:
+    import difflib
+
+    close = difflib.get_close_matches(flag, re.findall(r"--\w+", parser.format_usage()), 1, 0.75)
+    parser.error(f"unrecognized flag {flag}" + (f" (did you mean {close[0]}?)" if close else ""))
+
+
+def _positive(kind: type) -> Callable[[str], Any]:
     def convert(text: str) -> Any:
         value = kind(text)
         if not 0 < value <= _LARGEST:
@@ -42,6 +52,8 @@ def positive(kind: type) -> Callable[[str], Any]:
 
 
 def _path(text: str) -> Path:
+    from pathlib import Path
+
     return Path(os.path.expanduser(_not_empty(text)))
 
 
@@ -70,7 +82,9 @@ def build_parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
 
     def command(name: str, summary: str) -> argparse.ArgumentParser:
-        return commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added = commands.add_parser(name, help=summary, description=summary, allow_abbrev=False)
+        added.set_defaults(parser=added)
+        return added
 
     _add_check_flags(command("check", "compare ops on each backend with their NumPy references"))
     replay = command("replay", "run a saved case again")
@@ -81,7 +95,7 @@ def build_parser() -> argparse.ArgumentParser:
     _add_porting_commands(command)
     env = command("env", "manage Python 3.10 environments for frameworks that cannot run here")
     env.add_argument("action", choices=("install", "list", "remove"))
-    env.add_argument("backends", nargs="*", metavar="B")
+    env.add_argument("backends", nargs="*", default=[], metavar="B", help="such as oneflow nnabla")
     weights = command("weights", "convert a checkpoint; no framework is needed")
     weights.add_argument("source", type=_path, metavar="IN", help="any framework's checkpoint")
     weights.add_argument("target", type=_path, metavar="OUT", help="a .safetensors, .npz or .h5")
@@ -103,17 +117,22 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
         required=True,
         type=_not_empty,
         metavar="OUT",
-        help="a model file; FILE.nnp for plain nnabla; or with --to torch, a FOLDER/ for code",
+        help="FILE.safetensors for a model file, FILE.nnp for plain nnabla, "
+        "or FOLDER/ for PyTorch code",
     )
     port.add_argument("--to", metavar="B", help="the backend to verify it on")
     _add_python_flag(port)
     verify = command("verify", "compare a model file on each backend with what its source gave")
-    verify.add_argument("file", type=_path, metavar="FILE")
+    _add_model_file(verify)
     verify.add_argument(
         "--backend", action="append", metavar="B", help="repeatable (default: all installed)"
     )
     _add_python_flag(verify)
-    command("inspect", "describe a model file").add_argument("file", type=_path, metavar="FILE")
+    _add_model_file(command("inspect", "describe a model file"))
+
+
+def _add_model_file(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=_path, metavar="FILE", help="a .safetensors that `port` wrote")
 
 
 def _add_python_flag(parser: argparse.ArgumentParser) -> None:
@@ -131,10 +150,10 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add = check.add_argument
     add("ops", nargs="*", metavar="OP", help="the ops to check (default: all)")
     add("--backend", action="append", metavar="B", help="repeatable (default: all installed)")
-    add("--dtype", action="append", metavar="D", help=f"repeatable (default: {' '.join(DTYPES)})")
+    add("--dtype", action="append", metavar="D", help="such as float32; repeatable (default: all)")
     add(
         "--examples",
-        type=positive(int),
+        type=_positive(int),
         metavar="N",
         help=f"valid calls for each op (default: {DEFAULT_EXAMPLES}, or the baseline's)",
     )
@@ -145,7 +164,7 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add("--scheduler", type=_not_empty, metavar="ADDRESS", help="run on this Dask cluster")
     add(
         "--timeout",
-        type=positive(float),
+        type=_positive(float),
         default=60.0,
         metavar="SECONDS",
         help="how long one call may take (default: %(default)g)",

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import importlib.util
+import os
 import shlex
 import sys
 
@@ -17,7 +18,7 @@ def remedy(backend: str) -> str:
     if backend not in REQUIREMENTS:
         return "Reinstall the package that provides it."
     managed = f"tensorcompat env install {backend}"
-    if folder_of(backend).exists():
+    if os.path.exists(folder_of(backend)):
         return f"Rebuild its environment: {managed}"
     if backend in NEEDS_PYTHON_310 and sys.version_info >= (3, 11):
         return f"It needs Python 3.10, so give it an environment of its own: {managed}"

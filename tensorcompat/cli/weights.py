@@ -23,8 +23,5 @@ def run(arguments: Namespace) -> int:
     summary = f"tensors: {len(checkpoint.weights):,}, values: {values:,}"
     if checkpoint.widened:
         summary += f", widened from half precision to float32: {checkpoint.widened:,}"
-    # A path may not fit the terminal's encoding, and by now the work is done.
-    encoding = sys.stdout.encoding or "utf-8"
-    shown = str(target).encode(encoding, "backslashreplace").decode(encoding)
-    print(f"{'Replaced' if replaces else 'Wrote'} {shown} ({summary})")
+    print(f"{'Replaced' if replaces else 'Wrote'} {target} ({summary})")
     return 0

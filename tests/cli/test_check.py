@@ -1,10 +1,11 @@
 import json
+import os
 import signal
 from pathlib import Path
 
 import pytest
 
-from command_fixtures import GOLDEN, eventually, failures, has_ended
+from command_fixtures import GOLDEN, eventually, failures, has_ended, run_script
 from tensorcompat.cli import names
 
 
@@ -62,7 +63,12 @@ def test_names_are_forgiven(command):
         ("check conv1d --dtype bool", "nothing to check"),
         ("check --examples 0", "above 0"),
         ("check --timeout nan", "above 0"),
-        ("check --exampels 3", "--exampels"),
+        ("check --exampels 3", "(did you mean --examples?); see `tensorcompat check --help`"),
+        ("verify m --backends=torch", "--backends (did you mean --backend?)"),
+        ("doctor -x", "unrecognized flag -x; see `tensorcompat doctor --help`"),
+        ("ops sin cos", "unrecognized arguments: cos; see `tensorcompat ops --help`"),
+        ("env", "required: action;"),
+        pytest.param(f"port a.nnp -o {'m' * 300}", "File name too long", id="a long name"),
         ("check --json missing/report.json", "cannot write missing/report.json"),
         ("check --html .", "it is a folder"),
         ("check --junit /dev/null", "not a regular file"),
@@ -83,6 +89,33 @@ def test_names_are_forgiven(command):
 def test_a_wrong_call_gets_one_line_and_status_2(command, line, words):
     result = command(line)
     assert result.refused(words), result
+
+
+def test_help_loads_the_parser_alone():
+    done = run_script("""
+import sys, tensorcompat
+before = set(sys.modules)
+from tensorcompat.cli import main
+try:
+    main(["check", "--help"])
+finally:
+    new = sorted(set(sys.modules) - before)
+    print(*(x for x in new if x.split(".")[0] not in sys.stdlib_module_names), file=sys.stderr)
+""")
+    assert (done.returncode, done.stderr) == (0, "tensorcompat.cli tensorcompat.cli.parser\n")
+
+
+def test_a_full_disk_gets_one_line_and_a_closed_pipe_none(spawn):
+    with open("/dev/full", "w") as full:
+        process = spawn("tensorcompat", "ops", "sin", stdout=full)
+    assert process.communicate(timeout=60)[1].endswith("] No space left on device\n")
+    assert process.returncode == 2
+
+    unread, pipe = os.pipe()
+    os.close(unread)
+    process = spawn("tensorcompat", "ops", "sin", stdout=pipe)
+    os.close(pipe)
+    assert (process.communicate(timeout=60)[1], process.returncode) == ("", 141)
 
 
 def test_a_backend_that_fails_to_load_is_named_with_a_remedy(command, plant):
