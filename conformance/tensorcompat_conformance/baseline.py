@@ -27,11 +27,7 @@ class Change:
         return _BADNESS[self.cell.outcome] > _BADNESS[self.before]
 
     def __str__(self) -> str:
-        cell = self.cell
-        return (
-            f"{cell.op} on {cell.backend}, {cell.dtype}, {cell.check}: "
-            f"{self.before or 'not in the baseline'} -> {cell.outcome}"
-        )
+        return f"{self.cell.title}: {self.before or 'not in the baseline'} -> {self.cell.outcome}"
 
 
 @dataclass(frozen=True)
@@ -40,6 +36,10 @@ class Baseline:
     examples: int | None
     native: bool
     outcomes: dict[Place, str]
+
+    @property
+    def backends(self) -> list[str]:
+        return list(dict.fromkeys(backend for _, backend, _, _ in self.outcomes))
 
     def changes(self, report: Report) -> list[Change]:
         """Each cell whose outcome differs, and each new one that fails."""

@@ -17,7 +17,7 @@ _COUNTED = {"tests": "testcase", "failures": "failure", "errors": "error", "skip
 
 def render(report: Report, changes: Sequence[Change] | None) -> str:
     """`changes` are those since a baseline, if there is one."""
-    worse = None if changes is None else {id(x.cell): x for x in changes if x.is_worse}
+    worse = None if changes is None else {x.cell.title for x in changes if x.is_worse}
     root = Element("testsuites", name="tensorcompat")
     for backend, versions in report.backends.items():
         suite = SubElement(root, "testsuite", name=backend)
@@ -38,10 +38,10 @@ def render(report: Report, changes: Sequence[Change] | None) -> str:
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'
 
 
-def _test(cell: Cell, worse: dict[int, Change] | None) -> Element:
+def _test(cell: Cell, worse: set[str] | None) -> Element:
     name = f"{cell.op}[{cell.dtype}-{cell.check}]"
     test = Element("testcase", classname=f"{cell.backend}.{cell.op}", name=name)
-    if cell.failed if worse is None else id(cell) in worse:
+    if cell.failed if worse is None else cell.title in worse:
         tag = "error" if cell.outcome in ("crash", "timeout") else "failure"
         element = SubElement(test, tag, type=cell.outcome, message=cell.detail)
         element.text = "\n".join(finding.script for finding in cell.findings)

@@ -75,6 +75,10 @@ class Cell:
     findings: list[Finding] = field(default_factory=list)
 
     @property
+    def title(self) -> str:
+        return f"{self.op} on {self.backend}, {self.dtype}, {self.check}"
+
+    @property
     def failed(self) -> bool:
         return self.outcome in FAILURES
 

@@ -17,7 +17,7 @@ from tensorcompat.cli.parser import DEFAULT_EXAMPLES
 from tensorcompat.cli.status import INTERRUPTED
 from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
-from tensorcompat.errors import ArgumentError, Error
+from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
 from tensorcompat.registry import backend_names
 from tensorcompat_conformance import baseline, cluster, junit, local, page, runner, saved
 from tensorcompat_conformance.baseline import Baseline, Change
@@ -45,6 +45,8 @@ def run(arguments: Namespace) -> int:
             _checker(report, plan, arguments.scheduler) as check,
             terminal.progress(len(plan.ops) * plan.examples) as advance,
         ):
+            if earlier and not plan.backends:
+                _require_backends(earlier, report)
             check(advance)
             report.complete = True
     except KeyboardInterrupt:
@@ -56,6 +58,9 @@ def run(arguments: Namespace) -> int:
         failure = error
     changes = earlier.changes(report) if earlier else None
     for path, render in outputs.items():
+        # A baseline may come from a version that is gone, so part of a run does not replace it.
+        if earlier and not report.complete and _same(path, arguments.baseline):
+            continue
         try:
             files.write_text(path, render(report, changes))
         except Error as error:
@@ -79,14 +84,14 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
     if earlier and earlier.native != arguments.native:
         made = "with" if earlier.native else "without"
         raise ArgumentError(f"{arguments.baseline} was made {made} --native, unlike this run")
-    pythons = names.interpreters(arguments.python)
+    pythons = names.interpreters(arguments.python, arguments.backend or ())
     # The baseline's own cases make the comparison like for like.
     seed = earlier.seed if earlier else secrets.randbelow(10**6)
     return Plan(
         ops=kept,
         seed=seed if arguments.seed is None else arguments.seed,
         examples=arguments.examples or (earlier and earlier.examples) or DEFAULT_EXAMPLES,
-        backends=names.resolve(arguments.backend or (), [*backend_names(), *pythons], "backend"),
+        backends=names.backends(arguments.backend or (), pythons),
         dtypes=dtypes,
         pythons=pythons,
         device=arguments.device,
@@ -95,12 +100,21 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
     )
 
 
+def _require_backends(earlier: Baseline, report: Report) -> None:
+    """An upgrade that removes a framework must not pass as one that changes nothing."""
+    if gone := [name for name in earlier.backends if name not in report.backends]:
+        raise BackendUnavailableError(
+            f"in the baseline, but not installed: {', '.join(gone)}. "
+            "See `tensorcompat doctor`, or compare the others with --backend"
+        )
+
+
 def _outputs(arguments: Namespace) -> dict[Path, Renderer]:
     outputs: dict[Path, Renderer] = {}
     for flag, render in _RENDERERS.items():
         if (path := getattr(arguments, flag)) is not None:
             files.require_writable(path)
-            if path.resolve() in map(Path.resolve, outputs):
+            if any(_same(path, other) for other in outputs):
                 raise ArgumentError(f"two reports cannot both be written to {path}")
             if flag != "json" and arguments.baseline and _same(path, arguments.baseline):
                 raise ArgumentError(f"--{flag} would overwrite the baseline {path}")

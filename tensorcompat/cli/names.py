@@ -40,14 +40,27 @@ def resolve(typed: Iterable[str], known: Iterable[str], kind: str) -> list[str]:
     return list(dict.fromkeys(found))
 
 
-def interpreters(assignments: Iterable[tuple[str, str]]) -> dict[str, str]:
-    """The paths of `--python` by backend. A name unknown here may be that interpreter's plugin."""
+def backends(typed: Iterable[str], pythons: Iterable[str]) -> list[str]:
+    """`pythons` are the names in `--python`, whose interpreters may have plugins of their own."""
+    return resolve(typed, [*backend_names(), *pythons], "backend")
+
+
+def interpreters(assignments: Iterable[tuple[str, str]], chosen: Iterable[str]) -> dict[str, str]:
+    """The paths of `--python` by backend. `chosen` are the backends that the call names besides.
+
+    A name unknown here may be that interpreter's plugin. But a misspelt one would leave its backend
+    to run elsewhere unnoticed, so one that is close to a known name has to be chosen too.
+    """
     paths: dict[str, str] = {}
+    plugins = [_bare(name) for text in chosen for name in text.split(",")]
     for name, path in assignments:
         try:
-            name = resolve([name], backend_names(), "backend")[0]
+            name = backends([name], ())[0]
         except ArgumentError:
             name = name.strip()
+            is_close = difflib.get_close_matches(_bare(name), backend_names(), cutoff=0.8)
+            if is_close and _bare(name) not in plugins:
+                raise
         if paths.setdefault(name, path) != path:
             raise ArgumentError(f"--python names two interpreters for {name}")
     return paths

@@ -8,11 +8,11 @@ from pathlib import Path
 
 from tensorcompat.cli import names, terminal
 from tensorcompat.errors import ArgumentError
-from tensorcompat.registry import backend_names
 from tensorcompat.workers import pool
 from tensorcompat_conformance import saved
 from tensorcompat_conformance.native.trial import NativeTrial
 from tensorcompat_conformance.plan import FRAMEWORKS
+from tensorcompat_conformance.report import Cell
 from tensorcompat_conformance.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.trial import Trial
 
@@ -21,8 +21,8 @@ def run(arguments: Namespace) -> int:
     """Exits with 1 if the case still fails."""
     replay = saved.load(_find(arguments.case))
     case, route = replay.case, replay.route
-    pythons = names.interpreters(arguments.python)
-    backends = names.resolve([replay.backend], [*backend_names(), *pythons], "backend")[:1]
+    pythons = names.interpreters(arguments.python, [replay.backend])
+    backends = names.backends([replay.backend], pythons)[:1]
     if replay.native and backends[0] not in FRAMEWORKS:
         raise ArgumentError(f"{backends[0]} has no native ops to replay")
     trial = (NativeTrial if replay.native else Trial)(case, valid=route != "invalid")
@@ -31,7 +31,7 @@ def run(arguments: Namespace) -> int:
         runs = not trial.obstacle(worker) and trial.fits(worker)
         if runs and (trial.defect or route in trial.routes_on(worker)):
             verdict = trial.run({worker: [route]}).get((worker, route))
-        place = f"{case.op} on {worker.backend}, {case.dtype}, {CHECK_OF_ROUTE[route]}"
+        place = Cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route]).title
         if verdict is None:
             raise ArgumentError(f"this case has nothing to compare for {place}")
         terminal.show_verdict(place, verdict)
@@ -42,4 +42,10 @@ def run(arguments: Namespace) -> int:
 
 def _find(case: str) -> Path:
     kept = (saved.folder() / case, saved.folder() / f"{case}.json")
-    return next(filter(os.path.exists, (Path(case), *kept)), Path(case))
+    for path in (Path(os.path.expanduser(case)), *kept):
+        if os.path.exists(path):
+            return path
+    raise ArgumentError(
+        f"cannot read {case}: it is neither a file nor a case in {saved.folder()}, "
+        "where a check saves those that fail"
+    )

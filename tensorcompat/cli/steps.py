@@ -10,12 +10,13 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
-_CONTROLS = re.compile(r"[\x00-\x09\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
+_COLOURS = re.compile(r"\x1b\[[0-9;]*m")
+_CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
 def printable(text: object) -> str:
-    """Names come from files, and must not steer the terminal."""
-    return _CONTROLS.sub("?", str(text))
+    """Names come from files and messages from frameworks. Neither may steer the terminal."""
+    return _CONTROLS.sub("?", _COLOURS.sub("", str(text)))
 
 
 @contextmanager

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import re
 import shlex
 import sys
 import time
@@ -16,6 +15,7 @@ from rich.progress import Progress
 from rich.table import Table
 from rich.text import Text
 
+from tensorcompat.cli.steps import printable
 from tensorcompat_conformance.baseline import Change
 from tensorcompat_conformance.report import Cell, Report, summary
 from tensorcompat_conformance.verdicts import Verdict
@@ -27,7 +27,6 @@ _STYLES = {
     "unsupported": "dim",
     "not run": "dim",
 }
-_CONTROLS = re.compile(r"\x1b\[[0-9;]*m|[\x00-\x08\x0b-\x1f\x7f\ud800-\udfff]")
 _SECONDS_BETWEEN_LINES = 15
 
 
@@ -53,7 +52,7 @@ def show_verdict(place: str, verdict: Verdict) -> None:
     """As a comment, so that it can be pasted along with the script that follows."""
     print(f"# {place}: {verdict.outcome}")
     for line in verdict.detail.splitlines():
-        print(f"#   {_CONTROLS.sub('', line)}")
+        print(f"#   {printable(line)}")
 
 
 def show_report(
@@ -64,7 +63,8 @@ def show_report(
         failures = [change.cell for change in changes if change.is_worse and change.cell.failed]
     for _, group in itertools.groupby(failures, lambda cell: (cell.op, cell.backend)):
         _show_failures(list(group), saved=saved)
-    Console().print(_table(report))
+    # Fitted to a log's 80 columns, the table would have its names and outcomes cut short.
+    Console(width=1000).print(_table(report))
     if absent:
         print(f"Not installed, so not checked: {', '.join(absent)}. See `tensorcompat doctor`.")
     if changes is not None:
@@ -77,7 +77,7 @@ def _show_failures(cells: Sequence[Cell], *, saved: bool) -> None:
     found = [(cell, finding) for cell in cells for finding in cell.findings]
     found.sort(key=lambda pair: (pair[1].shrunk, -len(pair[1].script)))
     for position, (cell, finding) in enumerate(found, 1):
-        show_verdict(f"{cell.op} on {cell.backend}, {cell.dtype}, {cell.check}", finding.verdict)
+        show_verdict(cell.title, finding.verdict)
         if finding.shrunk or position == len(found):
             if saved:
                 print(

@@ -1,11 +1,12 @@
 import json
 import shutil
+import sys
 from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
 
-from command_fixtures import GOLDEN, failures
+from command_fixtures import GOLDEN, eventually, failures
 from tensorcompat_conformance import baseline
 
 OLD = json.loads((GOLDEN / "report-1.json").read_text())
@@ -39,6 +40,26 @@ def test_a_failure_that_the_baseline_does_not_cover_is_worse(check, plant):
     result, _ = check("sin --baseline old.json")
     assert result.status == 1
     assert "not in the baseline -> mismatch" in result.out
+
+
+def test_a_framework_that_has_gone_since_the_baseline_is_no_pass(command, monkeypatch):
+    for name in ("torch", "oneflow", "nnabla"):
+        monkeypatch.setitem(sys.modules, name, None)
+    Path("old.json").write_text(json.dumps(OLD).replace("faulty", "oneflow"))
+    assert command("check sin --baseline old.json").refused("but not installed: oneflow.")
+    assert command("check sin --baseline old.json --backend numpy").status == 0
+
+
+def test_an_interrupted_run_does_not_replace_its_baseline(plant, spawn, monkeypatch):
+    plant("it hangs for a matrix")
+    monkeypatch.setenv("PLANTED_HANG_MARK", "hanging")
+    shutil.copy(GOLDEN / "report-1.json", "old.json")
+    line = "check sin --backend faulty --examples 12 --seed 1 --baseline old.json --json old.json"
+    process = spawn("tensorcompat", *line.split())
+    eventually(Path("hanging").exists)
+    process.terminate()
+    assert process.wait(60) == 130
+    assert json.loads(Path("old.json").read_text()) == OLD
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])

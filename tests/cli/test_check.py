@@ -53,6 +53,17 @@ def test_names_are_forgiven(command):
     assert names.resolve(["PyTorch", "torch"], ["torch"], "backend") == ["torch"]
 
 
+def test_another_interpreter_may_have_a_plugin_that_is_unknown_here():
+    assert names.interpreters([("boxes", "a")], ()) == {"boxes": "a"}
+    assert names.interpreters([("torch2", "a")], ["numpy,torch2"]) == {"torch2": "a"}
+
+
+def test_a_narrow_terminal_cuts_no_name_short(command, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "30")
+    op = "binary_cross_entropy_with_logits"
+    assert f"{op}   pass" in command(f"check {op} --backend numpy --examples 1 --seed 1").out
+
+
 @pytest.mark.parametrize(
     ("line", "words"),
     [
@@ -78,9 +89,11 @@ def test_names_are_forgiven(command):
         ("check --python nnabla=absent/python", "no interpreter at absent/python"),
         ("check --backend numpy --python numpy=true", "numpy failed to load"),
         ("check --python numpy=a --python NumPy=b", "two interpreters"),
+        ("check --backend nnabla --python nabla=python", "did you mean nnabla?"),
+        ("port a.nnp -o m --python nabla=python", "did you mean nnabla?"),
         ("check --backend numpy --device cuda", "only the device cpu"),
         ("check --backend faulty --device tape", "cannot use the device tape"),
-        ("replay absent", "cannot read absent"),
+        ("replay absent", "cannot read absent: it is neither a file nor a case in"),
         ("ops convo1d", "did you mean conv1d"),
         ("env install", "name a backend"),
         ("env remove ..", "no built-in backend"),

@@ -39,6 +39,12 @@ def alone():
 
 net = tc.nn.build(tc.nn.Linear(3, 2), "numpy")
 """
+FOR_NNABLA = """
+import nnabla, nnabla.functions
+
+def factory():
+    return lambda x: nnabla.functions.relu(x), (nnabla.Variable((2, 3)),)
+"""
 RUN_NNP = """
 import sys, numpy as np
 from nnabla.utils.nnp_graph import NnpLoader
@@ -71,6 +77,24 @@ def test_port_inspect_and_verify(port, command):
     )
     result = command("verify m.safetensors --backend nnabla")
     assert (result.status, "Verifying on nnabla" in result.err) == (0, True)
+
+
+def test_a_replaced_file_is_called_so_and_a_note_is_given_once(port, command):
+    Path("old.py").write_text(FOR_NNABLA)
+    Path("m.safetensors").touch()
+    assert port("old:factory -o m.safetensors").out == "Replaced m.safetensors\n"
+    out = command("verify m.safetensors --backend numpy,nnabla").out
+    assert (out.count("matches its source"), out.count("ReLU drops a NaN")) == (2, 1)
+
+
+def test_a_named_interpreter_comes_before_this_one(port):
+    Path("old.py").write_text(f"import os\nassert os.environ['NAMED']\n{FOR_NNABLA}")
+    Path("python").write_text(f'#!/bin/sh\nNAMED=1 exec "{sys.executable}" "$@"\n')
+    Path("python").chmod(0o755)
+    assert port("old:factory -o m.safetensors --python nnabla=./python").status == 0
+    lacking = port("models:lacking -o m.safetensors --python nnabla=./python")
+    assert "not found in nnabla's interpreter" in lacking.err
+    assert "--python nnabla=PATH" in lacking.err
 
 
 def test_verify_exits_with_1_and_names_the_node(command):
@@ -131,7 +155,11 @@ def test_a_failed_port_leaves_nothing_and_overwrites_nothing(port, source, statu
         ("port models:small -o m.onnx", "OUT must be a .safetensors file"),
         ("port absent.py:small -o m", "absent.py: it is missing"),
         ("port :small -o m", "must be named as"),
-        ("port absent.nnp -o m", "absent.nnp is none"),
+        ("port ./models:small -o m", "must be named as"),
+        ("port models:small() -o m", "must be named as"),
+        ("port models:small -o m.npz", "OUT must be a .safetensors file"),
+        ("port absent.nnp -o m", "absent.nnp: it is missing"),
+        ("port models -o m", "models is none"),
         (f"port {MODEL} -o {MODEL}", "it is the source"),
         ("verify absent", "missing"),
         ("verify models.py", "not a model file"),

@@ -166,7 +166,7 @@ def _changes(changes: Sequence[Change]) -> list[str]:
 
 
 def _failure(cell: Cell) -> str:
-    heading = f"{cell.op} on {cell.backend}, {cell.dtype}, {cell.check}: {cell.outcome}"
+    heading = f"{cell.title}: {cell.outcome}"
     findings = [part for finding in cell.findings for part in _finding(finding)]
     return _tag("section", _tag("h3", heading), findings, id=_anchor(cell), **_filtered_by(cell))
 

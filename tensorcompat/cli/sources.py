@@ -1,0 +1,101 @@
+"""Makes a model of the SOURCE of `tensorcompat port`, in an interpreter that can run it."""
+
+from __future__ import annotations
+
+import os
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+
+from tensorcompat.errors import ArgumentError
+from tensorcompat.porting import factories, remote
+from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
+from tensorcompat.porting.model import Model, load
+from tensorcompat.porting.verification import Progress
+from tensorcompat.registry import BUILT_IN, available_backends
+
+# The backend whose worker runs in this interpreter, whatever is installed.
+_HERE = "numpy"
+
+
+def require_sound(source: str) -> None:
+    """Refuses what can be told to be wrong without running anything."""
+    path = Path(os.path.expanduser(source))
+    if _is_factory(source):
+        module, _, attribute = source.rpartition(":")
+        is_file = module.endswith(".py")
+        if is_file and not os.path.isfile(os.path.expanduser(module)):
+            raise ArgumentError(f"cannot read {module}: it is missing")
+        is_module = all(module.split(".")) and os.sep not in module
+        if not (attribute.isidentifier() and (is_file or is_module)):
+            raise ArgumentError(
+                f"a factory must be named as package.module:name or file.py:name; got {source}"
+            )
+    elif path.suffix.lower() in (".nnp", ".safetensors") and not path.exists():
+        raise ArgumentError(f"cannot read {source}: it is missing")
+    elif not path.is_file() or path.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
+        raise ArgumentError(
+            f"SOURCE must be an .nnp, a model file or package.module:factory; {source} is none. "
+            "A factory is a function of yours that returns (model, inputs)"
+        )
+
+
+def captured(
+    source: str, target: str | None, pythons: Mapping[str, str], progress: Progress
+) -> Model:
+    path = Path(os.path.expanduser(source))
+    if _is_factory(source):
+        return _from_factory(os.path.expanduser(source), target, pythons, progress)
+    if not (zipfile.is_zipfile(path) or path.suffix.lower() == ".nnp"):
+        return load(path)
+    python, given = pythons.get("nnabla"), {"path": str(path)}
+    model: Model = remote.run(
+        "nnabla", factories.capture_file, given, python=python, progress=progress
+    )
+    return model
+
+
+def _is_factory(source: str) -> bool:
+    return ":" in source and not os.path.exists(os.path.expanduser(source))
+
+
+def _from_factory(
+    name: str, target: str | None, pythons: Mapping[str, str], progress: Progress
+) -> Model:
+    """Only running it tells what it needs, so interpreters are tried in turn."""
+    folders = [os.getcwd(), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
+    given = {"name": name, "folders": folders}
+    # One that is named, and not for the target, can only be meant for the source.
+    untried = [*(backend for backend in pythons if backend != target), _HERE, *pythons]
+    lacks: dict[str, str] = {}
+    while untried:
+        backend = untried[0]
+        if backend != _HERE:
+            progress(f"Starting {backend}'s interpreter")
+        found = remote.run(
+            backend,
+            factories.capture_factory,
+            given,
+            python=pythons.get(backend),
+            progress=progress,
+        )
+        if isinstance(found, Model):
+            return found
+        lacks[backend] = found
+        needed = [found] if found in BUILT_IN and found not in available_backends() else []
+        untried = [other for other in (*needed, *untried) if other not in lacks]
+    # That an interpreter lacks the framework says less than what the framework's own one lacks.
+    backend = next((other for other in lacks if lacks[other] not in BUILT_IN), backend)
+    raise ArgumentError(_not_found(name, lacks[backend], backend))
+
+
+def _not_found(name: str, missing: str, backend: str) -> str:
+    if f"{name.rpartition(':')[0]}.".startswith(f"{missing}."):
+        return f"there is no module {missing} in this folder or on Python's path"
+    place, flag = f" in {backend}'s interpreter", backend
+    if backend == _HERE:
+        place, flag = "", "FRAMEWORK"
+    return (
+        f"{name} needs the module {missing}, which is not found{place}. "
+        f"To use an interpreter that has it, pass --python {flag}=PATH"
+    )
