@@ -1,30 +1,26 @@
 """Spreads the jobs of a run over a Dask cluster.
 
-Each Dask worker starts backend workers of its own, so a framework's crash does not reach Dask.
 Results are merged in the order of the jobs, each once, however often Dask had to run it.
 """
 
 from __future__ import annotations
 
 import logging
-import threading
 import time
 import uuid
 import warnings
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from dataclasses import replace
 from typing import Any
 
 from tensorcompat import __version__
 from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat_conformance import local, runner
-from tensorcompat_conformance.plan import Job, Plan
-from tensorcompat_conformance.report import Report, Versions, versions_of
+from tensorcompat_conformance import runner, stations
+from tensorcompat_conformance.plan import Plan
+from tensorcompat_conformance.report import Report, Versions
 
 _CONNECT_SECONDS = 10
-# Backend workers outlive a job, since they take seconds to start, but not a client that vanished.
-_IDLE_SECONDS = 120
 
 
 class Cluster:
@@ -38,14 +34,11 @@ class Cluster:
     def start(self) -> Versions:
         """Loads the backends on every Dask worker, so that a missing one shows at once."""
         self._require_workers(_CONNECT_SECONDS)
-        greetings = [
-            self._client.submit(
-                _greet, self._run, self._plan, workers=[name], allow_other_workers=True, pure=False
-            )
+        self._futures = [
+            self._submit(stations.greet, workers=[name], allow_other_workers=True)
             for name in self._client.nthreads()
         ]
-        self._futures = greetings
-        found = [self._result(future) for future in greetings]
+        found = [self._result(future) for future in self._futures]
         for version, backends in found:
             if version != __version__:
                 raise ArgumentError(f"the cluster has tensorcompat {version}, not {__version__}")
@@ -57,8 +50,7 @@ class Cluster:
     def check(self, report: Report, advance: runner.Advance) -> None:
         jobs = self._plan.jobs()
         self._futures = [
-            self._client.submit(_work, self._run, self._plan, job, priority=-number, pure=False)
-            for number, job in enumerate(jobs)
+            self._submit(stations.work, job, priority=-number) for number, job in enumerate(jobs)
         ]
         try:
             for job in jobs:
@@ -78,7 +70,12 @@ class Cluster:
         # The scheduler may be gone. Its workers then end the backends by themselves.
         with suppress(Exception):
             self._client.cancel(self._futures)
-            self._client.run(_release, self._run, on_error="ignore")
+            self._client.run(stations.release, self._run, on_error="ignore")
+
+    def _submit(self, function: Any, *arguments: Any, **options: Any) -> Any:
+        return self._client.submit(
+            function, self._run, self._plan, *arguments, pure=False, **options
+        )
 
     def _result(self, future: Any) -> Any:
         from distributed import TimeoutError as NotYetError
@@ -137,77 +134,3 @@ def _require_alike(one: Versions, other: Versions) -> None:
             raise ArgumentError(
                 f"the cluster's workers differ in {name}: {one.get(name)} and {other.get(name)}"
             )
-
-
-class _Station:
-    """The backend workers that one Dask worker keeps for one run."""
-
-    def __init__(self, plan: Plan) -> None:
-        self.stack = ExitStack()
-        self.workers = self.stack.enter_context(plan.workers())
-        self.idle_timer: threading.Timer | None = None
-
-
-_stations: dict[str, _Station] = {}
-_released: set[str] = set()
-# The oracle has state, so a process runs one job at a time however many threads Dask gives it.
-_busy = threading.Lock()
-
-
-@contextmanager
-def _station(run: str, plan: Plan) -> Iterator[_Station]:
-    with _busy:
-        _require_wanted(run)
-        if run not in _stations:
-            _stations[run] = _Station(plan)
-        station = _stations[run]
-        if station.idle_timer is not None:
-            station.idle_timer.cancel()
-        delay = 0
-        try:
-            _require_wanted(run)
-            yield station
-            delay = _IDLE_SECONDS
-        finally:
-            # After an error, replies may be left unread in the workers' channels.
-            if not delay:
-                _stations.pop(run).stack.close()
-        station.idle_timer = _close_later(run, delay)
-
-
-def _close_later(run: str, delay: float) -> threading.Timer:
-    def close() -> None:
-        with _busy:
-            if run in _stations:
-                _stations.pop(run).stack.close()
-
-    timer = threading.Timer(delay, close)
-    timer.daemon = True
-    timer.start()
-    return timer
-
-
-def _require_wanted(run: str) -> None:
-    if run in _released:
-        raise BackendUnavailableError("the run has ended")
-
-
-def _greet(run: str, plan: Plan) -> tuple[str, Versions]:
-    with _station(run, plan) as station:
-        return __version__, versions_of(station.workers)
-
-
-def _work(run: str, plan: Plan, job: Job) -> Report:
-    with _station(run, plan) as station:
-        job_run = local.job_run(plan, job, station.workers)
-        job_run.complete(lambda op, count: _require_wanted(run))
-        return job_run.report
-
-
-def _release(run: str) -> None:
-    """Runs in Dask's event loop, so it must not wait for the job that is under way."""
-    _released.add(run)
-    if (station := _stations.get(run)) is not None:
-        for worker in station.workers:
-            worker.abandon()
-    _close_later(run, 0)

@@ -205,7 +205,9 @@ def _own_packages() -> dict[str, str]:
 def _environment(*, foreign: bool, one_thread: bool) -> dict[str, str]:
     hidden = (*RANK_VARIABLES, *(("PYTHONPATH", "PYTHONHOME") if foreign else ()))
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
-    for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS") * one_thread:
-        environment.setdefault(variable, "1")
+    if one_thread:
+        for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
+            environment.setdefault(variable, "1")
+    # A worker waits for each result, so a thread for OneFlow's kernels would only add hand-overs.
     environment.setdefault("ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD", "0")
     return environment

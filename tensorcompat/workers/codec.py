@@ -55,8 +55,7 @@ def pack(message: Any) -> bytes:
 def receive(channel: socket.socket) -> Any:
     """The next message. Raises EOFError once the other side has gone."""
     text_length, buffer_length = _LENGTHS.unpack(_read(channel, _LENGTHS.size))
-    body = _read(channel, text_length + buffer_length)
-    return decode(body[:text_length], body[text_length:])
+    return decode(_read(channel, text_length), _read(channel, buffer_length))
 
 
 def _read(channel: socket.socket, count: int) -> bytearray:
