@@ -4,6 +4,8 @@ import os
 import runpy
 import shutil
 import subprocess
+import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -32,9 +34,36 @@ def install(folder, version, *requirements):
 
 @pytest.fixture(scope="module")
 def wheel(tmp_path_factory):
+    """Built from the sdist, which must therefore be whole too."""
     folder = tmp_path_factory.mktemp("wheel")
-    run(UV, "build", "--wheel", "--out-dir", folder, CHECKOUT, cwd=folder)
+    run(UV, "build", "--out-dir", folder, CHECKOUT, cwd=folder)
     return next(folder.glob("*.whl"))
+
+
+def test_the_wheel_holds_the_packages_and_nothing_else(wheel):
+    packages = [CHECKOUT / "tensorcompat", *CHECKOUT.glob("[bc]*/tensorcompat_*")]
+    sources = {
+        str(path.relative_to(package.parent))
+        for package in packages
+        for path in package.rglob("*")
+        if path.suffix in (".py", ".css", ".js")
+    }
+    with zipfile.ZipFile(wheel) as archive:
+        held = {name for name in archive.namelist() if ".dist-info/" not in name}
+    assert held == sources | {f"{package.name}/py.typed" for package in packages}
+
+
+def test_a_users_mypy_sees_the_types(wheel, tmp_path):
+    tools = install(tmp_path, "3.10", wheel)
+    # Under --strict, a comment that silences no error is itself one.
+    (tmp_path / "program.py").write_text(
+        "import tensorcompat as tc\n"
+        "x = tc.softmax(tc.ones(2), dim='last')  # type: ignore[arg-type]\n"
+        "tc.nn.Linear(2, 3, bais=False)  # type: ignore[call-arg]\n"
+        "ok: str = tc.load('m').verify('numpy').ok  # type: ignore[assignment]\n"
+    )
+    mypy = (sys.executable, "-m", "mypy", "--strict", "--python-executable", tools / "python")
+    assert "Success" in run(*mypy, "program.py", cwd=tmp_path)
 
 
 def test_the_newest_python_and_numpy_pass_every_op(wheel, tmp_path):
