@@ -31,6 +31,8 @@ def run(arguments: Namespace) -> int:
             else:
                 print(f"{name:10} {problem}\n{'':10} {remedy(name)}")
                 broken |= name in workers
+    if any(worker.python for worker in workers.values()):
+        print("\nManaged environments serve the commands. Your own code cannot import from them.")
     return int(broken)
 
 

@@ -17,7 +17,7 @@ import numpy as np
 
 from tensorcompat import tensors
 from tensorcompat.backend import Backend
-from tensorcompat.errors import ArgumentError, Error
+from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
 from tensorcompat.registry import load_backend
 from tensorcompat.workers import codec
 
@@ -59,6 +59,11 @@ def _yield_to_others() -> None:
 def _greeting(backend_name: str, device: str | None) -> dict[str, Any]:
     try:
         backend = load_backend(backend_name)
+        # Tensors are made by the backend's own name, so under another the wrong one would run.
+        if not isinstance(backend, Backend) or getattr(backend, "name", None) != backend_name:
+            raise BackendUnavailableError(
+                f"the entry point {backend_name} must give an instance of a Backend with that name"
+            )
         device = _usable_device(backend, device)
     except Error as error:
         message = " ".join(str(error).removesuffix("; run `tensorcompat doctor`").split())

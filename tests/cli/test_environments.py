@@ -92,12 +92,25 @@ def test_doctor_fails_for_a_backend_that_is_installed_and_broken(
     assert re.search(r"faulty +faulty failed to load \(KeyError.*\n +Reinstall", doctor.out)
 
 
+@pytest.mark.parametrize("target", ["tensorcompat_numpy:backend", "tensorcompat.extend:Backend"])
+def test_a_plugin_must_be_an_instance_with_its_own_name(command, monkeypatch, target):
+    record = Path("site/mine-1.dist-info")
+    record.mkdir(parents=True)
+    (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
+    (record / "entry_points.txt").write_text(f"[{registry.ENTRY_POINT_GROUP}]\nmine = {target}\n")
+    monkeypatch.syspath_prepend(record.parent.absolute())
+    assert command("check sin --backend mine").refused("instance of a Backend with that name")
+
+
 def test_a_framework_that_is_broken_here_runs_in_its_managed_environment(command, monkeypatch):
+    for name in ("torch", "oneflow"):
+        monkeypatch.setitem(sys.modules, name, None)
     assert command("env install nnabla").status == 0
     Path("broken").mkdir()
     Path("broken/nnabla.py").write_text("raise ImportError('a library is missing')")
     monkeypatch.syspath_prepend("broken")
     assert command("check sin --backend nnabla --examples 3").status == 0
+    assert "Your own code cannot import from them" in command("doctor").out
     assert command("env remove nnabla").status == 0
     assert command("check sin --backend nnabla").refused("a library is missing", "env install")
 
