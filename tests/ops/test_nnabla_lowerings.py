@@ -61,6 +61,7 @@ CALLS = {
     "linear-no bias": (linear, (200, 30), (3, 30)),
     "layer_norm": (layer_norm, (4, 10, 12), (12,), (12,)),
     "layer_norm-one sequence": (layer_norm, (1, 100, 50), (50,), (50,)),
+    "layer_norm-wide": (layer_norm, (2, 20, 130), (130,), (130,)),
     "layer_norm-two axes": (layer_norm, (1, 40, 3, 4), (3, 4)),
     "layer_norm-long columns": (layer_norm, (4000, 6), (6,), (6,)),
     "layer_norm-long rows": (layer_norm, (32, 3300), (3300,), (3300,)),
@@ -69,6 +70,9 @@ CALLS = {
     "frozen batch_norm": (frozen_batch_norm, (2, 2, 56, 56), (2,), (2,)),
     "frozen batch_norm-blocks": (frozen_batch_norm, (1, 2, 60, 60), (2,), (2,)),
     "attention": (attention, (2, 3, 4), (2, 600, 4), (2, 600, 5)),
+    "attention-uneven blocks": (attention, (2, 2, 3, 4), (2, 2, 521, 4), (2, 2, 521, 5)),
+    "attention-masked": (attention, (2, 3, 4), (2, 521, 4), (2, 521, 5), (3, 521)),
+    "attention-few keys": (attention, (2, 3, 4), (2, 7, 4), (2, 7, 5)),
     "attention-very long": (attention, (2, 4), (20000, 4), (20000, 3)),
     "attention-batch of values": (attention, (1, 3, 4), (1, 600, 4), (2, 600, 5)),
 }
@@ -141,6 +145,17 @@ def test_a_saved_graph_gives_the_same_values(name, tmp_path):
     assert_array_equal(loaded.outputs["y"].d, tc.to_numpy(y))
 
 
+def test_the_tanh_gelu_of_a_large_input_over_its_whole_bend():
+    values = np.linspace(-25, 25, 20001, dtype="f")
+    exact = torch.tensor(values, dtype=torch.float64, requires_grad=True)
+    expected = functional.gelu(exact, approximate="tanh")
+    expected.sum().backward()
+    x = tc.asarray(values, "nnabla", requires_grad=True)
+    out = tc.gelu(x, "tanh")
+    assert_allclose(tc.to_numpy(out), expected.detach(), rtol=3e-7, atol=5e-7)
+    assert_allclose(native_gradients(out, np.ones_like(values), [x])[0], exact.grad, atol=2e-6)
+
+
 @pytest.mark.parametrize("approximate", ["none", "tanh"])
 def test_gelu_at_zero_and_at_the_ends_of_the_range(approximate):
     magnitudes = np.float32([0, 1e-35, 2**-30, 1e-7, 1e-3, 30, 1e10, 1e30])
@@ -166,6 +181,22 @@ def test_long_attention_with_equal_weights_and_a_query_that_attends_nowhere():
     gradients = native_gradients(out, np.ones((2, 1), "f"), [query, key, value])
     assert gradients[0][1] == 0
     assert_allclose(gradients[2].sum(dtype="d"), 1, rtol=1e-6)
+
+
+@pytest.mark.parametrize("masked", [False, True])
+def test_long_attention_with_extreme_scores(masked):
+    scores = np.tile(noise((600,), 0), (6, 1))
+    scores[0] = np.finfo("f").min
+    scores[1] -= 1e9 * np.arange(1, 601)
+    scores[2, -1], scores[3, 300], scores[4, 400], scores[5, :500] = 1e30, np.nan, np.inf, -np.inf
+    value = noise((6, 600, 2), 1)
+    query, key = np.ones((6, 1, 1), "f"), scores[:, :, None]
+    operands = (
+        (query, np.zeros_like(key), value, scores[:, None]) if masked else (query, key, value)
+    )
+    out = attention(tc, *(tc.asarray(x, "nnabla") for x in operands))
+    weights = torch.tensor(scores[:, None]).double().softmax(-1)
+    assert_allclose(tc.to_numpy(out), weights.numpy() @ value, rtol=0, atol=1e-6)
 
 
 def test_two_batch_norms_of_one_input_keep_their_backward_passes_apart():

@@ -14,6 +14,8 @@ from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, total
 
 # A row is summed in 8 lanes, so this one loses about as much as the longest running sum.
 _LONGEST_ROW = 3200
+# From this length up, a row repays the fixed cost of being one group of a convolution.
+_LONG_GROUP = 128
 
 
 @dataclass(frozen=True)
@@ -53,10 +55,11 @@ class Channels:
     def affine(
         self, x: Tensor, scale: Tensor = None, shift: Tensor = None, *, centre: Tensor = None
     ) -> Tensor:
-        """`(x - centre) * scale + shift`, by depthwise convolutions with one tap."""
+        """`(x - centre) * scale + shift`, by convolutions with one tap."""
         scale, shift, centre = map(self._for_each_row, (scale, shift, centre))
-        # Such a convolution never frees its copy of `x`, which inference could not afford.
-        if not needs_gradient(x, scale, shift, centre):
+        is_one_step = centre is None or (scale is None and shift is None)
+        is_long = is_one_step and self.length >= _LONG_GROUP
+        if not (is_long or needs_gradient(x, scale, shift, centre)):
             return affine_along(x, 1, scale, shift, centre)
         if centre is not None:
             x = _convolved(x, None, F.mul_scalar(centre, -1))
@@ -89,7 +92,11 @@ def _shaped(values: Tensor | None, default: float, shape: Shape) -> Tensor:
 
 def _convolved(x: Tensor, scale: Tensor | None, shift: Tensor | None) -> Tensor:
     rows = x.shape[1]
-    return F.depthwise_convolution(x, _shaped(scale, 1, (rows, 1, 1)), _shaped(shift, 0, (rows,)))
+    bias = _shaped(shift, 0, (rows,))
+    if needs_gradient(x, scale, shift):
+        return F.depthwise_convolution(x, _shaped(scale, 1, (rows, 1, 1)), bias)
+    # The depthwise one never frees its copy of `x`, which inference could not afford.
+    return F.convolution(x, _shaped(scale, 1, (rows, 1, 1, 1)), bias, group=rows)
 
 
 def affine_along(

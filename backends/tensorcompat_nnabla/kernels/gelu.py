@@ -14,8 +14,9 @@ from tensorcompat_nnabla.kernels.tables import KERNELS
 _OFFSET = 2.0**-30
 # Below this size, one slow function takes less time than a dozen fast ones.
 _LARGE = 4096
-# The logarithm of a magnitude at which Φ has long reached 1.
-_SATURATED = 3
+# A magnitude at which Φ has long reached 1.
+_SATURATED = 20
+_CUBIC_WEIGHT = 0.044715
 
 
 @KERNELS.register("gelu")
@@ -35,8 +36,10 @@ def _exact_rise(magnitude: Tensor) -> Tensor:
 
 
 def _approximate_rise(positive: Tensor) -> Tensor:
-    # tanh and pow_scalar each take longer than sigmoid, log and exp together.
-    cube = rebuilt(F.exp(F.mul_scalar(F.minimum_scalar(F.log(positive), _SATURATED), 3)))
-    cubic = F.add2(positive, F.mul_scalar(cube, 0.044715))
-    step = rebuilt(F.sigmoid(F.mul_scalar(cubic, 2 * math.sqrt(2 / math.pi))))
+    # Reciprocals take a tenth of the time of a power or a product, and sigmoid far less than tanh.
+    # With q = b / p, the cubic p + p**3 / b is b / (q - b / (p + q)).
+    b, p = 1 / _CUBIC_WEIGHT, F.minimum_scalar(positive, _SATURATED)
+    q = F.r_div_scalar(p, b)
+    divisor = F.add2(q, F.r_div_scalar(F.add2(p, q), -b))
+    step = rebuilt(F.sigmoid(F.r_div_scalar(divisor, 2 * math.sqrt(2 / math.pi) * b)))
     return F.add_scalar(step, -0.5)
