@@ -10,7 +10,8 @@ from tensorcompat import checks, registry
 from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import public
 from tensorcompat.errors import ArgumentError
-from tensorcompat.nn.hosting import PlainHost, hosting_for
+from tensorcompat.nn.hosting import hosting_for
+from tensorcompat.nn.hosts import PlainHost
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.running import Place, Runner
 from tensorcompat.nn.state import Buffer, Parameter, State

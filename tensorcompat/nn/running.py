@@ -15,7 +15,8 @@ from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, UnsupportedError
 from tensorcompat.nn.hooks import HookChain
-from tensorcompat.nn.hosting import Graphs, Hosting, members
+from tensorcompat.nn.hosting import Graphs, Hosting
+from tensorcompat.nn.hosts import members
 from tensorcompat.nn.module import Module
 
 

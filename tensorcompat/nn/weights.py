@@ -12,7 +12,7 @@ from tensorcompat.backend import Array, Tensor
 from tensorcompat.dispatch import public
 from tensorcompat.errors import ArgumentError, Error
 from tensorcompat.nn.hooks import Handle, HookChain, checked
-from tensorcompat.nn.hosting import members
+from tensorcompat.nn.hosts import members
 from tensorcompat.nn.running import Runner
 from tensorcompat.tensors import asarray, dtype_of, to_numpy
 

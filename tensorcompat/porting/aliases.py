@@ -38,9 +38,6 @@ class Alias:
         view._seen = self._memory.value
         return view
 
-    def shares_memory_with(self, other: Alias) -> bool:
-        return self._memory is other._memory
-
     def read(self) -> Value:
         if self._seen is not self._memory.value:
             self._seen = self._memory.value

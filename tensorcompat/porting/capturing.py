@@ -15,10 +15,11 @@ from tensorcompat import dtypes, registry, trees
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, Error, PortError
 from tensorcompat.nn import Module
-from tensorcompat.porting import axes, hosts
+from tensorcompat.porting import axes
 from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.host_source import HostSource, is_pure_host
 from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
@@ -67,7 +68,7 @@ def capture(source: Any, inputs: Any = None, dynamic: Dynamic | None = None) -> 
 def source_for(source: Any, inputs: Any) -> Source:
     framework = framework_of(source, inputs)
     if framework is None:
-        return hosts.HostSource(source)
+        return HostSource(source)
     module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
     found: Source = importlib.import_module(module).source_for(source)
     return found
@@ -88,7 +89,7 @@ def framework_of(source: Any, inputs: Any) -> str | None:
         raise ArgumentError(f"source must be a model, not its class; got {source.__name__}")
     if not callable(source):
         raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
-    if hosts.is_pure_host(source):
+    if is_pure_host(source):
         return None
     packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
     if isinstance(source, Module):

@@ -85,8 +85,7 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
         kind, name = key
         expected, array = trial.expected.get(key), found.get(key)
         is_value = kind in (OUTPUT, BUFFER)
-        allowed = OUTPUT_TOLERANCE if is_value else GRADIENT_TOLERANCE
-        noise = 0.0
+        allowed, noise = tolerance(kind), 0.0
         if expected is None:  # No gradient reached it in the source.
             error = math.inf if is_value or found[key].any() else 0.0
         elif (array is None and is_value) or (array is not None and array.shape != expected.shape):
@@ -101,6 +100,15 @@ def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
             noise = _relative(expected.noise, scales[key])
             allowed = max(allowed, min(NOISE_MULTIPLE * noise, limit))
         yield Comparison(trial.label, kind, name, error, allowed, noise)
+
+
+def tolerance(kind: str) -> float:
+    return OUTPUT_TOLERANCE if kind in (OUTPUT, BUFFER) else GRADIENT_TOLERANCE
+
+
+def node_error(found: Array, expected: Array) -> float:
+    """Between two sketches, of the scale of the second."""
+    return _relative(sketches.distance(found, expected), sketches.magnitude(expected))
 
 
 def _relative(difference: float, scale: float) -> float:

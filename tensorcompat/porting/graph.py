@@ -8,10 +8,10 @@ from typing import Any
 
 from tensorcompat import trees
 from tensorcompat.backend import Array
+from tensorcompat.dtypes import FLOATS
 
 # These compute nothing: each stands for a tensor that exists before the call.
 GIVEN = ("input", "weight", "constant")
-FLOATS = ("float32", "float64")
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,6 +56,11 @@ class Graph:
 
     def results(self) -> list[int]:
         return [ref.node for ref in refs((self.outputs, self.updates))]
+
+    def last_readers(self) -> dict[int, int]:
+        """By node that is read: the last that reads it. For a result it lies past the end."""
+        readers = {read: index for index, node in enumerate(self.nodes) for read in node.reads()}
+        return readers | dict.fromkeys(self.results(), len(self.nodes))
 
     def computed(self) -> list[int]:
         """The nodes that make tensors."""

@@ -9,11 +9,13 @@ from typing import Any, Literal, NamedTuple
 from tensorcompat import nn, registry
 from tensorcompat.backend import Array, Backend, Tensor
 from tensorcompat.dispatch import backend_for
+from tensorcompat.dtypes import FLOATS
 from tensorcompat.errors import UnsupportedError
-from tensorcompat.nn.hosting import hosting_for, members
+from tensorcompat.nn.hosting import hosting_for
+from tensorcompat.nn.hosts import members
 from tensorcompat.nn.state import State
 from tensorcompat.porting.draws import given_draws
-from tensorcompat.porting.graph import FLOATS, Graph
+from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.sharing import with_outputs_of_their_own
 from tensorcompat.porting.signature import Signature
@@ -22,7 +24,6 @@ from tensorcompat.tensors import asarray
 
 # "unsaved" is a buffer that the source leaves out of its state dict.
 Role = Literal["trained", "frozen", "buffer", "unsaved"]
-ROLES = ("trained", "frozen", "buffer", "unsaved")
 MODES = ("eval", "train")
 RESERVED_NAMES = ("training", "forward", "_binding", "_blueprint")
 
@@ -39,12 +40,15 @@ class Weight:
         return self.role in ("buffer", "unsaved")
 
 
+def to_first_names(weights: Mapping[str, Weight]) -> dict[str, str]:
+    """For each name, the first that its Weight has."""
+    first: dict[Weight, str] = {}
+    return {name: first.setdefault(weight, name) for name, weight in weights.items()}
+
+
 def first_names(weights: Mapping[str, Weight]) -> dict[str, Weight]:
     """Each Weight once, under the first of its names."""
-    names: dict[Weight, str] = {}
-    for name, weight in weights.items():
-        names.setdefault(weight, name)
-    return {name: weight for weight, name in names.items()}
+    return {name: weights[name] for name in to_first_names(weights).values()}
 
 
 @dataclass
@@ -59,6 +63,10 @@ class Blueprint:
         if mode not in self.graphs:
             raise UnsupportedError(f"this port has no {mode} mode, because {self.refusals[mode]}")
         return self.graphs[mode]
+
+    def distinct_graphs(self) -> list[Graph]:
+        """Both modes may share one."""
+        return list({id(graph): graph for graph in self.graphs.values()}.values())
 
 
 class Gauge(NamedTuple):
@@ -87,6 +95,10 @@ class _Prepared:
         # These are made beforehand, since a compiler could not follow that.
         arrays = {name: x for g in blueprint.graphs.values() for name, x in g.constants.items()}
         self._dtypes = {name: array.dtype.name for name, array in arrays.items()}
+        self.updated = {
+            mode: {name for first in graph.updates for name in ties.get(first, [first])}
+            for mode, graph in blueprint.graphs.items()
+        }
         for mode in blueprint.graphs:
             self.program(mode, only_float(registry.load_backend(backend)))
 
@@ -142,7 +154,7 @@ class Ported(nn.Module):
         graph, backend = prepared.blueprint.graph(mode), registry.load_backend(prepared.backend)
         inputs = prepared.blueprint.signature.bind(args, kwargs, backend)
         like = backend_for(inputs[0]).unwrapped(inputs[0])
-        updated = {name for first in graph.updates for name in prepared.ties.get(first, [first])}
+        updated = prepared.updated[mode]
 
         def given(op: str, name: Any) -> Tensor:
             if op == "input":
@@ -169,15 +181,21 @@ class Ported(nn.Module):
 
 
 def _require_one_mode(host: Any) -> None:
-    pending = [("", host)]
-    while pending:
-        path, module = pending.pop()
-        if module.training != host.training:
-            raise UnsupportedError(
-                f"a port has one mode for all of its modules, but {path[1:]} has another. "
-                "Set that module's mode on the source, and port it again"
-            )
-        pending += [(f"{path}.{key}", child) for key, child in module._modules.items()]
+    """A module's flag can be set without its host's knowing, so each call has to look."""
+    if (path := _in_other_mode(host, host.training)) is not None:
+        raise UnsupportedError(
+            f"a port has one mode for all of its modules, but {path} has another. "
+            "Set that module's mode on the source, and port it again"
+        )
+
+
+def _in_other_mode(module: Any, training: bool) -> str | None:
+    for key, child in module._modules.items():
+        if child.training != training:
+            return str(key)
+        if child._modules and (path := _in_other_mode(child, training)) is not None:
+            return f"{key}.{path}"
+    return None
 
 
 class _Parameter(nn.Parameter):

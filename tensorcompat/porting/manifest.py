@@ -12,7 +12,7 @@ from tensorcompat import trees
 from tensorcompat.backend import Array
 from tensorcompat.porting.evidence import Expected, Trial
 from tensorcompat.porting.graph import Graph, Node, Ref
-from tensorcompat.porting.hosted import Blueprint, Weight, first_names
+from tensorcompat.porting.hosted import Blueprint, Weight, first_names, to_first_names
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.signature import Signature, Slot, named_tuple
 from tensorcompat.porting.sketches import PROJECTIONS
@@ -25,10 +25,9 @@ Json = dict[str, Any]
 
 
 def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
-    blueprint, own = model._blueprint, first_names(model._weights)
-    stored = {weight: name for name, weight in own.items()}
-    graphs = list({id(graph): graph for graph in blueprint.graphs.values()}.values())
-    arrays = {name: weight.array for name, weight in own.items()}
+    blueprint, stored = model._blueprint, to_first_names(model._weights)
+    graphs = blueprint.distinct_graphs()
+    arrays = {name: weight.array for name, weight in first_names(model._weights).items()}
     arrays.update({f"{PREFIX}input:{at}": x for at, x in enumerate(model._examples.arrays)})
     for graph in graphs:
         arrays.update({f"{PREFIX}constant:{key}": x for key, x in graph.constants.items()})
@@ -41,7 +40,7 @@ def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
     manifest = {
         "origin": model._origin,
         "mode": model._mode,
-        "weights": [[name, stored[w], w.role] for name, w in model._weights.items()],
+        "weights": [[name, stored[name], w.role] for name, w in model._weights.items()],
         "positional": signature.positional,
         "by_position": signature.by_position,
         "arguments": _encoded(signature.structure),

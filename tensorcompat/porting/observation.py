@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from contextlib import nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -55,9 +55,7 @@ def observe(
         found = _observe_on_tape(subject, call, inputs, leaves)
     else:
         args, kwargs = call.signature.arrange(inputs)
-        # The caller may be under no_grad.
-        autodiff = backend.autodiff if tracked else None
-        with autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext():
+        with recording(backend) if tracked else nullcontext():
             outputs = named_outputs(subject.forward(*args, **kwargs))
             loss = _loss(outputs) if tracked else None
         found, _ = to_numpy((outputs, loss))
@@ -68,6 +66,12 @@ def observe(
     after = subject.tensors()
     found.update(to_numpy({(BUFFER, name): after[name] for name in own if own[name].is_buffer}))
     return found
+
+
+def recording(backend: Backend) -> AbstractContextManager[Any]:
+    """The caller may have turned gradients off."""
+    autodiff = backend.autodiff
+    return autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext()
 
 
 def _observe_on_tape(

@@ -99,8 +99,7 @@ class Program:
         self._given = [
             (index, node.op, node.args[0]) for index, node in numbered if node.op in GIVEN
         ]
-        self._last_reader = {read: index for index, node in numbered for read in node.reads()}
-        self._last_reader.update(dict.fromkeys(graph.results(), len(numbered)))
+        self._last_reader = graph.last_readers()
         calls = [(index, node) for index, node in numbered if node.op not in GIVEN]
         self._steps = list(self._grouped(calls, 0 if regions else None))
         _plan_releases(self._steps, set(graph.results()))

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import itertools
-import math
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
@@ -18,7 +17,7 @@ from tensorcompat.porting.hosted import Blueprint
 from tensorcompat.porting.observation import OUTPUT
 from tensorcompat.porting.original import Original, SourceFailedError
 from tensorcompat.porting.source import Examples, Sizes
-from tensorcompat.porting.verification import Progress, Verifier, describe_node
+from tensorcompat.porting.verification import Progress, Verifier, describe_node, divergence
 from tensorcompat.porting.vocabulary import SizeRefusedError
 
 _MOST_COMBINED = 3
@@ -143,8 +142,7 @@ class Proof:
         given = [*call.arrays, *(weight.array for weight in self._original.weights.values())]
         made = [*self._verifier.node_sketches(trial), *map(sketches.sketch, given)]
         for module, expected in seen:
-            nearest = min(sketches.distance(expected, sketch) for sketch in made)
-            error = nearest / (sketches.magnitude(expected) or math.ulp(0))
+            error = min(evidence.node_error(sketch, expected) for sketch in made)
             if error > evidence.OUTPUT_TOLERANCE:
                 own = [
                     at for at in self._graph.computed() if self._graph.nodes[at].module == module
@@ -152,7 +150,7 @@ class Proof:
                 place = (
                     describe_node(self._graph, own[-1]) if own else f"in {module or 'the model'}"
                 )
-                return [f"the first node that diverges is {place}, by {error:.1e} of its scale"]
+                return [divergence(place, error)]
         return []
 
 

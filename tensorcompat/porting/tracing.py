@@ -17,9 +17,8 @@ from tensorcompat.graph.traced import Operators
 from tensorcompat.porting.builder import Builder, UntranslatableError, Value
 from tensorcompat.porting.graph import map_values
 from tensorcompat.porting.interception import intercepting
+from tensorcompat.porting.vocabulary import PLACING
 from tensorcompat.tensors import to_numpy
-
-_PLACING = ("backend", "device", "like")
 
 
 def _refuse(what: str) -> NoReturn:
@@ -74,7 +73,7 @@ class Tracer(Autodiff):
         self, op: str, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
         signature = inspect.signature(function)
-        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in _PLACING})
+        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in PLACING})
         plain_args, plain_kwargs = map_values(_plain, (bound.args, bound.kwargs))
         result = function(*plain_args, **plain_kwargs)
         if bound.arguments.get("dtype") is not None:

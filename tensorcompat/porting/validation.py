@@ -4,22 +4,21 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from tensorcompat import dtypes, trees
 from tensorcompat.porting import fresh
 from tensorcompat.porting.graph import Graph, Node, refs, values
-from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, ROLES, Weight
+from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Role, Weight
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.observation import BUFFER, GRADIENT, INPUT_GRADIENT, KINDS
-from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
+from tensorcompat.porting.vocabulary import PLACING, VOCABULARY, arguments_of
 
 MOST_NODES = 1_000_000
 MOST_ELEMENTS = 2**34
 DEEPEST = 100
 # A trial's inputs are made from the example, with at most this many times each variable size.
 _LARGEST_GROWTH = 8
-_PLACING = ("backend", "device", "like")
 # The arguments whose numbers multiply to a result's size.
 _SHAPES = ("size", "shape", "n", "m", "steps", "window_length", "output_size", "num_classes")
 _LENGTHS = {"tile": ("dims",), "pad": ("pad",), "arange": ("start", "end")}
@@ -32,7 +31,7 @@ def validate(model: Model) -> None:
     _require(model._mode in blueprint.graphs, "its own mode has no graph")
     _check_weights(model._weights)
     _check_inputs(model)
-    for graph in {id(graph): graph for graph in blueprint.graphs.values()}.values():
+    for graph in blueprint.distinct_graphs():
         _check_graph(graph, model)
     _check_trials(model)
 
@@ -48,21 +47,21 @@ def _check_weights(weights: Mapping[str, Weight]) -> None:
         holders = (".".join(steps[:depth]) for depth in range(1, len(steps)))
         is_free = len(steps) <= DEEPEST and not any(holder in weights for holder in holders)
         _require(is_free and name not in RESERVED_NAMES, f"a weight cannot be named {name!r}")
-        _require(weight.role in ROLES, f"{name} has the unknown role {weight.role!r}")
+        _require(weight.role in get_args(Role), f"{name} has the unknown role {weight.role!r}")
         is_float = weight.array.dtype.kind == "f"
         _require(is_float or weight.role != "trained", f"{name} is trained, but holds no floats")
 
 
 def _check_inputs(model: Model) -> None:
-    signature, sizes = model._blueprint.signature, model._examples.arrays
+    signature, arrays = model._blueprint.signature, model._examples.arrays
     order = [ref.node for ref in refs(signature.structure)]
-    _require(order and order == list(range(len(sizes))), "its arguments do not match its inputs")
+    _require(order and order == list(range(len(arrays))), "its arguments do not match its inputs")
     _require(all(type(name) is str for name in signature.structure), "an argument has no name")
     given = list(signature.structure)[: signature.by_position]
     _require(given == list(signature.positional[: len(given)]), "its arguments are out of order")
-    named = model._examples.sizes
-    for slot, array in zip(signature.slots, sizes, strict=True):
-        shape = tuple(named[size] if isinstance(size, str) else size for size in slot.shape)
+    sizes = model._examples.sizes
+    for slot, array in zip(signature.slots, arrays, strict=True):
+        shape = tuple(sizes[size] if isinstance(size, str) else size for size in slot.shape)
         fits = slot.dtype in dtypes.DTYPES and (slot.dtype, shape) == (array.dtype, array.shape)
         _require(fits, f"the example does not fit the input {slot.name}")
 
@@ -93,7 +92,7 @@ def _check_arguments(node: Node, index: int) -> None:
         arguments = arguments_of(node)
     except TypeError as error:
         raise ValueError(f"node {index} does not fit {node.op}: {error}") from None
-    _require(all(arguments.get(key) is None for key in _PLACING), f"node {index} names a device")
+    _require(all(arguments.get(key) is None for key in PLACING), f"node {index} names a device")
     _require(
         all(abs(n) <= 2**64 for n in values(arguments) if type(n) is int),
         f"node {index} has an integer of over 64 bits",

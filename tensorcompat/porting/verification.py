@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -14,13 +13,12 @@ from tensorcompat import registry
 from tensorcompat.backend import Array, Backend, Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import Error
-from tensorcompat.graph.eager import EagerAutodiff
 from tensorcompat.porting import evidence, hosted, sketches
 from tensorcompat.porting.draws import giving
 from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Blueprint, Weight, plain_tensor
-from tensorcompat.porting.observation import GRADIENT, observe
+from tensorcompat.porting.observation import GRADIENT, observe, recording
 from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.source import Call, Examples, Subject
 from tensorcompat.tensors import to_numpy
@@ -72,7 +70,7 @@ class Report:
             errors = f"outputs by {self.output_error:.1e}, gradients by {self.gradient_error:.1e}"
             lines += [f"at most, of scale: {errors}", f"tried: {'; '.join(trials)}"]
         failed = [str(comparison) for comparison in self._comparisons if not comparison.ok]
-        if noisy := sum(c.ok and c.error > _tolerance(c) for c in self._comparisons):
+        if noisy := sum(c.ok and c.error > evidence.tolerance(c.kind) for c in self._comparisons):
             lines.append(f"{noisy} tensors exceed the tolerance, but not the source's own noise")
         lines += [*self._findings, *failed[:_SHOWN]]
         if len(failed) > _SHOWN:
@@ -82,10 +80,6 @@ class Report:
         return "\n  ".join([*lines, *(f"note: {note}" for note in self._notes)])
 
     __repr__ = __str__
-
-
-def _tolerance(comparison: Comparison) -> float:
-    return evidence.OUTPUT_TOLERANCE if comparison.is_value else evidence.GRADIENT_TOLERANCE
 
 
 @dataclass
@@ -125,10 +119,7 @@ class Verifier:
 
     @contextmanager
     def _prepared(self, call: Call) -> Iterator[Subject]:
-        # The caller may have turned gradients off.
-        autodiff = self.backend.autodiff
-        recording = autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext()
-        with self.backend.mode(self.backend.modes[0]), recording, giving(call.draws):
+        with self.backend.mode(self.backend.modes[0]), recording(self.backend), giving(call.draws):
             host = hosted.build(self.blueprint, self.weights, self.backend.name, call.mode)
             yield Subject(host, lambda: hosted.tensors_of(host))
 
@@ -163,12 +154,8 @@ class Verifier:
         if len(trial.nodes) == len(graph.computed()):
             found = self.node_sketches(trial)
             for node, sketch, expected in zip(graph.computed(), found, trial.nodes, strict=True):
-                scale = sketches.magnitude(expected) or math.ulp(0)
-                if (
-                    error := sketches.distance(sketch, expected) / scale
-                ) > evidence.OUTPUT_TOLERANCE:
-                    place = describe_node(graph, node)
-                    return [f"the first node that diverges is {place}, by {error:.1e} of its scale"]
+                if (error := evidence.node_error(sketch, expected)) > evidence.OUTPUT_TOLERANCE:
+                    return [divergence(describe_node(graph, node), error)]
         if any(comparison.is_value for comparison in failed):
             return []
         return self._last_reader(graph, failed)
@@ -187,11 +174,13 @@ class Verifier:
                     wrong[index] = errors[given]
         for index in reversed(graph.computed()):
             if found := [wrong[read] for read in graph.nodes[index].reads() if read in wrong]:
-                return [
-                    "the values agree; in the backward pass the first node that diverges is "
-                    f"{describe_node(graph, index)}, by {max(found):.1e} of its scale"
-                ]
+                finding = divergence(describe_node(graph, index), max(found))
+                return [f"the values agree; in the backward pass {finding}"]
         return []
+
+
+def divergence(place: str, error: float) -> str:
+    return f"the first node that diverges is {place}, by {error:.1e} of its scale"
 
 
 def describe_node(graph: Graph, index: int) -> str:

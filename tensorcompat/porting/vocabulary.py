@@ -21,6 +21,7 @@ from tensorcompat.porting.graph import Node
 CREATING = frozenset(
     ("zeros", "ones", "full", "arange", "linspace", "eye", "hann_window", "uniform", "normal")
 )
+PLACING = ("backend", "device", "like")
 _LARGEST_SIZE = 2**63
 
 

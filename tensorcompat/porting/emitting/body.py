@@ -49,8 +49,7 @@ class Body:
         self._live: dict[int, str] = {}
         self._variables: list[str] = []
         self._slots, self._scope = slots, ""
-        self._last_use = {read: at for at, node in enumerate(graph.nodes) for read in node.reads()}
-        self._last_use.update(dict.fromkeys(graph.results(), len(graph.nodes)))
+        self._last_use = graph.last_readers()
         self._items: dict[int, dict[int, int]] = {}
         for index, node in enumerate(graph.nodes):
             if node.op == "item":

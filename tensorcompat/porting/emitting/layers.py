@@ -13,7 +13,7 @@ import numpy as np
 from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
 from tensorcompat.porting.emitting.syntax import as_one, call
 from tensorcompat.porting.graph import Graph, Node, Ref, refs
-from tensorcompat.porting.hosted import Weight, first_names
+from tensorcompat.porting.hosted import Weight, to_first_names
 from tensorcompat.porting.vocabulary import arguments_of
 
 _STATISTICS = ("running_mean", "running_var")
@@ -34,7 +34,7 @@ class Matcher:
     ) -> None:
         self.graph, self._training = graph, mode == "train"
         self._weights, self._ranks = weights, ranks
-        self._first = {weight: name for name, weight in first_names(weights).items()}
+        self._first = to_first_names(weights)
         self.found: dict[int, Layer] = {}
         # A layer's momentum or dropout, which only a train graph shows.
         self.options: dict[Layer, dict[str, Any]] = {}
@@ -71,7 +71,7 @@ class Matcher:
 
     def weights_read(self, graph: Graph) -> set[str]:
         names = [*(node.args[0] for node in graph.nodes if node.op == "weight"), *graph.updates]
-        return {self._first[self._weights[name]] for name in names}
+        return {self._first[name] for name in names}
 
     def _inputs(self, node: Node) -> list[Any]:
         arguments = arguments_of(node)
@@ -100,7 +100,7 @@ class Matcher:
         fits = weight.role != "trained" if buffer else not weight.is_buffer
         if not fits or weight.array.dtype != np.float32:
             raise _Misfit
-        laid = functools.reduce(Laid.then, steps, Laid(self._first[weight], ()))
+        laid = functools.reduce(Laid.then, steps, Laid(self._first[node.args[0]], ()))
         return replace(laid, shape=laid.arranged(weight.array).shape)
 
     def _affine(self, weight: Any, bias: Any) -> dict[str, Laid]:

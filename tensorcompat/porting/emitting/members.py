@@ -16,7 +16,7 @@ from tensorcompat.porting.emitting.layers import COUNTER
 from tensorcompat.porting.emitting.layouts import Laid, Layer
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES, Namespace, identifier
 from tensorcompat.porting.emitting.syntax import Code, call
-from tensorcompat.porting.hosted import Weight, first_names
+from tensorcompat.porting.hosted import Weight, first_names, to_first_names
 
 Path = tuple[str, ...]
 # The scope that one of nnabla's parametric functions adds to the name that it is given.
@@ -66,8 +66,7 @@ class Members:
         self._scopes: dict[Path, _Scope] = {(): _Scope("self", "")}
         for thing in things:
             self._add_layer(thing) if isinstance(thing, Layer) else self._add_tensor(thing)
-        first = {weight: name for name, weight in own.items()}
-        tied = {name: first[weight] for name, weight in weights.items()}
+        tied = to_first_names(weights)
         self.code.update({name: self.code[to] for name, to in tied.items() if to in self.code})
         for key, array in constants.items():
             place = self._declare(self._scopes[()], "constant", array, "buffer")

@@ -18,7 +18,7 @@ def graphs_by_mode(blueprint: Blueprint) -> tuple[dict[str, Graph], dict[str, st
     A source without modes, such as an .nnp, counts as training if its layers behave so.
     """
     graphs = blueprint.graphs
-    if len({id(graph) for graph in graphs.values()}) == 2:
+    if len(blueprint.distinct_graphs()) == 2:
         return dict(graphs), {mode: mode for mode in graphs}
     graph = next(iter(graphs.values()))
     norms = [arguments_of(node)["training"] for node in graph.nodes if node.op == "batch_norm"]

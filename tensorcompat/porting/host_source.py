@@ -3,23 +3,24 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
 from tensorcompat import registry
 from tensorcompat.backend import Function, Tensor
-from tensorcompat.nn.hosting import Hosting, Member, PlainHost, members
+from tensorcompat.dtypes import FLOATS
+from tensorcompat.nn.hosting import Hosting
+from tensorcompat.nn.hosts import Member, PlainHost, members
 from tensorcompat.porting import hosted
 from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.draws import giving
-from tensorcompat.porting.graph import FLOATS, Graph
+from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import MODES, Role, Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.signature import Signature, plain
-from tensorcompat.porting.source import Call, Examples, Source, Subject
+from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.tracing import Tracer, followed
 from tensorcompat.tensors import asarray, to_numpy
 
@@ -40,8 +41,8 @@ class HostSource(Source):
         if self._blueprint is not None:
             self.positional = self._blueprint.signature.positional
         else:
-            _, *parameters = inspect.signature(runner.kind.forward).parameters.values()
-            self.positional = tuple(p.name for p in parameters if p.kind < p.VAR_POSITIONAL)
+            blank: Any = object.__new__(runner.kind)
+            self.positional = positional_names(getattr(blank, "forward", blank))
 
     def weights(self, call: Call) -> dict[str, Weight]:
         found: dict[int, Weight] = {}
@@ -79,9 +80,7 @@ class HostSource(Source):
 
         def stand_in(member: Member) -> Tensor:
             tensor = asarray(call.weights.get(member.name, member.tensor), self.backend)
-            if member.table is member.holder._buffers:
-                return tensor
-            return hosting.parameter(tensor, member.is_trained)
+            return tensor if member.is_buffer else hosting.parameter(tensor, member.is_trained)
 
         def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
             return substitutes.get(op, function)(*args, **kwargs)
@@ -100,11 +99,8 @@ class HostSource(Source):
         def twin_of(host: Any, path: str) -> Any:
             if id(host) not in twins:
                 runner = copy.copy(host._runner)
-                runner.hosting, runner.graphs, runner.settings = (
-                    hosting,
-                    graphs,
-                    {**runner.settings},
-                )
+                runner.hosting, runner.graphs = hosting, graphs
+                runner.settings = dict(runner.settings)
                 twins[id(host)] = twin = hosting.Host(runner)
                 twin.training = host.training if mode == self.mode else mode == "train"
                 twin._path = path
@@ -118,9 +114,7 @@ class HostSource(Source):
             if id(member.tensor) not in tensors:
                 tensors[id(member.tensor)] = stand_in(member)
             holder = twins[id(member.holder)]
-            table = (
-                holder._buffers if member.table is member.holder._buffers else holder._parameters
-            )
+            table = holder._buffers if member.is_buffer else holder._parameters
             table[member.key] = tensors[id(member.tensor)]
         return root
 
@@ -159,7 +153,7 @@ def _rerecorded(host: Any, old: Signature, mode: str, examples: Examples) -> Gra
 
 
 def _role(member: Member) -> Role:
-    if member.table is member.holder._buffers:
+    if member.is_buffer:
         return "buffer" if member.is_saved else "unsaved"
     return "trained" if member.is_trained else "frozen"
 
