@@ -245,6 +245,10 @@ def test_a_path_cannot_leave_a_oneflow_folder(folder):
     refused(data, "not a regular file")
 
 
+def add_half_written(file, other):
+    file.create_dataset("w", (4,), "f4", chunks=(2,))[:2] = 1
+
+
 def add_virtual(file, other):
     layout = h5py.VirtualLayout((2,), "f4")
     layout[:] = h5py.VirtualSource(other, "b", (2,))
@@ -261,6 +265,7 @@ def add_virtual(file, other):
         (add_virtual, "outside"),
         (lambda file, other: file.create_dataset("w", (2**20, 2**20), "f4"), "too large"),
         (lambda file, other: file.create_dataset("w", (2,), "f4"), "never written"),
+        (add_half_written, "only in part"),
         (lambda file, other: file.create_dataset("w", data=[1], scaleoffset=0), "filter 6"),
     ],
 )

@@ -17,7 +17,7 @@ import safetensors.numpy
 import tensorcompat as tc
 from tensorcompat.cli import main
 from tensorcompat.extend import load_backend
-from tensorcompat.porting.checkpoints import nnp
+from tensorcompat.porting.checkpoints import formats, nnp
 
 
 @pytest.fixture(scope="module")
@@ -206,6 +206,37 @@ NATIVE_ARRAYS = NUMPY_ARRAYS | {"big endian": np.arange(3, dtype="int32")}
 def test_pickled_numpy_arrays(tmp_path, protocol):
     (tmp_path / "arrays").write_bytes(pickle.dumps(NUMPY_ARRAYS, protocol))
     assert_same(tc.load_weights(tmp_path / "arrays"), NATIVE_ARRAYS)
+
+
+def test_a_transposed_array_as_newer_numpy_pickles_it(tmp_path):
+    base = np.arange(24.0).reshape(2, 3, 4)
+
+    class Transposed:
+        def __reduce__(self):
+            rebuild, _ = base.__reduce_ex__(5)
+            return rebuild, (base.tobytes(), base.dtype, base.shape, "K", (1, 2, 0))
+
+    (tmp_path / "arrays").write_bytes(pickle.dumps({"w": Transposed()}, 5))
+    assert_same(tc.load_weights(tmp_path / "arrays"), {"w": base.transpose(1, 2, 0)})
+
+
+def test_a_second_pickle_is_not_left_out_in_silence(tmp_path):
+    (tmp_path / "two").write_bytes(pickle.dumps({"a": ONE}) + pickle.dumps({"b": ONE}))
+    with pytest.warns(UserWarning, match="bytes that follow its first pickle"):
+        assert list(tc.load_weights(tmp_path / "two")) == ["a"]
+
+
+def test_format_1_of_converted_weights_keeps_its_order_and_flags(tmp_path):
+    golden = Path(__file__).parents[1] / "golden" / "weights-1.safetensors"
+    again = tmp_path / "again.safetensors"
+    assert convert(golden, again) == 0
+    matrix = np.arange(6, dtype="float32").reshape(2, 3)
+    for checkpoint in map(formats.read_checkpoint, (golden, again)):
+        assert_same(checkpoint.weights, {"z/W": matrix, "a/mean": ONE / 2, "count": 7})
+        assert checkpoint.need_grad == {"z/W": True, "a/mean": False}
+    again.write_bytes(again.read_bytes().replace(b'.format":"1"', b'.format":"2"'))
+    with pytest.raises(tc.FormatError, match="needs a newer tensorcompat"):
+        tc.load_weights(again)
 
 
 @pytest.mark.parametrize("save", [np.savez, np.savez_compressed])

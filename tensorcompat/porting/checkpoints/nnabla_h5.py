@@ -92,12 +92,19 @@ def _stored(source: Source, name: str, dataset: Any) -> Stored:
 
     def read_data() -> Any:
         # HDF5 would make zeros up.
-        if dataset.size and not dataset.id.get_storage_size():
-            raise FormatError(f"the data of {name!r} was never written")
+        if dataset.size and not _is_written(dataset):
+            raise FormatError(f"the data of {name!r} was never written, or only in part")
         return np.asarray(dataset[...])
 
     dtype = numeric_name(dataset.dtype)
     return Stored(dataset.shape, dtype, read_data, None if need_grad is None else bool(need_grad))
+
+
+def _is_written(dataset: Any) -> bool:
+    if not dataset.chunks:
+        return bool(dataset.id.get_storage_size())
+    counts = (-(-size // step) for size, step in zip(dataset.shape, dataset.chunks, strict=True))
+    return bool(dataset.id.get_num_chunks() >= math.prod(counts))
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:

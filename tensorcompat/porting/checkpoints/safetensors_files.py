@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import IO, Any
 
 from tensorcompat.backend import Array
-from tensorcompat.errors import ArgumentError
+from tensorcompat.errors import ArgumentError, FormatError
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, raw_dtype, read_array
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
@@ -16,6 +16,8 @@ _METADATA = "__metadata__"
 _MODEL = "tensorcompat"
 # The format keeps neither order nor need_grad, so this entry lists [name, need_grad] in order.
 _LISTING = "tensorcompat.weights"
+# The listing's format. A file without this entry has format 1.
+_LISTING_FORMAT, FORMAT = "tensorcompat.weights.format", 1
 _DTYPES = {
     "BOOL": "bool",
     "BF16": "bfloat16",
@@ -39,6 +41,8 @@ def read(source: Source) -> dict[str, Stored]:
         metadata = file.metadata() or {}
     if _MODEL in metadata:
         return _weights_of_model(source)
+    if (version := int(metadata.get(_LISTING_FORMAT, 1))) > FORMAT:
+        raise FormatError(f"it has format {version}, which needs a newer tensorcompat")
     stream = source.open()
     length = int.from_bytes(stream.read(8), "little")
     header = json.loads(stream.read(length), object_pairs_hook=_without_repeats)
@@ -92,11 +96,12 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
         if name == _METADATA or array.dtype.name not in _DTYPES.values():
             raise ArgumentError(f"safetensors cannot hold {name!r}, of dtype {array.dtype}")
     listing = [[name, checkpoint.need_grad.get(name)] for name in checkpoint.weights]
+    # transformers refuses metadata that names no format.
+    metadata = {"format": "pt", _LISTING: json.dumps(listing), _LISTING_FORMAT: str(FORMAT)}
     path.touch()
     mode = path.stat().st_mode  # The library would leave the file readable by its owner alone.
     try:
-        # transformers refuses metadata that names no format.
-        save_file(checkpoint.weights, path, {"format": "pt", _LISTING: json.dumps(listing)})
+        save_file(checkpoint.weights, path, metadata)
     except SafetensorError as error:
         raise ArgumentError(str(error)) from None
     path.chmod(mode)

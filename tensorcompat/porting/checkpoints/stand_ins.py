@@ -87,10 +87,15 @@ def _as_bytes(content: Any) -> Any:
     return content
 
 
-def _array_from_buffer(content: Any, kind: Any, shape: Any, order: Any) -> Stored:
+def _array_from_buffer(content: Any, kind: Any, shape: Any, order: Any, axes: Any = None) -> Stored:
+    """Newer NumPy gives `axes` for an array that is a transpose of what `content` holds."""
     array = _Array()
     array.restore((1, shape, kind, order == "F", content))
-    return array
+    if order != "K" or axes is None:
+        return array
+    axes = checked_sizes(axes, "axes")
+    moved = tuple(array.shape[axis] for axis in axes)
+    return Stored(moved, array.dtype, lambda: array.read().transpose(axes))
 
 
 PYTHON_AND_NUMPY: AllowList = {

@@ -191,6 +191,8 @@ def read_pickles(source: Source) -> Any:
     stream = source.open()
     first = unpickle(stream, _ALLOWED)
     if first != _LEGACY_MAGIC:
+        if rest := source.path.stat().st_size - stream.tell():
+            source.notes.append(f"left out the {rest:,} bytes that follow its first pickle")
         return first
     starts: dict[str, int] = {}
 
