@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 import tensorcompat as tc
-import tensorcompat.extend
 import tensorcompat.nn
+from tensorcompat import extend
 from tensorcompat.cli.parser import build_parser
 
 GOLDEN = Path(__file__).parent / "golden" / "public_surface.txt"
@@ -61,6 +61,23 @@ def results():
     }
 
 
+def usage(action):
+    count = {None: "one", 0: "none", "?": "at most one", "*": "any number"}[action.nargs]
+    repeats = ", repeatable" * isinstance(action, argparse._AppendAction)
+    return count + repeats + ", required" * bool(action.required and action.option_strings)
+
+
+def attributes():
+    """Those that a constructor sets. A layer's settings can be read in a subclass's `forward`."""
+    for name in tc.nn.__all__:
+        if inspect.isclass(kind := getattr(tc.nn, name)):
+            parameters = inspect.signature(kind).parameters.values()
+            needed = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
+            made = kind(*([1.0] if p.name == "data" else 2 for p in needed))
+            yield from (f"tc.nn.{name}.{key}" for key in vars(made) if key[0] != "_")
+    yield from (f"extend.Kernel.{key}" for key in vars(extend.KERNELS["sin"]) if key[0] != "_")
+
+
 def flags(parser):
     for action in parser._actions:
         if isinstance(action, argparse._SubParsersAction):
@@ -68,13 +85,15 @@ def flags(parser):
                 yield command.prog
                 yield from flags(command)
         elif action.dest != "help":
-            yield f"{parser.prog} {'|'.join(action.option_strings) or action.dest.upper()}"
+            name = "|".join(action.option_strings) or action.dest.upper()
+            yield f"{parser.prog} {name}"
             yield from (f"{parser.prog} {choice}" for choice in action.choices or ())
+            yield f"{parser.prog} {name} takes {usage(action)}"
 
 
 def surface():
-    lines = list(flags(build_parser()))
-    for prefix, module in (("tc", tc), ("tc.nn", tc.nn), ("extend", tensorcompat.extend)):
+    lines = [*flags(build_parser()), *attributes()]
+    for prefix, module in (("tc", tc), ("tc.nn", tc.nn), ("extend", extend)):
         for name in module.__all__:
             lines += describe(f"{prefix}.{name}", getattr(module, name))
     for name, result in results().items():
@@ -90,6 +109,7 @@ def test_names_signatures_and_flags_are_as_released():
 @pytest.mark.parametrize("package", [tc, tc.nn])
 def test_a_package_lists_only_its_public_names(package):
     assert set(dir(package)) - set(package.__all__) <= {"__version__", "nn"}
+    assert isinstance(tc.__version__, str)
 
 
 def test_a_host_has_the_names_of_a_native_module_or_else_those_of_the_plain_host(framework):
