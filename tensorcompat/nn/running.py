@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat import checks, ops, trees
+from tensorcompat import checks, dtypes, ops, trees
 from tensorcompat.autodiff import is_replaying, remembered
 from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import find_backend
@@ -28,7 +28,12 @@ class Place(NamedTuple):
 
     def holder(self, host: Any) -> Any:
         for step in self.path:
-            host = host._modules[step]
+            host = host._modules.get(step)
+            if not hasattr(host, "_runner"):
+                raise UnsupportedError(
+                    f"{'.'.join(self.path)} only holds weights for its model, so it cannot be "
+                    "replaced; change the source and port it again"
+                )
         return host
 
 
@@ -205,7 +210,12 @@ class Cell:
             return
         label = f"the new value of {self._label()}"
         checks.tensor(value, label)
-        dtype, _ = checks.tensors(**{"the buffer": self.stored, label: value})
+        dtype, given = checks.tensors(**{"the buffer": self.stored, label: value})
+        if dtypes.is_float(given) and not dtypes.is_float(dtype):
+            raise ArgumentError(
+                f"{label} must fit its dtype {dtype}; got {given}. "
+                "Start the Buffer with floats, or cast the value"
+            )
         checks.shape_of(value, label, tuple(self.stored.shape))
         if self._name in self._runner.tied_buffers and not twins:
             raise UnsupportedError(f"cannot assign to {self._label()}, which has several names")

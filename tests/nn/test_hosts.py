@@ -320,3 +320,18 @@ def test_substitutes_stand_in_for_one_call(name):
         net(x, parameters={"weight": weight})
     with pytest.raises(tc.ArgumentError, match=r"must have shape \(1, 1\); got \(1,\)"):
         net(x, parameters={"first.weight": x})
+
+
+def test_a_buffer_of_integers_counts_and_takes_no_floats(array):
+    class Total(tc.nn.Module):
+        def __init__(self):
+            self.total = tc.nn.Buffer(0)
+
+        def forward(self, x):
+            self.total = tc.add(self.total, x)
+            return self.total
+
+    net = tc.nn.build(Total(), array.backend)
+    assert [tc.to_numpy(net(array(2))) for _ in range(2)] == [2, 4]
+    with pytest.raises(tc.ArgumentError, match="must fit its dtype int64; got float32"):
+        net(array(0.5))
