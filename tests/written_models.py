@@ -42,7 +42,16 @@ def tagger(backend="numpy"):
     return tc.nn.build(Tagger(), backend, seed=0), tagger_inputs(backend), {0: 1, "side": [1]}
 
 
-def host_of(forward, backend="numpy", **members):
+def module_of(forward, **members):
     module = type("Net", (tc.nn.Module,), {"forward": forward})()
     vars(module).update(members)
-    return tc.nn.build(module, backend, seed=0)
+    return module
+
+
+def host_of(forward, backend="numpy", **members):
+    return tc.nn.build(module_of(forward, **members), backend, seed=0)
+
+
+def rewrite(model, op, change):
+    for graph in model._blueprint.graphs.values():
+        graph.nodes[:] = [change(node) if node.op == op else node for node in graph.nodes]

@@ -86,6 +86,10 @@ def requested_axes(examples: Examples, dynamic: Any) -> list[Axis]:
             if not rank:
                 raise ArgumentError(f"{label} must be of a tensor that has axes")
             found += [(position, axis) for axis in checks.axes(listed, rank, label)]
+    for position, axis in found:
+        if not examples.arrays[position].shape[axis]:
+            name = signature.slots[position].name
+            raise ArgumentError(f"axis {axis} of {name} is to vary, so its example cannot be empty")
     return list(dict.fromkeys(found))
 
 

@@ -20,7 +20,7 @@ from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.host_source import HostSource, is_pure_host
-from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight
+from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight, first_names
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
 from tensorcompat.porting.proof import DifferenceError, Proof
@@ -130,6 +130,8 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
     progress(f"Running {source.name} on the example")
     original = Original(source, _checked(source.weights(fixed.call(source.mode))))
     original.observe(fixed.call(source.mode), gradients=False)
+    weights = first_names(original.weights).values()
+    fixed = replace(fixed, weight_elements=sum(weight.array.size for weight in weights))
     failure: PortError | None = None
     for examples in axes.variable_examples(
         fixed, requested, original.runs, has_rules=source.has_rules

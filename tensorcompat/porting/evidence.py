@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -12,7 +12,14 @@ import numpy as np
 
 from tensorcompat.backend import Array, Shape
 from tensorcompat.porting import sketches
-from tensorcompat.porting.observation import BUFFER, GRADIENT, OUTPUT, Observation
+from tensorcompat.porting.observation import (
+    BUFFER,
+    GRADIENT,
+    INPUT_GRADIENT,
+    NUMBER,
+    OUTPUT,
+    Observation,
+)
 
 OUTPUT_TOLERANCE = 1e-4
 GRADIENT_TOLERANCE = 1e-3
@@ -22,6 +29,10 @@ OUTPUT_LIMIT = 1e-2
 GRADIENT_LIMIT = 0.3
 # A gradient's scale is at least this share of the largest in its module.
 FLOOR = 0.1
+# Where a module's sums cancel, its gradients have a scale of this many times their rounding.
+_ROUNDING_MULTIPLE = 1e5
+# With so few elements, two nudges can miss most of the noise.
+_FEW = 4
 
 Key = tuple[str, str]
 
@@ -44,6 +55,10 @@ class Trial:
     outputs: dict[str, Array] = field(default_factory=dict)
     # For each of them, the noise of the element that has the most.
     element_noise: dict[str, float] = field(default_factory=dict)
+    # The Python numbers among the results, by name.
+    numbers: dict[str, float] = field(default_factory=dict)
+    # For the example: the magnitude that each tensor has on fresh inputs.
+    usual: dict[Key, float] = field(default_factory=dict)
     # A sketch for each of the graph's computed nodes.
     nodes: Array = field(default_factory=lambda: np.zeros((0, 1 + sketches.PROJECTIONS), "float32"))
 
@@ -79,10 +94,27 @@ class Comparison(NamedTuple):
         )
 
 
+def relate(trials: Sequence[Trial]) -> None:
+    """Gives each trial on the example its `usual` magnitudes."""
+    fresh = {trial.mode: trial.expected for trial in trials if trial.recipes}
+    for trial in trials:
+        if not trial.recipes and trial.mode in fresh:
+            trial.usual = {
+                key: sketches.magnitude(e.sketch) for key, e in fresh[trial.mode].items()
+            }
+
+
 def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
-    scales = _scales(trial.expected)
+    for name, number in trial.numbers.items():
+        given = found.get((NUMBER, name), np.array(math.inf))
+        error = _relative(largest_difference(given, np.array(number)), abs(number))
+        allowed = 0.0 if number.is_integer() else OUTPUT_TOLERANCE
+        yield Comparison(trial.label, OUTPUT, name, error, allowed, 0.0)
+    scales = _scales(trial)
     for key in {**trial.expected, **found}:
         kind, name = key
+        if kind == NUMBER:
+            continue
         expected, array = trial.expected.get(key), found.get(key)
         is_value = kind in (OUTPUT, BUFFER)
         allowed, noise = tolerance(kind), 0.0
@@ -112,14 +144,15 @@ def node_error(found: Array, expected: Array) -> float:
 
 
 def _relative(difference: float, scale: float) -> float:
-    return difference / scale if scale else math.inf if difference else 0.0
+    return (difference / scale if scale else math.inf) if difference else 0.0
 
 
 def _by_element(trial: Trial, name: str, found: Array, scale: float) -> Comparison:
     expected = trial.outputs[name]
     largest = float(np.abs(expected[sketches.is_ordinary(expected)] * 1.0).max(initial=scale))
     noise = _relative(trial.element_noise[name], largest)
-    allowed = max(OUTPUT_TOLERANCE, min(NOISE_MULTIPLE * noise, OUTPUT_LIMIT))
+    least = OUTPUT_TOLERANCE if expected.dtype.kind == "f" else 0.0
+    allowed = max(least, min(NOISE_MULTIPLE * noise, OUTPUT_LIMIT))
     error = _relative(largest_difference(found, expected), largest)
     return Comparison(trial.label, OUTPUT, f"an element of {name}", error, allowed, noise)
 
@@ -132,20 +165,49 @@ def largest_difference(found: Array, expected: Array) -> float:
     return float(np.abs(found[ordinary] - expected[ordinary]).max(initial=0))
 
 
-def _scales(expected: Mapping[Key, Expected]) -> dict[Key, float]:
+def _scales(trial: Trial) -> dict[Key, float]:
     """A tensor that is mathematically zero holds only noise, so its neighbours give the scale."""
     largest: dict[tuple[str, ...], float] = {}
-    for key, entry in expected.items():
+    for key, entry in trial.expected.items():
         for circle in _circles(key):
             largest[circle] = max(largest.get(circle, 0.0), sketches.magnitude(entry.sketch))
-    scales = {}
-    for key, entry in expected.items():
-        scale = sketches.magnitude(entry.sketch)
-        for width, circle in enumerate(_circles(key)):
+    scales, rounding = {}, _rounding(trial.expected)
+    for key, entry in trial.expected.items():
+        scale, circles = sketches.magnitude(entry.sketch), _circles(key)
+        for width, circle in enumerate(circles):
             if (width == 0 and key[0] == GRADIENT) or entry.noise >= FLOOR * scale:
                 scale = max(scale, FLOOR * largest[circle])
+        if circles[0] in rounding:
+            whole = max(largest[circles[-1]], _sum_of_terms(trial.expected))
+            scale = max(scale, min(_ROUNDING_MULTIPLE * rounding[circles[0]], FLOOR * whole))
+        # A norm of a constant example is zero, or else only its shift.
+        if key[0] in (OUTPUT, BUFFER) and NOISE_MULTIPLE * entry.noise > OUTPUT_LIMIT * scale:
+            scale = max(scale, trial.usual.get(key, 0.0))
         scales[key] = scale
     return scales
+
+
+def _sum_of_terms(expected: Mapping[Key, Expected]) -> float:
+    """What the inputs' gradients would add up to in one channel's, if they did not cancel."""
+    inputs = [entry for (kind, _), entry in expected.items() if kind == INPUT_GRADIENT]
+    return max(
+        (sketches.magnitude(e.sketch) * math.prod(e.shape) ** 0.5 for e in inputs), default=0
+    )
+
+
+def _rounding(expected: Mapping[Key, Expected]) -> dict[tuple[str, ...], float]:
+    """By module, what rounding leaves of a gradient that is zero or has few elements.
+
+    Before a norm, a shift's gradient is zero, and a gain's is only what the norm's `eps` leaves of
+    a cancelling sum. That is no scale for the rounding of the terms.
+    """
+    found: dict[tuple[str, ...], float] = {}
+    for key, entry in expected.items():
+        is_zero = entry.noise >= FLOOR * sketches.magnitude(entry.sketch)
+        if key[0] == GRADIENT and (is_zero or math.prod(entry.shape) <= _FEW):
+            module = _circles(key)[0]
+            found[module] = max(found.get(module, 0.0), entry.noise)
+    return found
 
 
 def _circles(key: Key) -> list[tuple[str, ...]]:

@@ -3,23 +3,32 @@
 from __future__ import annotations
 
 import copy
+import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
+
 from tensorcompat import registry
-from tensorcompat.backend import Function, Tensor
+from tensorcompat.backend import Array, Function, Tensor
 from tensorcompat.dtypes import FLOATS
 from tensorcompat.nn.hosting import Hosting
 from tensorcompat.nn.hosts import Member, PlainHost, members
 from tensorcompat.porting import hosted
 from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.draws import giving
+from tensorcompat.porting.evidence import OUTPUT_TOLERANCE, node_error
+from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import MODES, Role, Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
+from tensorcompat.porting.observation import observe
+from tensorcompat.porting.original import Original
 from tensorcompat.porting.signature import Signature, plain
+from tensorcompat.porting.sketches import sketch
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.tracing import Tracer, followed
 from tensorcompat.tensors import asarray, to_numpy
@@ -55,8 +64,46 @@ class HostSource(Source):
 
     def record(self, mode: str, examples: Examples) -> Graph:
         if self._blueprint is None:
-            return inferred(self._record_at, mode, examples)
+            graph = inferred(self._record_at, mode, examples)
+            self._check_history(examples.call(mode, None, recipes_for(examples.arrays, graph)))
+            return graph
         return _rerecorded(self._host, self._blueprint.signature, mode, examples)
+
+    def _check_history(self, call: Call) -> None:
+        """`forward` may assign to plain attributes, which a port keeps as they are now."""
+        weights, backend = self.weights(call), registry.load_backend(self.backend)
+        # These undo what an earlier call did to the buffers.
+        call = replace(call, weights={name: weight.array for name, weight in weights.items()})
+        halved = [np.asarray(x / 2) if x.dtype.kind == "f" else x for x in call.arrays]
+
+        def after_a_call(source: HostSource) -> Any:
+            with source.prepared(call) as subject:
+                observe(subject, replace(call, arrays=halved), backend, weights, gradients=False)
+                return subject.forward
+
+        try:
+            used = after_a_call(self)
+        except Exception:  # The source may refuse these inputs. If it refuses all, the proof says.
+            return
+        before, after = _settings(self._host), _settings(used)
+        changed = [name for name in after if name not in before or after[name] is not before[name]]
+        if not changed:
+            return
+        alone, later = (
+            Original(s, weights).observe(call, gradients=False) for s in (self, HostSource(used))
+        )
+        if alone.keys() != later.keys() or not all(_is_close(later[k], alone[k]) for k in alone):
+            raise UntranslatableError(
+                f"the result depends on earlier calls, through {' or '.join(changed)}; "
+                "pass that state as an input, or keep it in a buffer"
+            )
+        for name, value in _settings(after_a_call(HostSource(used))).items():
+            if {type(value), type(after.get(name))} <= {int, float} and value != after[name]:
+                warnings.warn(
+                    f"the source counts its calls in {name}, and a port does not: "
+                    "it always computes what the source does at the present count",
+                    stacklevel=1,
+                )
 
     def _record_at(self, call: Call) -> Graph:
         tracer = Tracer()
@@ -150,6 +197,19 @@ def _rerecorded(host: Any, old: Signature, mode: str, examples: Examples) -> Gra
         inputs.append(g.input(at) if fits else g.astype(g.input(at), slot.dtype))
     graph = hosted.graph_of(host, mode, [examples.arrays[at] for at in given])
     return g.finish(*g.inline(graph, inputs))
+
+
+def _settings(host: Any, prefix: str = "") -> dict[str, Any]:
+    found = {prefix + name: value for name, value in host._runner.settings.items()}
+    for key, child in host._modules.items():
+        found |= _settings(child, f"{prefix}{key}.")
+    return found
+
+
+def _is_close(found: Array, expected: Array) -> bool:
+    if found.shape != expected.shape:
+        return False
+    return node_error(sketch(found), sketch(expected)) <= OUTPUT_TOLERANCE
 
 
 def _role(member: Member) -> Role:

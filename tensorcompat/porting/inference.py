@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import time
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from fractions import Fraction
@@ -11,14 +10,20 @@ from typing import Any
 
 from tensorcompat.errors import PortError
 from tensorcompat.porting.axes import BATCH
-from tensorcompat.porting.builder import Builder
+from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.graph import Graph, Node, Ref, map_values, values
 from tensorcompat.porting.source import Call, Examples, Sizes
 
 # A number, from the variable sizes. These may be numbers or a builder's handles.
 Formula = Callable[[Mapping[str, Any]], Any]
 # One more recording looks for a branch on the batch, as far as these allow.
-_LARGE_BATCH, _LARGE_SECONDS, _LARGE_ELEMENTS = 1031, 2.0, 2**24
+_LARGE_BATCH, _LARGE_ELEMENTS, _LARGE_PRODUCTS = 1031, 2**21, 2**35
+# How often a row is taken to use each weight, unless it has fewer elements, as a short text has.
+_USES = 128
+
+
+class _OtherWayError(PortError):
+    """Two recordings differ in more than their numbers."""
 
 
 def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) -> Graph:
@@ -33,9 +38,8 @@ def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) 
     if any(len(sizes) < 3 for sizes in usable.values()):
         raise PortError("the source runs at too few sizes to tell what follows them")
     base, moved, proof = ({name: sizes[at] for name, sizes in usable.items()} for at in range(3))
-    start = time.process_time()
-    graph = record_at(examples.call(mode, base))
-    large = _large_batch(examples.call(mode, base), base, time.process_time() - start)
+    base_call = examples.call(mode, base)
+    graph = record_at(base_call)
 
     def numbers_at(sizes: Sizes) -> list[Any]:
         return _numbers(_alike(graph, record_at(examples.call(mode, sizes)), base, sizes))
@@ -47,26 +51,36 @@ def inferred(record_at: Callable[[Call], Graph], mode: str, examples: Examples) 
         if any(repr(other) != repr(number) for other in (*seen.values(), proven)):
             formulas[at] = _formula(number, seen, base, moved, (proof, proven))
 
-    def holds_at(sizes: Sizes) -> bool:
-        try:
-            found = numbers_at(sizes)
-        except Exception:  # The source itself may refuse such a batch.
-            return False
-        return all(
-            _same(formulas[at](sizes), other) if at in formulas else repr(number) == repr(other)
-            for at, (number, other) in enumerate(zip(_numbers(graph), found, strict=True))
-        )
+    def predicted(sizes: Sizes) -> list[Any]:
+        numbers = enumerate(_numbers(graph))
+        return [formulas[at](sizes) if at in formulas else number for at, number in numbers]
 
-    tried = max(*usable[BATCH][:3], examples.sizes[BATCH]) if BATCH in usable else large
-    most = tried if large > tried and not holds_at({**base, BATCH: large}) else None
-    return _with_formulas(graph, formulas, examples, most)
+    if BATCH in base:
+        tried = max(*usable[BATCH][:3], examples.sizes[BATCH])
+        large = {**base, BATCH: _large_batch(base_call, base[BATCH], examples.weight_elements)}
+        if large[BATCH] > tried and (fault := _fault_at(large, numbers_at, predicted(large))):
+            graph.notes.append(f"at a batch of {large[BATCH]} {fault}, so {tried} is the most")
+            return _with_formulas(graph, formulas, examples, tried)
+    return _with_formulas(graph, formulas, examples, None)
 
 
-def _large_batch(call: Call, sizes: Sizes, seconds: float) -> int:
-    """From a call at `sizes` whose recording took `seconds`."""
-    elements = sum(array.size for array in call.arrays)
-    growth = min(_LARGE_SECONDS / max(seconds, 1e-6), _LARGE_ELEMENTS / max(elements, 1))
-    return min(int(sizes.get(BATCH, 0) * growth), _LARGE_BATCH)
+def _large_batch(call: Call, batch: int, weight_elements: int) -> int:
+    """As many rows as take a few seconds, by a count, so that every machine gives the same port."""
+    row = max(sum(array.size for array in call.arrays) // batch, 1)
+    products = max(weight_elements, 1) * min(row, _USES)
+    return min(_LARGE_BATCH, _LARGE_ELEMENTS // row, _LARGE_PRODUCTS // products)
+
+
+def _fault_at(sizes: Sizes, numbers_at: Callable[[Sizes], list[Any]], predicted: list[Any]) -> str:
+    """Why the graph does not serve these sizes, or nothing if it does."""
+    try:
+        holds = all(map(_same, predicted, numbers_at(sizes)))
+    except (_OtherWayError, UntranslatableError):
+        holds = False
+    except Exception as error:
+        reason = str(error).partition("\n")[0]
+        return f"recording the source fails ({type(error).__name__}: {reason})"
+    return "" if holds else "the source goes another way"
 
 
 def _is_number(value: Any) -> bool:
@@ -82,17 +96,25 @@ def _numbers(graph: Graph) -> list[Any]:
 
 
 def _alike(graph: Graph, other: Graph, base: Sizes, sizes: Sizes) -> Graph:
+    """`other`, if it differs in nothing but its numbers."""
+
+    def blank(tree: Any) -> Any:
+        return map_values(lambda value: type(value) if _is_number(value) else value, tree)
+
     def outline(node: Node) -> Any:
-        blank = map_values(lambda v: type(v) if _is_number(v) else v, (node.args, node.kwargs))
-        return node.op, blank, node.regions
+        return node.op, blank((node.args, node.kwargs)), node.regions
+
+    def results(of: Graph) -> Any:
+        # As text, since equal dicts may hold their numbers in another order.
+        return len(of.nodes), repr(blank(of.outputs)), of.updates
 
     pairs = zip(graph.nodes, other.nodes, strict=False)
     different = next((node for node, twin in pairs if outline(node) != outline(twin)), None)
-    if different or len(graph.nodes) != len(other.nodes) or graph.updates != other.updates:
+    if different or results(graph) != results(other):
         place = (
             f", first at {different.op} in {different.module or 'the model'}" if different else ""
         )
-        raise PortError(f"the source does other things for {base} than for {sizes}{place}")
+        raise _OtherWayError(f"the source does other things for {base} than for {sizes}{place}")
     return other
 
 
@@ -112,9 +134,8 @@ def _formula(
 
 def _same(found: Any, wanted: Any) -> bool:
     # nnabla keeps its arguments in float32.
-    return bool(
-        found == wanted if type(wanted) is int else math.isclose(found, wanted, rel_tol=3e-7)
-    )
+    is_close = type(wanted) is float and math.isclose(found, wanted, rel_tol=3e-7)
+    return is_close or found == wanted or repr(found) == repr(wanted) == "nan"
 
 
 def _product(number: Any, seen: Mapping[str, Any], base: Sizes, moved: Sizes) -> Formula | None:
@@ -184,7 +205,6 @@ def _with_formulas(
     }
     if most is not None:
         g.require(sizes[BATCH] <= most, f"batch <= {most}")
-        graph.notes.append(f"the source goes another way at large batches, so {most} is the most")
     computed = {at: Ref(formula(sizes).node) for at, formula in formulas.items()}
     shift, positions = len(g.nodes), iter(range(len(_numbers(graph))))
 

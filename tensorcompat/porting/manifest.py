@@ -10,11 +10,12 @@ import numpy as np
 
 from tensorcompat import trees
 from tensorcompat.backend import Array
-from tensorcompat.porting.evidence import Expected, Trial
+from tensorcompat.errors import UnsupportedError
+from tensorcompat.porting.evidence import Expected, Trial, relate
 from tensorcompat.porting.graph import Graph, Node, Ref
 from tensorcompat.porting.hosted import Blueprint, Weight, first_names, to_first_names
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.signature import Signature, Slot, named_tuple
+from tensorcompat.porting.signature import SETTINGS, Signature, Slot, named_tuple
 from tensorcompat.porting.sketches import PROJECTIONS
 
 # The arrays that are no weights have names that start with this.
@@ -96,6 +97,9 @@ def _encoded(value: Any) -> Any:
         return items if isinstance(value, tuple) else {"list": items}
     if isinstance(value, slice):
         return {"slice": _encoded((value.start, value.stop, value.step))}
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is not ... and not isinstance(value, SETTINGS):
+        raise UnsupportedError(f"a model file's keys must be strings or numbers; got {value!r}")
     if isinstance(value, float) and not math.isfinite(value):
         return {"float": str(value)}
     return {"ellipsis": []} if value is ... else value
@@ -166,6 +170,7 @@ def _trials(entries: list[Json], noise: Json, arrays: Mapping[str, Array]) -> li
     names = [name for kind, name in trials[0].expected if kind == "output"]
     trials[0].outputs = {name: arrays[f"{PREFIX}output:{name}"] for name in names}
     trials[0].element_noise = {name: _a(float, noise[name]) for name in names}
+    relate(trials)
     return trials
 
 

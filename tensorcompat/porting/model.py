@@ -91,4 +91,6 @@ def _module(name: str) -> Any:
 def _as_path(path: Any) -> Path:
     if not isinstance(path, (str, os.PathLike)):
         raise ArgumentError(f"path must be a string or a Path; got {type(path).__name__}")
-    return Path(path).expanduser()
+    if "\0" in (text := os.fsdecode(path)):
+        raise ArgumentError(f"path must hold no null character; got {text!r}")
+    return Path(os.path.expanduser(text))

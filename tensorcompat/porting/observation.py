@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -27,6 +27,8 @@ OUTPUT, BUFFER, GRADIENT, INPUT_GRADIENT = KINDS = (
     "gradient",
     "input gradient",
 )
+# A Python number among the results. Only capturing compares these, so no file holds them.
+NUMBER = "number"
 
 # By kind and name. A tensor that no gradient reached has no entry.
 Observation = dict[tuple[str, str], Array]
@@ -56,9 +58,11 @@ def observe(
     else:
         args, kwargs = call.signature.arrange(inputs)
         with recording(backend) if tracked else nullcontext():
-            outputs = named_outputs(subject.forward(*args, **kwargs))
+            result = subject.forward(*args, **kwargs)
+            outputs = named_outputs(result)
             loss = _loss(outputs) if tracked else None
         found, _ = to_numpy((outputs, loss))
+        found.update(_numbers(result))
         if loss is not None:
             hosting_for(backend).backward(loss)
             reached = {key: x.grad for key, x in leaves.items() if 0 not in x.shape}
@@ -85,8 +89,9 @@ def _observe_on_tape(
             [traced.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
         )
         parameters = {name: x for (kind, name), x in traced.items() if kind == GRADIENT}
-        results = named_outputs(subject.forward(*args, parameters=parameters, **kwargs))
-        outputs.update(to_numpy(results))
+        result = subject.forward(*args, parameters=parameters, **kwargs)
+        results = named_outputs(result)
+        outputs.update({**to_numpy(results), **_numbers(result)})
         total = _loss(results)
         return ops.zeros((), like=inputs[0]) if total is None else total
 
@@ -95,12 +100,24 @@ def _observe_on_tape(
 
 
 def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
-    result = plain(result)
-    pairs = zip(leaf_names(result, "output"), trees.leaves(result), strict=True)
-    tensors = {(OUTPUT, name): x for name, x in pairs if find_backend(x) is not None}
+    tensors = {
+        (OUTPUT, name): x for name, x in _named_leaves(result) if find_backend(x) is not None
+    }
     if not tensors:
         raise PortError("the model must return a tensor; it returned none")
     return tensors
+
+
+def _numbers(result: Any) -> Observation:
+    leaves = _named_leaves(result)
+    return {
+        (NUMBER, name): np.array(float(n)) for name, n in leaves if type(n) in (bool, int, float)
+    }
+
+
+def _named_leaves(result: Any) -> Iterable[tuple[str, Any]]:
+    result = plain(result)
+    return zip(leaf_names(result, "output"), trees.leaves(result), strict=True)
 
 
 def _loss(outputs: Mapping[Any, Tensor]) -> Tensor:

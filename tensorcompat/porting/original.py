@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -15,12 +15,14 @@ from tensorcompat.porting import fresh, sketches
 from tensorcompat.porting.draws import stream
 from tensorcompat.porting.evidence import Expected, Trial, compare, largest_difference
 from tensorcompat.porting.hosted import Weight, first_names
-from tensorcompat.porting.observation import OUTPUT, Observation, observe
+from tensorcompat.porting.observation import NUMBER, OUTPUT, Observation, observe
 from tensorcompat.porting.source import Call, Examples, Sizes, Source
 
 # 16 of float32's last bits. It exceeds the rounding of a long sum, so that whatever ReLU another
 # framework's rounding flips, one of the two nudges flips too.
 NUDGE = 2.0**-19
+# A norm divides a constant input's errors by the root of its `eps`, which gives more than this.
+_AMPLIFIED = 10
 _SIGNS = np.where(stream((4099,), 5) < 0.5, -1, 1).astype(np.float32)
 
 
@@ -73,15 +75,11 @@ class Original:
         call = examples.call(mode, sizes, recipes)
         found = self.observe(call, gradients=gradients)
         outputs = {name: array for (kind, name), array in found.items() if kind == OUTPUT}
+        numbers = {key[1]: float(found.pop(key)) for key in list(found) if key[0] == NUMBER}
         expected = {key: Expected(x.shape, sketches.sketch(x), 0.0) for key, x in found.items()}
         element_noise = dict.fromkeys(outputs, 0.0)
         del found
-        for nudge, weights in self._nudged_weights.items() if noise else ():
-            arrays = [
-                _nudged(array, nudge) if kind in fresh.CONTINUOUS else array
-                for array, kind in zip(call.arrays, kinds, strict=True)
-            ]
-            nudged = replace(call, arrays=arrays, weights=weights)
+        for nudged in self._nudged_calls(call, kinds, outputs) if noise else ():
             for key, array in self.observe(nudged, gradients=gradients).items():
                 if key in expected:
                     moved = sketches.distance(sketches.sketch(array), expected[key].sketch)
@@ -89,7 +87,31 @@ class Original:
                 if key[0] == OUTPUT and key in expected and array.shape == expected[key].shape:
                     moved = largest_difference(array, outputs[key[1]])
                     element_noise[key[1]] = max(element_noise[key[1]], moved)
-        return Trial(mode, dict(sizes), tuple(recipes), expected, outputs, element_noise)
+        return Trial(mode, dict(sizes), tuple(recipes), expected, outputs, element_noise, numbers)
+
+    def _nudged_calls(
+        self, call: Call, kinds: Sequence[str], outputs: Mapping[str, Array]
+    ) -> Iterator[Call]:
+        """No factor moves zeros. That keeps their ties exact, but would hide a norm's noise."""
+
+        def moved(nudge: float, move: Callable[[Array, float], Array]) -> Call:
+            pairs = zip(call.arrays, kinds, strict=True)
+            arrays = [move(x, nudge) if kind in fresh.CONTINUOUS else x for x, kind in pairs]
+            return replace(call, arrays=arrays, weights=self._nudged_weights[nudge])
+
+        has_zeros = any(
+            k in fresh.CONTINUOUS and not x.any() for x, k in zip(call.arrays, kinds, strict=True)
+        )
+        lifts = has_zeros and self._amplifies(moved(NUDGE, _lifted), outputs)
+        return (moved(nudge, _lifted if lifts else _nudged) for nudge in (NUDGE, -NUDGE))
+
+    def _amplifies(self, nudged: Call, outputs: Mapping[str, Array]) -> bool:
+        found = self.observe(nudged, gradients=False)
+        return any(
+            found[OUTPUT, name].shape == x.shape
+            and largest_difference(found[OUTPUT, name], x) > _AMPLIFIED * NUDGE
+            for name, x in outputs.items()
+        )
 
     @cached_property
     def _nudged_weights(self) -> dict[float, dict[str, Array]]:
@@ -99,6 +121,13 @@ class Original:
             nudge: {name: _nudged(array, nudge) for name, array in trained.items()}
             for nudge in (NUDGE, -NUDGE)
         }
+
+
+def _lifted(array: Array, nudge: float) -> Array:
+    """Nudged; of all zeros, half are raised. A negative might be no valid input."""
+    if array.any():
+        return _nudged(array, nudge)
+    return np.asarray(np.resize(np.maximum(nudge * _SIGNS, 0), array.shape), array.dtype)
 
 
 def _nudged(array: Array, nudge: float) -> Array:

@@ -48,6 +48,7 @@ class Proof:
             if self._mode == self._original.source.mode:
                 raise
         trials.append(self._fresh_trial())
+        evidence.relate(trials)
         report = self._verifier.verify(trials, self._progress)
         if not report.ok:
             failed = {c.trial for c in report._comparisons if c.is_value and not c.ok}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 import warnings
 from collections import namedtuple
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 
@@ -157,7 +158,18 @@ def plain(output: Any, is_tensor: Callable[[Any], Any] = find_backend, path: str
 
 
 def named_tuple(fields: Sequence[str], items: Sequence[Any]) -> Any:
-    return namedtuple("Output", fields)(*items)
+    return _named_tuple_class(tuple(fields))(*items)
+
+
+@functools.cache
+def _named_tuple_class(fields: tuple[str, ...]) -> Any:
+    def rebuilt(self: Any) -> Any:
+        """Pickle would look for the class under its name, which no module has."""
+        return named_tuple, (fields, tuple(self))
+
+    kind = cast(Any, namedtuple)("Output", fields, rename=True)
+    kind.__reduce__ = rebuilt
+    return kind
 
 
 def leaf_names(tree: Any, path: str) -> list[str]:

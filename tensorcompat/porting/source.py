@@ -42,6 +42,8 @@ class Examples:
     arrays: Sequence[Array]
     # By variable size: other values with which the source runs, where the rest are the example's.
     others: Mapping[str, Sequence[int]] = field(default_factory=dict)
+    # Of all the source's weights together. It tells how large a batch can be afforded.
+    weight_elements: int = 0
 
     @property
     def sizes(self) -> dict[str, int]:

@@ -67,11 +67,9 @@ def read(path: Path) -> Model:
 
 
 def _read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
-    if not path.is_file():
-        raise ArgumentError(
-            f"cannot read {path}: it is {'no file' if path.exists() else 'missing'}"
-        )
     try:
+        if not path.is_file():
+            raise OSError(f"it is {'no file' if path.exists() else 'missing'}")
         with safetensors.safe_open(path, "numpy") as file:
             header = _header(path, file.metadata() or {})
             names = file.keys()
@@ -81,7 +79,7 @@ def _read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
                     raise FormatError(f"{path} is damaged: {name} has dtype {dtype}")
             return header, {name: file.get_tensor(name) for name in names}
     except OSError as error:
-        raise ArgumentError(f"cannot read {path}: {error}") from None
+        raise ArgumentError(f"cannot read {path}: {error.strerror or error}") from None
     except (safetensors.SafetensorError, ValueError) as error:
         raise FormatError(f"{path} is not a model file, or is cut short ({error})") from None
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import inspect
+import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
@@ -55,7 +56,16 @@ class Tracer(Autodiff):
     @contextmanager
     def tracing(self) -> Iterator[None]:
         with intercepting(self._record), standing_in(self):
-            yield
+            try:
+                yield
+            except (AttributeError, TypeError) as error:
+                if Followed.__name__ not in str(error):
+                    raise
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                raise UntranslatableError(
+                    "a framework's own function, method or operator, such as +=, cannot be "
+                    f"ported; write it in ops (at {place.filename}:{place.lineno}: {place.line})"
+                ) from error
 
     def stored(self, tree: Any) -> Any:
         """With each tensor as the result of a node."""

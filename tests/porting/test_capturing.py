@@ -1,3 +1,4 @@
+import collections
 import copy
 import pickle
 import warnings
@@ -10,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
 from tensorcompat import trees
-from written_models import host_of, noise, tagger, tagger_inputs
+from written_models import host_of, module_of, noise, tagger, tagger_inputs
 
 X = noise(3, 4)
 
@@ -164,6 +165,34 @@ class TestSizes:
         with pytest.raises(tc.ArgumentError, match="batch <= 7"):
             net(noise(13, 4))
 
+    def test_results_that_swap_at_a_large_batch_limit_it(self):
+        source = host_of(lambda self, x: (tc.sin(x), tc.cos(x))[:: 1 if len(x) < 20 else -1])
+        model = tc.capture(source, (X,))
+        assert "at a batch of 1031 the source goes another way" in str(model.verify("numpy"))
+        with pytest.raises(tc.ArgumentError, match="batch <= 7"):
+            model.build("numpy")(noise(20, 4))
+
+    def test_a_failure_at_a_large_batch_is_told_as_such(self):
+        source = host_of(lambda self, x: x + self.table[: len(x)], table=tc.nn.Buffer(noise(9, 4)))
+        report = tc.capture(source, (X,)).verify("numpy")
+        assert "at a batch of 1031 recording the source fails (ArgumentError: " in str(report)
+
+    def test_the_large_batch_follows_from_the_sizes_alone(self):
+        seen = []
+        tc.capture(host_of(lambda self, x: seen.append(len(x)) or x + 1), (noise(2, 2**14),))
+        assert max(seen) == 128
+
+    @pytest.mark.parametrize("plain", [lambda n: n > 3, lambda n: max(n, 4), lambda n: [0] * n])
+    def test_a_plain_result_that_follows_no_rule_fixes_the_batch(self, plain):
+        with pytest.warns(UserWarning, match="batch size is fixed"):
+            net = tc.port(host_of(lambda self, x: (x + 1, plain(len(x)))), (X,), to="numpy")
+        assert net(X)[1] == plain(3)
+
+    def test_an_empty_axis_cannot_vary(self):
+        source = host_of(lambda self, x, past: tc.cat([past, x], 1))
+        with pytest.raises(tc.ArgumentError, match="axis 1 of past is to vary"):
+            tc.capture(source, (X, noise(3, 0)), {"past": 1})
+
     def test_a_loop_over_the_batch_fixes_it(self):
         source = host_of(lambda self, x: tc.stack([row * at for at, row in enumerate(x)]))
         with pytest.warns(UserWarning, match="batch size is fixed"):
@@ -195,6 +224,7 @@ class TestSizes:
         (lambda self, x: x + tc.to_numpy(x), "differs from its source"),
         (lambda self, x: x + np.random.random(), "differs from its source"),
         (lambda self, x: 1 / 0, "the source fails in train mode.*ZeroDivisionError"),
+        (lambda self, x: (x, float(tc.to_numpy(x).max())), "differs from its source"),
         (lambda self, x: "text", "must return a tensor"),
     ],
 )
@@ -202,6 +232,51 @@ def test_what_cannot_be_ported_is_refused(forward, message):
     with pytest.raises(tc.PortError, match=message):
         tc.capture(host_of(forward), (X,))
     assert tc.sin(np.zeros(1)) == 0
+
+
+def test_a_native_method_in_a_written_model_is_refused():
+    with pytest.raises(tc.PortError, match=r"write it in ops.*test_capturing.py:\d+"):
+        tc.capture(host_of(lambda self, x: x.relu(), "torch"), (torch.tensor(X),))
+
+
+def test_a_host_without_forward_is_refused():
+    with pytest.raises(tc.PortError, match="defines no forward"):
+        tc.capture(tc.nn.build(tc.nn.ModuleList(), "numpy"), (X,))
+
+
+def test_state_in_a_plain_attribute_is_refused(backend):
+    def forward(self, x):
+        self.calls += 1
+        return x * self.calls
+
+    source = host_of(lambda self, x: self.a(x), backend, a=module_of(forward, calls=0))
+    with pytest.raises(tc.PortError, match=r"earlier calls, through a\.calls"):
+        tc.capture(source, (tc.asarray(np.zeros_like(X), backend),))
+
+
+def test_a_counter_is_warned_of_and_a_log_is_not():
+    def forward(self, x):
+        self.steps, self.width, self.last = self.steps + 1, x.shape[1], x
+        self.level = self.level + 1
+        return x * self.level
+
+    with pytest.warns(UserWarning) as caught:
+        tc.capture(host_of(forward, steps=0, level=tc.nn.Buffer(1.0)), (X,))
+    assert [str(each.message)[:36] for each in caught] == ["the source counts its calls in steps"]
+
+
+def test_a_port_that_returns_a_named_tuple_can_be_pickled():
+    pair = collections.namedtuple("Pair", "low high")
+    net = tc.port(host_of(lambda self, x: pair(x - 1, x + 1)), (X,), to="numpy")
+    result = pickle.loads(pickle.dumps(net))(X)
+    assert_same(pickle.loads(pickle.dumps(result)).high, X + 1)
+
+
+def test_a_module_of_a_port_cannot_be_replaced(model):
+    net = model.build("torch")
+    net.conv = torch.nn.Conv1d(8, 8, 3, padding=1)
+    with pytest.raises(tc.UnsupportedError, match="conv only holds weights"):
+        net(*tagger_inputs("torch"))
 
 
 def test_a_gradient_hook_is_refused(backend):

@@ -171,3 +171,17 @@ def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):
         with pytest.raises(tc.ArgumentError, match="cannot write"):
             model.save(target)
     assert [*tmp_path.iterdir()] == [path] and path.read_text() == "precious"
+
+
+def test_a_key_is_saved_as_a_plain_value_or_refused(scratch):
+    tc.capture(host_of(lambda self, x: {np.int64(3): x + 1}), (noise(2),)).save(scratch)
+    assert list(tc.load(scratch).build("numpy")(noise(2))) == [3]
+    with pytest.raises(tc.UnsupportedError, match="keys must be strings or numbers"):
+        tc.capture(host_of(lambda self, x: {b"y": x + 1}), (noise(2),)).save(scratch)
+
+
+@pytest.mark.parametrize("path", ["a\0b", "a" * 5000, "~no-such-user/m"], ids=["null", "long", "~"])
+def test_a_path_that_cannot_be_gets_a_clear_error(path):
+    for use in (tc.load, tc.load(MODEL).save):
+        with pytest.raises(tc.ArgumentError):
+            use(path)

@@ -1,6 +1,7 @@
 """Differences between a torch source and its graph that the example alone would not show."""
 
 import warnings
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,7 +11,8 @@ from torch import nn
 
 import tensorcompat as tc
 from tensorcompat.cli import main
-from torch_sources import Net, assert_close, captured, parameter, run
+from torch_sources import TARGETS, Net, assert_close, assert_verified, captured, parameter, run
+from written_models import rewrite
 
 ZEROS = (torch.zeros(2, 3),)
 
@@ -137,9 +139,50 @@ def test_each_warning_comes_once_and_numpy_results_are_no_tensors():
 
 
 def test_a_result_that_is_all_noise_is_blamed_on_the_example():
-    source = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3))
-    model = tc.capture(source, (torch.ones(1, 2, 7, 7),))
+    """No fresh inputs can be made from one index."""
+    source = nn.Sequential(nn.Embedding(5, 3), nn.Flatten(0, 1), nn.BatchNorm1d(3))
+    model = tc.capture(source, (torch.full((1, 25), 2),))
     assert "a more realistic example" in str(model.verify("nnabla"))
+
+
+@pytest.mark.parametrize("fill", [0.0, 1.0])
+def test_a_constant_example_may_end_in_a_norm(fill, tmp_path):
+    source = nn.Sequential(nn.Conv2d(2, 3, 3), nn.BatchNorm2d(3))
+    captured(source, (torch.full((1, 2, 7, 7), fill),)).save(tmp_path / "m")
+    assert_verified(model := tc.load(tmp_path / "m"), TARGETS)
+    model.weights["1.bias"][0] += 0.02
+    failed = {c.trial for c in model.verify("numpy")._comparisons if not c.ok}
+    assert {"train mode, the example", "train mode, fresh inputs, batch = 2"} <= failed
+
+
+def test_an_example_of_zeros_shows_a_wrong_gradient_at_a_kink():
+    model = captured(torch.relu, ZEROS)
+    rewrite(model, "relu", lambda node: replace(node, op="maximum", args=(*node.args, 0.0)))
+    assert "the gradient of" in str(model.verify("numpy"))
+
+
+@pytest.mark.parametrize(("seed", "channels"), [(0, 3), (2, 1), (8, 1)])
+def test_a_norm_before_a_norm_raises_no_alarm_and_hides_no_error(seed, channels):
+    torch.manual_seed(seed)
+    source = nn.Sequential(nn.BatchNorm1d(channels), nn.InstanceNorm1d(channels)).eval()
+    assert_verified(model := captured(source, (torch.randn(2, channels, 9),)), TARGETS)
+    # As if the shift reached the result, by a thousandth of what the input does.
+    trial = model._trials[1]
+    found = trial.expected["gradient", "0.bias"]
+    trial.expected["gradient", "0.bias"] = found._replace(sketch=found.sketch + 1e-3)
+    assert "the gradient of 0.bias is off" in str(model.verify("numpy"))
+
+
+def test_a_result_that_an_op_may_give_back_is_no_weight():
+    def forward(m, x):
+        return x + 1, torch.cat([m.p]), torch.einsum("ij->ji", m.p).clone(), m.n.round()
+
+    source = Net(forward, p=parameter(2, 3), n=torch.tensor([1, 2]))
+    net = captured(source, ZEROS).build("numpy")
+    for result in run(net, "numpy", *ZEROS):
+        result[...] = 9
+    for name, array in tc.nn.state_dict(net).items():
+        assert_close(array, source.state_dict()[name])
 
 
 def test_integer_products_cut_fractional_factors():

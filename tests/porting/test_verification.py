@@ -8,7 +8,7 @@ import pytest
 import tensorcompat as tc
 from tensorcompat.extend import load_backend
 from tensorcompat.porting import sketches
-from written_models import host_of, noise, tagger
+from written_models import host_of, noise, rewrite, tagger
 
 
 @pytest.fixture(scope="module")
@@ -21,11 +21,6 @@ def path(tmp_path_factory):
 def model(path):
     """From a file, so that only projections stand for the source."""
     return tc.load(path)
-
-
-def rewrite(model, op, change):
-    for graph in model._blueprint.graphs.values():
-        graph.nodes[:] = [change(node) if node.op == op else node for node in graph.nodes]
 
 
 def test_a_perturbed_weight_is_traced_to_its_node(model, backend):
@@ -74,6 +69,12 @@ def test_one_wrong_element_among_many_fails():
     model = tc.capture(host_of(lambda self, x: tc.sin(x)), (noise(300, 400),))
     model._trials[0].outputs["output"][7, 9] += 3e-4
     assert "an element of output is off by 3.0e-04" in str(model.verify("numpy"))
+
+
+def test_a_large_integer_that_is_off_by_one_fails():
+    model = tc.capture(host_of(lambda self, x: x + 50_000), (np.arange(6).reshape(2, 3),))
+    rewrite(model, "add", lambda node: replace(node, args=(node.args[0], 50_001)))
+    assert "an element of output is off" in str(model.verify("numpy"))
 
 
 def test_tiny_outputs_are_judged_by_their_own_scale():
