@@ -100,10 +100,14 @@ def listed(names: Iterable[str]) -> str:
     return ", ".join(f"`{name}`" for name in names)
 
 
+def title(family: str) -> str:
+    return family.replace("_", " ").capitalize()
+
+
 def torch_op_list() -> str:
     load_backend("torch")
     covered = importlib.import_module("tensorcompat_torch.capture").covered()
-    families = [(name.capitalize(), listed(names)) for name, names in covered.items()]
+    families = [(title(name), listed(names)) for name, names in covered.items()]
     return page(
         "PyTorch's ops",
         "The ATen ops that a [source](from-torch.md) may call and that have a translation. Many "
@@ -118,7 +122,7 @@ def nnabla_function_list() -> str:
     load_backend("nnabla")
     frontend = importlib.import_module("tensorcompat_nnabla.capture")
     defects = importlib.import_module("tensorcompat_nnabla.capture.defects").DEFECTS
-    families = [(name.capitalize(), listed(names)) for name, names in frontend.covered().items()]
+    families = [(title(name), listed(names)) for name, names in frontend.covered().items()]
     by_defect = defaultdict(list)
     for name, defect in sorted(defects.items()):
         by_defect[defect].append(name)

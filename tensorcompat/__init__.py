@@ -4,8 +4,8 @@ The names in `__all__` are public, and so are `tensorcompat.nn` and `tensorcompa
 other module is private.
 """
 
+import typing as _typing
 from importlib import import_module as _import_module
-from typing import TYPE_CHECKING as _TYPE_CHECKING
 
 from tensorcompat.autodiff import grad as grad, jvp as jvp, recompute as recompute, vjp as vjp
 from tensorcompat.custom.arrays import numpy_function as numpy_function
@@ -41,7 +41,7 @@ _LAZY = {
     "port": "porting.capturing",
 }
 
-if _TYPE_CHECKING:
+if _typing.TYPE_CHECKING:
     from tensorcompat import nn as nn
     from tensorcompat.porting.capturing import capture as capture, port as port
     from tensorcompat.porting.checkpoints import load_weights as load_weights

@@ -18,7 +18,7 @@ class Op(NamedTuple):
     name: str
     function: Function
     reference: Function
-    shortcuts: dict[type, Any]
+    shortcuts: dict[type | str, Any]
 
 
 OPS: dict[str, Op] = {}
@@ -60,7 +60,7 @@ def adopt(kind: type, backend: Backend) -> None:
     _backend_by_type[kind] = backend
     for base, shortcuts in backend.shortcuts.items():
         for name, shortcut in shortcuts.items() if issubclass(kind, base) else ():
-            OPS[name].shortcuts[kind] = shortcut
+            OPS[name].shortcuts[kind] = OPS[name].shortcuts[backend.name] = shortcut
 
 
 def _discover(kind: type) -> str | None:
@@ -89,7 +89,7 @@ def op(reference: Function) -> Callable[[F], F]:
     """Declares a public op. The function checks its arguments, then calls kernels or other ops."""
 
     def declare(definition: F) -> F:
-        shortcuts: dict[type, Any] = {}
+        shortcuts: dict[type | str, Any] = {}
         function = _front(cast(FunctionType, definition), shortcuts)
         OPS[definition.__name__] = Op(definition.__name__, function, reference, shortcuts)
         return cast(F, function)
@@ -114,7 +114,7 @@ def public(function: F) -> F:
 # compiled with the op's own parameters.
 _FRONT = """
 def front({parameters}):
-    if (_kind := type({first})) in _shortcuts:
+    if (_kind := {kind}) in _shortcuts:
         try:
             _shortcut = _shortcuts[_kind]
             if type(_shortcut) is dict:
@@ -133,7 +133,7 @@ _REFUSALS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, O
 _HAS_STAR_ARGS = 0x04
 
 
-def _front(definition: FunctionType, shortcuts: dict[type, Any]) -> Function:
+def _front(definition: FunctionType, shortcuts: dict[type | str, Any]) -> Function:
     scope = {
         "__builtins__": definition.__globals__["__builtins__"],
         "_name": definition.__name__,
@@ -151,7 +151,7 @@ def _front(definition: FunctionType, shortcuts: dict[type, Any]) -> Function:
 def _front_code(code: CodeType) -> CodeType:
     """Compiling is slow, so ops with equally many parameters share code, each under its names."""
     starred = bool(code.co_flags & _HAS_STAR_ARGS)
-    shared = _compile_front(code.co_argcount, code.co_kwonlyargcount, starred)
+    shared = _compile_front(code.co_argcount, code.co_kwonlyargcount, starred, _kind_of(code))
     count = code.co_argcount + code.co_kwonlyargcount + starred
     names = code.co_varnames[:count]
     constants = shared.co_consts
@@ -169,8 +169,21 @@ def _front_code(code: CodeType) -> CodeType:
     )
 
 
+def _kind_of(code: CodeType) -> str:
+    """The expression, in the shared code's names, that picks an op's shortcut."""
+    keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
+    if "backend" in keywords and not code.co_posonlyargcount:
+        backend, like = (f"keyword{keywords.index(name)}" for name in ("backend", "like"))
+        return f"{backend} if type({backend}) is str else type({like})"
+    if code.co_varnames[0] == "tensors":
+        return (
+            "type(positional0[0]) if type(positional0) in (list, tuple) and positional0 else None"
+        )
+    return "type(positional0)" if code.co_argcount else "None"
+
+
 @functools.cache
-def _compile_front(positional_count: int, keyword_count: int, starred: bool) -> CodeType:
+def _compile_front(positional_count: int, keyword_count: int, starred: bool, kind: str) -> CodeType:
     positional = [f"positional{index}" for index in range(positional_count)]
     keywords = [f"keyword{index}" for index in range(keyword_count)]
     rest = ["*rest"] * starred
@@ -178,6 +191,7 @@ def _compile_front(positional_count: int, keyword_count: int, starred: bool) -> 
         parameters=", ".join([*positional, *(rest or ["*"] * bool(keywords)), *keywords]),
         arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords)]),
         first=positional[0] if positional else "None",
+        kind=kind,
     )
     module = compile(source, "<tensorcompat op>", "exec")
     return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

@@ -73,6 +73,27 @@ def test_a_bad_call_is_refused_after_a_good_one_that_looks_alike(filled):
             OPS[op].function(*filled(arguments))
 
 
+def test_torch_serves_plain_calls_without_the_checks(monkeypatch):
+    x = tc.asarray(np.arange(16, dtype="float32").reshape(1, 4, 4), "torch")
+    calls = [
+        ("cat", ([x, x], 1), {}),
+        ("stack", ((x, x), -1), {}),
+        ("full", (x.shape, 2.0), {"backend": "torch"}),
+        ("full", ((2, 3), 2.0), {"like": x}),
+        ("arange", (5,), {"like": x}),
+        ("astype", (x, "float64"), {}),
+        ("leaky_relu", (-x, 0.25), {}),
+        ("max_pool1d", (x, 2), {}),
+        ("adaptive_avg_pool2d", (x[None], 3), {}),
+    ]
+    for op, args, options in calls:
+        function = OPS[op].function
+        expected = function.__wrapped__(*args, **options)
+        monkeypatch.setitem(function.__globals__, "_definition", None)
+        found = function(*args, **options)
+        assert found.dtype == expected.dtype and found.equal(expected), op
+
+
 def test_the_sign_of_a_zero_factor_is_kept(filled):
     x = tc.exp(*filled([SIGNAL]))
     positive, negative = tc.to_numpy([tc.mul(x, 0.0), tc.mul(x, -0.0)])

@@ -24,12 +24,13 @@ from tensorcompat_conformance.shadow import NOISY_RUNS, Shadow
 from tensorcompat_conformance.values import FLOAT_REGIMES
 
 _FURTHER_RUNS = 32
+_HEADROOM = 16
 
 
 @contextmanager
-def _quietly(seed: int, runs: int = NOISY_RUNS) -> Iterator[None]:
+def _quietly(seed: int, runs: int = NOISY_RUNS, *, flushes: bool = False) -> Iterator[None]:
     shadow.backend.manual_seed(seed)
-    shadow.backend.runs = runs
+    shadow.backend.runs, shadow.backend.flushes = runs, flushes
     with np.errstate(all="ignore"), warnings.catch_warnings():
         warnings.simplefilter("ignore", RuntimeWarning)
         yield
@@ -98,7 +99,7 @@ class Oracle:
     def _mean_spreads(self, route: str) -> list[Array]:
         runs = 1 if self.case.is_large() else NOISY_RUNS
         totals: Iterable[Any] = repeat(0)
-        with _quietly(self.case.seed + 1, runs):
+        with _quietly(self.case.seed + 1, runs, flushes=True):
             for _ in range(_FURTHER_RUNS // runs):
                 leaves = _shadows(self.case.leaves)
                 if route == "value":
@@ -224,6 +225,8 @@ def _derivative(x: Shadow, least_spread: Any) -> Expectation:
     # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
     spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
     allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
+    # Whether a derivative near the largest number overflows depends on the order of its factors.
+    allowed = np.where(np.abs(x.exact) > np.finfo(x.dtype).max / _HEADROOM, np.inf, allowed)
     allowed = np.where(np.isfinite(x.exact), allowed, 0)
     return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
 

@@ -59,6 +59,8 @@ class ShadowBackend(Backend):
         self._numpy = registry.load_backend("numpy")
         self._rng = random.Random(0)
         self.runs = NOISY_RUNS
+        # Whether a step takes subnormal operands for 0, as `1 / (1 + exp(89))` does its result.
+        self.flushes = False
         # The relative error that the longest matrix product since the last seeding may make.
         self.product_error = 0.0
 
@@ -121,6 +123,8 @@ class ShadowBackend(Backend):
     def _noisy(self, x: Shadow, rounds: bool) -> Any:
         if rounds and dtypes.is_float(x.dtype):
             runs = x.exact.astype(x.dtype) if x.noisy is None else x.noisy
+            if self.flushes:
+                runs = runs * (np.abs(runs) >= np.finfo(x.dtype).tiny)
             return self._factors(x.dtype, x.shape) * runs
         return [x.exact.astype(x.dtype)] * self.runs if x.noisy is None else x.noisy
 

@@ -243,8 +243,8 @@ def _binary_reference(
     reduction: str = "mean",
     pos_weight: Array | None = None,
 ) -> Any:
-    emphasis = 1 if pos_weight is None else 1 + (1.0 * pos_weight - 1) * target
-    losses = (1 - target) * x + emphasis * np.logaddexp(0, -x)
+    positive = target * np.logaddexp(0, -x) * (1 if pos_weight is None else pos_weight)
+    losses = np.where(x == -np.inf, np.nan, positive + (1 - target) * np.logaddexp(0, x))
     return _numpy_reduced(np.asarray(losses * (1 if weight is None else weight)), reduction)
 
 
@@ -290,7 +290,13 @@ def _binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, *, reduction: str
 ) -> Tensor:
     surprise = ops.softplus(ops.neg(x), threshold=_SOFTPLUS_THRESHOLD)
-    if pos_weight is not None:
-        surprise = ops.mul(surprise, ops.add(ops.mul(ops.sub(pos_weight, 1), target), 1))
-    losses = ops.add(ops.mul(ops.sub(1, target), x), surprise)
-    return _reduced(losses if weight is None else ops.mul(losses, weight), reduction)
+    if weight is None:
+        if pos_weight is not None:
+            surprise = ops.mul(surprise, ops.add(ops.mul(ops.sub(pos_weight, 1), target), 1))
+        return _reduced(ops.add(ops.mul(ops.sub(1, target), x), surprise), reduction)
+    # That form cancels at a low logit with a low target, and a weight would magnify its error.
+    positive = ops.mul(surprise, target if pos_weight is None else ops.mul(target, pos_weight))
+    negative = ops.mul(ops.softplus(x, threshold=_SOFTPLUS_THRESHOLD), ops.sub(1, target))
+    # As in PyTorch, a logit of -inf gives NaN.
+    losses = ops.masked_fill(ops.add(positive, negative), ops.eq(x, -math.inf), math.nan)
+    return _reduced(ops.mul(losses, weight), reduction)

@@ -2,13 +2,20 @@
 
 from __future__ import annotations
 
+import math
+from collections.abc import Mapping
 from typing import Any
 
 import torch
+from torch.nn.attention import SDPBackend
 
 from tensorcompat.extend import Tensor, derivative_order
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.tables import KERNELS, has_values
+
+# Below it, half a rounding step is at most 16 times the dtype's epsilon.
+_LARGEST_LOGSUMEXP = 64
 
 
 def _native(
@@ -22,11 +29,39 @@ def _native(
     scale: float | None,
     grouped: bool,
 ) -> Tensor:
-    if causal and scale is not None and scale <= 0:
-        # Quirk: the fused kernel scales the -inf of its causal mask too.
-        query, scale = query * scale, 1.0
+    query, scale = _scaled_early(query, causal, scale)
     return torch.nn.functional.scaled_dot_product_attention(
         query, key, value, mask, p, causal, scale=scale, enable_gqa=grouped
+    )
+
+
+def _scaled_early(query: Tensor, causal: bool, scale: float | None) -> tuple[Tensor, float | None]:
+    """Quirk: the fused kernel scales the -inf of its causal mask too."""
+    return (query * scale, 1.0) if causal and scale is not None and scale <= 0 else (query, scale)
+
+
+def _is_fused_on_cpu_for_a_gradient(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, params: Mapping[str, Any]
+) -> bool:
+    if not (needs_gradient(query, key, value) and has_values(query) and query.is_cpu):
+        return False
+    if query.element_size() < 4 or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():
+        return False
+    choice = torch._fused_sdp_choice(
+        query, key, value, mask, params["p"], params["causal"], enable_gqa=params["grouped"]
+    )
+    return bool(choice == SDPBackend.FLASH_ATTENTION.value)
+
+
+def _fused_on_cpu(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, params: Mapping[str, Any]
+) -> Any:
+    """What `_native` would call, which also gives each row's logsumexp."""
+    if mask is not None and mask.dtype == torch.bool:
+        mask = query.new_zeros(()).where(mask, -math.inf)
+    query, scale = _scaled_early(query, params["causal"], params["scale"])
+    return torch._scaled_dot_product_flash_attention_for_cpu(
+        query, key, value, is_causal=params["causal"], attn_mask=mask, scale=scale
     )
 
 
@@ -34,10 +69,15 @@ def _native(
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params: Any) -> Any:
     if derivative_order() > 1 or 0 in (query.numel(), key.numel(), value.numel()):
         return NotImplemented
-    out = _native(query, key, value, mask, **params)
+    if _is_fused_on_cpu_for_a_gradient(query, key, value, mask, params):
+        out, logsumexp = _fused_on_cpu(query, key, value, mask, params)
+        # Quirk: the gradient subtracts the rounded logsumexp, which shows if that is large.
+        if not logsumexp.abs().max() < _LARGEST_LOGSUMEXP:
+            return NotImplemented
+    else:
+        out = _native(query, key, value, mask, **params)
     # A fused kernel's dropout cannot be drawn again. The CPU has no such kernel.
     if needs_guard(out) and params["p"] == 0:
-        return twice_differentiable("attention", _native, [out], (query, key, value, mask), params)[
-            0
-        ]
+        operands = query, key, value, mask
+        (out,) = twice_differentiable("attention", _native, [out], operands, params)
     return out

@@ -1,4 +1,4 @@
-"""Elementwise kernels, and those that make tensors."""
+"""Elementwise kernels."""
 
 from __future__ import annotations
 
@@ -11,10 +11,10 @@ import torch.nn.functional as F
 
 from tensorcompat.extend import (
     ArgumentError,
+    Function,
     Tensor,
     derivative_order,
     dtypes,
-    spaced_integers,
 )
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
@@ -27,7 +27,7 @@ from tensorcompat_torch.kernels.tables import (
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
 _OF_ANY_DTYPE = (
     *("sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh", "sigmoid"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "tanh", "sigmoid"),
     *("sign", "square", "isnan", "isinf", "logical_not"),
 )
 # The method skips the argument parser that the function goes through.
@@ -57,7 +57,7 @@ KERNELS.update(
     logical_and=torch.logical_and,
     logical_or=torch.logical_or,
     select=lambda a, b, condition: torch.where(condition, a, b),
-    masked_fill=lambda x, mask, value: x.masked_fill(mask, _fitted(value, x.dtype)),
+    masked_fill=lambda x, mask, value: x.masked_fill(mask, fitted(value, x.dtype)),
     astype=lambda x, dtype: x.to(DTYPES[dtype]),
     stop_gradient=torch.Tensor.detach,
     leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
@@ -66,15 +66,38 @@ KERNELS.update(
 )
 
 
+def _hyperbolic(native: Function, from_halves: Function) -> Function:
+    """Quirk: on the CPU, the vectorised kernels overflow a little before their results do."""
+
+    def kernel(x: Tensor) -> Tensor:
+        out = native(x)
+        if x.dtype not in _EARLY_OVERFLOW or not (has_values(x) and x.is_cpu):
+            return out
+        # The sum is the quickest pass that shows an infinity.
+        if math.isfinite(out.detach().sum()):
+            return out
+        is_high = x.abs() > _EARLY_OVERFLOW[x.dtype]
+        return torch.where(
+            is_high, from_halves(x.where(is_high, 0) / 2), native(x.where(~is_high, 0))
+        )
+
+    return kernel
+
+
+_EARLY_OVERFLOW = {torch.float32: 88, torch.float64: 708}
+KERNELS["sinh"] = shortcut("sinh")(_hyperbolic(torch.sinh, lambda x: 2 * x.sinh() * x.cosh()))
+KERNELS["cosh"] = shortcut("cosh")(_hyperbolic(torch.cosh, lambda x: 2 * x.cosh().square()))
+
+
 @KERNELS.register("clamp")
 def _clamp(x: Tensor, low: Any, high: Any) -> Tensor:
     # Quirk: the gradients of two tensor bounds fail to broadcast.
     if isinstance(low, torch.Tensor) and isinstance(high, torch.Tensor):
         return torch.clamp(*torch.broadcast_tensors(x, low, high))
-    return x.clamp(_fitted(low, x.dtype), _fitted(high, x.dtype))
+    return x.clamp(fitted(low, x.dtype), fitted(high, x.dtype))
 
 
-def _fitted(value: Any, dtype: torch.dtype) -> Any:
+def fitted(value: Any, dtype: torch.dtype) -> Any:
     """Quirk: torch refuses a number that a cast would round to infinity."""
     if not isinstance(value, float) or not dtype.is_floating_point:
         return value
@@ -122,36 +145,3 @@ def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
     if abs(threshold) > 80 or derivative_order() > 0:
         return NotImplemented
     return F.softplus(x, beta, threshold)
-
-
-@KERNELS.register("full")
-def _full(like: Tensor, *, shape: Any, value: float, dtype: str) -> Tensor:
-    return like.new_full(shape, _fitted(value, DTYPES[dtype]), dtype=DTYPES[dtype])
-
-
-@KERNELS.register("arange")
-def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
-    return torch.arange(start, end, step, dtype=DTYPES[dtype], device=like.device)
-
-
-@KERNELS.register("linspace")
-def _linspace(like: Tensor, *, start: Any, end: Any, steps: int, dtype: str) -> Tensor:
-    if not dtypes.is_float(dtype):
-        # Quirk: integers are spaced in floats, so some come out one too low.
-        counts = torch.arange(steps, device=like.device)
-        return spaced_integers(counts, start, end).to(DTYPES[dtype])
-    if any(isinstance(number, (torch.SymInt, torch.SymFloat)) for number in (start, end, steps)):
-        return NotImplemented
-    return torch.linspace(start, end, steps, dtype=DTYPES[dtype], device=like.device)
-
-
-@KERNELS.register("eye")
-def _eye(like: Tensor, *, rows: int, columns: int, dtype: str) -> Tensor:
-    return torch.eye(rows, columns, dtype=DTYPES[dtype], device=like.device)
-
-
-@KERNELS.register("hann_window")
-def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Tensor:
-    if isinstance(length, torch.SymInt):
-        return NotImplemented
-    return torch.hann_window(length, periodic, dtype=DTYPES[dtype], device=like.device)

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat_torch.kernels.tables import FLOATS, ZERO, has_room, shortcut
+from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, ZERO, is_small_number, shortcut
 
 # No result of this many elements is too large to allocate.
 _SMALL = 2**24
@@ -66,29 +66,25 @@ shortcut("stop_gradient")(torch.Tensor.detach)
 shortcut("round", FLOATS)(lambda x, decimals: x.round() if decimals is ZERO else NotImplemented)
 
 
-def _is_small_number(value: Any) -> bool:
-    """Whether each float dtype has the range for it."""
-    return type(value) in (int, float) and bool(-(2**15) <= value <= 2**15)
-
-
 @shortcut("clamp", FLOATS)
 def _clamp_shortcut(x: Tensor, low: Any, high: Any) -> Tensor:
     if torch.compiler.is_compiling():
         return NotImplemented
-    is_plain = (low is None or _is_small_number(low)) and (high is None or _is_small_number(high))
+    is_plain = (low is None or is_small_number(low)) and (high is None or is_small_number(high))
     return x.clamp(low, high) if is_plain else NotImplemented
 
 
-def _filling_shortcut(default: int) -> Function:
-    def fill(
-        x: Tensor, value: Any = default, *, dtype: Any, backend: Any, device: Any, like: Any
-    ) -> Any:
-        if dtype is backend is device is like is None and has_room(x) and _is_small_number(value):
-            return torch.full_like(x, value, memory_format=torch.contiguous_format)
+@shortcut("leaky_relu", FLOATS)
+def _leaky_relu_shortcut(x: Tensor, slope: Any) -> Tensor:
+    if torch.compiler.is_compiling() or not is_small_number(slope):
         return NotImplemented
+    return torch.nn.functional.leaky_relu(x, slope)
 
-    return fill
+
+_FLOAT_TARGETS = {key: DTYPES[name] for name in FLOATS for key in (name, DTYPES[name])}
 
 
-for _name, _default in (("full_like", 0), ("zeros_like", 0), ("ones_like", 1)):
-    shortcut(_name, FLOATS)(_filling_shortcut(_default))
+@shortcut("astype")
+def _astype_shortcut(x: Tensor, dtype: Any) -> Tensor:
+    is_plain = type(dtype) in (str, torch.dtype) and dtype in _FLOAT_TARGETS
+    return x.to(_FLOAT_TARGETS[dtype]) if is_plain else NotImplemented

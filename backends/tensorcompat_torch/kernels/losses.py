@@ -68,12 +68,12 @@ def _soft_cross_entropy(
 def _binary_cross_entropy_with_logits(
     x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, *, reduction: str
 ) -> Any:
-    # torch has no gradient for either weight, and its second derivative cancels at large logits.
-    if needs_gradient(weight, pos_weight) or derivative_order() > 0:
+    # Quirk: terms cancel, which shows under a large weight, and in the second derivative.
+    if weight is not None or derivative_order() > 0:
         return NotImplemented
-    # Quirk: its gradient cancels under a large pos_weight.
-    if pos_weight is not None and needs_gradient(x):
+    # It has no gradient for pos_weight, and that of the logits cancels under a large one.
+    if pos_weight is not None and needs_gradient(x, pos_weight):
         return NotImplemented
     return functional.binary_cross_entropy_with_logits(
-        x, target, weight, reduction=reduction, pos_weight=pos_weight
+        x, target, reduction=reduction, pos_weight=pos_weight
     )

@@ -8,7 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from tensorcompat.extend import Function, Shape, Tensor
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, ONE, ZERO, has_room, shortcut
 
 
 @KERNELS.register("max_pool")
@@ -37,3 +37,21 @@ def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry
 def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
     native: Function = F.adaptive_avg_pool1d if x.ndim == 3 else F.adaptive_avg_pool2d
     return native(x, sizes)
+
+
+@shortcut("max_pool1d", FLOATS)
+def _max_pool1d_shortcut(
+    x: Tensor, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any, indices: Any
+) -> Any:
+    step = size if stride is None else stride
+    is_plain = padding is ZERO and dilation is ONE and ceil_mode is indices is False
+    if is_plain and type(size) is type(step) is int and has_room(x) and x.ndim == 3:
+        return torch.max_pool1d(x, size, step) if max(size, step) <= x.shape[2] else NotImplemented
+    return NotImplemented
+
+
+@shortcut("adaptive_avg_pool2d", FLOATS)
+def _adaptive_avg_pool2d_shortcut(x: Tensor, size: Any) -> Any:
+    if type(size) is int and size > 0 and has_room(x, size * size) and x.ndim == 4:
+        return F.adaptive_avg_pool2d(x, size)
+    return NotImplemented

@@ -3,32 +3,23 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import MEMORY_LIMIT, Tensor, dtypes
-from tensorcompat_torch.kernels.tables import has_room, shortcut
-
-
-def _are_ints(values: Any) -> bool:
-    """torch would also take bools and tensors."""
-    if type(values) is not tuple and type(values) is not list:
-        return False
-    for value in values:  # noqa: SIM110  A generator would take twice as long.
-        if type(value) is not int:
-            return False
-    return True
+from tensorcompat.extend import MEMORY_LIMIT, Function, Tensor, dtypes
+from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS, are_ints, has_room, shortcut
 
 
 @shortcut("reshape")
 def _reshape(x: Tensor, shape: Any) -> Any:
-    return x.reshape(shape) if _are_ints(shape) and 0 not in shape else NotImplemented
+    return x.reshape(shape) if are_ints(shape) and 0 not in shape else NotImplemented
 
 
 @shortcut("permute")
 def _permute(x: Tensor, dims: Any) -> Any:
-    return x.permute(dims) if _are_ints(dims) else NotImplemented
+    return x.permute(dims) if are_ints(dims) else NotImplemented
 
 
 @shortcut("transpose")
@@ -63,9 +54,30 @@ def _unbind(x: Tensor, dim: Any) -> Any:
     return x.unbind(dim) if type(dim) is int else NotImplemented
 
 
+_KNOWN_DTYPES = frozenset(DTYPES.values())
+
+
+def _joining(native: Function) -> Function:
+    def join(parts: Sequence[Any], dim: Any) -> Any:
+        first = parts[0]
+        if type(dim) is not int or not has_room(first) or first.dtype not in _KNOWN_DTYPES:
+            return NotImplemented
+        size = 0
+        for x in parts:
+            if type(x) is not type(first) or x.dtype is not first.dtype or x.device != first.device:
+                return NotImplemented
+            size += x.nbytes
+        return native(parts, dim) if size <= MEMORY_LIMIT else NotImplemented
+
+    return join
+
+
+SHORTCUTS.update(cat=_joining(torch.cat), stack=_joining(torch.stack))
+
+
 @shortcut("flip")
 def _flip(x: Tensor, dims: Any) -> Any:
-    return x.flip(dims) if _are_ints(dims) and dims and x.ndim else NotImplemented
+    return x.flip(dims) if are_ints(dims) and dims and x.ndim else NotImplemented
 
 
 @shortcut("roll")
@@ -77,14 +89,12 @@ def _roll(x: Tensor, shift: Any, dim: Any) -> Any:
 
 @shortcut("tile")
 def _tile(x: Tensor, counts: Any) -> Any:
-    return (
-        x.tile(counts) if _are_ints(counts) and has_room(x, math.prod(counts)) else NotImplemented
-    )
+    return x.tile(counts) if are_ints(counts) and has_room(x, math.prod(counts)) else NotImplemented
 
 
 @shortcut("pad")
 def _pad(x: Tensor, widths: Any, mode: Any, value: Any) -> Any:
-    is_plain = type(mode) is str and mode == "constant" and value is None and _are_ints(widths)
+    is_plain = type(mode) is str and mode == "constant" and value is None and are_ints(widths)
     if not (is_plain and has_room(x) and widths and min(widths) >= 0):
         return NotImplemented
     growth = math.prod([1 + width for width in widths])

@@ -18,9 +18,11 @@ FLOATS = (*dtypes.FLOATS, *dtypes.HALVES)
 
 # For shortcuts to compare with `is`, which is quick and tells 1 from True and 1.0.
 ZERO, ONE = 0, 1
+_SEQUENCES = (tuple, list, torch.Size)
 
 KERNELS = Table()
-SHORTCUTS: dict[str, dict[Any, Function]] = {}
+# An op whose first argument is no tensor has one shortcut for all dtypes.
+SHORTCUTS: dict[str, Function | dict[Any, Function]] = {}
 
 
 def shortcut(op: str, accepted: Iterable[str] = DTYPES) -> Callable[[F], F]:
@@ -52,3 +54,18 @@ def has_values(x: Tensor) -> bool:
         or torch._C._are_functorch_transforms_active()
         or (x.is_cuda and torch.cuda.is_current_stream_capturing())
     )
+
+
+def is_small_number(value: Any) -> bool:
+    """Whether each float dtype has the range for it."""
+    return type(value) in (int, float) and bool(-(2**15) <= value <= 2**15)
+
+
+def are_ints(values: Any) -> bool:
+    """torch would also take bools and tensors."""
+    if type(values) not in _SEQUENCES:
+        return False
+    for value in values:  # noqa: SIM110  A generator would take twice as long.
+        if type(value) is not int:
+            return False
+    return True

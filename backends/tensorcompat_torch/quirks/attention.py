@@ -13,6 +13,11 @@ _SECOND = (
     "(g,) = torch.autograd.grad((out**2).sum(), x, create_graph=True)\n"
     "torch.autograd.grad(g.sum(), x)[0].flatten()"
 )
+_FAR_BELOW = (
+    "x, value = torch.zeros(1, 1, 2, 1), array([[[[2.0], [4.0]]]], requires_grad=True)\n"
+    "out = {}.scaled_dot_product_attention(x, x, value, torch.full((2, 2), -1e9))\n"
+    "torch.autograd.grad(out.sum(), value)[0].flatten()"
+)
 
 QUIRKS = [
     quirk(
@@ -30,5 +35,13 @@ QUIRKS = [
         native=_SECOND.format(_NATIVE),
         portable=_SECOND.format(_PORTABLE),
         right=[2],
+    ),
+    quirk(
+        ops=("scaled_dot_product_attention",),
+        when="a gradient is taken, and a row's top score is large, as under a finite mask",
+        reason="The fused kernel subtracts a rounded logsumexp, so the weights do not add up to 1.",
+        native=_FAR_BELOW.format(_NATIVE),
+        portable=_FAR_BELOW.format(_PORTABLE),
+        right=[1, 1],
     ),
 ]

@@ -85,4 +85,12 @@ QUIRKS = [
         "torch.autograd.grad(tc.clamp(array([0.0]), x, array([[2.0], [3.0]])).sum(), x)[0]",
         right=[2],
     ),
+    quirk(
+        ops=("sinh", "cosh"),
+        when="the result is near the largest number, on the CPU",
+        reason="The vectorised kernel overflows first.",
+        native="torch.cosh(torch.full((64,), 89.25))[0] / 1e38",
+        portable="tc.cosh(torch.full((64,), 89.25))[0] / 1e38",
+        right=2.8823885,
+    ),
 ]

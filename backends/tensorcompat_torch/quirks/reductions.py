@@ -18,6 +18,7 @@ _SMOOTHED_FLOAT32 = (
     "abs(torch.autograd.grad(loss, x)[0][0, 1].item() * 16000 - 0.7) > 4e-6"
 )
 _WEIGHTED = "{}.binary_cross_entropy_with_logits(x, array([0.5]), pos_weight=array([1e9]))"
+_MAGNIFIED = "{}.binary_cross_entropy_with_logits(array([-20.0]), array([0.0]), array([1e9]))"
 
 QUIRKS = [
     quirk(
@@ -118,5 +119,13 @@ QUIRKS = [
         native=_gradient("[50.0]", _WEIGHTED.format("torch.nn.functional")),
         portable=_gradient("[50.0]", _WEIGHTED.format("tc")),
         right=[0.5],
+    ),
+    quirk(
+        ops=("binary_cross_entropy_with_logits",),
+        when="a low logit with a low target has a large weight",
+        reason="Two terms of the logit's size cancel.",
+        native=_MAGNIFIED.format("torch.nn.functional"),
+        portable=_MAGNIFIED.format("tc"),
+        right=2.0611536,
     ),
 ]

@@ -1,0 +1,98 @@
+"""Kernels and shortcuts that make tensors."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+import torch
+
+from tensorcompat.extend import MEMORY_LIMIT, Function, Tensor, dtypes, spaced_integers
+from tensorcompat_torch.kernels.elementwise import fitted
+from tensorcompat_torch.kernels.tables import (
+    DTYPES,
+    FLOATS,
+    KERNELS,
+    ONE,
+    SHORTCUTS,
+    are_ints,
+    has_room,
+    is_small_number,
+    shortcut,
+)
+
+
+@KERNELS.register("full")
+def _full(like: Tensor, *, shape: Any, value: float, dtype: str) -> Tensor:
+    return like.new_full(shape, fitted(value, DTYPES[dtype]), dtype=DTYPES[dtype])
+
+
+@KERNELS.register("arange")
+def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
+    return torch.arange(start, end, step, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("linspace")
+def _linspace(like: Tensor, *, start: Any, end: Any, steps: int, dtype: str) -> Tensor:
+    if not dtypes.is_float(dtype):
+        # Quirk: integers are spaced in floats, so some come out one too low.
+        counts = torch.arange(steps, device=like.device)
+        return spaced_integers(counts, start, end).to(DTYPES[dtype])
+    if any(isinstance(number, (torch.SymInt, torch.SymFloat)) for number in (start, end, steps)):
+        return NotImplemented
+    return torch.linspace(start, end, steps, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("eye")
+def _eye(like: Tensor, *, rows: int, columns: int, dtype: str) -> Tensor:
+    return torch.eye(rows, columns, dtype=DTYPES[dtype], device=like.device)
+
+
+@KERNELS.register("hann_window")
+def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Tensor:
+    if isinstance(length, torch.SymInt):
+        return NotImplemented
+    return torch.hann_window(length, periodic, dtype=DTYPES[dtype], device=like.device)
+
+
+def _filling_shortcut(default: int) -> Function:
+    def fill(
+        x: Tensor, value: Any = default, *, dtype: Any, backend: Any, device: Any, like: Any
+    ) -> Any:
+        if dtype is backend is device is like is None and has_room(x) and is_small_number(value):
+            return torch.full_like(x, value, memory_format=torch.contiguous_format)
+        return NotImplemented
+
+    return fill
+
+
+for _name, _default in (("full_like", 0), ("zeros_like", 0), ("ones_like", 1)):
+    shortcut(_name, FLOATS)(_filling_shortcut(_default))
+
+
+def _has_plain_place(count: int, backend: Any, device: Any, like: Any) -> bool:
+    is_plain = device is None and (backend is None or like is None)
+    return is_plain and not torch.compiler.is_compiling() and 0 < 8 * count <= MEMORY_LIMIT
+
+
+def _full_shortcut(
+    size: Any, value: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+) -> Any:
+    if dtype is not None or type(value) is not float or not are_ints(size):
+        return NotImplemented
+    if not (_has_plain_place(math.prod(size), backend, device, like) and is_small_number(value)):
+        return NotImplemented
+    make = torch.full if like is None else like.new_full
+    return make(size, value, dtype=torch.float32)
+
+
+def _arange_shortcut(
+    start: Any, end: Any, step: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+) -> Any:
+    is_plain = type(start) is int and step is ONE and end is dtype is None
+    if is_plain and _has_plain_place(start, backend, device, like):
+        return torch.arange(start, device=None if like is None else like.device)
+    return NotImplemented
+
+
+SHORTCUTS.update(full=_full_shortcut, arange=_arange_shortcut)
