@@ -45,6 +45,12 @@ def make_runnable(trace: Trace, cleanup: ExitStack) -> None:
     for x, origin in [(x, trace.origin(x)) for x in trace.cuts]:
         if origin is not None and x.parent is None:
             x.rewire_on(F.identity(origin.function.outputs[origin.position]).apply(need_grad=False))
+    for step in trace.steps:
+        if step.name == "ScatterNd" and len(step.inputs) > 2:
+            # Its result lies in the target's memory, which a pass would clear too early.
+            for x in (step.inputs[2], *step.outputs):
+                cleanup.enter_context(replaced(x, "persistent", True))
+                x.grad.zero()
     for out in (out for step in trace.steps for out in step.outputs if out.recompute):
         # Recomputing changes no value, except where nnabla gets it wrong.
         cleanup.enter_context(replaced(out, "recompute", False))

@@ -38,6 +38,14 @@ QUIRKS = [
         right=[0, 1],
     ),
     quirk(
+        ops=("setitem",),
+        when="a constant is assigned to elements, as in `y[0] = 5`",
+        reason="The old values still get the gradient.",
+        native=_GRADIENT.format("[1.0, 2]", "x * 1\ny[0] = 5.0\ny = F.sum(y * 2)"),
+        portable=_GRADIENT.format("[1.0, 2]", "F.sum(tc.setitem(x, 0, 5.0) * 2)"),
+        right=[0, 2],
+    ),
+    quirk(
         ops=("vector_norm",),
         when="the norm is 0",
         reason="The gradient is NaN. `norm_normalization` ignores its `eps`, and gives NaN too.",

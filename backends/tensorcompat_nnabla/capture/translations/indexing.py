@@ -8,6 +8,7 @@ from typing import Any
 
 from tensorcompat_nnabla.capture.layouts import along, merged, sizes
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
+from tensorcompat_nnabla.capture.translations.arithmetic import straight_through
 
 _BY_INDEX = (Kind.FLOAT, Kind.INDEX, Kind.FLOAT)
 
@@ -56,7 +57,7 @@ def _gather_nd(g: Writer, x: Operand, indices: Operand) -> Any:
     return g.getitem(x, _key(g, indices))
 
 
-@translates("ScatterNd", takes=[Kind.FLOAT, Kind.INDEX, Kind.FIXED])
+@translates("ScatterNd", takes=_BY_INDEX)
 def _scatter_nd(
     g: Writer,
     data: Operand,
@@ -65,8 +66,12 @@ def _scatter_nd(
     *,
     shape: Sequence[int],
     add: bool = False,
+    shares_gradient: bool = False,
 ) -> Any:
     base = g.zeros(tuple(shape)) if target is None else target
+    if target is not None and target.is_tracked and not shares_gradient:
+        g.note("nnabla's ScatterNd passes no gradient to its `out`, and neither does the port")
+        base = g.stop_gradient(target)
     if add:
         places = g.getitem(
             g.reshape(g.arange(g.size(g.flatten(base), 0)), tuple(shape)), _key(g, indices)
@@ -75,12 +80,15 @@ def _scatter_nd(
         result = g.reshape(total, tuple(shape))
     else:
         result = g.setitem(base, _key(g, indices), data)
-    if target is not None:
+    if target is None:
+        return result
+    g.assign(target, g.stop_gradient(result))
+    if shares_gradient and target.is_tracked and not data.is_tracked:
         g.note(
-            "nnabla passes no gradient to a Variable whose elements are assigned to, "
-            "and neither does the port"
+            "where constants are assigned to elements, nnabla still passes the gradient to the "
+            "old values, and so does the port"
         )
-        g.assign(target, g.stop_gradient(result))
+        return straight_through(result, target)
     return result
 
 
