@@ -34,6 +34,11 @@ TENSORS = {
     "label": np.int64([2, 0, 3]),
     "index": np.int64([[2, 0], [1, 3], [0, 1]]),
     "mask": _normal(3, 4) > 0,
+    "huge": np.float32([1e20, -3e37, 4, 9]),
+    "certain": np.float32([[0, 1, 0, 1], [0.5, 1, 0, 1], [0, 0, 1, 0.25]]),
+    "repeated": np.int64([[1, 1], [0, 0], [1, 1]]),
+    # Points on the borders of an image of 4 by 4, and halfway between its pixels.
+    "borders": np.float32([-1.25, -1, -0.5, 0, 0.5, 1, 1.25, -0.75] * 3).reshape(2, 3, 2, 2),
 }
 
 
@@ -259,6 +264,31 @@ LOSSES = [
     lambda m, label: F.sparse_softmax_cross_entropy(label, m),
 ]
 
+_SAMPLINGS, _PADDINGS = ("bilinear", "nearest", "bicubic"), ("zeros", "border", "reflection")
+
+
+def _written_beside_infinities(m):
+    scores = m.masked_fill(m > 0, -np.inf)
+    scores[0].zero_()
+    return scores.exp()
+
+
+# Values that the fresh inputs of a verification do not reach.
+EDGES = [
+    lambda huge: (huge.asinh(), (huge.abs() + 2).acosh(), huge[2:].erfc().log()),
+    lambda certain, mask: nn.BCELoss(reduction="none")(certain, mask.float()),
+    lambda m, n, repeated: flow.scatter(m, 1, repeated, n[:, :2] * 1),
+    lambda m, c, repeated: flow.tensor_scatter_nd_update(m, repeated, c),
+    lambda image: F.max_unpool2d(*F.max_pool2d(image, 2, 1, return_indices=True), 2, 1),
+    lambda image, borders: F.grid_sample(image[..., :4, :4] * 1, borders, "nearest"),
+    lambda image, borders: F.grid_sample(
+        image[..., :4, :4] * 1, borders, "bilinear", "border", True
+    ),
+    lambda kinks: (flow.median(kinks, keepdim=True), kinks.sort(1, True), kinks.topk(2, 1)),
+    lambda whole: whole.clamp(-0.5, 2.5),
+    _written_beside_infinities,
+]
+
 _SIGNALS = {
     1: lambda call: lambda wave: call(wave),
     2: lambda call: lambda image: call(image),
@@ -298,7 +328,7 @@ def _interpolation():
         for mode, corners in kinds:
             options = {**target, "mode": mode, "align_corners": corners}
             yield _SIGNALS[axes](lambda signal, options=options: F.interpolate(signal, **options))
-    for options in itertools.product(("bilinear", "nearest"), ("zeros", "border"), (False, True)):
+    for options in itertools.product(_SAMPLINGS, _PADDINGS, (False, True)):
         yield lambda image, grid, options=options: F.grid_sample(image, grid, *options)
     yield lambda theta: [F.affine_grid(theta, [2, 1, 3, 4], corners) for corners in (False, True)]
 
@@ -349,6 +379,7 @@ FAMILIES = {
             "creation": CREATION,
             "products": PRODUCTS,
             "losses": LOSSES,
+            "edges": EDGES,
             "pooling": _pooling(),
             "interpolation": _interpolation(),
         }.items()

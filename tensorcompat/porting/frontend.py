@@ -4,11 +4,14 @@ That module defines `source_for(model)`, which gives a Source.
 """
 
 from tensorcompat.errors import FormatError, PortError
+from tensorcompat.porting import grids, holdings
 from tensorcompat.porting.aliases import Alias
 from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.porting.checkpoints.formats import read_checkpoint
 from tensorcompat.porting.checkpoints.nnp import read_members
+from tensorcompat.porting.distributions import random_integers
 from tensorcompat.porting.draws import Draws
+from tensorcompat.porting.formulas import Formulas, key_along, per_axis
 from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import Weight
@@ -24,6 +27,7 @@ __all__ = [
     "Draws",
     "Examples",
     "FormatError",
+    "Formulas",
     "Graph",
     "Handle",
     "PortError",
@@ -33,10 +37,15 @@ __all__ = [
     "UntranslatableError",
     "Value",
     "Weight",
+    "grids",
+    "holdings",
     "inferred",
     "intercepting",
+    "key_along",
+    "per_axis",
     "plain",
     "positional_names",
+    "random_integers",
     "read_checkpoint",
     "read_members",
     "recipes_for",

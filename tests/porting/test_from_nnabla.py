@@ -237,6 +237,27 @@ def test_assignment_to_elements():
     assert_close(tc.port(model, (variable(2, 3),))(torch.tensor(x)), native(model, x))
 
 
+def test_assignment_to_elements_of_a_result_that_has_a_gradient():
+    def model(x):
+        y = PF.affine(x, 3)
+        y[:, 0] = 0.5
+        y[:, 1:2] = x[:, :1] * x[:, 2:]
+        return F.tanh(y)
+
+    x, captured = values(6, 3), tc.capture(model, (variable(2, 3),))
+    assert "passes the gradient to the old values" in str(captured.verify("numpy"))
+    assert_close(captured.build("numpy")(x), native(model, x))
+
+
+def test_inverse_hyperbolic_functions_of_huge_values():
+    def model(x):
+        return F.stack(F.asinh(x), F.acosh(x), axis=1)
+
+    x = np.float32([[1e20, 3e37, 2]])
+    example = nn.Variable.from_numpy_array(np.abs(values(2, 3)) + 2)
+    assert_close(tc.port(model, (example,), to="numpy")(x), native(model, x))
+
+
 def test_a_recurrent_network_serves_other_batches_and_lengths():
     def model(x):
         state = F.constant(0, (2, 2, x.shape[0], 3))

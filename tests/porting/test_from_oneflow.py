@@ -167,6 +167,10 @@ def test_random_calls_share_their_draws_with_the_port():
         lambda x: flow.randint(2, 5, x.shape).float(),
         lambda x: F.dropout(x, 0.3),
         lambda x: F.gumbel_softmax(x.view(-1, 2) * flow.tensor([0.0, 1]), tau=0.5)[:, 0],
+        lambda x: F.gumbel_softmax(x.view(2, -1, 5))[0],
+        lambda x: x.long().uniform_(-2, 2).float(),
+        lambda x: (flow.randint(2**40, x.shape) % 4).float(),
+        lambda x: (flow.randint(10**9, 10**9 + 5, x.shape) - 10**9).float(),
     ],
 )
 def test_a_random_call_keeps_its_distribution(draw):
@@ -269,6 +273,7 @@ def _carrying(self, x):
         (lambda self, x: x[1:].detach().reshape(-1), "reshape of a detached slice"),
         (lambda self, x: x[:, 0].zero_(), "fills the wrong elements"),
         (lambda self, x: x.to(flow.uint8), "the dtype uint8"),
+        (lambda self, x: (flow.manual_seed(1), F.dropout(x))[1], "manual_seed inside forward"),
     ],
 )
 def test_a_refusal_gives_the_reason_and_the_line(body, reason):
@@ -300,6 +305,9 @@ def test_all_refusals_come_at_once_with_their_modules():
         (lambda self, x: F.batch_norm(x + 1e4, None, None, training=True), "variance's digits"),
         (lambda self, x: (setattr(self, "kept", x), x), "changes kept"),
         (lambda self, x: x if np.random.rand() < 1 else -x, "NumPy's generator"),
+        (lambda self, x: x + flow.rand(4, generator=flow.Generator()), "gives rand a generator"),
+        (lambda self, x: flow.nansum(x), "passes a gradient to a NaN"),
+        (lambda self, x: x[None].diagonal(0, 1, 2), "diagonal can have a wrong gradient"),
     ],
 )
 def test_a_defect_that_the_model_meets_is_noted(body, note):

@@ -126,6 +126,17 @@ def test_writes_through_views():
     assert tc.nn.state_dict(net)["total"] == 1
 
 
+def test_a_write_that_autograd_does_not_see_replaces_infinities():
+    def forward(x):
+        y = x * 2
+        y.data.clamp_(-1, 1)
+        return y
+
+    x = torch.tensor([[-torch.inf, 0.25, torch.inf]])
+    net = captured(forward, (torch.randn(2, 3),)).build("numpy")
+    assert_close(run(net, "numpy", x), forward(x))
+
+
 def test_as_strided_follows_the_layout():
     def forward(m, x):
         turned = x.transpose(1, 2).sin()
@@ -210,6 +221,20 @@ def test_random_ops_get_the_same_draws():
         )
 
     assert_verified(captured(Net(forward), (torch.randn(2, 3, 4),)))
+
+
+def test_random_integers_keep_their_last_digits():
+    def draw(x):
+        return torch.randint(2**40, x.shape) % 4, torch.randint(10**9, 10**9 + 4, x.shape) - 10**9
+
+    tc.manual_seed(0)
+    for drawn in captured(draw, (torch.zeros(2),)).build("numpy")(np.zeros(400, "float32")):
+        assert set(drawn) == {0, 1, 2, 3}
+
+
+def test_an_unrolled_rnn_with_time_first_fixes_that_axis():
+    with pytest.warns(UserWarning, match="number of steps"):
+        assert_verified(tc.capture(nn.RNN(3, 2, 1, "relu"), (torch.randn(4, 2, 3),)))
 
 
 def test_running_statistics_move_as_in_the_source():

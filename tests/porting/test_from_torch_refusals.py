@@ -47,6 +47,7 @@ def packing(m, x):
 
 UNREGISTERED = [nn.Linear(3, 3)]
 REFUSED = {
+    "aten.normal_": lambda m, x: x + torch.empty(3, dtype=torch.cfloat).normal_().imag,
     "the Function Normalised": lambda m, x: Normalised.apply(x),
     "register_hook": hooked,
     "tc.grad_hook": lambda m, x: tc.grad_hook(x, lambda gradient: None)[0],

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import Value
+from tensorcompat.porting.frontend import Value, key_along
 from tensorcompat_nnabla.capture.table import Operand
 
 
@@ -66,7 +66,7 @@ def flat(x: Operand | None) -> Operand | None:
 
 def along(x: Value, axis: int, key: Any) -> Any:
     """`x[:, ..., :, key]`."""
-    return x.builder.getitem(x, (*[slice(None)] * axis, key))
+    return x.builder.getitem(x, key_along(axis, key))
 
 
 def padded(x: Value, pairs: Sequence[tuple[Any, Any]], **options: Any) -> Any:

@@ -12,7 +12,7 @@ from enum import Enum, auto
 from typing import NamedTuple, TypeVar
 
 from tensorcompat.extend import Function, Shape
-from tensorcompat.porting.frontend import Builder, Value
+from tensorcompat.porting.frontend import Formulas, Value
 
 Decorated = TypeVar("Decorated", bound=Function)
 
@@ -59,7 +59,7 @@ class Operand(Value):
         return len(self.shape)
 
 
-class Writer(Builder):
+class Writer(Formulas):
     def __init__(self) -> None:
         super().__init__()
         # Of the outputs of the function that is being translated.

@@ -14,6 +14,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import holdings
 from tensorcompat_oneflow.capture.patching import FRONTS
 
 _PLAIN = frozenset((bool, int, float, str, bytes, type(None)))
@@ -76,8 +77,8 @@ class Belongings:
             self._replacement(kind, 0)
             self._replacement(vars(value), 0, owned=True)
             return
-        if owned := owned and issubclass(kind, (dict, list, set, deque)):
-            self._undo.callback(_refill, value, _contents(value))
+        if owned := owned and issubclass(kind, holdings.CONTAINERS):
+            self._undo.callback(holdings.restorer(value))
         for held, put in self._places(value):
             if (new := self._replacement(held, hops, owned)) is not held:
                 self._undo.callback(put, held)
@@ -119,25 +120,3 @@ def _is_users(definition: Any) -> bool:
 def _names_in(code: types.CodeType) -> set[str]:
     inner = [_names_in(part) for part in code.co_consts if isinstance(part, types.CodeType)]
     return set(code.co_names).union(*inner)
-
-
-def _contents(container: Any) -> list[Any]:
-    if isinstance(container, dict):
-        return [part for item in container.items() for part in item]
-    return list(container)
-
-
-def _refill(container: Any, contents: list[Any]) -> None:
-    now = _contents(container)
-    if len(now) == len(contents) and all(map(operator.is_, now, contents)):
-        return
-    if isinstance(container, dict):
-        # Another thread may be reading it, so it is never emptied.
-        entries = dict(zip(contents[::2], contents[1::2], strict=True))
-        for key in container.keys() - entries.keys():
-            del container[key]
-        for key, value in entries.items():
-            container[key] = value
-    else:
-        container.clear()
-        (container.update if isinstance(container, set) else container.extend)(contents)

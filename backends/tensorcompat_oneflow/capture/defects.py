@@ -1,10 +1,11 @@
-"""Notes on those of OneFlow's defects that a port does not copy. They explain a failed proof."""
+"""Notes on what a port does not copy, above all OneFlow's defects. They explain a failed proof."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 
 import numpy as np
+import oneflow as flow
 
 from tensorcompat.extend import Tensor
 from tensorcompat_oneflow.capture.entries import Entry
@@ -13,6 +14,7 @@ from tensorcompat_oneflow.capture.traced import Operand, Traced, Writer
 
 _DROPPING_NAN = "amax amin max min maximum minimum argmax argmin sort topk softmax log_softmax"
 _REPEATED = ("dropout", "uniform", "normal", "running_statistics")
+_GENERATOR = type(flow.default_generator)
 # From this ratio of mean to spread, float32 keeps fewer than three digits of the variance.
 _CANCELLING = 100
 
@@ -23,8 +25,21 @@ def note_call(g: Writer, entry: Entry, operands: Sequence[Operand], result: Tens
     x = operands[0]
     if entry.name in _DROPPING_NAN.split() and np.isnan(x.example()).any():
         g.note(f"OneFlow's {entry.label} can drop a NaN. The port passes it on.")
+    if entry.name == "reduce_nansum" and x.traced.differentiable:
+        g.note("OneFlow's nansum passes a gradient to a NaN that it leaves out. The port does not.")
+    if entry.name == "diagonal" and x.ndim > 2 and x.traced.differentiable:
+        g.note("Over more than two axes, OneFlow's diagonal can have a wrong gradient.")
     if entry.name in ("negative", "sign", "square") and result.is_floating_point() > x.is_float:
         g.note(f"OneFlow's {entry.label} makes float32 of integers, and so does the port.")
+
+
+def note_generator(g: Writer, entry: Entry, arguments: Sequence[object]) -> None:
+    # Every Dropout layer makes a generator of its own.
+    if entry.name != "dropout" and any(isinstance(x, _GENERATOR) for x in arguments):
+        g.note(
+            f"The source gives {entry.label} a generator. The port draws from its framework's, "
+            "anew in each call, even if the source seeds that generator."
+        )
 
 
 def note_cancellation(g: Writer, x: Operand) -> None:

@@ -90,6 +90,8 @@ def _functions() -> Iterator[Entry]:
     yield Entry("region", "checkpoint", checkpoint)
     yield Entry("custom", "a custom gradient", apply_function, "composite")
     yield Entry("read", "to_dlpack", flow.to_dlpack)
+    for function in (flow.manual_seed, flow.set_rng_state):
+        yield Entry("seed", function.__name__, function)
     for function in (flow.autograd.grad, flow.autograd.backward):
         yield Entry("differentiate", "a backward pass inside forward", function)
 

@@ -13,6 +13,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import ArgumentError, Table, Tensor
+from tensorcompat.porting.frontend import per_axis
 from tensorcompat_oneflow.capture.entries import Entry
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
 
@@ -53,11 +54,6 @@ def survivable(entry: Entry, arguments: Any) -> Any:
     )
 
 
-def each(value: Any, count: int) -> tuple[Any, ...]:
-    values = tuple(value) if isinstance(value, Sequence) else (value,)
-    return values * count if len(values) == 1 else values
-
-
 def _within(index: Any, size: int, *, negative: bool = False) -> bool:
     values = array_of(index) if isinstance(index, flow.Tensor) else np.asarray(index)
     return not values.size or bool(-size * negative <= values.min() and values.max() < size)
@@ -85,7 +81,9 @@ def _convolution(
     return (
         x.dtype is weight.dtype
         and x.shape[1] == weight.shape[1] * groups
-        and _windows_fit(x, tuple(weight.shape)[2:], each(padding, axes), each(dilation, axes))
+        and _windows_fit(
+            x, tuple(weight.shape)[2:], per_axis(padding, axes), per_axis(dilation, axes)
+        )
     )
 
 
@@ -114,7 +112,7 @@ def _pooling(
     # With ceil_mode, a window may reach past the end.
     kernel_size = 1 if options.get("ceil_mode") else kernel_size
     window = (kernel_size, padding, dilation if dilates else 1)
-    return _windows_fit(x, *(each(part, axes) for part in window))
+    return _windows_fit(x, *(per_axis(part, axes) for part in window))
 
 
 @GUARDS.register("normalization")

@@ -9,7 +9,8 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import Array, Function, Table, Tensor
-from tensorcompat.porting.frontend import Draws
+from tensorcompat.porting.frontend import Draws, random_integers
+from tensorcompat_oneflow.capture.tensors import class_axis, shape_of
 
 # rewrite(writes, *arguments) makes other calls, which the handler sees in place of this one.
 REWRITES = Table()
@@ -17,11 +18,6 @@ REWRITES = Table()
 DRAWN = Table()
 # These have no rewrite. Their results are no constants, whatever their arguments.
 UNSHARED = frozenset(("multinomial", "fused_bias_add_dropout", "fused_scale_mask_softmax_dropout"))
-
-
-def shape_of(*size: Any) -> tuple[int, ...]:
-    """Takes both `f(2, 3)` and `f((2, 3))`."""
-    return tuple(size[0] if len(size) == 1 and isinstance(size[0], Sequence) else size)
 
 
 def _tensor(array: Array, dtype: Any) -> Tensor:
@@ -110,6 +106,8 @@ def _filled(x: Tensor, values: Tensor) -> Tensor:
 
 @REWRITES.register("Tensor.uniform_")
 def _uniform(_: bool, x: Tensor, a: float = 0, b: float = 1) -> Tensor:
+    if not x.is_floating_point():
+        return _filled(x, _randint(False, int(a), int(b), x.shape))
     return _filled(x, flow.rand(x.shape) * (b - a) + a)
 
 
@@ -135,9 +133,7 @@ def _normal(
 def _randint(_: bool, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
     *bounds, size = [*args, *(options[key] for key in ("low", "high", "size") if key in options)]
     low, high = [0, *bounds][-2:]
-    # The product can round up to the bound itself.
-    steps = flow.floor(flow.rand(shape_of(size)) * (high - low)).clamp(max=high - low - 1)
-    return steps.to(dtype or flow.int64) + low
+    return random_integers(lambda: flow.rand(shape_of(size)), low, high).to(dtype or flow.int64)
 
 
 @REWRITES.register("randint_like")
@@ -154,7 +150,7 @@ def _randperm(_: bool, n: int, *, dtype: Any = None, **options: Any) -> Tensor:
 def _gumbel_softmax(
     _: bool, x: Tensor, tau: float = 1.0, dim: int | None = None, hard: bool = False, **options: Any
 ) -> Tensor:
-    dim = -1 if dim is None else dim
+    dim = class_axis(x.ndim, dim)
     noise = -flow.log(-flow.log(flow.rand(x.shape, dtype=x.dtype).clamp(min=2.0**-25)))
     soft = flow.softmax((x + noise) / tau, dim)
     if not hard:

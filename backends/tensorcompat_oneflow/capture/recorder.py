@@ -11,7 +11,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import UntranslatableError, Value, holdings
 from tensorcompat_oneflow.capture import defects
 from tensorcompat_oneflow.capture.entries import Entry
 from tensorcompat_oneflow.capture.patching import handled_by
@@ -62,6 +62,10 @@ class Recorder:
                 self.g.module = outer
         if entry.name == "region":
             return self._region(entry, args, kwargs)
+        if entry.name == "seed":
+            self.refuse(f"{entry.label} inside forward, since a port cannot repeat its draws")
+            return None
+        defects.note_generator(self.g, entry, (*args, *kwargs.values()))
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
         with handled_by(None):
@@ -87,10 +91,8 @@ class Recorder:
         if id(x) in self.traced:
             return self.traced[id(x)]
         if member := self.runner.members.get(id(given)):
-            is_parameter = member.role in ("trained", "frozen")
-            return self.bind(
-                x, self.g.weight(member.name), varies=True, differentiable=is_parameter
-            )
+            weight = self.g.weight(member.name)
+            return self.bind(x, weight, varies=True, differentiable=member.is_parameter)
         if x is given:
             problem = "a tensor of unknown origin: make it a buffer or an attribute of the module"
         elif given.requires_grad:
@@ -241,7 +243,7 @@ class Recorder:
             if is_translated(entry) and (base := viewed(entry, x, operands)) is not None:
                 step = functools.partial(lambda *key: values_with(*key[1:])[key[0]], at, base)
                 self._view(entry, traced, base.traced, step)
-        return result if _identical(handed, results) else trees.refill(result, handed)
+        return result if holdings.identical(handed, results) else trees.refill(result, handed)
 
     def _new(
         self, entry: Entry, x: Tensor, value: Value, operands: list[Operand], varies: bool
@@ -277,7 +279,3 @@ def _saved_for_backward() -> Iterator[list[Tensor]]:
 
 def _any_differentiable(operands: Sequence[Operand]) -> bool:
     return any(x.traced.differentiable for x in operands)
-
-
-def _identical(first: Sequence[Any], second: Sequence[Any]) -> bool:
-    return all(x is y for x, y in zip(first, second, strict=True))

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from typing import Any
 
 import numpy as np
@@ -21,8 +20,10 @@ from tensorcompat.porting.frontend import (
     Source,
     Subject,
     Weight,
+    holdings,
     inferred,
     plain,
+    positional_names,
 )
 from tensorcompat_oneflow.capture import state
 from tensorcompat_oneflow.capture.belongings import Belongings
@@ -36,8 +37,6 @@ from tensorcompat_oneflow.capture.tensors import (
     members_of,
     modules_of,
 )
-
-_POSITIONAL = (inspect.Parameter.POSITIONAL_ONLY, inspect.Parameter.POSITIONAL_OR_KEYWORD)
 
 
 def source_for(model: Any) -> Source:
@@ -64,9 +63,7 @@ class OneFlowSource(Source):
         self.name = getattr(model, "__name__", type(model).__name__)
         self._model = model if is_module else _Function(model)
         self.mode = "train" if self._model.training else "eval"
-        with suppress(ValueError):  # A built-in function has no signature.
-            parameters = inspect.signature(self._model.forward).parameters.values()
-            self.positional = tuple(p.name for p in parameters if p.kind in _POSITIONAL)
+        self.positional = positional_names(self._model.forward)
 
     def weights(self, call: Call) -> dict[str, Weight]:
         members, found = list(members_of(self._model)), {}
@@ -116,7 +113,7 @@ class OneFlowSource(Source):
                 for at, x in enumerate(inputs)
             ]
             args, kwargs = call.signature.arrange(inputs)
-            generators = state.generators()
+            generators = holdings.foreign_generators()
             try:
                 with handled_by(recorder):
                     result = self._model(*args, **kwargs)
@@ -131,7 +128,7 @@ class OneFlowSource(Source):
             for slot, x in zip(call.signature.slots, traced, strict=True):
                 if x.memory.written:
                     g.note(f"The source writes to its input {slot.name}. The port does not.")
-            if state.generators() != generators:
+            if holdings.foreign_generators() != generators:
                 g.note(
                     f"In {call.mode} mode the source draws from Python's or NumPy's generator. "
                     "The port does not: it repeats what the source did with those draws."

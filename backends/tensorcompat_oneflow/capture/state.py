@@ -2,15 +2,13 @@
 
 from __future__ import annotations
 
-import random
 from typing import Any
 
-import numpy as np
 import oneflow as flow
 
-from tensorcompat.porting.frontend import Value
+from tensorcompat.porting.frontend import Value, holdings
 from tensorcompat_oneflow.capture.recorder import Recorder
-from tensorcompat_oneflow.capture.tensors import joined, members_of, modules_of, tensors_in
+from tensorcompat_oneflow.capture.tensors import members_of, modules_of, tensors_in
 from tensorcompat_oneflow.capture.traced import Traced
 
 _NUMBERS = (bool, int, float)
@@ -19,7 +17,7 @@ _NUMBERS = (bool, int, float)
 def attributes_of(model: Any) -> dict[str, Any]:
     """The plain attributes of the user's own modules: their numbers, and lists of their tensors."""
     return {
-        joined(path, name): value if type(value) in _NUMBERS else tensors_in(value)
+        holdings.joined(path, name): value if type(value) in _NUMBERS else tensors_in(value)
         for path, module in modules_of(model)
         if not type(module).__module__.startswith("oneflow.")
         for name, value in vars(module).items()
@@ -27,18 +25,12 @@ def attributes_of(model: Any) -> dict[str, Any]:
     }
 
 
-def generators() -> Any:
-    """The state of the generators that the recorder cannot see."""
-    _, key, position, *_ = np.random.get_state()
-    return random.getstate(), bytes(key), position  # type: ignore[arg-type]
-
-
 def updates(recorder: Recorder) -> dict[str, Value]:
     g, runner, found = recorder.g, recorder.runner, {}
     now = {member.name: member.tensor for member in members_of(runner.model)}
     for key, given in runner.held.items():
         member, traced = runner.members.get(key), _if_used(recorder, given)
-        if member is not None and member.role in ("buffer", "unsaved"):
+        if member is not None and not member.is_parameter:
             new = now.get(member.name)
             if new is None or (new.shape, new.dtype) != (given.shape, given.dtype):
                 g.refuse(f"the buffer {member.name} changes its shape or dtype")
@@ -82,8 +74,8 @@ def check_caches(recorder: Recorder) -> None:
             for name, x in vars(module).items():
                 if isinstance(x, flow.Tensor) and _if_used(recorder, x):
                     recorder.g.note(
-                        f"{joined(path, name)} is a constant in the port. If the module's train() "
-                        "renews it from the weights, capture the model in its other mode."
+                        f"{holdings.joined(path, name)} is a constant in the port. If the module's "
+                        "train() renews it from the weights, capture the model in its other mode."
                     )
 
 

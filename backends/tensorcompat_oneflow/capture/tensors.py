@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
-from typing import Any, NamedTuple
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import Array, Tensor, load_backend, trees
+from tensorcompat.porting.frontend import holdings
 
 BACKEND = load_backend("oneflow")
 
@@ -32,17 +33,21 @@ def tensors_in(tree: Any) -> list[Tensor]:
     return found
 
 
+def shape_of(*size: Any) -> tuple[int, ...]:
+    """Takes both `f(2, 3)` and `f((2, 3))`."""
+    return tuple(size[0] if len(size) == 1 and isinstance(size[0], Sequence) else size)
+
+
+def class_axis(ndim: int, dim: int | None) -> int:
+    """The axis of a softmax, which need not name one."""
+    return int(ndim not in (0, 1, 3)) if dim is None else dim
+
+
 def overlap(x: Tensor, other: Tensor) -> bool:
     """Whether their memory does. It waits for OneFlow's queue, which takes milliseconds."""
     if x.dtype is not other.dtype or 0 in x.shape or 0 in other.shape or x.is_cuda or other.is_cuda:
         return False
     return bool(np.may_share_memory(x.to_numpy(), other.to_numpy()))
-
-
-class Member(NamedTuple):
-    name: str
-    tensor: Tensor
-    role: Any
 
 
 def modules_of(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -52,22 +57,10 @@ def modules_of(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
         yield path, module
         for name, child in module._modules.items():
             if child is not None and id(child) not in above:
-                yield from below(child, joined(path, name), (*above, id(child)))
+                yield from below(child, holdings.joined(path, name), (*above, id(child)))
 
     return below(module, path, (id(module),))
 
 
-def joined(path: str, name: str) -> str:
-    return f"{path}.{name}" if path else name
-
-
-def members_of(model: Any) -> Iterator[Member]:
-    """The parameters and buffers, in the order of a state dict."""
-    for path, module in modules_of(model):
-        for name, x in module._parameters.items():
-            if x is not None:
-                yield Member(joined(path, name), x, "trained" if x.requires_grad else "frozen")
-        for name, x in module._buffers.items():
-            if x is not None:
-                unsaved = name in module._non_persistent_buffers_set
-                yield Member(joined(path, name), x, "unsaved" if unsaved else "buffer")
+def members_of(model: Any) -> Iterator[holdings.Member]:
+    return holdings.members(modules_of(model))

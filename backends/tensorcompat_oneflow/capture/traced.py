@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from tensorcompat.extend import Array, Tensor, dtypes
-from tensorcompat.porting.frontend import Alias, Builder, UntranslatableError, Value
+from tensorcompat.porting.frontend import Alias, Formulas, UntranslatableError, Value
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of
 
 _UNSEEN_WRITE = (
@@ -108,7 +108,7 @@ class Operand(Value):
         return self.example()
 
 
-class Writer(Builder):
+class Writer(Formulas):
     """A builder that also knows the tensors that the call in hand gave, or wrote to."""
 
     results: Sequence[Tensor] = ()

@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Draws, PortError
+from tensorcompat.porting.frontend import Draws, PortError, random_integers
 from tensorcompat_torch.capture.unchecked import require_safe
 
 
@@ -32,7 +32,7 @@ def _normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -
 
 def _integers(shape: Any, *limits: Any, dtype: Any) -> Tensor:
     low, high = (0, *limits)[-2:]
-    return (torch.floor(_uniform(shape) * (high - low)).clamp(max=high - low - 1) + low).to(dtype)
+    return random_integers(lambda: _uniform(shape), low, high).to(dtype)
 
 
 def _random_slopes(x: Tensor, slopes: Tensor, *settings: Any, **_: Any) -> Tensor:
@@ -63,8 +63,8 @@ _FORMULAS: dict[str, Function] = {
     "rrelu_with_noise": _random_slopes,
     "rrelu_with_noise_": lambda x, *args, **_: x.copy_(_random_slopes(x, *args)),
     "bernoulli_": lambda x, p=0.5, **_: x.copy_(_bernoulli(x, p)),
-    "normal_": lambda x, mean=0.0, std=1.0, **_: x.copy_(torch.randn(x.shape) * std + mean),
-    "uniform_": lambda x, low=0.0, high=1.0, **_: x.copy_(_uniform(x.shape) * (high - low) + low),
+    "normal_": lambda x, mean=0.0, std=1.0, **_: x.copy_(torch.randn_like(x) * std + mean),
+    "uniform_": lambda x, low=0.0, high=1.0, **_: x.copy_(torch.rand_like(x) * (high - low) + low),
     # A draw of exactly 0 would make Gumbel noise infinite.
     "exponential_": lambda x, rate=1.0, **_: x.copy_(
         -torch.log1p(-_uniform(x.shape).clamp(min=2.0**-25)) / rate

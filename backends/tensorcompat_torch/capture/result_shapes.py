@@ -12,7 +12,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Tensor, trees
-from tensorcompat_torch.capture.aten.formulas import per_axis
+from tensorcompat.porting.frontend import per_axis
 
 aten = torch.ops.aten
 

@@ -3,11 +3,9 @@
 from __future__ import annotations
 
 import contextlib
-import operator
 import random
 import threading
 import types
-from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,24 +13,16 @@ import numpy as np
 import torch
 
 from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import holdings
 
 _ABSENT = object()
 # Patches are process-wide, and two threads could each put back the other's.
 _ONE_AT_A_TIME = threading.RLock()
-_CONTAINERS = (dict, list, set, deque)
 
 
-def named_tensors(root: Any) -> Iterator[tuple[str, Tensor, Any]]:
-    """Each parameter and buffer under each of its names, with its role."""
-    for path, module in root.named_modules(remove_duplicate=False):
-        prefix = f"{path}." if path else ""
-        for name, tensor in module._parameters.items():
-            if tensor is not None:
-                yield prefix + name, tensor, "trained" if tensor.requires_grad else "frozen"
-        for name, tensor in module._buffers.items():
-            if tensor is not None:
-                unsaved = name in module._non_persistent_buffers_set
-                yield prefix + name, tensor, "unsaved" if unsaved else "buffer"
+def named_tensors(root: Any) -> Iterator[holdings.Member]:
+    """Each parameter and buffer under each of its names."""
+    return holdings.members(root.named_modules(remove_duplicate=False))
 
 
 @contextlib.contextmanager
@@ -48,7 +38,9 @@ def borrowed(root: Any) -> Iterator[None]:
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         storages: dict[Any, Any] = {}
         held = list(_reachable(root, set()))
-        stack.callback(_refill, [(x, _contents(x)) for x in held if isinstance(x, _CONTAINERS)])
+        for container in held:
+            if isinstance(container, holdings.CONTAINERS):
+                stack.callback(holdings.restorer(container))
         tensors = list(filter(_has_own_values, held))
         # Otherwise a backward pass that the user has yet to run would think them overwritten.
         counted = tuple(x for x in tensors if not x.is_inference())
@@ -66,7 +58,7 @@ def _reachable(value: Any, seen: set[int], *, in_object: bool = False) -> Iterat
         return
     seen.add(id(value))
     yield value
-    if isinstance(value, (*_CONTAINERS, tuple)):
+    if isinstance(value, (*holdings.CONTAINERS, tuple)):
         inner = _values(value)
     elif isinstance(value, torch.nn.Module):
         inner = [vars(value)]
@@ -119,20 +111,25 @@ def attributes(root: Any) -> dict[str, list[Any]]:
     for path, module in modules.items():
         held = {**vars(module), **{name: x is None for name, x in module._buffers.items()}}
         for name in sorted(held.keys() - {"_parameters", "_buffers", "_modules"}):
-            containers = [x for x in _reachable(held[name], seen) if isinstance(x, _CONTAINERS)]
+            containers = [
+                x for x in _reachable(held[name], seen) if isinstance(x, holdings.CONTAINERS)
+            ]
             contents = [x for container in containers for x in _values(container)]
             found[f"{path}.{name}".lstrip(".")] = [held[name], *contents]
     return found
 
 
 def changed_attributes(root: Any, before: dict[str, list[Any]]) -> list[str]:
-    return [name for name, now in attributes(root).items() if not _same(now, before.get(name, []))]
+    return [
+        name
+        for name, now in attributes(root).items()
+        if not holdings.identical(now, before.get(name, []))
+    ]
 
 
 def generator_states() -> tuple[Any, ...]:
     """Of Python's, NumPy's and torch's global generators, in a form that `==` compares."""
-    kind, keys, *rest = np.random.get_state()
-    return random.getstate(), (kind, tuple(keys), *rest), torch.get_rng_state().tolist()
+    return *holdings.foreign_generators(), torch.get_rng_state().tolist()
 
 
 def _set_generators(of_python: Any, of_numpy: Any, of_torch: list[int]) -> None:
@@ -157,29 +154,8 @@ def _has_own_values(x: Any) -> bool:
     return bool(x.is_leaf and not (x.is_meta or x.is_quantized or x.is_conj() or x.is_neg()))
 
 
-def _contents(container: Any) -> list[Any]:
-    """A dict's keys, and then its values."""
-    return [*container, *container.values()] if isinstance(container, dict) else list(container)
-
-
 def _values(container: Any) -> list[Any]:
     return list(container.values() if isinstance(container, dict) else container)
-
-
-def _same(first: list[Any], second: list[Any]) -> bool:
-    return len(first) == len(second) and all(map(operator.is_, first, second))
-
-
-def _refill(saved: list[tuple[Any, list[Any]]]) -> None:
-    for container, contents in saved:
-        if _same(_contents(container), contents):
-            continue
-        container.clear()
-        if isinstance(container, dict):
-            count = len(contents) // 2
-            container.update(dict(zip(contents[:count], contents[count:], strict=True)))
-        else:
-            (container.update if isinstance(container, set) else container.extend)(contents)
 
 
 def _put_back(tensor: Tensor, data: Tensor, gradient: Tensor, requires_grad: bool) -> None:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value
@@ -36,8 +35,9 @@ translates("PowScalar")(lambda g, x, val, inplace: g.sqrt(x) if val == 0.5 else 
 translates("RSubScalar")(lambda g, x, val: g.neg(x) + val)
 translates("RDivScalar")(lambda g, x, val: g.reciprocal(x) * val)
 translates("RPowScalar")(lambda g, x, val: g.pow(g.full((), val), x))
-translates("ATanh")(lambda g, x: (g.log1p(x) - g.log1p(-x)) * 0.5)
-translates("ACosh")(lambda g, x: g.log(x + g.sqrt(x - 1.0) * g.sqrt(x + 1.0)))
+translates("ASinh")(Writer.asinh)
+translates("ATanh")(Writer.atanh)
+translates("ACosh")(Writer.acosh)
 
 # These select, so that ties and NaN go the way that they do in nnabla.
 translates("Maximum2")(lambda g, a, b: g.where(g.gt(a, b), a, b))
@@ -47,20 +47,13 @@ translates("MinimumScalar")(lambda g, x, val: g.where(g.lt(x, val), x, val))
 
 translates("Floor")(lambda g, x: straight_through(g.floor(x), x))
 translates("Ceil")(lambda g, x: straight_through(g.ceil(x), x))
-translates("Round")(lambda g, x: straight_through(rounded(g, x), x))
+translates("Round")(lambda g, x: straight_through(g.rounded_away(x), x))
 
 
 @translates("Abs")
 def absolute(g: Writer, x: Value) -> Any:
     """Its gradient at 0 is 1."""
-    return g.where(g.lt(x, 0.0), -x, x)
-
-
-@translates("ASinh")
-def _asinh(g: Writer, x: Operand) -> Any:
-    size = absolute(g, x)
-    result = g.log1p(size + size * (size / (g.sqrt(g.square(size) + 1.0) + 1.0)))
-    return g.where(g.lt(x, 0.0), -result, result)
+    return g.negated_where(g.lt(x, 0.0), x)
 
 
 @translates("Sign")
@@ -72,23 +65,15 @@ def _sign(g: Writer, x: Operand, *, alpha: float) -> Any:
 def _mod(g: Writer, a: Operand, b: Operand, *, fmod: bool) -> Any:
     if not fmod:
         raise UntranslatableError("without fmod, what it does depends on how its inputs are stored")
-    return g.sign(a) * g.remainder(g.abs(a), g.abs(b))
+    return g.fmod(a, g.abs(b))
 
 
 def signs(g: Writer, x: Value, at_zero: float) -> Any:
     return g.masked_fill(g.sign(x), g.eq(x, 0.0), at_zero)
 
 
-def rounded(g: Writer, x: Value) -> Any:
-    """Halves go away from zero. Adding 0.5 first would round the float below it up."""
-    whole = g.floor(g.abs(x))
-    return g.sign(x) * (whole + g.astype(g.ge(g.abs(x) - whole, 0.5), "float32"))
-
-
 def straight_through(value: Value, x: Operand, surrogate: Value | None = None) -> Any:
     """`value`, with the gradient of `x`, or of a `surrogate` that is made from `x`."""
-    g = x.builder
     if not x.is_tracked:
         return value
-    surrogate = x if surrogate is None else surrogate
-    return g.with_gradient_of(value, g.where(g.lt(g.abs(surrogate), math.inf), surrogate, 0.0))
+    return x.builder.with_gradient_of(value, x if surrogate is None else surrogate)

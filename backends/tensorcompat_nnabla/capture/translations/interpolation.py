@@ -2,18 +2,16 @@
 
 from __future__ import annotations
 
-import functools
-import itertools
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.frontend import UntranslatableError, Value
-from tensorcompat_nnabla.capture.layouts import merged, moved, sizes
+from tensorcompat.porting.frontend import UntranslatableError, Value, grids
+from tensorcompat_nnabla.capture.layouts import moved, sizes
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.capture.translations.activations import clipped
-from tensorcompat_nnabla.capture.translations.arithmetic import absolute, rounded
+from tensorcompat_nnabla.capture.translations.arithmetic import absolute
 
 Sizes = Sequence[int]
 # Along a longer one, nnabla's float32 positions drift from the op's, so they are made as it does.
@@ -104,7 +102,7 @@ def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, *, is_linea
         return lower
     upper = g.index_select(x, axis, g.clamp(index + 1, max=size - 1))
     share = at - g.floor(at)
-    share = share if axis == -1 else g.reshape(share, (-1, *[1] * (-axis - 1)))
+    share = g.along(share, 0, -axis)
     return lower * (-share + 1.0) + upper * share
 
 
@@ -141,7 +139,7 @@ def _warp_by_grid(
             place = -absolute(g, folded - span) + (span + low)
         if padding_mode != "zero":
             place = clipped(g, place, 0.0, g.call("size.float", size - 1))
-        places.append(rounded(g, g.stop_gradient(place)) if mode == "nearest" else place)
+        places.append(g.rounded_away(g.stop_gradient(place)) if mode == "nearest" else place)
     return _back(_sampled(g, image, places, is_linear=mode != "nearest"), x, rank, channel_last)
 
 
@@ -149,7 +147,7 @@ def _warp_by_grid(
 def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
     places = []
     for at, size in enumerate(sizes(x, (2, 3))):
-        own = g.reshape(g.arange(size, dtype="float32"), (-1, *[1] * (1 - at)))
+        own = g.along(g.arange(size, dtype="float32"), at, 2)
         place = g.getitem(flow, (slice(None), 1 - at)) + own
         places.append(clipped(g, place, 0.0, g.call("size.float", size - 1)))
     return _sampled(g, x, places, is_linear=True)
@@ -157,21 +155,10 @@ def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
 
 def _sampled(g: Writer, x: Operand, places: Sequence[Value], *, is_linear: bool) -> Any:
     """`places` has the positions along each axis after the channels. Beyond `x` lie zeros."""
-    pixels, terms = merged(x, 2), []
-    for corner in itertools.product((0, 1) if is_linear else (0,), repeat=len(places)):
-        index: Any = 0
-        share: Any = 1.0
-        for place, size, step in zip(places, sizes(x, range(2, x.ndim)), corner, strict=True):
-            whole = g.floor(g.stop_gradient(place))
-            inside = g.clamp(whole + step, 0, size - 1)
-            part = place - whole if step else whole + 1.0 - place
-            share = g.masked_fill(part, g.ne(inside, whole + step), 0.0) * share
-            index = g.astype(inside, "int64") + (index * size if isinstance(index, Value) else 0)
-        picks = g.unsqueeze(g.flatten(index, 1), 1)
-        picks = g.broadcast_to(picks, (*sizes(x, (0, 1)), g.size(picks, 2)))
-        terms.append(g.gather(pixels, 2, picks) * g.unsqueeze(g.flatten(share, 1), 1))
-    shape = (*sizes(x, (0, 1)), *sizes(places[0], range(1, x.ndim - 1)))
-    return g.reshape(functools.reduce(g.add, terms), shape)
+    axes = [grids.Axis(g, size) for size in sizes(x, range(2, x.ndim))]
+    points = [g.flatten(place, 1) for place in places]
+    found = grids.read_at(g, x, axes, points, "bilinear" if is_linear else "nearest")
+    return g.reshape(found, (*sizes(x, (0, 1)), *sizes(places[0], range(1, x.ndim - 1))))
 
 
 @translates("RoiAlign", takes=[Kind.FLOAT, Kind.FIXED])

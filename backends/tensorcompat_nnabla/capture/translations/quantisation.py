@@ -10,7 +10,7 @@ from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.capture.layouts import merged
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.capture.translations.activations import clipped
-from tensorcompat_nnabla.capture.translations.arithmetic import rounded, signs, straight_through
+from tensorcompat_nnabla.capture.translations.arithmetic import signs, straight_through
 from tensorcompat_nnabla.capture.translations.convolutions import convolution
 from tensorcompat_nnabla.capture.translations.products import affine
 
@@ -35,7 +35,7 @@ def _fixed_point(
     highest = (2.0 ** (n - sign) - 1) * delta
     inside = clipped(g, x, -highest if sign else 0.0, highest)
     return straight_through(
-        rounded(g, inside / delta) * delta, x, inside if ste_fine_grained else x
+        g.rounded_away(inside / delta) * delta, x, inside if ste_fine_grained else x
     )
 
 
@@ -79,7 +79,7 @@ def _quantize_linear(
     if dtype not in _RANGES:
         raise UntranslatableError("its dtype must be int8 or uint8")
     low, high = _RANGES[dtype][0] + narrow_range, _RANGES[dtype][1]
-    whole = g.round if round_mode == "HALF_TO_EVEN" else functools.partial(rounded, g)
+    whole = g.round if round_mode == "HALF_TO_EVEN" else g.rounded_away
     steps = x / scale
     y = g.clamp(whole(steps) + g.clamp(whole(zero_point), low, high), low, high)
     return straight_through(y, x, steps)
@@ -119,10 +119,10 @@ def _min_max(
         g.assign(low, least)
         g.assign(high, most)
     scale = (most - least) / (last - first)
-    zero = clipped(g, rounded(g, first - least / scale), first, last)
+    zero = clipped(g, g.rounded_away(first - least / scale), first, last)
     least, most = (first - zero) * scale, (last - zero) * scale
     inside = clipped(g, x, least, most)
-    y = rounded(g, (inside - least) / scale) * scale + least
+    y = g.rounded_away((inside - least) / scale) * scale + least
     surrogate = inside if ste_fine_grained else x
     if not (x_min_max or ema):
         surrogate = (

@@ -96,18 +96,8 @@ def _rnn(
     """No op has this cell, so it is unrolled."""
     _note_dropout(g, num_layers, dropout, training)
     layers, directions, _, size = h.shape
-    length, cells = x.shape[0], _cells(g, h, weights)
-    g.require(g.call("size.eq", g.size(x, 0), length), f"an RNN has {length} steps")
-    sequence, finals = x, []
-    for layer in range(layers):
-        runs = []
-        for direction in range(directions):
-            cell, state, states = next(cells), g.getitem(h, (layer, direction)), []
-            terms = g.items(g.unbind(g.linear(sequence, cell.input, cell.bias)), length)
-            for term in reversed(terms) if direction else terms:
-                state = g.call(nonlinearity, term + g.linear(state, cell.hidden))
-                states.append(state)
-            runs.append(g.stack(states[::-1] if direction else states))
-            finals.append(state)
-        sequence = g.cat(runs, -1) if bidirectional else runs[0]
-    return sequence, g.reshape(g.stack(finals), (layers, directions, -1, size))
+    steps, cells = x.shape[0], list(_cells(g, h, weights))
+    g.require(g.call("size.eq", g.size(x, 0), steps), f"an RNN has {steps} steps")
+    states = g.flatten(h, 0, 1)
+    y, finals = g.unrolled_rnn(nonlinearity, x, states, cells, steps=steps, directions=directions)
+    return y, g.reshape(finals, (layers, directions, -1, size))

@@ -90,23 +90,13 @@ def norm(g: Writer, x: Operand, *, p: float, axes: Axes, keep_dims: bool) -> Any
     return g.sqrt(total) if p == 2 else g.pow(total, 1 / p)
 
 
-def _delayed(x: Value, ndim: int, axis: int, steps: int, fill: float) -> Any:
-    """Moved on by `steps` along `axis`, with `fill` at the start."""
-    longer = padded(x, [(steps, 0), *[(0, 0)] * (ndim - axis - 1)], value=fill)
-    return along(longer, axis, slice(None, -steps))
-
-
 def _running(op: str, g: Writer, x: Operand, *, axis: int, exclusive: bool, reverse: bool) -> Any:
     axis %= x.ndim
     y = g.flip(x, (axis,)) if reverse else x
-    y = _delayed(y, x.ndim, axis, 1, float(op == "prod")) if exclusive else y
-    if op == "sum":
-        y = g.cumsum(y, axis)
-    else:
-        doublings = (x.shape[axis] - 1).bit_length()
-        g.require(g.size(x, axis) <= 2**doublings, f"CumProd has at most {2**doublings} factors")
-        for doubling in range(doublings):
-            y = y * _delayed(y, x.ndim, axis, 2**doubling, 1.0)
+    if exclusive:
+        longer = padded(y, [(1, 0), *[(0, 0)] * (x.ndim - axis - 1)], value=float(op == "prod"))
+        y = along(longer, axis, slice(None, -1))
+    y = g.cumsum(y, axis) if op == "sum" else g.cumprod(y, axis, x.shape[axis])
     return g.flip(y, (axis,)) if reverse else y
 
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from tensorcompat.extend import Function, dtypes
@@ -11,8 +10,8 @@ from tensorcompat_oneflow.capture.translations.table import family
 
 TABLE = family("Arithmetic")
 
-_UNARY = """abs acos asin atan ceil cos cosh erf exp expm1 floor log log10 log1p log2 reciprocal
-    round rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
+_UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor log log10
+    log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
 _COMPARISONS = {
     "broadcast_equal": "eq",
     "not_equal": "ne",
@@ -24,7 +23,7 @@ _COMPARISONS = {
 
 
 def _unary(op: str) -> Function:
-    return lambda g, x: g.call(op, g.cast(x))
+    return lambda g, x: getattr(g, op)(g.cast(x))
 
 
 def _binary(op: str) -> Function:
@@ -41,8 +40,6 @@ TABLE.update({name: _comparison(op) for name, op in _COMPARISONS.items()})
 TABLE["negative"], TABLE["rint"] = _unary("neg"), _unary("round")
 TABLE["pow"] = lambda g, x, exponent: g.pow(g.cast(x), g.cast(exponent))
 TABLE["trunc"] = lambda g, x: g.div(x, 1, rounding_mode="trunc")
-TABLE["erfc"] = lambda g, x: 1 - g.erf(g.cast(x))
-TABLE["atanh"] = lambda g, x: (g.log1p(g.cast(x)) - g.log1p(-g.cast(x))) * 0.5
 TABLE["isnan"], TABLE["isinf"] = lambda g, x: g.isnan(x), lambda g, x: g.isinf(x)
 TABLE["isfinite"] = lambda g, x: g.logical_not(g.logical_or(g.isnan(x), g.isinf(x)))
 TABLE["logical_not"] = lambda g, x: g.logical_not(x)
@@ -78,7 +75,10 @@ def _sub(g: Writer, x: Any, other: Any, *, alpha: Any = 1) -> Any:
 @TABLE.register("clip")
 @TABLE.register("clamp")
 def _clamp(g: Writer, x: Operand, min: Any = None, max: Any = None) -> Any:
-    return g.clamp(g.cast(x), g.number(min), g.number(max))
+    bounds = [g.number(bound) for bound in (min, max)]
+    if not dtypes.is_float(g.out_dtype):
+        bounds = [int(bound) if isinstance(bound, float) else bound for bound in bounds]
+    return g.clamp(g.cast(x), *bounds)
 
 
 def _has_negative(*operands: Any) -> bool:
@@ -103,22 +103,7 @@ def _trunc_divide(g: Writer, x: Any, other: Any) -> Any:
 def _fmod(g: Writer, x: Operand, other: Any) -> Any:
     if _has_negative(x, other):
         g.note("OneFlow's % and fmod give the sign of the dividend, and so does the port.")
-    x, size = g.cast(x), g.abs(g.cast(other)) if isinstance(other, Operand) else abs(other)
-    return g.where(g.lt(x, 0), -g.remainder(-x, size), g.remainder(x, size))
-
-
-@TABLE.register("asinh")
-def _asinh(g: Writer, x: Operand) -> Any:
-    """Odd by a factor, since `sign` would give no gradient at 0."""
-    sign = g.astype(g.ge(x, 0), g.out_dtype) * 2 - 1
-    size = x * sign
-    return g.log1p(size + g.square(size) / (g.sqrt(g.square(size) + 1) + 1)) * sign
-
-
-@TABLE.register("acosh")
-def _acosh(g: Writer, x: Operand) -> Any:
-    above = g.cast(x) - 1
-    return g.log1p(above + g.sqrt(above * (above + 2)))
+    return g.fmod(g.cast(x), g.abs(g.cast(other)) if isinstance(other, Operand) else abs(other))
 
 
 @TABLE.register("logaddexp")
@@ -131,10 +116,7 @@ def _logaddexp(g: Writer, x: Operand, y: Operand) -> Any:
 def _isclose(
     g: Writer, x: Any, other: Any, atol: float = 1e-8, rtol: float = 1e-5, equal_nan: bool = False
 ) -> Any:
-    gap = g.abs(x - other)
-    near = g.logical_and(g.le(gap, g.abs(other) * rtol + atol), g.lt(gap, math.inf))
-    close = g.logical_or(g.eq(x, other), near)
-    return g.logical_or(close, g.logical_and(g.isnan(x), g.isnan(other))) if equal_nan else close
+    return g.isclose(x, other, rtol, atol, equal_nan)
 
 
 @TABLE.register("where")

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_oneflow.capture.guards import each
+from tensorcompat.porting.frontend import per_axis
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import channels_first, family, single
 
@@ -26,7 +26,7 @@ def _convolution(
     if x.ndim < 5:
         window = map(single, (stride, padding, dilation))
         return g.call(f"conv{x.ndim - 2}d", x, weight, bias, *window, groups)
-    stride, padding, dilation = (each(part, 3) for part in (stride, padding, dilation))
+    stride, padding, dilation = (per_axis(part, 3) for part in (stride, padding, dilation))
     padded = g.pad(x, (0, 0, 0, 0, padding[0], padding[0])) if padding[0] else x
     slabs = g.permute(
         g.unfold(padded, 2, weight.shape[2], stride[0], dilation[0]), (0, 2, 1, 5, 3, 4)
@@ -56,7 +56,7 @@ def _transposed(
         window = map(single, (stride, padding, output_padding, groups, dilation))
         return g.call(f"conv_transpose{x.ndim - 2}d", x, weight, bias, *window)
     stride, padding, extra, dilation = (
-        each(part, 3) for part in (stride, padding, output_padding, dilation)
+        per_axis(part, 3) for part in (stride, padding, output_padding, dilation)
     )
     planes, kernels = g.flatten(g.transpose(x, 1, 2), 0, 1), g.flatten(weight, 1, 2)
     y = g.conv_transpose2d(

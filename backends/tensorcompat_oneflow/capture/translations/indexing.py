@@ -2,20 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from tensorcompat.extend import trees
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import UntranslatableError, Value, key_along
 from tensorcompat_oneflow.capture.traced import Operand, Writer
-from tensorcompat_oneflow.capture.translations.table import along, family
+from tensorcompat_oneflow.capture.translations.table import family
 
 TABLE = family("Indexing")
 
 _ALL = slice(None)
 
-TABLE["select"] = lambda g, x, dim, index: g.getitem(x, along(dim, index))
+TABLE["select"] = lambda g, x, dim, index: g.getitem(x, key_along(dim, index))
 TABLE["index_select"] = lambda g, x, dim, index: g.index_select(x, dim, _long(g, index))
 TABLE["dim_gather"] = lambda g, x, dim, index, sparse_grad=False: g.gather(x, dim, _long(g, index))
 TABLE["gather_nd"] = lambda g, params, indices: g.getitem(params, _columns(g, indices))
@@ -97,7 +98,7 @@ def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Any:
     if start < 0:
         g.note("OneFlow's narrow adds the rank to a negative start, and so does the port.")
         start += x.ndim
-    return g.getitem(x, along(dim, slice(start, start + length)))
+    return g.getitem(x, key_along(dim, slice(start, start + length)))
 
 
 @TABLE.register("slice")
@@ -114,7 +115,7 @@ def _slice_update(g: Writer, x: Operand, value: Operand, start: Any, stop: Any, 
 def _take(g: Writer, x: Operand, indices: Operand, axis: int) -> Any:
     if x.ndim == 2 and axis == 0 and x.is_float:
         return g.embedding(_long(g, indices), x)
-    return g.getitem(x, along(axis, _long(g, indices)))
+    return g.getitem(x, key_along(axis, _long(g, indices)))
 
 
 @TABLE.register("embedding")
@@ -158,21 +159,22 @@ def _scatter(g: Writer, x: Operand, dim: int, index: Operand, src: Any, reduce: 
         return _scatter_add(g, x, dim, index, src)
     if reduce:
         raise UntranslatableError(f"it has no translation for reduce={reduce!r}")
-    key = [
-        g.reshape(g.arange(size), (-1, *[1] * (index.ndim - 1 - axis)))
-        for axis, size in enumerate(index.shape)
-    ]
-    key[dim] = _long(g, index)
-    return g.setitem(x, tuple(key), _sources(g, index, src))
+    index, src = _long(g, index), _sources(g, index, src)
+    return g.scattered(x, dim % x.ndim, index, src, x.ndim, is_float=x.is_float)
 
 
 @TABLE.register("index_add")
 def _index_add(g: Writer, x: Operand, dim: int, index: Operand, source: Any, alpha: Any = 1) -> Any:
-    spread = g.reshape(_long(g, index), (-1, *[1] * (x.ndim - 1 - dim % x.ndim)))
-    spread = g.broadcast_to(spread, source.shape)
+    spread = g.broadcast_to(g.along(_long(g, index), dim % x.ndim, x.ndim), source.shape)
     return g.scatter_add(x, dim, spread, source if alpha == 1 else source * alpha)
 
 
 @TABLE.register("tensor_scatter_nd_update")
 def _scatter_nd_update(g: Writer, tensor: Operand, indices: Operand, updates: Operand) -> Any:
-    return g.setitem(tensor, _columns(g, indices), updates)
+    """An update that another overwrites still gets the gradient of its place."""
+    places = g.reshape(g.arange(math.prod(tensor.shape)), tensor.shape)
+    places = g.flatten(g.getitem(places, _columns(g, indices)))
+    flat = g.scattered(
+        g.flatten(tensor), 0, places, g.flatten(updates), 1, is_float=tensor.is_float
+    )
+    return g.reshape(flat, tensor.shape)

@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.reductions import pairwise_distance
-from tensorcompat_oneflow.capture.translations.table import family, reduced, same_as
+from tensorcompat_oneflow.capture.translations.table import family, same_as
 
 TABLE = family("Losses")
 
@@ -42,25 +42,14 @@ def _nll_loss(
     ignore_index: int = -100,
     reduction: str = "mean",
 ) -> Any:
-    ignored = g.eq(target, ignore_index)
-    labels = g.masked_fill(g.cast(target, "int64"), ignored, 0)
-    picked = g.squeeze(g.gather(x, 1, g.unsqueeze(labels, 1)), 1)
-    shares = g.ones_like(picked) if weight is None else g.getitem(weight, labels)
-    shares = g.masked_fill(shares, ignored, 0.0)
-    losses = -g.masked_fill(picked, ignored, 0.0) * shares
-    return g.sum(losses) / g.sum(shares) if reduction == "mean" else reduced(g, losses, reduction)
+    return g.nll_loss(x, 1, g.cast(target, "int64"), weight, ignore_index, reduction)
 
 
 @TABLE.register("binary_cross_entropy_loss")
 def _binary_cross_entropy(
     g: Writer, x: Operand, target: Operand, weight: Any = None, reduction: str = "mean"
 ) -> Any:
-    def bounded_log(p: Any) -> Any:
-        is_zero = g.le(p, 0)
-        return g.masked_fill(g.log(g.masked_fill(p, is_zero, 1.0)), is_zero, -100.0)
-
-    losses = (target - 1) * bounded_log(1 - x) - target * bounded_log(x)
-    return reduced(g, losses if weight is None else losses * weight, reduction)
+    return g.binary_cross_entropy(x, target, weight, reduction)
 
 
 @TABLE.register("binary_cross_entropy_with_logits_loss")
@@ -86,7 +75,7 @@ def _kl_div(
         losses = g.masked_fill(target * (g.log(g.masked_fill(target, empty, 1.0)) - x), empty, 0.0)
     if reduction == "batchmean":
         return g.sum(losses) / g.size(x, 0)
-    return reduced(g, losses, reduction)
+    return g.reduced(losses, reduction)
 
 
 @TABLE.register("smooth_l1_loss")
@@ -94,14 +83,14 @@ def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reductio
     gap = g.abs(logits - label)
     if beta:
         gap = g.where(g.lt(gap, beta), g.square(gap) * (0.5 / beta), gap - 0.5 * beta)
-    return reduced(g, gap, reduction)
+    return g.reduced(gap, reduction)
 
 
 @TABLE.register("margin_ranking_loss")
 def _margin_ranking(
     g: Writer, x: Operand, other: Operand, target: Operand, margin: float, reduction: str
 ) -> Any:
-    return reduced(g, g.clamp(margin - target * (x - other), 0.0), reduction)
+    return g.reduced(g.clamp(margin - target * (x - other), 0.0), reduction)
 
 
 @TABLE.register("triplet_margin_loss")
@@ -119,4 +108,4 @@ def _triplet_margin(
     near, far = (pairwise_distance(g, anchor, x, p, eps) for x in (positive, negative))
     if swap:
         far = g.minimum(far, pairwise_distance(g, positive, negative, p, eps))
-    return reduced(g, g.clamp(near - far + margin, 0.0), reduction)
+    return g.reduced(g.clamp(near - far + margin, 0.0), reduction)

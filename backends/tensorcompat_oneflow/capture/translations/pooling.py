@@ -5,16 +5,15 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_oneflow.capture.guards import each
+from tensorcompat.porting.frontend import UntranslatableError, key_along, per_axis
 from tensorcompat_oneflow.capture.traced import Operand, Writer
-from tensorcompat_oneflow.capture.translations.table import along, channels_first, family
+from tensorcompat_oneflow.capture.translations.table import channels_first, family
 
 TABLE = family("Pooling")
 
 
 def _window(x: Operand, kernel: Any, stride: Any, *rest: Any) -> list[tuple[int, ...]]:
-    return [each(part, x.ndim - 2) for part in (kernel, stride or kernel, *rest)]
+    return [per_axis(part, x.ndim - 2) for part in (kernel, stride or kernel, *rest)]
 
 
 def _as_columns(g: Writer, x: Operand, planes: Any) -> Any:
@@ -98,7 +97,7 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
         size, count, chosen = g.size(x, dim), g.out.shape[dim], []
         for at in range(count):
             start, stop = at * size // count, ((at + 1) * size + count - 1) // count
-            window = g.getitem(y, along(dim, slice(start, stop)))
+            window = g.getitem(y, key_along(dim, slice(start, stop)))
             chosen.append(g.argmax(window, dim, True) + start)
         index = g.cat(chosen, dim)
         y, places = g.gather(y, dim, index), g.gather(places, dim, index)
@@ -107,9 +106,9 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
 
 def _max_unpool(g: Writer, x: Operand, indices: Operand, *_: Any, **__: Any) -> Any:
     batch, channels, *sizes = g.out.shape
-    key = g.reshape(g.arange(batch), (-1, 1, 1)), g.reshape(g.arange(channels), (-1, 1))
     blank = g.zeros((batch, channels, math.prod(sizes)), dtype=x.dtype)
-    return _as_volume(g, g.setitem(blank, (*key, g.flatten(indices, 2)), g.flatten(x, 2)))
+    places, values = g.flatten(indices, 2), g.flatten(x, 2)
+    return _as_volume(g, g.scattered(blank, 2, places, values, 3, is_float=x.is_float))
 
 
 for _axes in (1, 2, 3):

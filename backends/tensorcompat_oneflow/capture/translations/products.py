@@ -72,13 +72,12 @@ def _tensordot(g: Writer, a: Operand, b: Operand, dims_a: Any, dims_b: Any = Non
 @TABLE.register("linalg_cross")
 def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Any:
     axis = tuple(g.out.shape).index(3) if dim is None else dim
-    axis = axis % g.out.ndim - g.out.ndim
-    return g.roll(x * g.roll(other, -1, axis) - g.roll(x, -1, axis) * other, -1, axis)
+    return g.cross(x, other, axis % g.out.ndim - g.out.ndim)
 
 
 @TABLE.register("bias_add")
 def _bias_add(g: Writer, x: Operand, bias: Operand, axis: int = 1) -> Any:
-    return x + g.reshape(bias, (-1, *[1] * (x.ndim - 1 - axis % x.ndim)))
+    return x + g.along(bias, axis % x.ndim, x.ndim)
 
 
 @TABLE.register("stft")

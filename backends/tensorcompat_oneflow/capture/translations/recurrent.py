@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError
@@ -16,44 +15,21 @@ TABLE = family("Recurrent networks")
 def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: Any) -> Any:
     if not isinstance(settings[0], bool):
         raise UntranslatableError("the shape of a packed sequence depends on its lengths")
-    _, layers, p, training, bidirectional, batch_first = settings
+    has_biases, layers, p, training, bidirectional, batch_first = settings
     p = p if training and layers > 1 else 0.0
     if op in ("tanh", "relu"):
-        steps = x.shape[int(batch_first)]
+        # There is no op for the plain network, so the length of its sequence is fixed.
+        steps, count = x.shape[int(batch_first)], 4 if has_biases else 2
+        cells = [weights[at : at + count] for at in range(0, len(weights), count)]
         x = g.transpose(x, 0, 1) if batch_first else x
-        y, h = _unrolled(op, g, x, hx, weights, steps, layers, p, 1 + bidirectional)
+        y, h = g.unrolled_rnn(
+            op, x, hx, cells, steps=steps, directions=1 + bidirectional, dropout=p
+        )
         return g.transpose(y, 0, 1) if batch_first else y, h
     options = {"num_layers": layers, "bidirectional": bidirectional, "batch_first": batch_first}
     options |= {"dropout": p, "training": True} if p else {}
     y, state = g.items(g.call(op, x, hx, list(weights), **options), 2)
     return (y, *g.items(state, 2)) if op == "lstm" else (y, state)
-
-
-def _unrolled(
-    op: str,
-    g: Writer,
-    x: Any,
-    hx: Operand,
-    weights: Sequence[Operand],
-    steps: int,
-    layers: int,
-    p: float,
-    directions: int,
-) -> Any:
-    """There is no op for the plain network, so the length of its sequence is fixed."""
-    count, finals = len(weights) // (layers * directions), []
-    for layer in range(layers):
-        x, outputs = g.dropout(x, p) if p and layer else x, []
-        for at in range(layer * directions, (layer + 1) * directions):
-            w_ih, w_hh, b_ih, b_hh = [*weights[at * count : (at + 1) * count], None, None][:4]
-            order = -1 if at % directions else 1
-            h, states = g.getitem(hx, at), []
-            for given in g.items(g.unbind(g.linear(x, w_ih, b_ih)), steps)[::order]:
-                states.append(h := g.call(op, given + g.linear(h, w_hh, b_hh)))
-            outputs.append(g.stack(states[::order]))
-            finals.append(h)
-        x = g.cat(outputs, -1) if directions > 1 else outputs[0]
-    return x, g.stack(finals)
 
 
 def _cell(

@@ -6,10 +6,10 @@ import math
 from typing import Any
 
 from tensorcompat.extend import Function
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, key_along
 from tensorcompat_oneflow.capture.tensors import BACKEND
 from tensorcompat_oneflow.capture.traced import Operand, Writer
-from tensorcompat_oneflow.capture.translations.table import along, family, single
+from tensorcompat_oneflow.capture.translations.table import family, single
 
 TABLE = family("Reductions and sorting")
 
@@ -93,20 +93,7 @@ TABLE.update({op: _spread(op) for op in ("var", "std")})
 TABLE.update({op: _position(op) for op in ("argmax", "argmin")})
 TABLE.update({name: _extreme(name) for name in ("max", "min")})
 TABLE["cumsum"] = lambda g, x, dim, dtype=None: g.cumsum(x, dim, dtype=g.out_dtype)
-
-
-@TABLE.register("cumprod")
-def _cumprod(g: Writer, x: Operand, dim: int, dtype: Any = None) -> Any:
-    """Doubles the span at each step. Logarithms would fail at zeros and at negative values."""
-    found, span = g.cast(x), 1
-    while span < x.shape[dim]:
-        head, tail, earlier = (
-            g.getitem(found, along(dim, part))
-            for part in (slice(span), slice(span, None), slice(-span))
-        )
-        found, span = g.cat([head, tail * earlier], dim), 2 * span
-    g.require(g.size(x, dim) <= span, f"cumprod runs over at most {span} elements")
-    return found
+TABLE["cumprod"] = lambda g, x, dim, dtype=None: g.cumprod(g.cast(x), dim, x.shape[dim])
 
 
 def _with_indices(g: Writer, results: Any) -> Any:
@@ -132,12 +119,12 @@ def _topk(
 
 
 @TABLE.register("median")
-def _median(g: Writer, x: Operand, dim: int | None = None, keepdim: bool = False) -> Any:
-    if dim is None:
+def _median(g: Writer, x: Operand, dim: int = -1, keepdim: bool = False) -> Any:
+    if len(g.results) == 1:
         ordered = g.item(g.sort(g.flatten(x)), 0)
         return g.getitem(ordered, (g.size(ordered, 0) - 1) // 2)
     middle = (g.size(x, dim) - 1) // 2
-    key = along(dim, slice(middle, middle + 1) if keepdim else middle)
+    key = key_along(dim, slice(middle, middle + 1) if keepdim else middle)
     return [g.getitem(part, key) for part in _sort(g, x, dim)]
 
 

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 import functools
-import itertools
-import math
 from typing import Any
 
 import numpy as np
 
 from tensorcompat.extend import Array
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import grids
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import channels_first, family
 
@@ -21,7 +19,6 @@ _SCALES = {
     2: ("height_scale", "width_scale"),
     3: ("depth_scale", "height_scale", "width_scale"),
 }
-_CUBIC_SLOPE = -0.75
 
 
 def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
@@ -65,7 +62,7 @@ def _weights(length: int, size: int, factor: float | None, aligned: bool, cubic:
     else:
         centres = (outputs + 0.5) / (factor or size / length) - 0.5
     taps = np.floor(centres)[:, None] + np.arange(-1, 3)
-    gap, slope = np.abs(taps - centres[:, None]), _CUBIC_SLOPE
+    gap, slope = np.abs(taps - centres[:, None]), grids.CUBIC
     near = ((slope + 2) * gap - slope - 3) * gap**2 + 1
     far = slope * (((gap - 5) * gap + 8) * gap - 4)
     shares = np.where(gap <= 1, near, far) if cubic else np.maximum(1 - gap, 0)
@@ -81,44 +78,18 @@ TABLE["upsample_trilinear_3d"] = functools.partial(_upsample, "trilinear")
 
 @TABLE.register("affine_grid")
 def _affine_grid(g: Writer, theta: Operand, size: Any, align_corners: bool) -> Any:
-    lines = [
-        np.linspace(-1, 1, n) * (n > 1) * (1 if align_corners else (n - 1) / n) for n in size[2:]
-    ]
-    grids = np.meshgrid(*lines, indexing="ij")[::-1]
-    points = np.stack([*grids, np.ones(size[2:])], -1).reshape(-1, len(size) - 1)
-    moved = g.matmul(g.constant(points.astype(theta.dtype)), g.transpose(theta, 1, 2))
-    return g.reshape(moved, (-1, *g.out.shape[1:]))
+    grid = grids.affine_grid(g, theta, theta.dtype, size[2:], align_corners)
+    return g.reshape(grid, (-1, *g.out.shape[1:]))
 
 
 @TABLE.register("grid_sample")
 def _grid_sample(
     g: Writer, x: Any, grid: Any, interpolation_mode: str, padding_mode: str, align_corners: bool
 ) -> Any:
-    if interpolation_mode == "bicubic" or padding_mode == "reflection":
-        raise UntranslatableError("it has no translation for bicubic sampling or for reflection")
-    axes = []
-    points = g.items(g.unbind(g.flatten(grid, 1, -2), -1), x.ndim - 2)
-    for size, point in zip(x.shape[2:], reversed(points), strict=True):
-        place = (point + 1) * ((size - 1) / 2) if align_corners else (point + 1) * (size / 2) - 0.5
-        place = g.clamp(place, 0, size - 1) if padding_mode == "border" else place
-        if interpolation_mode == "nearest":
-            taps = [(g.round(g.stop_gradient(place)), g.ones_like(place))]
-        else:
-            below = g.floor(g.stop_gradient(place))
-            taps = [(below, below + 1 - place), (below + 1, place - below)]
-        axes.append([_tap(g, size, *tap) for tap in taps])
-    total, flat = None, g.flatten(x, 2)
-    for corner in itertools.product(*axes):
-        index, share = corner[0]
-        for size, (step, part) in zip(x.shape[3:], corner[1:], strict=True):
-            index, share = index * size + step, share * part
-        index = g.broadcast_to(g.unsqueeze(index, 1), (*x.shape[:2], math.prod(grid.shape[1:-1])))
-        term = g.gather(flat, 2, index) * g.unsqueeze(share, 1)
-        total = term if total is None else total + term
-    return g.reshape(total, (-1, *g.out.shape[1:]))
-
-
-def _tap(g: Writer, size: int, place: Any, share: Any) -> tuple[Any, Any]:
-    """A place outside the image has no share."""
-    inside = g.clamp(place, 0, size - 1)
-    return g.astype(inside, "int64"), g.masked_fill(share, g.ne(inside, place), 0.0)
+    axes = [grids.Axis(g, length, padding_mode, align_corners) for length in x.shape[2:]]
+    places = grids.places_in(g, grid, axes)
+    if interpolation_mode == "nearest":
+        pairs = zip(axes, places, strict=True)
+        places = [g.rounded_away(axis.folded(place), x.dtype) for axis, place in pairs]
+    found = grids.read_at(g, x, axes, places, interpolation_mode)
+    return g.reshape(found, (-1, *g.out.shape[1:]))

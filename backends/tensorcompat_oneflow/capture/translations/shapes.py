@@ -7,11 +7,10 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.extend import Function, trees
-from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_oneflow.capture.guards import each
-from tensorcompat_oneflow.capture.randomness import shape_of
+from tensorcompat.porting.frontend import UntranslatableError, key_along, per_axis
+from tensorcompat_oneflow.capture.tensors import shape_of
 from tensorcompat_oneflow.capture.traced import Operand, Writer
-from tensorcompat_oneflow.capture.translations.table import along, family, same_as, single
+from tensorcompat_oneflow.capture.translations.table import family, same_as, single
 
 TABLE = family("Shapes")
 
@@ -150,7 +149,7 @@ def _tensor_split(g: Writer, x: Operand, indices_or_sections: Any, dim: int = 0)
         each_has, longer = g.size(x, dim) // cuts, g.size(x, dim) % cuts
         cuts = [at * each_has + g.call("size.min", at, longer) for at in range(1, cuts)]
     bounds = itertools.pairwise([None, *cuts, None])
-    return [g.getitem(x, along(dim, slice(*pair))) for pair in bounds]
+    return [g.getitem(x, key_along(dim, slice(*pair))) for pair in bounds]
 
 
 TABLE["hsplit"] = lambda g, x, cuts: _tensor_split(g, x, cuts, int(x.ndim > 1))
@@ -206,9 +205,9 @@ def _image_to_columns(
     stride: Any = 1,
     data_format: str = "channels_first",
 ) -> Any:
-    rows, columns = each(padding, 2)
+    rows, columns = per_axis(padding, 2)
     x = g.pad(x, (columns, columns, rows, rows)) if rows or columns else x
-    windows = zip(each(kernel_size, 2), each(stride, 2), each(dilation, 2), strict=True)
+    windows = zip(per_axis(kernel_size, 2), per_axis(stride, 2), per_axis(dilation, 2), strict=True)
     for axis, window in enumerate(windows, 2):
         x = g.unfold(x, axis, *window)
     return g.flatten(g.flatten(g.permute(x, (0, 1, 4, 5, 2, 3)), 4), 1, 3)
@@ -225,7 +224,9 @@ def _columns_to_image(
     stride: Any = 1,
     data_format: str = "channels_first",
 ) -> Any:
-    kernel, spacing, pads, steps = (each(v, 2) for v in (kernel_size, dilation, padding, stride))
+    kernel, spacing, pads, steps = (
+        per_axis(v, 2) for v in (kernel_size, dilation, padding, stride)
+    )
     sizes = [size + 2 * pad for size, pad in zip(g.out.shape[2:], pads, strict=True)]
     counts = [(sizes[at] - spacing[at] * (kernel[at] - 1) - 1) // steps[at] + 1 for at in (0, 1)]
     x = g.permute(g.reshape(x, (-1, g.out.shape[1], *kernel, *counts)), (0, 1, 4, 5, 2, 3))

@@ -6,7 +6,6 @@ from typing import Any
 
 from tensorcompat.extend import Function, Table
 from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_oneflow.capture.traced import Writer
 
 FAMILIES: dict[str, Table] = {}
 
@@ -25,19 +24,8 @@ def channels_first(layout: str) -> None:
         raise UntranslatableError(f"its layout is {layout}")
 
 
-def along(dim: int, index: Any) -> tuple[Any, ...]:
-    """The key that applies `index` to one axis."""
-    if dim < 0:
-        return (..., index, *[slice(None)] * (-1 - dim))
-    return (*[slice(None)] * dim, index)
-
-
 def single(values: Any) -> Any:
     """A size that is the same along every axis, as one number."""
     if isinstance(values, (tuple, list)):
         return values[0] if len(values) == 1 else tuple(values)
     return values
-
-
-def reduced(g: Writer, losses: Any, reduction: str) -> Any:
-    return losses if reduction == "none" else g.call(reduction, losses)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import along, same_arguments, saturated, scaled
+from tensorcompat_torch.capture.aten.formulas import same_arguments, scaled
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 for _op in ("relu", "relu6", "leaky_relu", "gelu", "silu", "glu"):
@@ -14,7 +14,6 @@ for _op in ("hardsigmoid", "hardswish", "softplus"):
     same_arguments(_op)
 same_arguments("sigmoid", "sigmoid", "special_expit")
 
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 # From here up, softplus is the identity to within the rounding error of float64.
 _EXACT_THRESHOLD = 40.0
 
@@ -30,7 +29,7 @@ def _elu(g: Writer, x: Operand, alpha: float, scale: float, input_scale: float) 
 
 @translates("selu")
 def _selu(g: Writer, x: Operand) -> Any:
-    return _elu(g, x, _SELU_ALPHA, _SELU_SCALE, 1)
+    return g.selu(x)
 
 
 @translates("celu")
@@ -57,7 +56,7 @@ def _log_sigmoid(g: Writer, x: Operand) -> Any:
 def _hardtanh(g: Writer, x: Operand, low: float, high: float) -> Any:
     if (low, high) == (0, 6):
         return g.relu6(x)
-    return saturated(g, x, low, high) if x.is_float else g.clamp(x, int(low), int(high))
+    return g.saturated(x, low, high) if x.is_float else g.clamp(x, int(low), int(high))
 
 
 @translates("threshold")
@@ -77,7 +76,7 @@ def _softshrink(g: Writer, x: Operand, margin: float) -> Any:
 
 @translates("prelu")
 def _prelu(g: Writer, x: Operand, weight: Operand) -> Any:
-    slopes = along(g, weight, 1, x.rank) if x.rank > 1 else g.reshape(weight, ())
+    slopes = g.along(weight, 1, x.rank) if x.rank > 1 else g.reshape(weight, ())
     return g.where(g.gt(x, 0), x, x * slopes)
 
 

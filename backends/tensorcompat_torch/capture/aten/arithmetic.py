@@ -11,7 +11,6 @@ from tensorcompat_torch.capture.aten.formulas import (
     as_tensor,
     is_exactly,
     length_of,
-    negated_where,
     paired,
     same_arguments,
     scaled,
@@ -97,9 +96,7 @@ def _hypot(g: Writer, x: Operand, other: Operand) -> Any:
 
 @translates("fmod")
 def _fmod(g: Writer, x: Operand, other: Any) -> Any:
-    value, negative = as_tensor(g, x), g.lt(x, 0)
-    rest = g.remainder(negated_where(g, negative, value), g.abs(as_tensor(g, other)))
-    return negated_where(g, negative, rest)
+    return g.fmod(as_tensor(g, x), g.abs(as_tensor(g, other)))
 
 
 @translates("trunc", "fix")
@@ -120,7 +117,7 @@ def _signbit(g: Writer, x: Any) -> Any:
 
 @translates("copysign")
 def _copysign(g: Writer, x: Operand, other: Any) -> Any:
-    return negated_where(g, _signbit(g, as_tensor(g, other)), g.abs(as_tensor(g, x)))
+    return g.negated_where(_signbit(g, as_tensor(g, other)), g.abs(as_tensor(g, x)))
 
 
 @translates("heaviside")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import as_tensor, is_exactly, is_finite, length_of
+from tensorcompat_torch.capture.aten.formulas import as_tensor, is_exactly, length_of
 from tensorcompat_torch.capture.aten.table import (
     Operand,
     Part,
@@ -242,7 +242,7 @@ def _isnan(g: Writer, z: Operand) -> Any:
 
 @translates_complex("isfinite")
 def _isfinite(g: Writer, z: Operand) -> Any:
-    return g.all(is_finite(g, z), -1)
+    return g.all(g.is_finite(z), -1)
 
 
 @translates_complex("matmul", "mm", "bmm", "mv", "dot")

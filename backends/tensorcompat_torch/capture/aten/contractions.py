@@ -6,7 +6,7 @@ import functools
 import string
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import is_exactly, same_arguments, scaled, variation
+from tensorcompat_torch.capture.aten.formulas import is_exactly, same_arguments, scaled
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 same_arguments("matmul", "dot", "vdot", "mv")
@@ -79,7 +79,7 @@ def _bilinear(g: Writer, x: Operand, other: Operand, weight: Operand, bias: Any)
 def _cross(g: Writer, x: Operand, other: Operand, dim: int | None) -> Any:
     if dim is None:
         dim = next(axis for axis, size in enumerate(x.shape) if is_exactly(size, 3))
-    return g.roll(x * g.roll(other, -1, dim) - g.roll(x, -1, dim) * other, -1, dim)
+    return g.cross(x, other, dim)
 
 
 @translates("cosine_similarity")
@@ -94,7 +94,7 @@ def _cosine_similarity(g: Writer, x: Operand, other: Operand, dim: int, eps: flo
             v = v * g.ones((g.call("size.max", *lengths), *[1] * (-dim - 1)), dtype=g.result.dtype)
         norm = g.vector_norm(v, 2, dim, True)
         # PyTorch raises a small norm to `eps` without telling its autograd.
-        return v / (g.clamp(g.stop_gradient(norm), eps) + variation(g, norm))
+        return v / (g.clamp(g.stop_gradient(norm), eps) + g.variation(norm))
 
     return g.sum(direction(x, lengths[0]) * direction(other, lengths[1]), dim)
 

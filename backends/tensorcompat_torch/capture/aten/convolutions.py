@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import along, is_exactly, part, per_axis
+from tensorcompat.porting.frontend import per_axis
+from tensorcompat_torch.capture.aten.formulas import is_exactly, part
 from tensorcompat_torch.capture.aten.table import Operand, Writer, translates
 
 
@@ -19,7 +20,7 @@ def _as_batch(g: Writer, x: Operand, spatial: int) -> Any:
 def _from_slices(g: Writer, slices: Any, bias: Operand | None = None) -> Any:
     """The result, from (batch, depth, channels, plane)."""
     out = g.reshape(g.transpose(slices, 1, 2), g.result.shape)
-    return out if bias is None else out + along(g, bias, 0, 4)
+    return out if bias is None else out + g.along(bias, 0, 4)
 
 
 @translates("conv3d")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import as_tensor, fixed, variation
+from tensorcompat_torch.capture.aten.formulas import as_tensor, fixed
 from tensorcompat_torch.capture.aten.losses import REDUCTIONS, reduced
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
@@ -62,7 +62,7 @@ def _ctc_loss(g: Writer, x: Operand, targets: Operand, *options: Any) -> Any:
     losses = -g.logsumexp(g.where(exists, last, _IMPOSSIBLE), 1)
     # PyTorch's gradient has this term too, which cancels in the `log_softmax` that it expects.
     is_heard = g.lt(g.arange(steps), durations)
-    masses = g.transpose(variation(g, g.sum(g.exp(scores), 2)), 0, 1)
+    masses = g.transpose(g.variation(g.sum(g.exp(scores), 2)), 0, 1)
     losses = losses + g.sum(g.where(is_heard, masses, 0.0), 1)
     losses = g.where(g.gt(losses, -_IMPOSSIBLE / 2), 0.0 if zero_infinity else math.inf, losses)
     if REDUCTIONS[reduction] == "mean":

@@ -5,12 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import (
-    as_tensor,
-    negated_where,
-    paired,
-    same_arguments,
-)
+from tensorcompat_torch.capture.aten.formulas import as_tensor, paired, same_arguments
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 for _op in ("exp", "log", "log2", "log10", "sqrt", "rsqrt"):
@@ -32,26 +27,17 @@ def _exp2(g: Writer, x: Operand) -> Any:
 
 @translates("asinh", "arcsinh")
 def _asinh(g: Writer, x: Operand) -> Any:
-    negative = g.lt(x, 0)
-    size = negated_where(g, negative, as_tensor(g, x))
-    # A square would overflow, and beside it 1 is lost anyway.
-    is_huge = g.gt(size, 1e9)
-    huge, usual = g.where(is_huge, size, 1.0), g.where(is_huge, 1.0, size)
-    square = g.square(usual)
-    near = g.log1p(usual + square / (1 + g.sqrt(1 + square)))
-    return negated_where(g, negative, g.where(is_huge, g.log(huge) + _LOG_2, near))
+    return g.asinh(as_tensor(g, x))
 
 
 @translates("acosh", "arccosh")
 def _acosh(g: Writer, x: Operand) -> Any:
-    excess = as_tensor(g, x) - 1
-    return g.log1p(excess + g.sqrt(excess) * g.sqrt(excess + 2))
+    return g.acosh(as_tensor(g, x))
 
 
 @translates("atanh", "arctanh")
 def _atanh(g: Writer, x: Operand) -> Any:
-    value = as_tensor(g, x)
-    return (g.log1p(value) - g.log1p(-value)) * 0.5
+    return g.atanh(as_tensor(g, x))
 
 
 @translates("sinc", "special_sinc")

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import PortError
+from tensorcompat.porting.frontend import PortError, key_along
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 
@@ -43,48 +42,14 @@ def as_tensor(g: Writer, x: Any, dtype: str | None = None) -> Any:
     return g.cast(x, dtype) if isinstance(x, Value) else g.full((), x, dtype=dtype)
 
 
-def negated_where(g: Writer, condition: Value, x: Value) -> Any:
-    return g.where(condition, -x, x)
-
-
-def saturated(g: Writer, x: Value, low: Any, high: Any) -> Any:
-    """Like `clamp`, with no gradient on the bounds."""
-    return g.where(g.le(x, low), low, g.where(g.ge(x, high), high, x))
-
-
-def is_finite(g: Writer, x: Value) -> Any:
-    return g.lt(g.abs(x), float("inf"))
-
-
-def variation(g: Writer, x: Value) -> Any:
-    """Zeros, through which the gradient reaches each finite element of `x`."""
-    finite = g.where(is_finite(g, x), x, 0.0)
-    return finite - g.stop_gradient(finite)
-
-
 def part(g: Writer, x: Value, dim: int, start: Any, stop: Any) -> Any:
     """A slice along `dim`, which counts from the front."""
     return g.getitem(x, key_along(dim, slice(start, stop)))
 
 
-def key_along(dim: int, entry: Any) -> tuple[Any, ...]:
-    return (*[slice(None)] * dim, entry)
-
-
-def along(g: Writer, line: Value, dim: int, rank: int) -> Any:
-    """A 1-d tensor, shaped to broadcast along the axis `dim` of `rank` axes."""
-    return line if dim == rank - 1 else g.reshape(line, (-1, *[1] * (rank - dim - 1)))
-
-
 def positions(g: Writer, x: Operand, dim: int) -> Any:
     """Each element's position along `dim`, in a shape that broadcasts to that of `x`."""
-    return along(g, g.arange(x.shape[dim]), dim, x.rank)
-
-
-def per_axis(values: Any, count: int) -> tuple[Any, ...]:
-    """ATen lets one number stand for every axis."""
-    listed = tuple(values) if isinstance(values, Sequence) else (values,)
-    return listed * count if len(listed) == 1 else listed
+    return g.along(g.arange(x.shape[dim]), dim, x.rank)
 
 
 def length_of(g: Writer, vectors: Value) -> Any:

@@ -9,7 +9,7 @@ import functools
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import fixed, part, variation
+from tensorcompat_torch.capture.aten.formulas import fixed, part
 from tensorcompat_torch.capture.aten.table import (
     Operand,
     UntranslatableError,
@@ -95,7 +95,7 @@ def _solve_triangular(
 def _cholesky(g: Writer, matrix: Operand, *, upper: bool) -> Any:
     """The value comes from one triangle, and the gradient is symmetric."""
     turned = g.transpose(matrix, -1, -2)
-    rest = g.stop_gradient(turned if upper else matrix) + variation(g, matrix + turned) * 0.5
+    rest = g.stop_gradient(turned if upper else matrix) + g.variation(matrix + turned) * 0.5
     columns, order = [], _order(matrix)
     for at in range(order):
         column = _column(g, rest, 0)

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat_torch.capture.aten.formulas import as_tensor, is_finite, same_arguments
+from tensorcompat_torch.capture.aten.formulas import as_tensor, same_arguments
 from tensorcompat_torch.capture.aten.table import Operand, Writer, translates
 
 for _op in ("eq", "isnan", "isinf", "logical_and", "logical_or", "logical_not", "masked_fill"):
@@ -26,7 +26,7 @@ _COMMON_BITS = np.bitwise_and.outer(np.arange(_BASE), np.arange(_BASE)).reshape(
 
 @translates("isfinite")
 def _isfinite(g: Writer, x: Operand) -> Any:
-    return is_finite(g, x) if x.is_float else g.ones_like(x, dtype="bool")
+    return g.is_finite(x) if x.is_float else g.ones_like(x, dtype="bool")
 
 
 @translates("isposinf")
@@ -44,10 +44,7 @@ def _isclose(
     g: Writer, x: Operand, other: Operand, rtol: float, atol: float, equal_nan: bool
 ) -> Any:
     first, second = (value if x.is_float else g.cast(value, "float32") for value in (x, other))
-    error = g.abs(first - second)
-    is_near = g.logical_and(is_finite(g, error), g.le(error, g.abs(second) * rtol + atol))
-    close = g.logical_or(g.eq(x, other), is_near)
-    return g.logical_or(close, g.logical_and(g.isnan(x), g.isnan(other))) if equal_nan else close
+    return g.isclose(first, second, rtol, atol, equal_nan)
 
 
 @translates("isin")

@@ -6,14 +6,13 @@ from typing import Any
 
 from tensorcompat_torch.capture.aten.activations import softplus
 from tensorcompat_torch.capture.aten.elementary import xlogy
-from tensorcompat_torch.capture.aten.formulas import variation
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 REDUCTIONS = ("none", "mean", "sum")
 
 
 def reduced(g: Writer, losses: Value, reduction: int) -> Any:
-    return g.call(REDUCTIONS[reduction], losses) if reduction else losses
+    return g.reduced(losses, REDUCTIONS[reduction])
 
 
 @translates("mse_loss")
@@ -55,12 +54,7 @@ def _kl_div(g: Writer, x: Operand, target: Operand, reduction: int, *, log_targe
 def _binary_cross_entropy(
     g: Writer, x: Operand, target: Operand, weight: Operand | None, reduction: int
 ) -> Any:
-    """PyTorch bounds the logarithms in the value, and apart from that the gradient's divisor."""
-    p = g.stop_gradient(x)
-    if_true, if_false = g.clamp(g.log(p), -100), g.clamp(g.log1p(-p), -100)
-    slope = g.stop_gradient((p - target) / g.clamp((1 - p) * p, 1e-12))
-    losses = (target - 1) * if_false - target * if_true + slope * variation(g, x)
-    return reduced(g, losses if weight is None else losses * weight, reduction)
+    return g.binary_cross_entropy(x, target, weight, REDUCTIONS[reduction])
 
 
 @translates("binary_cross_entropy_with_logits")
@@ -89,14 +83,7 @@ def _cross_entropy(
 def _nll_loss(
     g: Writer, x: Operand, target: Operand, weight: Any, reduction: int, ignore_index: Any
 ) -> Any:
-    counted, axis = g.ne(target, ignore_index), min(x.rank - 1, 1)
-    labels = g.where(counted, target, 0)
-    picked = g.squeeze(g.gather(x, axis, g.unsqueeze(labels, axis)), axis)
-    weights = counted if weight is None else g.getitem(weight, labels) * counted
-    losses = g.where(counted, -picked, 0.0) * weights
-    if REDUCTIONS[reduction] == "mean":
-        return g.sum(losses) / g.sum(weights)
-    return reduced(g, losses, reduction)
+    return g.nll_loss(x, min(x.rank - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
 
 
 @translates("multi_margin_loss")

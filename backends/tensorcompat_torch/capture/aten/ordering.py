@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import as_tensor, part, variation
+from tensorcompat_torch.capture.aten.formulas import as_tensor, part
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 
@@ -52,7 +52,7 @@ def _overall_middle(g: Writer, x: Operand, *, skip_nan: bool) -> Any:
     if not x.is_float:
         return value
     hits = g.eq(x, value)
-    return value + g.sum(g.where(hits, variation(g, x), 0.0)) / g.clamp(g.sum(hits), 1)
+    return value + g.sum(g.where(hits, g.variation(x), 0.0)) / g.clamp(g.sum(hits), 1)
 
 
 @translates("median")

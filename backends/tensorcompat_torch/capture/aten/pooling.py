@@ -6,12 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import (
-    is_exactly,
-    key_along,
-    per_axis,
-    same_arguments,
-)
+from tensorcompat.porting.frontend import key_along, per_axis
+from tensorcompat_torch.capture.aten.formulas import is_exactly, same_arguments
 from tensorcompat_torch.capture.aten.scatters import scattered
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 

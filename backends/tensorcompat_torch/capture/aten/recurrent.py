@@ -5,10 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tensorcompat_torch.capture.aten.formulas import fixed
 from tensorcompat_torch.capture.aten.table import (
     Operand,
-    Size,
-    UntranslatableError,
     Writer,
     translates,
 )
@@ -38,25 +37,18 @@ def _lstm(g: Writer, x: Any, state: Sequence[Any], weights: Sequence[Any], *sett
 @translates("rnn_relu.input")
 def _rectified(g: Writer, x: Operand, h: Operand, weights: Sequence[Any], *settings: Any) -> Any:
     """No op loops in this way, so each step gets nodes of its own."""
-    _, layers, p, training, bidirectional, batch_first = settings
-    steps, directions = x.shape[batch_first], 1 + bidirectional
-    if isinstance(steps, Size):
-        raise UntranslatableError("an RNN with ReLU needs a fixed number of steps")
-    count, finals = len(weights) // (layers * directions), []
-    y = g.transpose(x, 0, 1) if batch_first else x
-    for layer in range(layers):
-        y, sides = g.dropout(y, p) if layer and training and p else y, []
-        for at in range(layer * directions, (layer + 1) * directions):
-            own = weights[at * count : (at + 1) * count]
-            driven = g.items(g.unbind(g.linear(y, *own[::2])), steps)
-            order = slice(None, None, -1 if at % directions else 1)
-            states = [g.getitem(h, at)]
-            for step in driven[order]:
-                states.append(g.relu(step + g.linear(states[-1], *own[1::2])))
-            finals.append(states[-1])
-            sides.append(g.stack(states[1:][order]))
-        y = g.cat(sides, -1)
-    return [g.transpose(y, 0, 1) if batch_first else y, g.stack(finals)]
+    has_biases, _, p, training, bidirectional, batch_first = settings
+    count = 4 if has_biases else 2
+    y, finals = g.unrolled_rnn(
+        "relu",
+        g.transpose(x, 0, 1) if batch_first else x,
+        h,
+        [weights[at : at + count] for at in range(0, len(weights), count)],
+        steps=fixed(x.shape[batch_first], "the number of steps of an RNN with ReLU"),
+        directions=1 + bidirectional,
+        dropout=p if training else 0.0,
+    )
+    return [g.transpose(y, 0, 1) if batch_first else y, finals]
 
 
 @translates("rnn_tanh.input")

@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import is_exactly, key_along
+from tensorcompat.porting.frontend import grids, key_along
+from tensorcompat_torch.capture.aten.formulas import is_exactly
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
-# The slopes of Keys' cubic kernel that PyTorch takes, without antialiasing and with it.
-CUBIC, _SMOOTH_CUBIC = -0.75, -0.5
+# The slope of Keys' cubic kernel that PyTorch takes with antialiasing.
+_SMOOTH_CUBIC = -0.5
 
 Factors = Sequence[float] | None
 
@@ -50,13 +51,6 @@ def _trilinear(g: Writer, x: Operand, size: Any, aligned: bool, factors: Factors
     return g.reshape(out, g.result.shape)
 
 
-def cubic(g: Writer, distance: Value, slope: float) -> Any:
-    """Keys' kernel, at distances that are not negative."""
-    near = (distance * (slope + 2) - (slope + 3)) * g.square(distance) + 1
-    far = (((distance - 5) * distance + 8) * distance - 4) * slope
-    return g.where(g.le(distance, 1), near, g.where(g.lt(distance, 2), far, 0.0))
-
-
 def _step(g: Writer, old: Any, new: Any, aligned: bool, factor: float | None) -> Any:
     """How far apart the outputs lie, in inputs."""
     if aligned:
@@ -85,7 +79,7 @@ def _bicubic(g: Writer, x: Operand, size: Any, aligned: bool, factors: Factors) 
     def taps(outputs: Value, step: Any, length: Any) -> tuple[Any, Any]:
         centres = outputs * step if aligned else (outputs + 0.5) * step - 0.5
         places = g.floor(centres) + g.unsqueeze(g.arange(-1, 3), 1)
-        return places, cubic(g, g.abs(places - centres), CUBIC)
+        return places, grids.cubic(g, g.abs(places - centres))
 
     return _filtered(g, x, aligned, factors, taps)
 
@@ -96,7 +90,9 @@ def _smooth_bicubic(g: Writer, x: Operand, size: Any, aligned: bool, factors: Fa
         stretch, centres = g.call("size.max", step, 1.0), (outputs + 0.5) * step - 0.5
         offsets = g.unsqueeze(g.arange(g.call("size.ceil", 4 * stretch) + 1), 1)
         places = g.relu(g.ceil(centres - 2 * stretch)) + offsets
-        weights = cubic(g, g.abs(places - centres) / stretch, _SMOOTH_CUBIC) * g.lt(places, length)
+        weights = grids.cubic(g, g.abs(places - centres) / stretch, _SMOOTH_CUBIC) * g.lt(
+            places, length
+        )
         return places, weights / g.sum(weights, 0)
 
     return _filtered(g, x, aligned, factors, taps)

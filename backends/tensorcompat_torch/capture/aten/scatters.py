@@ -5,15 +5,8 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import (
-    along,
-    as_tensor,
-    key_along,
-    part,
-    same_arguments,
-    scaled,
-    variation,
-)
+from tensorcompat.porting.frontend import key_along
+from tensorcompat_torch.capture.aten.formulas import as_tensor, part, same_arguments, scaled
 from tensorcompat_torch.capture.aten.table import (
     Operand,
     UntranslatableError,
@@ -27,25 +20,14 @@ same_arguments("scatter_add")
 _BAG_SUM, _BAG_MEAN, _BAG_MAX = range(3)
 
 
-def _written(g: Writer, x: Value, dim: int, index: Value, src: Value, rank: int) -> Any:
-    """`src` has the shape of `index`. Of the values for one place, the last stays."""
-    key = [
-        index if axis == dim else along(g, g.arange(g.size(index, axis)), axis, rank)
-        for axis in range(rank)
-    ]
-    return g.setitem(x, tuple(key), src)
-
-
 def scattered(g: Writer, x: Value, dim: int, index: Value, src: Value, rank: int) -> Any:
-    """As in PyTorch, a value that another overwrites still gets the gradient of its place."""
-    out = _written(g, x, dim, index, g.stop_gradient(src) if g.result.is_float else src, rank)
-    return g.scatter_add(out, dim, index, variation(g, src)) if g.result.is_float else out
+    return g.scattered(x, dim, index, src, rank, is_float=g.result.is_float)
 
 
 def _largest(g: Writer, x: Value, dim: int, index: Value, src: Value, rank: int) -> Any:
     """Writes the first of the largest values for each place, by writing it last."""
     order = g.flip(g.item(g.sort(src, dim, True), 1), (dim,))
-    return _written(g, x, dim, g.gather(index, dim, order), g.gather(src, dim, order), rank)
+    return g.written(x, dim, g.gather(index, dim, order), g.gather(src, dim, order), rank)
 
 
 def _hits(g: Writer, x: Value, dim: int, index: Value) -> Any:
@@ -75,8 +57,8 @@ def _extreme(g: Writer, x: Value, dim: int, index: Value, src: Value, include_se
     own, given = g.eq(x, best), g.eq(src, g.gather(best, dim, index))
     counts = g.scatter_add(g.astype(own, "int64"), dim, index, g.astype(given, "int64"))
     kept = own if include_self else g.eq(_hits(g, x, dim, index), 0)
-    shares = g.where(kept, variation(g, x), 0.0)
-    shares = g.scatter_add(shares, dim, index, g.where(given, variation(g, src), 0.0))
+    shares = g.where(kept, g.variation(x), 0.0)
+    shares = g.scatter_add(shares, dim, index, g.where(given, g.variation(src), 0.0))
     return best + shares / g.clamp(counts, 1)
 
 
@@ -124,7 +106,7 @@ def _scatter_reduce(
 
 def _spread(g: Writer, index: Value, dim: int, shape: Sequence[Any]) -> Any:
     """The positions of whole slices, as an index for each of their elements."""
-    return g.broadcast_to(along(g, index, dim, len(shape)), shape)
+    return g.broadcast_to(g.along(index, dim, len(shape)), shape)
 
 
 @translates("index_add")

@@ -8,39 +8,25 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.capture.aten.formulas import as_tensor, negated_where, same_arguments
+from tensorcompat_torch.capture.aten.formulas import as_tensor, same_arguments
 from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
 
 same_arguments("erf", "erf", "special_erf")
 
-# From here up, `1 - erf(x)` has lost digits, and a continued fraction converges fast.
-_TAIL = 1.5
-_FRACTION_DEPTH = 32
 # Stirling's series is taken this far to the right of the argument.
 _SHIFT = 7
 # The Bernoulli numbers B2, B4 and so on.
 _BERNOULLI = (1 / 6, -1 / 30, 1 / 42, -1 / 30, 5 / 66)
 
 
-def _branches(g: Writer, x: Value) -> tuple[Any, Any, Any, Any]:
-    """Where `x` is in the tail; `x` outside it; `x` inside it; and there `exp(x**2) * erfc(x)`."""
-    in_tail = g.gt(x, _TAIL)
-    near, far = g.where(in_tail, 0.0, x), g.where(in_tail, x, _TAIL)
-    denominator = far
-    for level in range(_FRACTION_DEPTH, 0, -1):
-        denominator = far + (level / 2) / denominator
-    return in_tail, near, far, (1 / math.sqrt(math.pi)) / denominator
-
-
 @translates("erfc", "special_erfc")
 def _erfc(g: Writer, x: Value) -> Any:
-    in_tail, near, far, tail = _branches(g, x)
-    return g.where(in_tail, g.exp(-g.square(far)) * tail, 1 - g.erf(near))
+    return g.erfc(x)
 
 
 @translates("special_erfcx")
 def _erfcx(g: Writer, x: Operand) -> Any:
-    in_tail, near, _, tail = _branches(g, x)
+    in_tail, near, _, tail = g.erfc_branches(x)
     return g.where(in_tail, tail, g.exp(g.square(near)) * (1 - g.erf(near)))
 
 
@@ -52,7 +38,7 @@ def _ndtr(g: Writer, x: Operand) -> Any:
 @translates("special_log_ndtr")
 def _log_ndtr(g: Writer, x: Operand) -> Any:
     negative = g.lt(x, 0)
-    in_tail, near, far, tail = _branches(g, negated_where(g, negative, x * math.sqrt(0.5)))
+    in_tail, near, far, tail = g.erfc_branches(g.negated_where(negative, x * math.sqrt(0.5)))
     log_beyond = g.where(in_tail, g.log(tail) - g.square(far), g.log1p(-g.erf(near))) - math.log(2)
     return g.where(negative, log_beyond, g.log1p(-g.exp(log_beyond)))
 
@@ -66,7 +52,7 @@ def _inverse_error(g: Writer, size: Value, rest: Value) -> Any:
     middle = 2 / (math.pi * 0.147) + logarithm / 2
     root = g.sqrt(g.relu(g.sqrt(g.square(middle) - logarithm / 0.147) - middle))
     for _ in range(3):
-        residual = g.where(is_small, g.erf(root) - size, rest - _erfc(g, root))
+        residual = g.where(is_small, g.erf(root) - size, rest - g.erfc(root))
         root = root - residual * g.exp(g.square(root)) * (math.sqrt(math.pi) / 2)
     return g.where(at_pole, math.inf, root)
 
@@ -74,15 +60,15 @@ def _inverse_error(g: Writer, size: Value, rest: Value) -> Any:
 @translates("erfinv", "special_erfinv")
 def _erfinv(g: Writer, x: Operand) -> Any:
     negative = g.lt(x, 0)
-    size = negated_where(g, negative, as_tensor(g, x))
-    return negated_where(g, negative, _inverse_error(g, size, 1 - size))
+    size = g.negated_where(negative, as_tensor(g, x))
+    return g.negated_where(negative, _inverse_error(g, size, 1 - size))
 
 
 @translates("special_ndtri")
 def _ndtri(g: Writer, p: Operand) -> Any:
     negative = g.lt(p, 0.5)
     rest = g.where(negative, p, 1 - p) * 2.0
-    return negated_where(g, negative, _inverse_error(g, 1 - rest, rest)) * math.sqrt(2)
+    return g.negated_where(negative, _inverse_error(g, 1 - rest, rest)) * math.sqrt(2)
 
 
 def _mirrored(g: Writer, x: Value) -> tuple[Any, Any, Any]:

@@ -8,7 +8,7 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from tensorcompat.extend import Function
-from tensorcompat.porting.frontend import Builder, Size, UntranslatableError, Value
+from tensorcompat.porting.frontend import Formulas, Size, UntranslatableError, Value
 
 __all__ = [
     "Operand",
@@ -105,7 +105,7 @@ class Part(Value):
         self.key = key
 
 
-class Writer(Builder):
+class Writer(Formulas):
     """A Builder that knows what the call that is being translated gives."""
 
     def __init__(self) -> None:
