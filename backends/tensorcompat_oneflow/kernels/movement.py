@@ -16,8 +16,14 @@ from tensorcompat_oneflow.layout import SAFE_RANK, viewable
 # The most axes that OneFlow's shapes hold.
 _RANK_LIMIT = 20
 
+
+def _guarded(view: Tensor) -> Tensor:
+    """Quirk: a view's gradient is a view of the cotangent, which may be a detached slice."""
+    return view.clone() if view.requires_grad else view
+
+
 KERNELS.update(
-    permute=lambda x, dims: flow.permute(viewable(x), dims),
+    permute=lambda x, dims: _guarded(flow.permute(viewable(x), dims)),
     cat=lambda *parts, dim: flow.cat(parts, dim),
     take=lambda x, index, dim: flow._C.gather(x, index, axis=dim),
 )
@@ -28,7 +34,7 @@ BY_RULES.update(("narrow", "take", "put", "unfold"))
 def _reshape(x: Tensor, shape: Shape) -> Tensor:
     if len(shape) > _RANK_LIMIT:
         raise UnsupportedError(f"oneflow holds at most {_RANK_LIMIT} axes; got {len(shape)}")
-    return flow._C.reshape(viewable(x), shape)
+    return _guarded(flow._C.reshape(viewable(x), shape))
 
 
 def _around(x: Tensor, dim: int) -> Tensor:
