@@ -2,15 +2,41 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 import oneflow as flow
 
-from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
+from tensorcompat.extend import KERNELS as CORE, Shape, Tensor, ops
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 
-CONVOLUTIONS = {1: flow._C.conv1d, 2: flow._C.conv2d}
+# Below this size, one slow call takes less time than several fast ones.
+_LARGE = 2**14
 _TRANSPOSED = {1: flow._C.deconv1d, 2: flow._C.deconv2d}
 # Quirk: the gradient ends the process if the weight needs none.
 BY_RULES.add("transposed_convolution")
+
+
+def _conv2d(
+    x: Tensor,
+    weight: Tensor,
+    bias: Tensor | None,
+    stride: Sequence[int] = (1, 1),
+    padding: Sequence[int] = (0, 0),
+    dilation: Sequence[int] = (1, 1),
+    groups: int = 1,
+) -> Tensor:
+    """The native kernel copies windows slowly, even those of one pixel, which need no copy."""
+    if bias is None and x.numel() >= _LARGE and not (x.is_cuda or any(padding)):
+        (batch, inputs, height, width), (outputs, _, *window) = x.shape, weight.shape
+        # The product's backward pass holds a gradient of the weight for each image.
+        if {*window, *stride, groups} == {1} and outputs <= height * width:
+            pixels = ops.reshape(x, (batch, inputs, height * width))
+            out = ops.matmul(ops.reshape(weight, (outputs, inputs)), pixels)
+            return ops.reshape(out, (batch, outputs, height, width))
+    return flow._C.conv2d(x, weight, bias, stride, padding, dilation, groups)
+
+
+CONVOLUTIONS = {1: flow._C.conv1d, 2: _conv2d}
 
 
 @KERNELS.register("convolution")
@@ -28,9 +54,7 @@ def _convolution(
         if after != before:
             x = CORE["pad_zeros"](x, dim=dim, before=0, after=after - before)
     padding = [before for before, _ in pads]
-    return CONVOLUTIONS[len(stride)](
-        x, weight, bias, list(stride), padding, list(dilation), groups, "channels_first"
-    )
+    return CONVOLUTIONS[len(stride)](x, weight, bias, list(stride), padding, list(dilation), groups)
 
 
 @KERNELS.register("transposed_convolution")

@@ -7,6 +7,7 @@ right and fast: pairwise sums, and the inference kernel as a scale and shift for
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
@@ -28,20 +29,29 @@ class Channels:
     """Works on tensors that are shaped like `x`, and on vectors with a value for each channel."""
 
     def __init__(self, x: Tensor) -> None:
+        self._shape = tuple(x.shape)
         self.others = [0, *range(2, x.ndim)]
         self.count = x.numel() // x.shape[1]
         self.zeros = flow._C.constant([x.shape[1]], 0, dtype=x.dtype, device=x.device)
         self.ones = flow._C.constant([x.shape[1]], 1, dtype=x.dtype, device=x.device)
 
-    def sum(self, x: Tensor) -> Tensor:
-        """A product with ones is many times faster, and as exact while its rows are short."""
-        length = math.prod(x.shape[2:])
+    @functools.cached_property
+    def _summing_row(self) -> Tensor | None:
+        length = math.prod(self._shape[2:])
         block = next(n for n in range(_LONGEST_ROW, 0, -1) if length % n == 0)
-        if block < 4 or x.numel() <= _FEW_ELEMENTS:
+        if block < 4 or math.prod(self._shape) <= _FEW_ELEMENTS:
+            return None
+        return flow._C.constant([1, block], 1, dtype=self.ones.dtype, device=self.ones.device)
+
+    def sum(self, x: Tensor) -> Tensor:
+        """A product with ones is many times faster, and as exact while its rows are short.
+
+        It takes a view, so `x` must be newly computed, or `viewable`.
+        """
+        if (row := self._summing_row) is None:
             return flow._C.reduce_sum(x, self.others, False)
-        ones = flow._C.constant([1, block], 1, dtype=x.dtype, device=x.device)
-        sums = flow._C.matmul(ones, flow._C.reshape(viewable(x), (-1, block)), False, True)
-        return flow._C.reduce_sum(flow._C.reshape(sums, (*x.shape[:2], -1)), [0, 2], False)
+        sums = flow._C.matmul(row, flow._C.reshape(x, (-1, row.shape[1])), False, True)
+        return flow._C.reduce_sum(flow._C.reshape(sums, (*self._shape[:2], -1)), [0, 2], False)
 
     def affine(self, x: Tensor, centre: Tensor, scale: Tensor, shift: Tensor) -> Tensor:
         """`(x - centre) * scale + shift`, without a gradient."""
@@ -53,7 +63,7 @@ class Channels:
         return self.affine(x, centre, self.ones, self.zeros)
 
     def statistics(self, x: Tensor) -> tuple[Tensor, Tensor]:
-        mean = self.sum(x) / self.count
+        mean = self.sum(viewable(x)) / self.count
         centred = self.centred(x, mean)
         return mean, self.sum(centred * centred) / self.count
 
@@ -79,7 +89,7 @@ def _normalized(
         (x, weight, mean, inverse), g = context.saved_tensors, packed(cotangent)
         if flow.is_grad_enabled():
             return _differentiable_gradients(g, x, weight, eps, frozen)
-        zeros, scale, total = channels.zeros, inverse * weight, channels.sum(g)
+        zeros, scale, total = channels.zeros, inverse * weight, channels.sum(viewable(g))
         along = channels.sum(g * channels.centred(x, mean)) * inverse
         if frozen:
             return channels.affine(g, zeros, scale, zeros), along, total
@@ -118,7 +128,7 @@ def _differentiable_gradients(
 
 def _standardized_rows(x: Tensor, length: int, eps: float) -> Tensor:
     rows = flow._C.reshape(viewable(x), (1, x.numel() // length, length))
-    return flow._C.reshape(viewable(_normalized(rows, None, None, eps)), x.shape)
+    return KERNELS["reshape"](_normalized(rows, None, None, eps), x.shape)
 
 
 def _standardized_by_broadcasts(x: Tensor, dims: list[int], eps: float) -> Tensor:
