@@ -8,6 +8,7 @@ import oneflow as flow
 
 from tensorcompat.extend import KERNELS as CORE, Shape, Tensor, ops
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
+from tensorcompat_oneflow.layout import packed, viewable
 
 # Below this size, one slow call takes less time than several fast ones.
 _LARGE = 2**14
@@ -30,9 +31,9 @@ def _conv2d(
         (batch, inputs, height, width), (outputs, _, *window) = x.shape, weight.shape
         # The product's backward pass holds a gradient of the weight for each image.
         if {*window, *stride, groups} == {1} and outputs <= height * width:
-            pixels = ops.reshape(x, (batch, inputs, height * width))
-            out = ops.matmul(ops.reshape(weight, (outputs, inputs)), pixels)
-            return ops.reshape(out, (batch, outputs, height, width))
+            pixels = flow._C.reshape(viewable(packed(x)), (batch, inputs, height * width))
+            matrix = flow._C.reshape(viewable(packed(weight)), (outputs, inputs))
+            return ops.reshape(flow._C.matmul(matrix, pixels), (batch, outputs, height, width))
     return flow._C.conv2d(x, weight, bias, stride, padding, dilation, groups)
 
 
