@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from tensorcompat.workers.client import Worker
-from tensorcompat_conformance.native.trial import NativeJobRun
+from tensorcompat_conformance.native.run import NativeJobRun
 from tensorcompat_conformance.plan import Job, Plan
 from tensorcompat_conformance.report import Report
 from tensorcompat_conformance.runner import Advance, JobRun

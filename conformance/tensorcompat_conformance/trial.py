@@ -30,6 +30,7 @@ class Trial:
 
     # What the worker runs on a list of requests.
     function = f"{probes.__name__}:{probes.probe.__name__}"
+    oracle_type = Oracle
 
     def __init__(self, case: Case, *, valid: bool) -> None:
         self.case = case
@@ -44,7 +45,7 @@ class Trial:
             self.refusal = probes.observe(load_backend("numpy"), case, "invalid")
             return
         try:
-            self.oracle = Oracle(case)
+            self.oracle = self.oracle_type(case)
             self.routes = self.oracle.routes
         except Exception as error:
             self.defect = _definition_raised(error)

@@ -1,15 +1,21 @@
 import json
 import re
 import runpy
+import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
+import psutil
 import pytest
 
 from command_fixtures import CHECKOUT, failures, run_script
 from tensorcompat.dispatch import OPS
+from tensorcompat.dtypes import DTYPES
+from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.native import nnabla_calls, programs
+from tensorcompat_conformance.native import aims, nnabla_calls, programs
+from tensorcompat_conformance.native.trial import NativeTrial, execute
 
 
 def native(command, line):
@@ -27,10 +33,10 @@ def shrunk(report, op, check, words):
 
 
 def test_it_finds_nnablas_defects_and_missing_ops(command):
-    result, report = native(command, "gelu floor exp unfold --backend nnabla --examples 15")
+    result, report = native(command, "gelu floor sin unfold --backend nnabla --examples 15")
     assert (result.status, report["native"]) == (1, True)
     assert re.search(r"unfold +missing", result.out)
-    assert re.search(r"exp +pass", result.out)
+    assert re.search(r"sin +pass", result.out)
     for finding in (
         shrunk(report, "gelu", "value", "expected"),
         shrunk(report, "floor", "gradient", "expected 0"),
@@ -84,3 +90,81 @@ def test_one_ops_defects_are_told_apart_and_published(command):
     script = re.search(r"\(value, float32\).*?```py\n(.*?)```", page, re.DOTALL)[1]
     found, right = run_script(script).stdout.split(" should be ")
     assert found != right.strip()
+
+
+def case_of(op, array, *args, layout="plain", **fields):
+    leaf = np.array(array, "float32")
+    return Case(op, "float32", [{"leaf": 0}, *args], {}, [leaf], [layout], [0], **fields)
+
+
+SQUARE = np.arange(1.0, 5).reshape(2, 2, 1)
+# For each trait, a call that is right but for it.
+FURTHER_WAYS = {
+    "torch": {
+        "third derivative": case_of("layer_norm", [1, -1, 3], (3,), labels=[aims.THIRD_ORDER]),
+        "transposed": case_of("as_strided", [[1, 2], [3, 4]], (4,), (1,), layout="transposed"),
+    },
+    "oneflow": {"detached": case_of("reshape", [[7], [1]], (1,), layout="offset")},
+    "nnabla": {
+        "nn.grad": case_of("flip", [1, 2], (0,)),
+        "intermediate": case_of(
+            "conv_transpose1d", SQUARE, {"leaf": 0}, labels=["same tensor twice"]
+        ),
+        "infinities": case_of("amax", [-np.inf, -np.inf]),
+    },
+}
+
+
+@pytest.mark.parametrize("backend", FURTHER_WAYS)
+def test_a_failure_names_what_brings_it_about_and_its_script_fails(backend):
+    with Worker(backend, timeout=60) as worker:
+        for trait, case in FURTHER_WAYS[backend].items():
+            trial = NativeTrial(case, valid=True)
+            (_, route), verdict = trial.run({worker: trial.routes_on(worker)}).popitem()
+            assert verdict.traits == {trait}
+            error = execute(worker, trial.script(route, worker), forked=False)["error"]
+            assert error == ("NotImplementedError" if trait == "nn.grad" else "AssertionError")
+
+
+def test_a_view_that_is_used_twice_is_made_once():
+    case = case_of("mul", SQUARE, {"leaf": 0}, layout="offset")
+    text = programs.Program(case, "torch", None, (), (), ()).text("value", "", repr)
+    assert text.count("[1:]") == 1
+    assert "torch.mul(x0, x0)" in text
+
+
+def test_a_crash_costs_only_a_fork_and_no_fork_outlives_its_worker():
+    ids = "import os\nresults = [os.getpid(), os.getppid()]"
+    with Worker("nnabla", timeout=60) as worker:
+        first, parent = execute(worker, ids, forked=True)["arrays"]
+        assert "Aborted" in execute(worker, "import os\nos.abort()", forked=True)["lost"]
+        second, same_parent = execute(worker, ids, forked=True)["arrays"]
+        assert (first != second, parent) == (True, same_parent)
+        fork = psutil.Process(int(second))
+        # Stopped, it cannot notice that its channel has closed.
+        fork.suspend()
+    deadline = time.monotonic() + 60
+    with suppress(psutil.NoSuchProcess):
+        while fork.status() != psutil.STATUS_ZOMBIE:
+            assert time.monotonic() < deadline, "the fork lives on"
+            time.sleep(0.01)
+
+
+def test_aimed_cases_repeat_and_reach_their_classes():
+    cases, again = ([x.case for x in aims.valid_examples("amax", DTYPES, "5")] for _ in "ab")
+    assert repr(cases) == repr(again)
+    tensors = [case.viewed()[0] for case in cases]
+    assert any(x.size and np.isneginf(x).all() for x in tensors)
+    assert any(x.size > 10**4 and np.unique(x).size == 2 for x in tensors)
+    assert any(x.shape == (2,) * 9 for x in tensors)
+    assert {x.case.dtype for x in aims.valid_examples("amax", ["int32"], "5")} == {"int32"}
+
+
+def test_a_finding_counts_for_one_record_and_only_if_its_script_fails():
+    rediscovery = runpy.run_path(str(CHECKOUT / "benchmarks" / "rediscovery.py"))
+    assert rediscovery["assigned"]([["a", "b"], ["a"], ["a"]]) == {0: "b", 1: "a"}
+    finding = {"outcome": "mismatch", "symptom": "value"}
+    scripts = {"assert False": True, "assert True": False, "undefined": False}
+    with Worker("nnabla", timeout=60) as worker:
+        for script, fails in scripts.items():
+            assert rediscovery["still_fails"](finding | {"script": script}, worker) == fails

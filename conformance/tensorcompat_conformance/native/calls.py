@@ -14,12 +14,11 @@ class Operand(Code):
 
     shape: tuple[int, ...]
     ndim: int
-    layout: str
 
     @classmethod
-    def of(cls, code: str, array: Array, layout: str) -> Operand:
+    def of(cls, code: str, array: Array) -> Operand:
         operand = cls(code)
-        operand.shape, operand.ndim, operand.layout = array.shape, array.ndim, layout
+        operand.shape, operand.ndim = array.shape, array.ndim
         return operand
 
 

@@ -144,6 +144,16 @@ def _remainder(path: str, x: Any, other: Any) -> str | None:
     return f"{x} % {other!r}" if is_tensor(x) else None
 
 
+def _spread(path: str, x: Any, *args: Any, **options: Any) -> str:
+    if path.startswith("flow") and options.get("correction") in (0, 1):
+        options["unbiased"] = bool(options.pop("correction"))
+    return passed_on(path, x, *args, **options)
+
+
+def _divide(path: str, x: Any, other: Any, rounding_mode: Any = None) -> str:
+    return passed_on(path, x, other, **({"rounding_mode": rounding_mode} if rounding_mode else {}))
+
+
 def _eye(path: str, n: int, m: int | None = None, **options: Any) -> str:
     return passed_on(path, n, *[m] * (m is not None), **options)
 
@@ -161,6 +171,7 @@ _WRITERS: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(("gru", "lstm"), _recurrent),
     **dict.fromkeys(("mse_loss", "l1_loss"), _by_keyword("reduction", "weight")),
     **dict.fromkeys(("layer_norm", "rms_norm"), _normalization),
+    **dict.fromkeys(("var", "std"), _spread),
     "cross_entropy": _by_keyword("weight", "ignore_index", "reduction", "label_smoothing"),
     "binary_cross_entropy_with_logits": _by_keyword("weight", "reduction", "pos_weight"),
     "as_strided": _as_strided,
@@ -174,6 +185,7 @@ _WRITERS: dict[str, Callable[..., str | None]] = {
     "istft": _istft,
     "roi_align": _roi_align,
     "remainder": _remainder,
+    "div": _divide,
     "eye": _eye,
     "squeeze": _squeeze,
 }

@@ -27,6 +27,23 @@ def _operator(symbol: str) -> Any:
     return lambda f, x, other: f"({x!r}) {symbol} ({other!r})"
 
 
+def _of_rank(x: Any, rank: int) -> Any:
+    """nnabla broadcasts only between tensors of one rank."""
+    return _shaped(x, (1,) * (rank - x.ndim) + x.shape) if is_tensor(x) and x.ndim < rank else x
+
+
+def _divide(f: str, x: Any, other: Any, rounding_mode: Any = None) -> str | None:
+    rank = max(operand.ndim for operand in (x, other) if is_tensor(operand))
+    quotient = f"({_of_rank(x, rank)!r}) / ({_of_rank(other, rank)!r})"
+    return {None: quotient, "'floor'": f"F.floor({quotient})"}.get(rounding_mode)
+
+
+def _atan2(f: str, *operands: Any) -> str:
+    shape = [x.shape for x in operands if is_tensor(x)].pop()
+    filled = (x if is_tensor(x) else Code(passed_on("F.constant", x, shape)) for x in operands)
+    return passed_on(f, *filled)
+
+
 def _compare(f: str, x: Any, other: Any) -> str | None:
     if not is_tensor(x):
         return None
@@ -131,8 +148,7 @@ def _pad(f: str, x: Any, pad: Any, mode: str = "'constant'", value: Any = None) 
     modes = {"'constant'": "constant", "'reflect'": "reflect", "'replicate'": "repeat"}
     if mode not in modes or min(pad) < 0:
         return None
-    widths = [width for start in range(len(pad) - 2, -1, -2) for width in pad[start : start + 2]]
-    return passed_on(f, x, widths, modes[mode], value or 0)
+    return passed_on(f, x, pad, modes[mode], value or 0)
 
 
 def _interpolate(
@@ -146,13 +162,13 @@ def _interpolate(
     if size is None or any(more.values()):
         return None
     linear = "linear" in mode
+    corners = {"align_corners": bool(align_corners), "half_pixel": linear and not align_corners}
     return passed_on(
         f,
         x,
         output_size=per_axis(size, x.ndim - 2),
         mode="linear" if linear else "nearest",
-        align_corners=bool(align_corners),
-        half_pixel=linear and not align_corners,
+        **({} if linear and align_corners is None else corners),
     )
 
 
@@ -249,11 +265,12 @@ def _transpose(f: str, x: Any, dim0: int, dim1: int) -> str:
 
 _add(
     lambda f, x: passed_on(f, x),
-    "relu relu6 sigmoid floor ceil round abs sign sin cos exp log tan asin acos atan sinh cosh "
+    "relu relu6 sigmoid floor ceil abs sign sin cos exp log tan asin acos atan sinh cosh "
     "tanh erf logical_not isnan isinf",
     silu="swish",
     hardsigmoid="hard_sigmoid",
 )
+_add(lambda f, x, decimals=0: None if decimals else passed_on(f, x), "round")
 _add(lambda f, x, approximate=None: passed_on(f, x), "gelu")
 _add(lambda f, x, negative_slope=0.01: passed_on(f, x, negative_slope), "leaky_relu")
 _add(lambda f, x, alpha=1.0: passed_on(f, x, alpha), "elu")
@@ -261,14 +278,14 @@ _add(lambda f, x, beta=1.0: passed_on(f, x, beta), "softplus")
 _add(_operator("+"), add="add2")
 _add(_operator("-"), sub="sub2")
 _add(_operator("*"), mul="mul2")
-_add(_operator("/"), div="div2")
+_add(_divide, div="div2")
 _add(lambda f, x, exponent: f"({x!r}) ** ({exponent!r})", pow="pow2")
 _add(lambda f, x: f"-{x}", neg="mul_scalar")
 _add(lambda f, x: f"{x} ** 2", square="pow_scalar")
 _add(lambda f, x: f"{x} ** 0.5", sqrt="pow_scalar")
 _add(lambda f, x: f"{x} ** -0.5", rsqrt="pow_scalar")
 _add(lambda f, x: f"1 / {x}", reciprocal="r_div_scalar")
-_add(on_tensors, "atan2")
+_add(_atan2, "atan2")
 _add(on_tensors, remainder="mod2")
 _add(_compare, "logical_and logical_or", maximum="maximum2", minimum="minimum2", eq="equal")
 _add(_compare, ne="not_equal", lt="less", le="less_equal", gt="greater", ge="greater_equal")
@@ -300,7 +317,7 @@ _add(
 _add(lambda f, x, shape: passed_on(f, x, shape, inplace=False), "reshape")
 _add(lambda f, x, dims: passed_on(f, x, dims), "tile flip", permute="transpose")
 _add(_transpose, "transpose")
-_add(lambda f, x, size: passed_on(f, x, size), broadcast_to="broadcast")
+_add(lambda f, x, size: passed_on(f, _of_rank(x, len(size)), size), broadcast_to="broadcast")
 _add(lambda f, tensors, dim=0: passed_on(f, *tensors, axis=dim), "stack", cat="concatenate")
 _add(lambda f, x, dim=0: passed_on(f, x, dim), unbind="split")
 _add(lambda f, x, diagonal=0: passed_on(f, x, diagonal, upper=False), tril="trilu")

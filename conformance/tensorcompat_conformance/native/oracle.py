@@ -1,0 +1,39 @@
+"""The expectations that only a native run needs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+import tensorcompat as tc
+from tensorcompat.backend import Array
+from tensorcompat.tolerance import Expectation
+from tensorcompat_conformance.native.aims import EQUAL_VALUES
+from tensorcompat_conformance.oracle import Oracle
+from tensorcompat_conformance.shadow import Shadow
+
+
+class NativeOracle(Oracle):
+    def _random(self, like: Any) -> Array:
+        """Equal values get equal cotangents, as they do from a loss that is a mean."""
+        drawn = super()._random(like)
+        equal = EQUAL_VALUES in self.case.labels and drawn.size
+        return np.full_like(drawn, drawn.flat[0]) if equal else drawn
+
+    def _value(self, *args: Any) -> Expectation:
+        """An infinity has no room for error."""
+        found = super()._value(*args)
+        return replace(found, allowed=np.where(np.isinf(found.values), 0, found.allowed))
+
+
+class NextOrderOracle(NativeOracle):
+    """Takes each route's result one derivative further, along the same tangents."""
+
+    def _run(self, route: Callable[..., Any], leaves: Sequence[Shadow]) -> list[Shadow]:
+        def further(f: Any, inputs: Any, cotangents: Any, tangents: Any) -> Any:
+            return tc.vjp(lambda *xs: route(f, xs, cotangents, tangents), *inputs)[1](tangents)
+
+        return super()._run(further, leaves)
