@@ -35,9 +35,8 @@ def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Mo
     except ModuleNotFoundError as error:
         return error.name or module
     except (Exception, SystemExit) as error:
-        place = traceback.extract_tb(error.__traceback__)[-1]
         raise ArgumentError(
-            f"{name} raised {type(error).__name__}: {error} (at {place.filename}:{place.lineno})"
+            f"{name} raised {type(error).__name__}: {error}{_place_in(module, error)}"
         ) from None
     if factory is None:
         raise ArgumentError(f"{module} has no function {attribute!r}")
@@ -49,6 +48,16 @@ def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Mo
         raise ArgumentError(f"{name} must return (model, inputs); got {type(made).__name__}")
     source, inputs, *dynamic = made
     return captured(source_for(source, inputs), inputs, dynamic[0] if dynamic else None, progress)
+
+
+def _place_in(module: str, error: BaseException) -> str:
+    """The module's last line that ran. A library's line would tell its author little."""
+    places = [
+        f" (at {frame.f_code.co_filename}:{line})"
+        for frame, line in traceback.walk_tb(error.__traceback__)
+        if frame.f_globals.get("__name__") == module
+    ]
+    return places[-1] if places else ""
 
 
 def _takes_no_arguments(factory: Any) -> bool:

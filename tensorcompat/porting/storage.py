@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -70,6 +71,12 @@ def _read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     try:
         if not path.is_file():
             raise OSError(f"it is {'no file' if path.exists() else 'missing'}")
+        # safetensors calls every file that it cannot open missing.
+        path.open("rb").close()
+        if path.suffix == ".nnp" and zipfile.is_zipfile(path):
+            raise FormatError(
+                f"{path} is nnabla's own file; `tensorcompat port` makes a model file"
+            )
         with safetensors.safe_open(path, "numpy") as file:
             header = _header(path, file.metadata() or {})
             names = file.keys()

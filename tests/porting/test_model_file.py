@@ -1,6 +1,7 @@
 import copy
 import json
 import os
+import zipfile
 import zlib
 from pathlib import Path
 
@@ -90,6 +91,12 @@ def test_a_cut_or_altered_file_is_refused(scratch, data):
     scratch.write_bytes(whole)
     with pytest.raises(tc.FormatError):
         tc.load(scratch)
+
+
+def test_an_nnp_is_sent_to_port(tmp_path):
+    zipfile.ZipFile(tmp_path / "m.nnp", "w").close()
+    with pytest.raises(tc.FormatError, match="`tensorcompat port` makes a model file"):
+        tc.load(tmp_path / "m.nnp")
 
 
 def places_in(tree):

@@ -190,6 +190,10 @@ def _power(a: Tensor, b: Tensor) -> Tensor:
     # Quirk: where the base is 0, gradients that should be 0 are NaN or infinite.
     a, b = expanded(a, b)
     is_zero, is_constant = _frozen(F.equal_scalar(a, 0)), _frozen(F.equal_scalar(b, 0))
+    if a.need_grad:
+        # The exponent times the cotangent may overflow, before it meets a power that is 0.
+        lower = F.pow2(_frozen(a), F.add_scalar(_frozen(b), -1))
+        is_constant = F.add2(is_constant, F.equal_scalar(F.mul2(lower, _frozen(b)), 0))
     is_flat = F.greater_scalar(F.add2(is_zero, _frozen(F.greater_equal_scalar(b, 0))), 1)
     return F.pow2(F.where(is_constant, _frozen(a), a), F.where(is_flat, _frozen(b), b))
 

@@ -62,7 +62,6 @@ KERNELS.update(
     stop_gradient=torch.Tensor.detach,
     leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
     elu=F.elu,
-    gelu=F.gelu,
 )
 
 
@@ -128,6 +127,12 @@ def _pow(a: Any, b: Any) -> Tensor:
     # Quirk: where the exponent is 0, the mixed second derivative is dropped.
     dropped = (b == 0) & (a > 0) & (a < math.inf)
     return torch.where(dropped, (b * torch.where(dropped, a, 1.0).log()).exp(), power)
+
+
+@KERNELS.register("gelu")
+def _gelu(x: Tensor, *, approximate: str) -> Tensor:
+    # Quirk: its second derivative squares the input, and is NaN where that overflows.
+    return NotImplemented if derivative_order() > 1 else F.gelu(x, approximate=approximate)
 
 
 @KERNELS.register("hardsigmoid")

@@ -93,4 +93,14 @@ QUIRKS = [
         portable="tc.cosh(torch.full((64,), 89.25))[0] / 1e38",
         right=2.8823885,
     ),
+    quirk(
+        ops=("gelu",),
+        when="a second derivative is taken at values near 1e30",
+        reason="The square of the input overflows, and gives NaN.",
+        native="x = array(-1e30, requires_grad=True)\n"
+        "(g,) = torch.autograd.grad(torch.nn.functional.gelu(x), x, create_graph=True)\n"
+        "torch.autograd.grad(g, x)[0]",
+        portable="tc.grad(tc.grad(tc.gelu))(array(-1e30))",
+        right=0,
+    ),
 ]
