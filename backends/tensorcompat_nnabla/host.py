@@ -40,9 +40,8 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     channels = Channels.of(x, *x.shape[:2]) if x.ndim > 2 else None
     if channels is None or not isinstance(x, nn.Variable):
         return None
-    # `x` comes with its gradient stopped, and the kernel gets what it was before that.
-    if not nn.get_auto_forward() and x.parent is not None and x.parent.name == "Identity":
-        x = x.parent.inputs[0]
+    # Only a static graph shares them with the kernel, which needs their gradient.
+    x = detached(x) if nn.get_auto_forward() else x
     mean, _, variance = moments_of(x, channels, for_statistics=True)
     return detached(mean), detached(variance)
 

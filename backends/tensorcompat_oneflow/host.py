@@ -8,6 +8,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
+from tensorcompat_oneflow.kernels.moments import offer, sharing_moments
 from tensorcompat_oneflow.kernels.normalization import Channels
 from tensorcompat_oneflow.layout import packed
 
@@ -18,7 +19,8 @@ class Host(flow.nn.Module):  # type: ignore[misc]
         self._runner = runner
 
     def forward(self, *args: Any, **kwargs: Any) -> Any:
-        return self._runner.run(self, args, kwargs)
+        with sharing_moments():
+            return self._runner.run(self, args, kwargs)
 
     def _has_hooks(self) -> bool:
         return bool(self._forward_pre_hooks or self._forward_hooks)
@@ -40,7 +42,11 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     """As the batch norm kernel finds them, which spares the slow broadcasts."""
-    return None if x.is_cuda else Channels(x).statistics(packed(x))
+    if x.is_cuda:
+        return None
+    found = Channels(x).statistics(packed(x).detach())
+    offer(x, found)
+    return found
 
 
 class _Hook:

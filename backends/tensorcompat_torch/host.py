@@ -69,7 +69,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
         return None
     if torch._C._functorch.is_functorch_wrapped_tensor(x):
         return None
-    mean, variance = torch.batch_norm_update_stats(x, None, None, 0.0)
+    mean, variance = torch.batch_norm_update_stats(x.detach(), None, None, 0.0)
     return mean, variance
 
 

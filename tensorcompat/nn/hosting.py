@@ -86,6 +86,7 @@ class Hosting:
     # set_buffer(host, key, value): puts another tensor in a buffer's place.
     set_buffer: Callable[[Any, str, Tensor], None] = _set_in_table
     # moments(x): the mean and biased variance over all axes but 1, or None to leave them to ops.
+    # They have no gradient, though `x` is the very tensor that batch norm gets next.
     moments: Callable[[Tensor], tuple[Tensor, Tensor] | None] = _no_faster_way
     # Stands in for `running_statistics`, so that a tracer sees it as one step.
     statistics: Function | None = None

@@ -146,10 +146,13 @@ def running_statistics(
     x: Tensor, mean: Tensor, variance: Tensor, /, momentum: float | Tensor, unbiased: bool = True
 ) -> tuple[Tensor, Tensor]:
     """Batch norm's `mean` and `variance`, moved towards those of axis 1 of `x`, in their shapes."""
-    x, dims = ops.astype(ops.stop_gradient(x), checks.tensor(mean)), (0, *range(2, len(x.shape)))
+    x, dims = ops.astype(x, checks.tensor(mean)), (0, *range(2, len(x.shape)))
     backend = backend_for(x)
     moments = None if backend.is_compiling() else hosting_for(backend).moments(x)
-    found_mean, found_variance = moments or (ops.mean(x, dims), ops.var(x, dims, correction=0))
+    if moments is None:
+        x = ops.stop_gradient(x)
+        moments = ops.mean(x, dims), ops.var(x, dims, correction=0)
+    found_mean, found_variance = moments
     count = x.shape[0] * math.prod(x.shape[2:])
     if unbiased and count > 1:
         found_variance = ops.mul(found_variance, count / (count - 1))

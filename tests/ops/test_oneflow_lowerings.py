@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from torch.nn import functional
 
 import tensorcompat as tc
+from tensorcompat_oneflow.kernels.normalization import Channels
 
 
 def conv2d(**options):
@@ -93,3 +94,16 @@ def test_operands_and_a_cotangent_that_are_detached_slices(name):
     assert_close(out, expected)
     for found, right in zip(leaves, exact, strict=True):
         assert_close(found.grad, right.grad)
+
+
+def test_a_layer_finds_its_moments_once_and_keeps_none_for_later(monkeypatch):
+    calls, statistics = [], Channels.statistics
+    monkeypatch.setattr(Channels, "statistics", lambda *args: calls.append(1) or statistics(*args))
+    net = tc.nn.build(tc.nn.BatchNorm1d(1, eps=1e-12, momentum=1.0), "oneflow")
+    x = flow.tensor([[10000.0], [10001.0], [10002.0]], requires_grad=True)
+    assert_allclose(tc.to_numpy(net(x)).ravel(), [-(1.5**0.5), 0, 1.5**0.5], rtol=1e-6)
+    assert (len(calls), net.running_mean.item(), net.running_var.item()) == (1, 10001, 1)
+    with flow.no_grad():
+        x.sub_(10000)
+    out = tc.batch_norm(x, None, None, training=True, eps=1e-12)
+    assert_allclose(tc.to_numpy(out).ravel(), [-(1.5**0.5), 0, 1.5**0.5], rtol=1e-6)

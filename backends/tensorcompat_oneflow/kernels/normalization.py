@@ -15,6 +15,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Shape, Tensor, ops
 from tensorcompat_oneflow.autodiff import apply_function
+from tensorcompat_oneflow.kernels import moments
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 from tensorcompat_oneflow.layout import packed, viewable
 
@@ -76,10 +77,10 @@ def _normalized(
     frozen: tuple[Tensor, Tensor] | None = None,
 ) -> Tensor:
     """Batch norm, with the batch's own mean and variance unless they are `frozen`."""
-    channels = Channels(x)
+    channels, known = Channels(x), frozen or moments.take(x)
 
     def forward(context: Any, x: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        mean, variance = frozen or channels.statistics(x)
+        mean, variance = known or channels.statistics(x)
         inverse = flow._C.rsqrt(variance + eps)
         if context is not None:
             context.save_for_backward(x, weight, mean, inverse)
