@@ -22,8 +22,13 @@ def disagreement(slopes: Array, measure: Callable[[float], Array]) -> str | None
     # Dense steps, as of a rounded quotient, look like a slope until one comes closer.
     if not slopes.any() and np.array_equal(measure(-(_STEP**2)), measure(_STEP**2)):
         return None
-    before, here, after = (measure(k * _STEP) for k in (-1, 0, 1))
-    backward, forward = (here - before) / _STEP, (after - here) / _STEP
+    # A wrong rule is wrong at any step, while the rounding of terms that cancel fades at a longer.
+    return _disagreement(slopes, measure, _STEP) and _disagreement(slopes, measure, 16 * _STEP)
+
+
+def _disagreement(slopes: Array, measure: Callable[[float], Array], step: float) -> str | None:
+    before, here, after = (measure(k * step) for k in (-1, 0, 1))
+    backward, forward = (here - before) / step, (after - here) / step
     slope, estimate = slopes.sum(), (backward.sum() + forward.sum()) / 2
     # The one-sided differences part at a kink, under strong curvature and by rounding.
     doubt = np.abs(forward - backward).sum() + 1e-8 * (np.abs(here).sum() + 1)
