@@ -47,10 +47,10 @@ def speed(options):
 
 
 def memory(options):
-    ops = options.op or ["conv1d", "layer_norm", "sum"]
-    usual, tenfold = (check(*ops, "--seed", 1, "--examples", count)[2] for count in (50, 500))
-    print(f"peak memory: {usual:.0f} MiB at 50 examples, {tenfold:.0f} MiB at 500")
-    return tenfold <= 1.1 * usual
+    counts = (50, options.examples)
+    usual, longer = (check(*options.op, "--seed", 1, "--examples", count)[2] for count in counts)
+    print(f"peak memory: {usual:.0f} MiB at 50 examples, {longer:.0f} MiB at {options.examples}")
+    return longer <= 1.1 * usual
 
 
 def faults(options):
@@ -86,6 +86,7 @@ if __name__ == "__main__":
     parser.add_argument("parts", nargs="+", choices=parts)
     parser.add_argument("--op", action="append", default=[], help="only these ops")
     parser.add_argument("--seeds", type=int, help="default: 5 for faults, 20 for alarms")
+    parser.add_argument("--examples", type=int, default=500, help="of the longer run, for memory")
     options = parser.parse_args()
     held = [parts[name](options) for name in options.parts]
     sys.exit(not all(held))

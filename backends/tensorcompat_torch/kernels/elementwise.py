@@ -84,8 +84,10 @@ def _hyperbolic(native: Function, from_halves: Function) -> Function:
 
 
 _EARLY_OVERFLOW = {torch.float32: 88, torch.float64: 708}
-KERNELS["sinh"] = shortcut("sinh")(_hyperbolic(torch.sinh, lambda x: 2 * x.sinh() * x.cosh()))
-KERNELS["cosh"] = shortcut("cosh")(_hyperbolic(torch.cosh, lambda x: 2 * x.cosh().square()))
+KERNELS["sinh"] = shortcut("sinh", FLOATS)(
+    _hyperbolic(torch.sinh, lambda x: 2 * x.sinh() * x.cosh())
+)
+KERNELS["cosh"] = shortcut("cosh", FLOATS)(_hyperbolic(torch.cosh, lambda x: 2 * x.cosh().square()))
 
 
 @KERNELS.register("clamp")
