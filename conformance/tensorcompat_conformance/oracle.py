@@ -9,7 +9,6 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cached_property
 from itertools import repeat
 from typing import Any
 
@@ -25,6 +24,8 @@ from tensorcompat_conformance.values import FLOAT_REGIMES
 
 _FURTHER_RUNS = 32
 _HEADROOM = 16
+# An FFT spreads its rounding over all results, even those to which no term contributes.
+_FOURIER_OPS = ("stft", "istft")
 
 
 @contextmanager
@@ -121,7 +122,8 @@ class Oracle:
         results = self._run_with_noise(routes.function_of(route))
         if route != "vjp" and self._is_singular(route, results):
             return None
-        return list(map(_derivative, results, least))
+        pairs = zip(results, least, strict=False)
+        return [_derivative(x, self._least_spread(x.exact, x.dtype, mean)) for x, mean in pairs]
 
     def _is_singular(self, route: str, results: Sequence[Shadow]) -> bool:
         """Forward mode can select its way round a singularity, as that of `pow(0, 0)`."""
@@ -144,17 +146,18 @@ class Oracle:
         inputs = [leaves[position] for position in self.case.wrt]
         return list(route(function, inputs, _shadows(self.cotangents), _shadows(self.tangents)))
 
-    def _value(self, position: int, least_spread: Any) -> Expectation:
+    def _value(self, position: int, resampled: Any) -> Expectation:
         values, traced = self.outputs[position], self._traced[position]
         if position not in self._floats or values.shape != traced.shape:
             return Expectation(values, traced.dtype, np.zeros(values.shape))
         distances = traced.spread()
-        spread = np.maximum(_finite(distances).max(axis=0), least_spread)
+        least = self._least_spread(values, traced.dtype, resampled)
+        spread = np.maximum(_finite(distances).max(axis=0), least)
         # A run that overflowed tells nothing, so the reference stands in for it.
         if (lost := np.isfinite(values) & ~np.isfinite(distances).all(axis=0)).any():
             spread = np.maximum(spread, lost * self._reference_spread(position))
         # An unstable decomposition must not excuse itself, so the reference has the last word.
-        ceiling: Any = tolerance.noise_level(traced.dtype) * self._input_scale
+        ceiling = tolerance.noise_level(traced.dtype) * self._error_scale(values)
         if self._product_error:
             ceiling = ceiling + self._product_error * _finite(np.abs(values))
         if (spread > ceiling).any():
@@ -163,10 +166,16 @@ class Oracle:
             values, traced.dtype, tolerance.allowed_error(values, spread, traced.dtype)
         )
 
-    @cached_property
-    def _input_scale(self) -> float:
+    def _error_scale(self, values: Array) -> Array:
+        """The largest input, times as much of the next as may weight each value."""
         magnitudes = [np.abs(1.0 * x[np.isfinite(x)]).max(initial=1) for x in self.case.leaves]
-        return float(max(magnitudes, default=1))
+        second, largest = sorted([1.0, 1.0, *map(float, magnitudes)])[-2:]
+        return np.asarray(largest * np.clip(_finite(np.abs(values)), 1, second))
+
+    def _least_spread(self, values: Array, dtype: str, resampled: Any) -> Any:
+        if self.case.op not in _FOURIER_OPS:
+            return resampled
+        return np.maximum(resampled, np.finfo(dtype).eps * _finite(np.abs(values)).max(initial=0))
 
     def _reference_spread(self, position: int) -> Array:
         level = tolerance.noise_level(self.dtypes[position])

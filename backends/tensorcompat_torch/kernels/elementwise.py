@@ -128,7 +128,8 @@ def _pow(a: Any, b: Any) -> Tensor:
         return power
     # Quirk: where the exponent is 0, the mixed second derivative is dropped.
     dropped = (b == 0) & (a > 0) & (a < math.inf)
-    return torch.where(dropped, (b * torch.where(dropped, a, 1.0).log()).exp(), power)
+    logarithm = torch.where(dropped, b, 0.0) * torch.where(dropped, a, 1.0).log()
+    return torch.where(dropped, logarithm.exp(), power)
 
 
 @KERNELS.register("gelu")
