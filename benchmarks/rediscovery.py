@@ -7,11 +7,12 @@ import argparse
 import json
 import re
 import sys
+import warnings
+from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
-from tensorcompat import trees
 from tensorcompat.dispatch import OPS
 from tensorcompat.quirks import quirks_of
 from tensorcompat.workers.client import Worker, WorkerLostError
@@ -68,7 +69,7 @@ FACTS = {
     r"both the input and the weight": ("same tensor twice",),
     r"end of a slice": ("offset", "gapped"),
     r"starts before the axis": ("early slice",),
-    r"not both|but no bias|no weight": ("one affine parameter",),
+    r"not both|no weight": ("one affine parameter",),
     r"two axes are padded": ("several pads",),
     r"no area": ("flat box",),
     r'"same"': ("padding='same'",),
@@ -80,7 +81,13 @@ FACTS = {
     r"shrinks to one element": ("an axis of one",),
     r"smoothing,": ("label_smoothing", "op log_softmax"),
     r"mode nearest": ("mode='nearest'",),
-    r"meta device": (),
+    r"factor is 0": ("exact zeros",),
+    r"norm is 0": ("a result of 0",),
+    r"is a vector": ("a vector",),
+    r"named twice": ("an axis twice",),
+    r"slice comes before an index": ("a slice before an index",),
+    # No case has a second device, or a second call.
+    r"meta device|is written to": (),
 }
 
 
@@ -88,9 +95,13 @@ def facts_of(finding):
     case = saved.load(saved.folder() / f"{finding['case']}.json").case
     given = {name: x for name, x in arguments.named(case).items() if x is not None}
     arrays = case.viewed()
-    results = [] if finding["check"] == "invalid_input" else case.reference()
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", RuntimeWarning)
+        results = [] if finding["check"] == "invalid_input" else case.reference()
     first = arrays[0] if arrays else np.zeros(0)
-    key = trees.leaves(given.get("key", ()))
+    key, axes = (
+        x if isinstance(x, tuple) else (x,) for x in (given.get("key", ()), given.get("dims", ()))
+    )
     boxes = arrays[1].reshape(-1, 5) if case.op == "roi_align" and len(arrays) == 2 else None
     computed = {
         "above 2**53": any(
@@ -108,7 +119,13 @@ def facts_of(finding):
         "one affine parameter": ("weight" in given) != ("bias" in given),
         "several pads": len(given.get("pad", ())) > 2,
         "flat box": boxes is not None and (boxes[:, 3:] <= boxes[:, 1:3]).any(),
-        "no align_corners": "align_corners" not in given,
+        "no align_corners": "align_corners" not in given and "linear" in given.get("mode", ""),
+        "a result of 0": any((x == 0).any() for x in results),
+        "a vector": first.ndim == 1,
+        "an axis twice": len({axis % max(first.ndim, 1) for axis in axes}) < len(axes),
+        "a slice before an index": any(
+            isinstance(a, slice) and isinstance(b, (dict, list)) for a, b in combinations(key, 2)
+        ),
         "an axis of one": "align_corners" in given and any(1 in x.shape[2:] for x in results),
         "label_smoothing": given.get("label_smoothing"),
     }
@@ -121,6 +138,16 @@ def facts_of(finding):
         case.dtype,
         f"op {case.op}",
     }
+
+
+def quoted_names(quirk):
+    return re.findall(r"`(\w+)`", quirk.when)
+
+
+def is_about_an_op(quirk):
+    """Not if it lists none, or if `when` names another function, which its reproducer calls."""
+    others = (name for name in quoted_names(quirk) if name not in OPS)
+    return OPS.keys() & quirk.ops and not any(f"{name}(" in quirk.native for name in others)
 
 
 def check_of(quirk):
@@ -150,11 +177,12 @@ def symptoms_of(quirk, worker):
     if "lost" in found:
         return [symptoms.of_crash(found["lost"])]
     # Where a term is dropped the graph ends early, which a finding's script reads as zeros.
-    if "does not require grad" in found.get("message", ""):
+    if re.search("does not require grad|not have been used", found.get("message", "")):
         return ["value"]
     if "error" in found:
         return [symptoms.of_error(judge_results(found, []).detail)]
-    return ["value", "form"] if found["value"].shape == np.shape(quirk.right) else ["form"]
+    misshapen = found["value"].shape != np.shape(quirk.right)
+    return ["form" if misshapen or "result is float32" in quirk.reason else "value"]
 
 
 def matches(quirk, finding):
@@ -162,6 +190,8 @@ def matches(quirk, finding):
     told = WAYS | (TRAITS if finding["symptom"] == "value" else {})
     named = {trait for trait, words in told.items() if re.search(words, quirk.when)}
     if named != told.keys() & finding["traits"]:
+        return False
+    if not all(name in finding["script"] for name in quoted_names(quirk)):
         return False
     facts = facts_of(finding)
     return all(facts & {*any_of} for words, any_of in FACTS.items() if re.search(words, quirk.when))
@@ -223,9 +253,9 @@ def main(path, verbose):
         findings = [cell | x for cell in cells for x in cell["findings"]]
         records = quirks_of(name)
         for quirk in records:
-            if not OPS.keys() & quirk.ops:
+            if not is_about_an_op(quirk):
                 print(f"about no op: {name} {quirk.ops[0]}, when {quirk.when}")
-        quirks = [quirk for quirk in records if report["coverage"].keys() & quirk.ops]
+        quirks = [x for x in records if is_about_an_op(x) and report["coverage"].keys() & x.ops]
         with Worker(name, timeout=60) as worker:
             matched = rediscovered(quirks, findings, worker)
         for position, quirk in enumerate(quirks):

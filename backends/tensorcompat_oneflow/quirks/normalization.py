@@ -27,7 +27,7 @@ QUIRKS = [
     ),
     quirk(
         ops=("batch_norm",),
-        when="there is a weight, but no bias",
+        when="it has a weight or a bias, but not both",
         reason="It is ignored.",
         native="flow.nn.functional.batch_norm("
         "array([[0.0], [2.0]]), None, None, array([3.0]), training=True)",
