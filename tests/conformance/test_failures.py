@@ -102,6 +102,19 @@ def test_further_runs_lift_only_the_spreads_that_chance_made_small():
     assert np.median(after.allowed) == np.median(before.allowed)
 
 
+def test_an_unstable_decomposition_does_not_excuse_itself(monkeypatch):
+    def by_squares(x, dims, correction):
+        mean = tc.mean(x, dims, keepdim=True)
+        return tc.sub(tc.mean(tc.square(x), dims, keepdim=True), tc.square(mean))
+
+    monkeypatch.setitem(vars(KERNELS["var"]), "decomposition", by_squares)
+    x = np.array([9999.0, 10001.0], "float32")
+    oracle = Oracle(Case("var", "float32", [{"leaf": 0}], {"correction": 0}, [x], ["plain"]))
+    oracle.resample("value")
+    (expected,) = oracle.expected("value")
+    assert expected.values == 1 and expected.allowed < 0.5
+
+
 def test_a_long_product_keeps_the_allowance_for_running_sums():
     x = np.full(50000, 1000, "float32")
     case = Case("matmul", "float32", [{"leaf": 0}, {"leaf": 1}], {}, [x, x], ["plain"] * 2)
