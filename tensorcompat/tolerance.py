@@ -17,9 +17,13 @@ def noise_level(dtype: str) -> float:
 
 
 def allowed_error(expected: Array, spread: Array, dtype: str) -> Array:
-    """`spread` is how far each element moves when every step's operands err by `noise_level`."""
+    """`spread` is how far each element moves when every step's operands err by `noise_level`.
+
+    An infinity or NaN has no room for error.
+    """
     underflow = ROUNDING_UNITS * float(np.finfo(dtype).tiny)
-    return np.asarray(noise_level(dtype) * np.abs(expected) + spread + underflow)
+    allowed = noise_level(dtype) * np.abs(expected) + spread + underflow
+    return np.where(np.isfinite(expected), allowed, 0)
 
 
 @dataclass(frozen=True)

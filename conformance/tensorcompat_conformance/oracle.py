@@ -233,10 +233,9 @@ class Oracle:
 def _derivative(x: Shadow, least_spread: Any) -> Expectation:
     # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
     spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
-    allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
     # Whether a derivative near the largest number overflows depends on the order of its factors.
-    allowed = np.where(np.abs(x.exact) > np.finfo(x.dtype).max / _HEADROOM, np.inf, allowed)
-    allowed = np.where(np.isfinite(x.exact), allowed, 0)
+    spread = np.where(np.abs(x.exact) > np.finfo(x.dtype).max / _HEADROOM, np.inf, spread)
+    allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
     return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
 
 

@@ -91,6 +91,13 @@ def test_the_tolerance_is_tight(error, passes):
     assert (expected.excess(found).max() <= 1) == passes
 
 
+@pytest.mark.parametrize("found", [-np.inf, np.inf, np.nan, -3e38, 5.0])
+def test_only_that_infinity_passes_for_an_infinity(found):
+    case = Case("amax", "float32", [{"leaf": 0}], {}, [np.full(2, -np.inf, "float32")], ["plain"])
+    (expected,) = Oracle(case).expected("value")
+    assert (expected.excess(np.array(found, "float32")) <= 1) == (found == -np.inf)
+
+
 def test_further_runs_lift_only_the_spreads_that_chance_made_small():
     x = np.ones(50000, "float32")
     oracle = Oracle(Case("sub", "float32", [{"leaf": 0}, 1.0], {}, [x], ["plain"]))

@@ -3,14 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 import tensorcompat as tc
 from tensorcompat.backend import Array
-from tensorcompat.tolerance import Expectation
 from tensorcompat_conformance.native.aims import EQUAL_VALUES
 from tensorcompat_conformance.oracle import Oracle
 from tensorcompat_conformance.shadow import Shadow
@@ -22,11 +20,6 @@ class NativeOracle(Oracle):
         drawn = super()._random(like)
         equal = EQUAL_VALUES in self.case.labels and drawn.size
         return np.full_like(drawn, drawn.flat[0]) if equal else drawn
-
-    def _value(self, *args: Any) -> Expectation:
-        """An infinity has no room for error."""
-        found = super()._value(*args)
-        return replace(found, allowed=np.where(np.isinf(found.values), 0, found.allowed))
 
 
 class NextOrderOracle(NativeOracle):
