@@ -13,6 +13,12 @@ _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
 _TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
 
 
+def _may_read_only_padding(x: Tensor, stride: Any, dilation: Any) -> bool:
+    """Quirk: if no dilated window meets the last axis, oneDNN ends the process on some CPUs."""
+    step, gap = (value if type(value) is int else value[-1] for value in (stride, dilation))
+    return bool(gap > 1 and not torch.compiler.is_compiling() and max(step, gap) > x.shape[-1])
+
+
 @KERNELS.register("convolution")
 def _convolution(
     x: Tensor,
@@ -24,8 +30,9 @@ def _convolution(
     dilation: Shape,
     groups: int,
 ) -> Tensor:
-    if any(isinstance(after, torch.SymInt) for _, after in pads):
-        # To compare these would tie an exported program to the parity of its example's sizes.
+    # To compare traced pads would tie an exported program to the parity of its example's sizes.
+    is_traced = any(isinstance(after, torch.SymInt) for _, after in pads)
+    if is_traced or _may_read_only_padding(x, stride, dilation):
         x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
         return _NATIVE[len(stride)](x, weight, bias, stride, 0, dilation, groups)
     if any(after != before for before, after in pads):
@@ -95,9 +102,10 @@ def _convolution_shortcut(spatial: int) -> Function:
                 return native(x, weight, bias)
             if type(stride) is type(padding) is int and stride | padding < 2**15:
                 return native(x, weight, bias, stride, padding)
-        if _are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding):
-            return native(x, weight, bias, stride, padding, dilation, groups)
-        return NotImplemented
+        is_plain = _are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding)
+        if not is_plain or _may_read_only_padding(x, stride, dilation):
+            return NotImplemented
+        return native(x, weight, bias, stride, padding, dilation, groups)
 
     return convolve
 

@@ -9,7 +9,7 @@ import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order
 from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, shortcut
+from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, has_values, shortcut
 
 
 @shortcut("layer_norm", FLOATS)
@@ -54,6 +54,12 @@ def _scale(weight: Tensor | None, bias: Tensor | None) -> Tensor | None:
     return torch.ones_like(bias) if weight is None and bias is not None else weight
 
 
+def _folds_to_nan(*vectors: Tensor | None) -> bool:
+    """Quirk: the CPU folds these into a scale and a shift, where an infinity would meet another."""
+    readable = [x for x in vectors if x is not None and x.is_cpu and has_values(x)]
+    return not (torch.jit.is_tracing() or all(math.isfinite(x.detach().sum()) for x in readable))
+
+
 def _laid_out(x: Tensor) -> Tensor:
     """Quirk: with an axis of size 1, the backward pass can mistake the memory layout."""
     return x.contiguous() if any(size == 1 for size in x.shape) else x
@@ -72,7 +78,7 @@ def _native_batch_norm(
 
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
-    if derivative_order() > 2 or x.numel() == 0:
+    if derivative_order() > 2 or x.numel() == 0 or _folds_to_nan(weight):
         return NotImplemented
     # Quirk: its running sums are in float64, which is too little for float64 itself.
     if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[1], vectorised=False):
@@ -85,7 +91,7 @@ def _frozen_batch_norm(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float
 ) -> Any:
     # torch has no gradient for the statistics.
-    if needs_gradient(mean, var) or x.numel() == 0:
+    if needs_gradient(mean, var) or x.numel() == 0 or _folds_to_nan(weight, mean):
         return NotImplemented
     return _native_batch_norm(x, weight, bias, mean, var, eps)
 
@@ -95,7 +101,7 @@ def _group_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, *, groups: int, eps: float
 ) -> Any:
     # Quirk: a group of one element comes out as rounding noise over the root of eps, not as 0.
-    if x.numel() in (0, x.shape[0] * groups):
+    if x.numel() in (0, x.shape[0] * groups) or _folds_to_nan(weight):
         return NotImplemented
     # Quirk: its second derivative overflows at large values, and any `vjp` may lead to one.
     if derivative_order() > 0:

@@ -39,6 +39,7 @@ _LARGE = (
     "(g,) = torch.autograd.grad((out**2).sum(), x, create_graph=True)\n"
     "torch.autograd.grad(g[0], x)[0].isfinite().all()"
 )
+_INFINITE = "{}.group_norm(array([[[1.0, 3.0]]]), 1, array([float('inf')])).isnan().any()"
 
 QUIRKS = [
     quirk(
@@ -108,5 +109,13 @@ QUIRKS = [
         native=_LARGE.format("torch"),
         portable=_LARGE.format("tc"),
         right=1,
+    ),
+    quirk(
+        ops=("group_norm", "instance_norm", "batch_norm"),
+        when="a value is infinite in the weight or the running mean, on the CPU",
+        reason="They are folded into a scale and a shift, so an infinite result becomes NaN.",
+        native=_INFINITE.format("torch"),
+        portable=_INFINITE.format("tc"),
+        right=0,
     ),
 ]
