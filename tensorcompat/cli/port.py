@@ -74,7 +74,7 @@ def _require_free(out: Path, is_folder: bool, source: str) -> None:
         # The user may have edited the code since.
         files.require_fillable(out, (emitting.SCRIPT, emitting.WEIGHTS))
         return
-    if out.suffix.lower() in (*FOREIGN_SUFFIXES, ".npz", ".py"):
+    if out.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
         raise ArgumentError(
             f"cannot write {out}: OUT must be a .safetensors file, an .nnp, "
             "or a folder/ for PyTorch code"

@@ -157,7 +157,6 @@ def test_a_failed_port_leaves_nothing_and_overwrites_nothing(port, source, statu
         ("port :small -o m", "must be named as"),
         ("port ./models:small -o m", "must be named as"),
         ("port models:small() -o m", "must be named as"),
-        ("port models:small -o m.npz", "OUT must be a .safetensors file"),
         ("port absent.nnp -o m", "absent.nnp: it is missing"),
         ("port models -o m", "models is none"),
         (f"port {MODEL} -o {MODEL}", "it is the source"),
