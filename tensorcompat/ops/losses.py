@@ -188,10 +188,12 @@ def _class_axis(x: Tensor) -> int:
     return min(len(x.shape) - 1, 1)
 
 
+def _along_classes(weight: Tensor, x: Tensor) -> Tensor:
+    return ops.reshape(weight, (weight.shape[0], *[1] * (len(x.shape) - 2)))
+
+
 def _class_weighted(values: Tensor, weight: Tensor | None) -> Tensor:
-    if weight is None:
-        return values
-    return ops.mul(values, ops.reshape(weight, (weight.shape[0], *[1] * (len(values.shape) - 2))))
+    return values if weight is None else ops.mul(values, _along_classes(weight, values))
 
 
 @composite
@@ -209,12 +211,18 @@ def _cross_entropy(
     logs = ops.log_softmax(x, axis)
     counted = ops.ne(target, ignore_index)
     labels = ops.where(counted, target, 0)
-    picked = ops.reshape(ops.gather(logs, axis, ops.unsqueeze(labels, axis)), tuple(target.shape))
+
+    def at_labels(values: Tensor) -> Tensor:
+        chosen = ops.gather(values, axis, ops.unsqueeze(labels, axis))
+        return ops.reshape(chosen, tuple(target.shape))
+
+    picked = at_labels(logs)
     if weight is None:
         weights = cast(counted, dtype_of(x))
     else:
-        chosen = ops.reshape(ops.index_select(weight, 0, ops.flatten(labels)), tuple(target.shape))
-        weights = ops.where(counted, chosen, 0.0)
+        # The gradient of a plain lookup would keep a running sum for each class.
+        repeated = ops.broadcast_to(_along_classes(weight, x), tuple(x.shape))
+        weights = ops.where(counted, at_labels(repeated), 0.0)
         picked = ops.mul(picked, weights)
     if smoothing:
         spread = ops.mean(_class_weighted(logs, weight), axis)

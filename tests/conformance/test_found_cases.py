@@ -49,3 +49,9 @@ def test_forward_mode_does_not_hide_a_singularity():
 
     assert second_derivative(0.0) is None
     assert second_derivative(2.0) is not None
+
+
+def test_the_gradient_of_a_class_weight_keeps_its_digits_over_many_samples(array):
+    x, target = array(np.zeros((50_000, 2), "float32")), array(np.zeros(50_000, "int64"))
+    slope = tc.grad(lambda w: tc.cross_entropy(x, target, w, reduction="sum"))(array([1.0, 1.0]))
+    np.testing.assert_allclose(tc.to_numpy(slope), [50_000 * np.log(2), 0], rtol=4e-6)

@@ -80,3 +80,29 @@ def test_dropout_acts_on_the_weights_and_the_gradient_uses_its_mask(array):
     assert abs((weights == 0).mean() - 0.25) < 0.03
     assert_allclose(weights[weights != 0], 1 / 48, rtol=1e-6)
     assert_allclose(gradient, weights.T, rtol=1e-6)
+
+
+@pytest.mark.parametrize("masking", ["causal", "rows", "keys"])
+def test_high_scores_get_their_gradients_from_a_few_queries_at_a_time(monkeypatch, masking):
+    tc.asarray(0.0, "torch")
+    monkeypatch.setattr("tensorcompat_torch.kernels.attention._SCORES_AT_ONCE", 20)
+    rng = np.random.default_rng(0)
+    query, key, value = (rng.standard_normal((1, 2, n, 4)) for n in (7, 5, 5))
+    # One large feature that all keys share raises every score, and changes no weight.
+    query[..., 0] = key[..., 0] = 30
+    mask = rng.random((7 if masking == "rows" else 1, 5)) < 0.8
+
+    def derivatives(backend):
+        options = {"attn_mask": tc.asarray(mask, backend)}
+        options = {"is_causal": True} if masking == "causal" else options
+        operands = [tc.asarray(x, backend) for x in (query, key, value)]
+        out, pullback = tc.vjp(
+            lambda *xs: tc.scaled_dot_product_attention(*xs, **options), *operands
+        )
+        return tc.to_numpy([out, *pullback(out)])
+
+    with torch.profiler.profile() as profile:
+        found = derivatives("torch")
+    assert sum(event.name == "aten::_softmax" for event in profile.events()) == 8
+    for result, right in zip(found, derivatives("numpy"), strict=True):
+        np.testing.assert_allclose(result, right, atol=1e-10)

@@ -8,14 +8,16 @@ from typing import Any
 
 import torch
 from torch.nn.attention import SDPBackend
+from torch.utils.checkpoint import checkpoint
 
-from tensorcompat.extend import Tensor, derivative_order
+from tensorcompat.extend import KERNELS as CORE, Tensor, derivative_order
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
-from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
 from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 # Below it, half a rounding step is at most 16 times the dtype's epsilon.
 _LARGEST_LOGSUMEXP = 64
+_SCORES_AT_ONCE = 2**24
 
 
 def _native(
@@ -40,13 +42,16 @@ def _scaled_early(query: Tensor, causal: bool, scale: float | None) -> tuple[Ten
     return (query * scale, 1.0) if causal and scale is not None and scale <= 0 else (query, scale)
 
 
-def _is_fused_on_cpu_for_a_gradient(
+def _is_plain_cpu_call(query: Tensor) -> bool:
+    """Whether it runs eagerly, in float32 or float64."""
+    if not (has_values(query) and query.is_cpu and query.element_size() >= 4):
+        return False
+    return not (torch.is_autocast_enabled("cpu") or torch.jit.is_tracing())
+
+
+def _is_fused(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, params: Mapping[str, Any]
 ) -> bool:
-    if not (needs_gradient(query, key, value) and has_values(query) and query.is_cpu):
-        return False
-    if query.element_size() < 4 or torch.is_autocast_enabled("cpu") or torch.jit.is_tracing():
-        return False
     choice = torch._fused_sdp_choice(
         query, key, value, mask, params["p"], params["causal"], enable_gqa=params["grouped"]
     )
@@ -65,15 +70,42 @@ def _fused_on_cpu(
     )
 
 
+def _unfused(
+    query: Tensor, key: Tensor, value: Tensor, mask: Tensor, params: Mapping[str, Any]
+) -> Any:
+    """The decomposition, on a few queries at a time, so that memory stays linear in the length."""
+    queries, keys = query.shape[-2], key.shape[-2]
+    rows = max(_SCORES_AT_ONCE // (math.prod(query.shape[:-2]) * keys), 1)
+    if rows >= queries:
+        return NotImplemented
+
+    def attend(start: int) -> Tensor:
+        stop, allowed = min(start + rows, queries), mask
+        if params["causal"]:
+            positions = torch.arange(max(stop, keys), device=query.device)
+            allowed = positions[start:stop, None] >= positions[:keys]
+        elif mask is not None and mask.shape[-2] > 1:
+            allowed = mask[..., start:stop, :]
+        operands = query[..., start:stop, :], key, value, allowed
+        return CORE["attention"].decompose(operands, {**params, "causal": False})
+
+    parts = [checkpoint(attend, start, use_reentrant=False) for start in range(0, queries, rows)]
+    return torch.cat(parts, -2)
+
+
 @KERNELS.register("attention")
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params: Any) -> Any:
     if derivative_order() > 1 or 0 in (query.numel(), key.numel(), value.numel()):
         return NotImplemented
-    if _is_fused_on_cpu_for_a_gradient(query, key, value, mask, params):
+    is_watched = needs_gradient(query, key, value) and _is_plain_cpu_call(query)
+    # Quirk: the gradient keeps running sums over the keys.
+    if is_watched and drifts(key, key.shape[-2], vectorised=True):
+        return _unfused(query, key, value, mask, params)
+    if is_watched and _is_fused(query, key, value, mask, params):
         out, logsumexp = _fused_on_cpu(query, key, value, mask, params)
         # Quirk: the gradient subtracts the rounded logsumexp, which shows if that is large.
         if not logsumexp.abs().max() < _LARGEST_LOGSUMEXP:
-            return NotImplemented
+            return _unfused(query, key, value, mask, params)
     else:
         out = _native(query, key, value, mask, **params)
     # A fused kernel's dropout cannot be drawn again. The CPU has no such kernel.

@@ -16,7 +16,7 @@ from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, has_val
 def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps: float) -> Any:
     if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 2:
         return NotImplemented
-    if weight is None and bias is not None:
+    if (weight is None and bias is not None) or tail[-1] == 1:
         return NotImplemented
     if x.requires_grad and _gradient_drifts(x, math.prod(tail)):
         return NotImplemented
@@ -27,7 +27,8 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: float) -> Any:
     if derivative_order() > 2:  # Quirk: the third derivative takes the statistics for constants.
         return NotImplemented
-    if _gradient_drifts(x, math.prod(tail)):
+    # Quirk: of one element, the weight's gradient is rounding noise over the root of eps.
+    if math.prod(tail) == 1 or _gradient_drifts(x, math.prod(tail)):
         return NotImplemented
     return torch.layer_norm(x, tail, _scale(weight, bias), bias, eps)
 
