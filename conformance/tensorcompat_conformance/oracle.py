@@ -157,7 +157,7 @@ class Oracle:
         if (lost := np.isfinite(values) & ~np.isfinite(distances).all(axis=0)).any():
             spread = np.maximum(spread, lost * self._reference_spread(position))
         # An unstable decomposition must not excuse itself, so the reference has the last word.
-        ceiling = tolerance.noise_level(traced.dtype) * self._error_scale(values)
+        ceiling: Any = tolerance.noise_level(traced.dtype) * self._error_scale(values)
         if self._product_error:
             ceiling = ceiling + self._product_error * _finite(np.abs(values))
         if (spread > ceiling).any():
@@ -166,11 +166,11 @@ class Oracle:
             values, traced.dtype, tolerance.allowed_error(values, spread, traced.dtype)
         )
 
-    def _error_scale(self, values: Array) -> Array:
-        """The largest input, times as much of the next as may weight each value."""
+    def _error_scale(self, values: Array) -> float:
+        """The largest input, times as much of the next as may weight the result."""
         magnitudes = [np.abs(1.0 * x[np.isfinite(x)]).max(initial=1) for x in self.case.leaves]
         second, largest = sorted([1.0, 1.0, *map(float, magnitudes)])[-2:]
-        return np.asarray(largest * np.clip(_finite(np.abs(values)), 1, second))
+        return largest * min(float(_finite(np.abs(values)).max(initial=1)), second)
 
     def _least_spread(self, values: Array, dtype: str, resampled: Any) -> Any:
         if self.case.op not in _FOURIER_OPS:
