@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, ONE, ZERO, shortcut
+from tensorcompat_torch.kernels.tables import (
+    FLOATS,
+    KERNELS,
+    ONE,
+    ZERO,
+    has_room,
+    is_like,
+    shortcut,
+)
 
 _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
 _TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
@@ -110,5 +119,31 @@ def _convolution_shortcut(spatial: int) -> Function:
     return convolve
 
 
-shortcut("conv1d", FLOATS)(_convolution_shortcut(1))
-shortcut("conv2d", FLOATS)(_convolution_shortcut(2))
+def _transposed_shortcut(spatial: int) -> Function:
+    def convolve(
+        x: Tensor,
+        weight: Any,
+        bias: Any,
+        stride: Any,
+        padding: Any,
+        output_padding: Any,
+        groups: Any,
+        dilation: Any,
+    ) -> Any:
+        is_plain = output_padding is ZERO and groups is dilation is ONE and has_room(x)
+        if not (is_plain and type(stride) is type(padding) is int and is_like(x, weight)):
+            return NotImplemented
+        if x.is_meta or x.ndim != spatial + 2 or not (bias is None or is_like(x, bias)):
+            return NotImplemented
+        # The result must neither be empty nor too large to allocate.
+        growth = stride**spatial * math.prod(weight.shape[1:])
+        if 2 * padding >= min(weight.shape[2:]) or not has_room(x, growth):
+            return NotImplemented
+        return _TRANSPOSED[spatial](x, weight, bias, stride, padding)
+
+    return convolve
+
+
+for _spatial in (1, 2):
+    shortcut(f"conv{_spatial}d", FLOATS)(_convolution_shortcut(_spatial))
+    shortcut(f"conv_transpose{_spatial}d", FLOATS)(_transposed_shortcut(_spatial))

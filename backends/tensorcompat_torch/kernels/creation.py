@@ -15,6 +15,7 @@ from tensorcompat_torch.kernels.tables import (
     KERNELS,
     ONE,
     SHORTCUTS,
+    ZERO,
     are_ints,
     has_room,
     is_small_number,
@@ -60,6 +61,8 @@ def _filling_shortcut(default: int) -> Function:
         x: Tensor, value: Any = default, *, dtype: Any, backend: Any, device: Any, like: Any
     ) -> Any:
         if dtype is backend is device is like is None and has_room(x) and is_small_number(value):
+            if value is ZERO:
+                return torch.zeros_like(x, memory_format=torch.contiguous_format)
             return torch.full_like(x, value, memory_format=torch.contiguous_format)
         return NotImplemented
 
@@ -95,4 +98,10 @@ def _arange_shortcut(
     return NotImplemented
 
 
-SHORTCUTS.update(full=_full_shortcut, arange=_arange_shortcut)
+def _eye_shortcut(n: Any, m: Any, *, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+    if type(n) is int and m is dtype is None and _has_plain_place(n * n, backend, device, like):
+        return torch.eye(n, dtype=torch.float32, device=None if like is None else like.device)
+    return NotImplemented
+
+
+SHORTCUTS.update(full=_full_shortcut, arange=_arange_shortcut, eye=_eye_shortcut)

@@ -7,7 +7,14 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, ZERO, is_small_number, shortcut
+from tensorcompat_torch.kernels.tables import (
+    DTYPES,
+    FLOATS,
+    ZERO,
+    has_room,
+    is_small_number,
+    shortcut,
+)
 
 # No result of this many elements is too large to allocate.
 _SMALL = 2**24
@@ -88,3 +95,8 @@ _FLOAT_TARGETS = {key: DTYPES[name] for name in FLOATS for key in (name, DTYPES[
 def _astype_shortcut(x: Tensor, dtype: Any) -> Tensor:
     is_plain = type(dtype) in (str, torch.dtype) and dtype in _FLOAT_TARGETS
     return x.to(_FLOAT_TARGETS[dtype]) if is_plain else NotImplemented
+
+
+@shortcut("glu", FLOATS)
+def _glu_shortcut(x: Tensor, dim: Any) -> Tensor:
+    return torch.nn.functional.glu(x, dim) if type(dim) is int and has_room(x) else NotImplemented

@@ -7,9 +7,9 @@ from typing import Any
 import torch
 from torch.nn import functional
 
-from tensorcompat.extend import Tensor, checked_index, derivative_order
+from tensorcompat.extend import Function, Tensor, checked_index, derivative_order
 from tensorcompat_torch.kernels.reductions import log_softmax_drifts, needs_gradient, softmax_drifts
-from tensorcompat_torch.kernels.tables import KERNELS
+from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, is_like, shortcut
 
 KERNELS.update(mse_loss=functional.mse_loss, l1_loss=functional.l1_loss)
 
@@ -76,4 +76,39 @@ def _binary_cross_entropy_with_logits(
         return NotImplemented
     return functional.binary_cross_entropy_with_logits(
         x, target, reduction=reduction, pos_weight=pos_weight
+    )
+
+
+def _is_reduction(name: Any) -> bool:
+    """torch also takes an old name for the mean."""
+    return type(name) is str and name in ("none", "mean", "sum")
+
+
+def _distance_shortcut(native: Function) -> Function:
+    def distance(x: Tensor, target: Any, reduction: Any, weight: Any) -> Any:
+        is_plain = weight is None and _is_reduction(reduction) and has_room(x)
+        if is_plain and is_like(x, target) and x.shape == target.shape:
+            return native(x, target, reduction=reduction)
+        return NotImplemented
+
+    return distance
+
+
+for _name in ("mse_loss", "l1_loss"):
+    shortcut(_name, FLOATS)(_distance_shortcut(KERNELS[_name]))
+
+
+@shortcut("cross_entropy", FLOATS)
+def _cross_entropy_shortcut(
+    x: Tensor, target: Any, weight: Any, ignore_index: Any, reduction: Any, smoothing: Any
+) -> Any:
+    if not (has_room(x) and x.is_cpu and x.ndim == 2 and isinstance(target, torch.Tensor)):
+        return NotImplemented
+    if not (target.dtype is torch.int64 and target.is_cpu and target.shape == x.shape[:1]):
+        return NotImplemented
+    is_plain = weight is None and type(ignore_index) is int and _is_reduction(reduction)
+    if not is_plain or type(smoothing) is not float or smoothing:
+        return NotImplemented
+    return _cross_entropy(
+        x, target, None, ignore_index=ignore_index, reduction=reduction, smoothing=0.0
     )

@@ -7,9 +7,17 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Shape, Tensor, derivative_order
+from tensorcompat.extend import Shape, Tensor, derivative_order, dtypes
 from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, has_values, shortcut
+from tensorcompat_torch.kernels.tables import (
+    FLOATS,
+    KERNELS,
+    are_ints,
+    has_room,
+    has_values,
+    is_like,
+    shortcut,
+)
 
 
 @shortcut("layer_norm", FLOATS)
@@ -48,6 +56,17 @@ def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> A
         out = x * (mean_square + eps).sqrt().reciprocal()
         return out if weight is None else out * weight
     return torch.rms_norm(x, tail, weight, eps)
+
+
+@shortcut("rms_norm", dtypes.FLOATS)
+def _rms_norm_shortcut(x: Tensor, tail: Any, weight: Any, eps: Any) -> Any:
+    if not has_room(x) or x.requires_grad or derivative_order() > 2 or not are_ints(tail):
+        return NotImplemented
+    if (eps is None or (type(eps) is float and eps >= 0)) and (
+        weight is None or is_like(x, weight)
+    ):
+        return torch.rms_norm(x, tail, weight, eps)
+    return NotImplemented
 
 
 def _scale(weight: Tensor | None, bias: Tensor | None) -> Tensor | None:

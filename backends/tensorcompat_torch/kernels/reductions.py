@@ -161,6 +161,13 @@ def _vector_norm_shortcut(x: Tensor, order: Any, dim: Any, keepdim: bool, *, dty
     return torch.linalg.vector_norm(x, order, dim, keepdim)
 
 
+@shortcut("logsumexp", FLOATS)
+def _logsumexp_shortcut(x: Tensor, dim: Any, keepdim: bool) -> Any:
+    if dim is not None and _is_plain(x, dim, keepdim) and x.ndim and not x.requires_grad:
+        return x.logsumexp(dim, keepdim)
+    return NotImplemented
+
+
 shortcut("sum")(_with_dtype(torch.Tensor.sum))
 shortcut("mean", FLOATS)(_with_dtype(torch.Tensor.mean))
 for _name in ("amax", "amin", "any", "all", "argmax", "argmin"):

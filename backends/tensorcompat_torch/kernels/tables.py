@@ -56,6 +56,11 @@ def has_values(x: Tensor) -> bool:
     )
 
 
+def is_like(x: Tensor, other: Any) -> bool:
+    """Whether `other` is a tensor with the dtype and device of `x`."""
+    return isinstance(other, torch.Tensor) and other.dtype is x.dtype and other.device == x.device
+
+
 def is_small_number(value: Any) -> bool:
     """Whether each float dtype has the range for it."""
     return type(value) in (int, float) and bool(-(2**15) <= value <= 2**15)
