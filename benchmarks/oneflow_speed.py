@@ -66,11 +66,13 @@ def rows() -> Iterator[tuple[str, float, float]]:
 
     def step(model: Any) -> None:
         model.zero_grad()
-        model(x[:, :, :112, :112].contiguous()).square().mean().backward()
+        model(crop).square().mean().backward()
 
     net.train(), native.train()
-    (ratio,) = time_ratios([lambda: step(net)], lambda: step(native), 0, wait)
-    yield "ResNet-50, forward and backward", ratio, 1.05
+    for side in (224, 112):
+        crop = x[:, :, :side, :side].contiguous()
+        (ratio,) = time_ratios([lambda: step(net)], lambda: step(native), 30, wait)
+        yield f"ResNet-50, forward and backward, at {side} by {side}", ratio, 1.05
 
 
 if __name__ == "__main__":

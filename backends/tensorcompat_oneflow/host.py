@@ -44,7 +44,8 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     """As the batch norm kernel finds them, which spares the slow broadcasts."""
     if x.is_cuda:
         return None
-    found = Channels(x).statistics(packed(x).detach())
+    with flow.no_grad():
+        found = Channels(x).statistics(packed(x))
     offer(x, found)
     return found
 

@@ -220,7 +220,7 @@ class Cell:
         if self._name in self._runner.tied_buffers and not twins:
             raise UnsupportedError(f"cannot assign to {self._label()}, which has several names")
         # The product is a tensor of its own, where `value` may share the caller's memory.
-        own = ops.mul(ops.stop_gradient(value), ops.ones_like(value))
+        own = ops.mul(ops.stop_gradient(value), True)
         self.latest = ops.astype(own, dtype)
         for cell in (self, *twins) if self._runner.graphs is None else ():
             self._runner.hosting.set_buffer(cell._holder, cell._key, self.latest)

@@ -33,6 +33,8 @@ CALLS = {
     "one pixel-strided": (conv2d(stride=(1, 2)), IMAGES, (5, 64, 1, 1)),
     "one pixel-padded": (conv2d(padding=(0, 1)), IMAGES, (5, 64, 1, 1)),
     "one pixel-groups": (conv2d(groups=2), IMAGES, (6, 32, 1, 1)),
+    "one pixel-small images": (conv2d(), (3, 1024, 2, 3), (7, 1024, 1, 1)),
+    "one pixel-images of one": (conv2d(), (16, 1024, 1, 1), (2, 1024, 1, 1)),
     "two pixels": (conv2d(), IMAGES, (5, 64, 1, 2)),
     "batch_norm": (batch_norm, IMAGES, (64,), (64,)),
 }

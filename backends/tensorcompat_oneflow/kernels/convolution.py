@@ -28,13 +28,31 @@ def _conv2d(
 ) -> Tensor:
     """The native kernel copies windows slowly, even those of one pixel, which need no copy."""
     if bias is None and x.numel() >= _LARGE and not (x.is_cuda or any(padding)):
-        (batch, inputs, height, width), (outputs, _, *window) = x.shape, weight.shape
-        # The product's backward pass holds a gradient of the weight for each image.
-        if {*window, *stride, groups} == {1} and outputs <= height * width:
-            pixels = flow._C.reshape(viewable(packed(x)), (batch, inputs, height * width))
-            matrix = flow._C.reshape(viewable(packed(weight)), (outputs, inputs))
-            return ops.reshape(flow._C.matmul(matrix, pixels), (batch, outputs, height, width))
+        (batch, _, height, width), (outputs, _, *window) = x.shape, weight.shape
+        if {*window, *stride, groups} == {1}:
+            # This product's backward pass holds a gradient of the weight for each image.
+            if outputs <= height * width:
+                return _image_by_image(x, weight)
+            if batch > 1 and weight.requires_grad and flow.is_grad_enabled():
+                return _all_images_at_once(x, weight)
     return flow._C.conv2d(x, weight, bias, stride, padding, dilation, groups)
+
+
+def _as_matrix(weight: Tensor) -> Tensor:
+    return flow._C.reshape(viewable(packed(weight)), (weight.shape[0], weight.shape[1]))
+
+
+def _image_by_image(x: Tensor, weight: Tensor) -> Tensor:
+    batch, inputs, height, width = x.shape
+    pixels = flow._C.reshape(viewable(packed(x)), (batch, inputs, height * width))
+    return ops.reshape(flow._C.matmul(_as_matrix(weight), pixels), (batch, -1, height, width))
+
+
+def _all_images_at_once(x: Tensor, weight: Tensor) -> Tensor:
+    batch, inputs, height, width = x.shape
+    pixels = packed(flow.transpose(viewable(packed(x)), 0, 1))
+    out = flow._C.matmul(_as_matrix(weight), flow._C.reshape(pixels, (inputs, -1)))
+    return packed(ops.transpose(flow._C.reshape(out, (-1, batch, height, width)), 0, 1))
 
 
 CONVOLUTIONS = {1: flow._C.conv1d, 2: _conv2d}
