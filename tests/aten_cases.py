@@ -8,7 +8,8 @@ import torchvision
 import tensorcompat as tc
 from tensorcompat import trees
 from tensorcompat.porting import axes
-from tensorcompat.porting.hosted import Blueprint, build
+from tensorcompat.porting.blueprint import Blueprint
+from tensorcompat.porting.hosted import build
 from tensorcompat.porting.source import Examples
 from tensorcompat_torch.capture import source_for
 

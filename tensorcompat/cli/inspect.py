@@ -8,8 +8,8 @@ from collections.abc import Iterator
 
 from tensorcompat import trees
 from tensorcompat.cli.steps import printable, steps
+from tensorcompat.porting.blueprint import first_names
 from tensorcompat.porting.graph import Ref
-from tensorcompat.porting.hosted import first_names
 from tensorcompat.porting.model import Model, load
 from tensorcompat.porting.observation import OUTPUT
 from tensorcompat.porting.signature import leaf_names

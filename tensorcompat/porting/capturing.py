@@ -16,11 +16,12 @@ from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, Error, PortError
 from tensorcompat.nn import Module
 from tensorcompat.porting import axes
+from tensorcompat.porting.blueprint import MODES, Blueprint, Weight, first_names
 from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.host_source import HostSource, is_pure_host
-from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Blueprint, Weight, first_names
+from tensorcompat.porting.hosted import RESERVED_NAMES
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
 from tensorcompat.porting.proof import DifferenceError, Proof

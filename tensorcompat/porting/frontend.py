@@ -6,6 +6,7 @@ That module defines `source_for(model)`, which gives a Source.
 from tensorcompat.errors import FormatError, PortError
 from tensorcompat.porting import grids, holdings
 from tensorcompat.porting.aliases import Alias
+from tensorcompat.porting.blueprint import Weight
 from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.porting.checkpoints.formats import read_checkpoint
 from tensorcompat.porting.checkpoints.nnp import read_members
@@ -14,7 +15,6 @@ from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.formulas import Formulas, key_along, per_axis
 from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.signature import plain

@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorcompat.backend import Tensor
-from tensorcompat.porting.hosted import Role
+from tensorcompat.porting.blueprint import Role
 
 CONTAINERS = (dict, list, set, deque)
 

@@ -17,12 +17,12 @@ from tensorcompat.dtypes import FLOATS
 from tensorcompat.nn.hosting import Hosting
 from tensorcompat.nn.hosts import Member, PlainHost, members
 from tensorcompat.porting import hosted
+from tensorcompat.porting.blueprint import MODES, Role, Weight
 from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.draws import giving
 from tensorcompat.porting.evidence import OUTPUT_TOLERANCE, node_error
 from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import MODES, Role, Weight
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.observation import observe

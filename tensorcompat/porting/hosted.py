@@ -3,8 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 from tensorcompat import nn, registry
 from tensorcompat.backend import Array, Backend, Tensor
@@ -14,6 +13,7 @@ from tensorcompat.errors import UnsupportedError
 from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.nn.hosts import members
 from tensorcompat.nn.state import State
+from tensorcompat.porting.blueprint import MODES, Blueprint, Weight
 from tensorcompat.porting.draws import given_draws
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.program import Context, Program
@@ -22,51 +22,7 @@ from tensorcompat.porting.signature import Signature
 from tensorcompat.porting.vocabulary import SizeRefusedError
 from tensorcompat.tensors import asarray
 
-# "unsaved" is a buffer that the source leaves out of its state dict.
-Role = Literal["trained", "frozen", "buffer", "unsaved"]
-MODES = ("eval", "train")
 RESERVED_NAMES = ("training", "forward", "_binding", "_blueprint")
-
-
-@dataclass(eq=False)
-class Weight:
-    """A parameter or buffer. Tied names share one Weight."""
-
-    array: Array
-    role: Role
-
-    @property
-    def is_buffer(self) -> bool:
-        return self.role in ("buffer", "unsaved")
-
-
-def to_first_names(weights: Mapping[str, Weight]) -> dict[str, str]:
-    """For each name, the first that its Weight has."""
-    first: dict[Weight, str] = {}
-    return {name: first.setdefault(weight, name) for name, weight in weights.items()}
-
-
-def first_names(weights: Mapping[str, Weight]) -> dict[str, Weight]:
-    """Each Weight once, under the first of its names."""
-    return {name: weights[name] for name in to_first_names(weights).values()}
-
-
-@dataclass
-class Blueprint:
-    """What a port computes. A mode has either a graph, or the reason why it has none."""
-
-    signature: Signature
-    graphs: dict[str, Graph]
-    refusals: dict[str, str] = field(default_factory=dict)
-
-    def graph(self, mode: str) -> Graph:
-        if mode not in self.graphs:
-            raise UnsupportedError(f"this port has no {mode} mode, because {self.refusals[mode]}")
-        return self.graphs[mode]
-
-    def distinct_graphs(self) -> list[Graph]:
-        """Both modes may share one."""
-        return list({id(graph): graph for graph in self.graphs.values()}.values())
 
 
 class Gauge(NamedTuple):

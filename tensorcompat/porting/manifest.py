@@ -11,9 +11,9 @@ import numpy as np
 from tensorcompat import trees
 from tensorcompat.backend import Array
 from tensorcompat.errors import UnsupportedError
+from tensorcompat.porting.blueprint import Blueprint, Weight, first_names, to_first_names
 from tensorcompat.porting.evidence import Expected, Trial, relate
 from tensorcompat.porting.graph import Graph, Node, Ref
-from tensorcompat.porting.hosted import Blueprint, Weight, first_names, to_first_names
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.signature import SETTINGS, Signature, Slot, named_tuple
 from tensorcompat.porting.sketches import PROJECTIONS

@@ -12,8 +12,8 @@ from tensorcompat import registry
 from tensorcompat.backend import Array
 from tensorcompat.errors import ArgumentError
 from tensorcompat.porting import hosted
+from tensorcompat.porting.blueprint import Blueprint, Weight
 from tensorcompat.porting.evidence import Trial
-from tensorcompat.porting.hosted import Blueprint, Weight
 from tensorcompat.porting.source import Examples
 from tensorcompat.porting.verification import Progress, Report, Verifier, silent
 

@@ -15,8 +15,9 @@ from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import PortError
 from tensorcompat.graph.eager import EagerAutodiff
 from tensorcompat.nn.hosting import hosting_for
+from tensorcompat.porting.blueprint import Weight, first_names
 from tensorcompat.porting.draws import cotangent
-from tensorcompat.porting.hosted import Weight, first_names, plain_tensor
+from tensorcompat.porting.hosted import plain_tensor
 from tensorcompat.porting.signature import leaf_names, plain
 from tensorcompat.porting.source import Call, Subject
 from tensorcompat.tensors import asarray, dtype_of, to_numpy

@@ -12,9 +12,9 @@ from tensorcompat import registry
 from tensorcompat.backend import Array
 from tensorcompat.errors import PortError
 from tensorcompat.porting import fresh, sketches
+from tensorcompat.porting.blueprint import Weight, first_names
 from tensorcompat.porting.draws import stream
 from tensorcompat.porting.evidence import Expected, Trial, compare, largest_difference
-from tensorcompat.porting.hosted import Weight, first_names
 from tensorcompat.porting.observation import NUMBER, OUTPUT, Observation, observe
 from tensorcompat.porting.source import Call, Examples, Sizes, Source
 

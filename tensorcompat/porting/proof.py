@@ -11,9 +11,9 @@ import numpy as np
 from tensorcompat.backend import Array
 from tensorcompat.errors import Error, PortError
 from tensorcompat.porting import evidence, fresh, sketches
+from tensorcompat.porting.blueprint import Blueprint
 from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import Blueprint
 from tensorcompat.porting.observation import OUTPUT
 from tensorcompat.porting.original import Original, SourceFailedError
 from tensorcompat.porting.source import Examples, Sizes

@@ -11,9 +11,9 @@ from typing import Any, NamedTuple
 
 from tensorcompat.backend import Array, Function, Tensor
 from tensorcompat.porting import fresh
+from tensorcompat.porting.blueprint import MODES, Weight
 from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import MODES, Weight
 from tensorcompat.porting.signature import Signature
 
 Sizes = Mapping[str, int]

@@ -8,8 +8,9 @@ from typing import Any, get_args
 
 from tensorcompat import dtypes, trees
 from tensorcompat.porting import fresh
+from tensorcompat.porting.blueprint import MODES, Role, Weight
 from tensorcompat.porting.graph import Graph, Node, refs, values
-from tensorcompat.porting.hosted import MODES, RESERVED_NAMES, Role, Weight
+from tensorcompat.porting.hosted import RESERVED_NAMES
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.observation import BUFFER, GRADIENT, INPUT_GRADIENT, KINDS
 from tensorcompat.porting.vocabulary import PLACING, VOCABULARY, arguments_of

@@ -14,10 +14,11 @@ from tensorcompat.backend import Array, Backend, Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import Error
 from tensorcompat.porting import evidence, hosted, sketches
+from tensorcompat.porting.blueprint import Blueprint, Weight
 from tensorcompat.porting.draws import giving
 from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.hosted import Blueprint, Weight, plain_tensor
+from tensorcompat.porting.hosted import plain_tensor
 from tensorcompat.porting.observation import GRADIENT, observe, recording
 from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.source import Call, Examples, Subject

@@ -9,6 +9,7 @@ import pytest
 from porting.nnabla_cases import CASES, Draw
 from tensorcompat.extend import load_backend
 from tensorcompat.porting import axes, hosted
+from tensorcompat.porting.blueprint import Blueprint
 from tensorcompat.porting.draws import giving
 from tensorcompat.porting.observation import observe
 from tensorcompat.porting.source import Subject
@@ -29,7 +30,7 @@ def both_sides(make, seed, target):
     weights = source.weights(call)
     with source.prepared(call) as subject:
         expected = observe(subject, call, load_backend("nnabla"), weights)
-    blueprint = hosted.Blueprint(examples.signature, {"eval": source.record("eval", examples)})
+    blueprint = Blueprint(examples.signature, {"eval": source.record("eval", examples)})
     host = hosted.build(blueprint, weights, target, "eval")
     with giving(call.draws):
         subject = Subject(host, lambda: hosted.tensors_of(host))

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
+from tensorcompat.porting.blueprint import Weight, to_first_names
 from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
 from tensorcompat.porting.emitting.syntax import as_one, call
 from tensorcompat.porting.graph import Graph, Node, Ref, refs
-from tensorcompat.porting.hosted import Weight, to_first_names
 from tensorcompat.porting.vocabulary import arguments_of
 
 _STATISTICS = ("running_mean", "running_var")

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
+from tensorcompat.porting.blueprint import Blueprint
 from tensorcompat.porting.emitting.rewriting import rewritten
 from tensorcompat.porting.graph import Graph, Node, Ref
-from tensorcompat.porting.hosted import Blueprint
 from tensorcompat.porting.vocabulary import arguments_of, is_random
 
 
