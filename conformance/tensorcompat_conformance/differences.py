@@ -10,6 +10,9 @@ import numpy as np
 from tensorcompat.backend import Array
 
 _STEP = 1e-6
+# A wrong rule is wrong at any step. The rounding of terms that cancel fades at a longer one, and a
+# shorter one stays between the jumps of a remainder by a small divisor.
+_STEPS = (_STEP, 16 * _STEP, _STEP / 1024)
 
 
 def terms(arrays: Sequence[Array], weights: Sequence[Any]) -> Array:
@@ -22,8 +25,9 @@ def disagreement(slopes: Array, measure: Callable[[float], Array]) -> str | None
     # Dense steps, as of a rounded quotient, look like a slope until one comes closer.
     if not slopes.any() and np.array_equal(measure(-(_STEP**2)), measure(_STEP**2)):
         return None
-    # A wrong rule is wrong at any step, while the rounding of terms that cancel fades at a longer.
-    return _disagreement(slopes, measure, _STEP) and _disagreement(slopes, measure, 16 * _STEP)
+    if all(_disagreement(slopes, measure, step) for step in _STEPS):
+        return _disagreement(slopes, measure, _STEP)
+    return None
 
 
 def _disagreement(slopes: Array, measure: Callable[[float], Array], step: float) -> str | None:

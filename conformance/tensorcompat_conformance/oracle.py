@@ -168,7 +168,10 @@ class Oracle:
 
     def _error_scale(self, values: Array) -> float:
         """The largest input, times as much of the next as may weight the result."""
-        magnitudes = [np.abs(1.0 * x[np.isfinite(x)]).max(initial=1) for x in self.case.leaves]
+        # A tensor that is passed twice weights itself.
+        arguments = trees.leaves(self.case.arguments(self.case.leaves, None))
+        arrays = [x for x in arguments if any(x is leaf for leaf in self.case.leaves)]
+        magnitudes = [np.abs(1.0 * x[np.isfinite(x)]).max(initial=1) for x in arrays]
         second, largest = sorted([1.0, 1.0, *map(float, magnitudes)])[-2:]
         return largest * min(float(_finite(np.abs(values)).max(initial=1)), second)
 

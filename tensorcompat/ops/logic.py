@@ -239,12 +239,15 @@ def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     if (found := checks.tensor(mask, "mask")) != "bool":
         raise ArgumentError(f"mask must have the dtype bool; got {found}")
     checks.tensors(input=x, mask=mask)
-    checks.allocatable(checks.broadcast(x.shape, mask.shape), x)
+    checks.allocatable(shape := checks.broadcast(x.shape, mask.shape), x)
     if checks.is_number(value):
         return _masked_fill(x, mask, dtypes.convert_number(checks.number(value, "value"), dtype))
     checks.tensor(value, "value")
     checks.tensors(input=x, value=value)
     checks.shape_of(value, "value", ())
+    if dtypes.is_float(dtype_of(value)) and dtype in dtypes.INTEGERS:
+        # A backend may refuse a large integer, which must not happen to one that is never used.
+        value = ops.where(ops.broadcast_to(mask, shape), value, 0.0)
     return _select(cast(value, dtype), x, mask)
 
 

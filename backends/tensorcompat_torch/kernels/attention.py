@@ -12,7 +12,8 @@ from torch.utils.checkpoint import checkpoint
 
 from tensorcompat.extend import KERNELS as CORE, Tensor, derivative_order
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
-from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
+from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS
 from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 # Below it, half a rounding step is at most 16 times the dtype's epsilon.
@@ -99,7 +100,7 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params
         return NotImplemented
     is_watched = needs_gradient(query, key, value) and _is_plain_cpu_call(query)
     # Quirk: the gradient keeps running sums over the keys.
-    if is_watched and drifts(key, key.shape[-2], vectorised=True):
+    if is_watched and GRADIENT_SUMS.is_passed(key, key.shape[-2]):
         return _unfused(query, key, value, mask, params)
     if is_watched and _is_fused(query, key, value, mask, params):
         out, logsumexp = _fused_on_cpu(query, key, value, mask, params)

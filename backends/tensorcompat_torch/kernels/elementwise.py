@@ -123,11 +123,16 @@ def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
 
 @KERNELS.register("pow")
 def _pow(a: Any, b: Any) -> Tensor:
-    power = torch.pow(a, b)
-    if not all(isinstance(x, torch.Tensor) and x.requires_grad for x in (a, b, power)):
+    are_tensors = isinstance(a, torch.Tensor) and isinstance(b, torch.Tensor)
+    if not (are_tensors and a.requires_grad and torch.is_grad_enabled()):
+        return torch.pow(a, b)
+    # Quirk: where the exponent is 0, the second derivative is NaN for a base at or near 0.
+    is_flat = (b == 0) & (a >= 0) & (a < math.inf) if b.requires_grad else b == 0
+    power = torch.pow(torch.where(is_flat, 1.0, a), b)
+    if not b.requires_grad:
         return power
-    # Quirk: where the exponent is 0, the mixed second derivative is dropped.
-    dropped = (b == 0) & (a > 0) & (a < math.inf)
+    # Quirk: the mixed second derivative is dropped there too.
+    dropped = is_flat & (a > 0)
     logarithm = torch.where(dropped, b, 0.0) * torch.where(dropped, a, 1.0).log()
     return torch.where(dropped, logarithm.exp(), power)
 

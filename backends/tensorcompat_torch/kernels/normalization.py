@@ -8,7 +8,8 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order, dtypes
-from tensorcompat_torch.kernels.reductions import drifts, needs_gradient
+from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS, SINGLE_SUM
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
     KERNELS,
@@ -43,7 +44,7 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: fl
 
 def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
     """Quirk: the gradients keep running sums."""
-    return needs_gradient(x, *weights) and drifts(x, terms, vectorised=True)
+    return needs_gradient(x, *weights) and GRADIENT_SUMS.is_passed(x, terms)
 
 
 @KERNELS.register("rms_norm")
@@ -101,7 +102,7 @@ def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: f
     if derivative_order() > 2 or x.numel() == 0 or _folds_to_nan(weight):
         return NotImplemented
     # Quirk: its running sums are in float64, which is too little for float64 itself.
-    if x.dtype == torch.float64 and drifts(x, x.numel() // x.shape[1], vectorised=False):
+    if x.dtype == torch.float64 and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1]):
         return NotImplemented
     return _native_batch_norm(x, weight, bias, None, None, eps)
 

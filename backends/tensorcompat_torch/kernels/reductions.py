@@ -8,6 +8,12 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order, ops
+from tensorcompat_torch.kernels.running_sums import (
+    COTANGENT_SUMS,
+    SINGLE_SUM,
+    SUM_OF_POWERS,
+    VECTOR_OF_SUMS,
+)
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
 
@@ -25,23 +31,16 @@ def _centred(x: Tensor, dims: Shape) -> Tensor:
     return x - x.detach().mean(dims, keepdim=True) if needs_gradient(x) else x
 
 
-def drifts(x: Tensor, terms: int, *, vectorised: bool) -> bool:
-    """Whether a CPU kernel's running sum, or its several side by side, would lose digits."""
-    # A vector holds only half as many sums in float64.
-    limit = 16384 if vectorised and x.dtype != torch.float64 else 1024
-    if torch.compiler.is_compiling() or terms <= limit:
-        return False
-    return bool(x.is_cpu and x.element_size() >= 4)
-
-
 def softmax_drifts(x: Tensor, dim: int) -> bool:
     """Quirk: softmax keeps a running sum."""
-    return drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1))
+    return (VECTOR_OF_SUMS if dim in (-1, x.ndim - 1) else SINGLE_SUM).is_passed(x, x.shape[dim])
 
 
 def log_softmax_drifts(x: Tensor, dim: int) -> bool:
     """Quirk: its gradient sums the cotangents, and equal ones, as of a mean, drift sooner."""
-    return drifts(x, x.shape[dim], vectorised=dim in (-1, x.ndim - 1) and not needs_gradient(x))
+    if needs_gradient(x) and COTANGENT_SUMS.is_passed(x, x.shape[dim]):
+        return True
+    return softmax_drifts(x, dim)
 
 
 KERNELS.update(
@@ -66,7 +65,7 @@ def _logsumexp(x: Tensor, *, dims: Shape) -> Any:
 def _variance_drifts(x: Tensor, dims: Shape) -> bool:
     """Quirk: its running moments are in float64, which is too little for float64 itself."""
     is_double = x.dtype == torch.float64
-    return is_double and drifts(x, math.prod(x.shape[dim] for dim in dims), vectorised=False)
+    return is_double and SINGLE_SUM.is_passed(x, math.prod(x.shape[dim] for dim in dims))
 
 
 @KERNELS.register("var")
@@ -93,9 +92,10 @@ def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Any:
         return ops.vector_norm(x.float(), order, dims, keepdim=True).to(x.dtype)
     if order not in (0, math.inf, -math.inf):
         vectorised = order == 2 and dims == (x.ndim - 1,) and x.is_contiguous()
+        limit = VECTOR_OF_SUMS if vectorised else SINGLE_SUM if order in (1, 2) else SUM_OF_POWERS
         terms = math.prod([x.shape[dim] for dim in dims])
         # Quirk: it keeps a running sum, and zeros make its second derivative NaN.
-        if derivative_order() > 0 or drifts(x, terms, vectorised=vectorised):
+        if derivative_order() > 0 or limit.is_passed(x, terms):
             return NotImplemented
     return torch.linalg.vector_norm(x, order, dims, keepdim=True)
 
@@ -156,7 +156,7 @@ def _vector_norm_shortcut(x: Tensor, order: Any, dim: Any, keepdim: bool, *, dty
         return NotImplemented
     if not (_is_plain(x, dim, keepdim) and x.ndim) or derivative_order() > 0:
         return NotImplemented
-    if drifts(x, x.shape[dim], vectorised=False):
+    if SINGLE_SUM.is_passed(x, x.shape[dim]):
         return NotImplemented
     return torch.linalg.vector_norm(x, order, dim, keepdim)
 

@@ -44,6 +44,20 @@ QUIRKS = [
         right=[0.5],
     ),
     quirk(
+        ops=("pow",),
+        when="the base is 0, and the exponent is a tensor of 0",
+        reason="The second derivative is NaN, as for the constant term of a polynomial at 0.",
+        native="x = array([0.0], requires_grad=True)\n"
+        "y = torch.pow(x, array([0.0, 1.0, 2.0]))\n"
+        "(g,) = torch.autograd.grad(y.sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), x)[0]",
+        portable="x = array([0.0], requires_grad=True)\n"
+        "y = tc.pow(x, array([0.0, 1.0, 2.0]))\n"
+        "(g,) = torch.autograd.grad(y.sum(), x, create_graph=True)\n"
+        "torch.autograd.grad(g.sum(), x)[0]",
+        right=[2.0],
+    ),
+    quirk(
         ops=("softplus",),
         when="the threshold is high",
         reason="The exponential overflows.",
