@@ -28,7 +28,10 @@ from tensorcompat.ops.windows import (
 
 __all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d"]
 
-_LARGEST_NATIVE_WINDOW = 4096
+# Every framework's kernel keeps a running sum, which loses digits in a larger window.
+_LARGEST_NATIVE_WINDOW = 512
+# The decomposition copies each window, so those that overlap much stay native for longer.
+_LARGEST_OVERLAPPING_WINDOW = 4096
 
 
 def _avg_pool_reference(
@@ -111,15 +114,19 @@ def _checked_average(
     count_padding = checks.flag(count_include_pad, "count_include_pad")
     if divisor is not None and (divisor := checks.integer(divisor, "divisor_override")) == 0:
         raise ArgumentError("divisor_override must not be 0; got 0")
-    # Every framework's kernel keeps a running sum, which loses digits in a vast window.
-    vast = (
-        not backend_for(x).is_compiling()
-        and math.prod(geometry["kernel_size"]) > _LARGEST_NATIVE_WINDOW
-    )
-    pool = _avg_pool.decomposition if vast else _avg_pool
+    batch = with_batch(x, spatial)
+    pool = _avg_pool.decomposition if _has_vast_windows(batch, geometry) else _avg_pool
     assert pool is not None
-    out = pool(with_batch(x, spatial), count_padding=count_padding, divisor=divisor, **geometry)
-    return batched_like(out, x)
+    return batched_like(pool(batch, count_padding=count_padding, divisor=divisor, **geometry), x)
+
+
+def _has_vast_windows(x: Tensor, geometry: dict[str, Any]) -> bool:
+    if backend_for(x).is_compiling():
+        return False
+    if (taps := math.prod(geometry["kernel_size"])) <= _LARGEST_NATIVE_WINDOW:
+        return False
+    overlap = max(axis.taps * axis.number / axis.length for axis in windows_of(x, **geometry))
+    return overlap <= 4 or taps > _LARGEST_OVERLAPPING_WINDOW
 
 
 @composite
@@ -192,7 +199,18 @@ def _checked_adaptive(spatial: int, x: Tensor, asked: Any) -> Tensor:
     checks.allocatable(result_shape, x)
     if any(size == 0 for size in sizes):
         return ops.reshape(narrow(x, dim=0, start=0, length=0), result_shape)
-    return batched_like(_adaptive_avg_pool(with_batch(x, spatial), sizes=sizes), x)
+    return batched_like(_adaptive_in_short_sums(with_batch(x, spatial), sizes), x)
+
+
+def _adaptive_in_short_sums(x: Tensor, sizes: Shape) -> Tensor:
+    if backend_for(x).is_compiling() or max(sizes) == 1:
+        return _adaptive_avg_pool(x, sizes=sizes)
+    taps = [length // size + 1 for length, size in zip(x.shape[2:], sizes, strict=True)]
+    if max(taps) > _LARGEST_NATIVE_WINDOW:
+        return _adaptive_avg_pool.decompose((x,), {"sizes": sizes})
+    if math.prod(taps) > _LARGEST_NATIVE_WINDOW:
+        x = _adaptive_avg_pool(x, sizes=(x.shape[2], sizes[1]))
+    return _adaptive_avg_pool(x, sizes=sizes)
 
 
 @composite

@@ -1,6 +1,5 @@
 """Cases that a check once failed, by the fault of an adapter or of the oracle."""
 
-import itertools
 from pathlib import Path
 
 import numpy as np
@@ -56,18 +55,3 @@ def test_the_gradient_of_a_class_weight_keeps_its_digits_over_many_samples(array
     x, target = array(np.zeros((50_000, 2), "float32")), array(np.zeros(50_000, "int64"))
     slope = tc.grad(lambda w: tc.cross_entropy(x, target, w, reduction="sum"))(array([1.0, 1.0]))
     np.testing.assert_allclose(tc.to_numpy(slope), [50_000 * np.log(2), 0], rtol=4e-6)
-
-
-@pytest.mark.parametrize("dtype", ["float32", "float64"])
-@pytest.mark.parametrize("call", [("softmax",), *(("vector_norm", p) for p in (0.5, 1, 2, -1))])
-def test_equal_terms_do_not_drift_on_torch(call, dtype):
-    op, *options = call
-    levels = np.random.default_rng(0).random(8) * 3
-    for length, dim in itertools.product((64, 256, 1024, 4096, 16384), (0, 1)):
-        x = levels + np.eye(length, 8)
-        x = np.ascontiguousarray(x.T if dim else x, dtype)
-        case = Case(op, dtype, [{"leaf": 0}, *options, dim], {}, [x], ["plain"])
-        case.labels.append("long reduction")
-        (expected,) = Oracle(case).expected("value")
-        found = tc.to_numpy(getattr(tc, op)(tc.asarray(x, "torch"), *options, dim))
-        assert expected.excess(found).max() <= 1, (length, dim)

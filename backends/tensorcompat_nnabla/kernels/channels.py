@@ -14,6 +14,7 @@ from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, total
 
 # A row is summed in 8 lanes, so this one loses about as much as the longest running sum.
 _LONGEST_ROW = 3200
+_SHORT_ROW = 256
 # From this length up, a row repays the fixed cost of being one group of a convolution.
 _LONG_GROUP = 128
 
@@ -40,17 +41,24 @@ class Channels:
     def arrange(self, x: Tensor) -> Tensor:
         """A reshape takes longer than the arithmetic, so a batch of images stays as it is."""
         is_arranged = x.ndim == 4 and x.shape[:2] == (self.batch, self.count * self.blocks)
-        return x if is_arranged else self._in_rows(x)
+        return x if is_arranged else reshape(x, self._shape)
 
     def sum(self, x: Tensor) -> Tensor:
-        return self._over_rows(F.sum(x, (2, 3)))
+        if self.length <= RUNNING_SUM_LIMIT:
+            return self._over_rows(F.sum(x, (2, 3)))
+        if max(x.shape[2:]) <= RUNNING_SUM_LIMIT:
+            return self._over_rows(F.sum(F.sum(x, 3), 2))
+        short = self._in_short_rows(x)
+        return short._over_rows(F.sum(reshape(x, short._shape), (2, 3)))
 
     def mean(self, x: Tensor) -> Tensor:
         return self._averaged(self.sum(x))
 
-    def mean_square(self, x: Tensor) -> Tensor:
-        rows = self._in_rows(x)
-        return self._averaged(self._over_rows(F.batch_matmul(rows, rows, transpose_b=True)))
+    def mean_square(self, x: Tensor, *, shares: bool = False) -> Tensor:
+        """With `shares`, it reads `x` in place."""
+        short = self._in_short_rows(x)
+        rows = F.reshape(x, short._shape, inplace=True) if shares else reshape(x, short._shape)
+        return short._averaged(short._over_rows(F.batch_matmul(rows, rows, transpose_b=True)))
 
     def affine(
         self, x: Tensor, scale: Tensor = None, shift: Tensor = None, *, centre: Tensor = None
@@ -65,8 +73,15 @@ class Channels:
             x = _convolved(x, None, F.mul_scalar(centre, -1))
         return x if scale is None and shift is None else _convolved(x, scale, shift)
 
-    def _in_rows(self, x: Tensor) -> Tensor:
-        return reshape(x, (self.batch, self.count * self.blocks, 1, self.length))
+    @property
+    def _shape(self) -> Shape:
+        return self.batch, self.count * self.blocks, 1, self.length
+
+    def _in_short_rows(self, x: Tensor) -> Channels:
+        """For the statistics, since centring and scaling magnify their errors."""
+        if self.length <= RUNNING_SUM_LIMIT:
+            return self
+        return Channels.of(x, self.batch, self.count, _SHORT_ROW) or self
 
     def _averaged(self, sums: Tensor) -> Tensor:
         return F.div2(sums, F.constant(self.batch * self.blocks * self.length, sums.shape))

@@ -61,8 +61,7 @@ def _computed(x: Tensor, channels: Channels) -> Moments:
     centred = F.add2(x, _filled_planes(F.mul_scalar(mean, -1), x.shape))
     # The backward pass keeps `centred` anyway, so a static graph loses nothing by sharing it.
     shares = not (nn.get_auto_forward() or centred.recompute)
-    rows = F.reshape(centred, (*x.shape[:2], 1, channels.length), inplace=shares)
-    return Moments(mean, centred, channels.mean_square(rows))
+    return Moments(mean, centred, channels.mean_square(centred, shares=shares))
 
 
 def _filled_planes(values: Tensor, shape: Shape) -> Tensor:

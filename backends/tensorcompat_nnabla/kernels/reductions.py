@@ -15,6 +15,8 @@ from tensorcompat_nnabla.kernels.tables import KERNELS
 RUNNING_SUM_LIMIT = 512
 # `sum` keeps several running sums side by side.
 _SUM_LIMIT = 2048
+# `cumsum` shows each partial sum, and so the worst of their errors.
+_CUMSUM_LIMIT = 256
 
 
 def resized(x: Tensor, dim: int, *sizes: int) -> Shape:
@@ -28,11 +30,11 @@ def stretch(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     return KERNELS["narrow"](x, dim=dim, start=start, length=length)
 
 
-def _in_blocks(x: Tensor, dim: int) -> Tensor:
+def _in_blocks(x: Tensor, dim: int, length: int) -> Tensor:
     """`x` with the axis `dim` split in two, and zeros to fill the last block."""
-    if missing := -x.shape[dim] % RUNNING_SUM_LIMIT:
+    if missing := -x.shape[dim] % length:
         x = F.concatenate(x, F.constant(0, resized(x, dim, missing)), axis=dim)
-    return reshape(x, resized(x, dim, x.shape[dim] // RUNNING_SUM_LIMIT, RUNNING_SUM_LIMIT))
+    return reshape(x, resized(x, dim, x.shape[dim] // length, length))
 
 
 @KERNELS.register("sum")
@@ -41,7 +43,7 @@ def total(x: Tensor, *, dims: Shape) -> Tensor:
         return F.sum(x, list(dims), keepdims=True)
     for dim in reversed(dims):
         while x.shape[dim] > _SUM_LIMIT:
-            x = F.sum(_in_blocks(x, dim), dim + 1)
+            x = F.sum(_in_blocks(x, dim, RUNNING_SUM_LIMIT), dim + 1)
         x = F.sum(x, dim, keepdims=True)
     return x
 
@@ -49,14 +51,14 @@ def total(x: Tensor, *, dims: Shape) -> Tensor:
 @KERNELS.register("cumsum")
 def cumsum(x: Tensor, *, dim: int) -> Tensor:
     size = x.shape[dim]
-    if size <= RUNNING_SUM_LIMIT:
+    if size <= _CUMSUM_LIMIT:
         return F.cumsum(x, dim)
-    blocks = _in_blocks(x, dim)
+    blocks = _in_blocks(x, dim, _CUMSUM_LIMIT)
     count = blocks.shape[dim]
     ends = cumsum(stretch(F.sum(blocks, dim + 1, keepdims=True), dim, 0, count - 1), dim=dim)
     starts = F.concatenate(F.constant(0, resized(ends, dim, 1)), ends, axis=dim)
     sums = F.add2(F.cumsum(blocks, dim + 1), broadcast(starts, blocks.shape))
-    return stretch(reshape(sums, resized(x, dim, count * RUNNING_SUM_LIMIT)), dim, 0, size)
+    return stretch(reshape(sums, resized(x, dim, count * _CUMSUM_LIMIT)), dim, 0, size)
 
 
 @KERNELS.register("prod")

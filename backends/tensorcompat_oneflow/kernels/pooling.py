@@ -14,7 +14,7 @@ _MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d}
 _AVERAGE = {3: flow._C.avg_pool1d, 4: flow._C.avg_pool2d}
 _ADAPTIVE = {3: flow._C.adaptive_avg_pool1d, 4: flow._C.adaptive_avg_pool2d}
 # The native kernel keeps a plain running sum, which loses digits over a longer window.
-_LONGEST_SUM = 1024
+_LONGEST_SUM = 512
 
 
 def _is_ordinary(x: Tensor, geometry: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ import torch
 import torch.nn.functional as F
 
 from tensorcompat.extend import Function, Shape, Tensor
+from tensorcompat_torch.kernels.running_sums import SINGLE_SUM
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, ONE, ZERO, has_room, shortcut
 
 
@@ -52,6 +53,9 @@ def _max_pool1d_shortcut(
 
 @shortcut("adaptive_avg_pool2d", FLOATS)
 def _adaptive_avg_pool2d_shortcut(x: Tensor, size: Any) -> Any:
-    if type(size) is int and size > 0 and has_room(x, size * size) and x.ndim == 4:
-        return F.adaptive_avg_pool2d(x, size)
-    return NotImplemented
+    if not (type(size) is int and size > 0 and has_room(x, size * size) and x.ndim == 4):
+        return NotImplemented
+    # Quirk: unless it takes the global mean, it keeps a running sum.
+    if size > 1 and SINGLE_SUM.is_passed(x, (x.shape[2] // size + 1) * (x.shape[3] // size + 1)):
+        return NotImplemented
+    return F.adaptive_avg_pool2d(x, size)
