@@ -68,10 +68,7 @@ class Case:
 
     def viewed(self, leaves: Sequence[Array] | None = None) -> list[Array]:
         """The arrays that the op sees, made without any op."""
-        return [
-            x.T if layout == "transposed" else x[_KEYS[layout](x.ndim)] if layout != "plain" else x
-            for x, layout in zip(leaves or self.leaves, self.layouts, strict=True)
-        ]
+        return list(map(_seen, leaves or self.leaves, self.layouts))
 
     def reference(self, leaves: Sequence[Array] | None = None) -> list[Array]:
         arrays = [widened(x) for x in self.viewed(leaves)]
@@ -92,10 +89,23 @@ _KEYS: dict[str, Callable[[int], tuple[slice, ...]]] = {
 }
 
 
+ORDERS: dict[str, Callable[[int], tuple[int, ...]]] = {
+    "transposed": lambda rank: tuple(reversed(range(rank))),
+    # torch has kernels of their own for images that are stored so.
+    "channels last": lambda rank: (0, rank - 1, *range(1, rank - 1))[:rank],
+}
+
+
+def _seen(x: Array, layout: str) -> Array:
+    if layout in ORDERS:
+        return x.transpose(ORDERS[layout](x.ndim))
+    return x if layout == "plain" else x[_KEYS[layout](x.ndim)]
+
+
 def view_call(layout: str, rank: int) -> tuple[str, Any]:
     """The op, and its argument, that turn a stored leaf into what the case's op sees."""
-    if layout == "transposed":
-        return "permute", tuple(reversed(range(rank)))
+    if layout in ORDERS:
+        return "permute", ORDERS[layout](rank)
     return "getitem", _KEYS[layout](rank)
 
 
@@ -110,8 +120,8 @@ def stored(seen: Array, layout: str) -> Array:
     """The leaf whose view is `seen`. What the view leaves out is 7, so that reading it shows."""
     if layout == "plain":
         return seen
-    if layout == "transposed":
-        return np.array(seen.T, order="C")
+    if layout in ORDERS:
+        return np.array(seen.transpose(np.argsort(ORDERS[layout](seen.ndim))), order="C")
     pads = [(0, 0)] * seen.ndim
     pads[0 if layout == "offset" else -1] = (1, 0)
     return np.pad(seen, pads, constant_values=seen.dtype.type(7))

@@ -6,7 +6,12 @@ import numpy as np
 
 from tensorcompat_conformance.case import Case
 
-_LAYOUT_CLASSES = {"transposed": "non-contiguous", "gapped": "non-contiguous", "offset": "offset"}
+_LAYOUT_CLASSES = {
+    "transposed": "non-contiguous",
+    "channels last": "non-contiguous",
+    "gapped": "non-contiguous",
+    "offset": "offset",
+}
 
 
 def classes_of(case: Case) -> set[str]:

@@ -16,6 +16,7 @@ from tensorcompat_conformance import values
 Option = TypeVar("Option")
 
 _LAYOUTS = ("plain", "plain", "plain", "transposed", "offset", "gapped")
+_IMAGE_LAYOUTS = ("plain", "plain", "channels last", "transposed", "offset", "gapped")
 _SIZES = (1, 2, 3, 2, 3, 4, 5, 1, 2, 3, 4, 2, 3, 4, 5, 0)
 _NUMBERS = (2, 0, 1, -1, 3, -3, 0.5, 0.0, 1.0, -1.0, 2.0, -2.5, 0.1, 1e-3, 6.0, True)
 
@@ -157,7 +158,8 @@ class Draw:
     def given(self, data: Any, dtype: str | None = None, *, differentiable: bool = True) -> Leaf:
         """A tensor of these very values, in any memory layout."""
         array = np.array(data, dtype or self.dtype)
-        return Leaf(array, self.choice(*_LAYOUTS) if array.ndim else "plain", differentiable)
+        layouts = _IMAGE_LAYOUTS if array.ndim > 2 else _LAYOUTS
+        return Leaf(array, self.choice(*layouts) if array.ndim else "plain", differentiable)
 
     def indices(self, shape: Sequence[int], low: int, high: int, dtype: str = "int64") -> Leaf:
         """Integers from `low` up to, but not including, `high`."""

@@ -22,7 +22,7 @@ from tensorcompat_conformance.routes import CHECK_OF_ROUTE, EXTRA_ROUTE_MIX
 
 FORMAT = 1
 
-_LAYOUTS = ("plain", "transposed", "offset", "gapped")
+_LAYOUTS = ("plain", "transposed", "channels last", "offset", "gapped")
 # JSON has no numbers for these.
 _NOT_FINITE = ("nan", "inf", "-inf")
 

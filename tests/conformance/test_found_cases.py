@@ -55,3 +55,17 @@ def test_the_gradient_of_a_class_weight_keeps_its_digits_over_many_samples(array
     x, target = array(np.zeros((50_000, 2), "float32")), array(np.zeros(50_000, "int64"))
     slope = tc.grad(lambda w: tc.cross_entropy(x, target, w, reduction="sum"))(array([1.0, 1.0]))
     np.testing.assert_allclose(tc.to_numpy(slope), [50_000 * np.log(2), 0], rtol=4e-6)
+
+
+def test_the_gradient_of_a_transposed_column_with_channels_last_on_torch():
+    def gradient(backend):
+        rng = np.random.default_rng(0)
+        x, weight, cotangent = (
+            tc.asarray(rng.integers(-3, 4, shape), backend, dtype="float32")
+            for shape in ((3, 2, 4, 1), (2, 2, 4, 1), (3, 1, 5, 4))
+        )
+        weight = tc.permute(weight, (0, 3, 1, 2))
+        _, pullback = tc.vjp(lambda x: tc.conv_transpose2d(x, weight, stride=(1, 3)), x)
+        return tc.to_numpy(pullback(cotangent)[0])
+
+    np.testing.assert_array_equal(gradient("torch"), gradient("numpy"))

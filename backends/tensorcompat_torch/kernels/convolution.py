@@ -28,6 +28,13 @@ def _may_read_only_padding(x: Tensor, stride: Any, dilation: Any) -> bool:
     return bool(gap > 1 and not torch.compiler.is_compiling() and max(step, gap) > x.shape[-1])
 
 
+def _strides_only_across(weight: Tensor, stride: Shape) -> bool:
+    """Quirk: with channels last, oneDNN then gets a result of one column wrong on some CPUs."""
+    if len(stride) != 2 or torch.compiler.is_compiling():
+        return False
+    return bool(stride[0] == 1 < stride[1] and weight.shape[1] == 1)
+
+
 @KERNELS.register("convolution")
 def _convolution(
     x: Tensor,
@@ -41,6 +48,12 @@ def _convolution(
 ) -> Tensor:
     # To compare traced pads would tie an exported program to the parity of its example's sizes.
     is_traced = any(isinstance(after, torch.SymInt) for _, after in pads)
+    if _strides_only_across(weight, stride):
+        spare = x.shape[3] + sum(pads[1]) - dilation[1] * (weight.shape[3] - 1) - 1
+        if spare < stride[1]:
+            x = torch.constant_pad_nd(x, [*pads[1], *pads[0]])
+            x = x.narrow(3, 0, x.shape[3] - spare)
+            return torch.conv2d(x, weight, bias, 1, 0, dilation, groups)
     if is_traced or _may_read_only_padding(x, stride, dilation):
         x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
         return _NATIVE[len(stride)](x, weight, bias, stride, 0, dilation, groups)
@@ -66,6 +79,11 @@ def _transposed_convolution(
     # Quirk: the third derivative raises, and `backward()` may add one order to those known here.
     if any(output_padding) and derivative_order() > 1:
         return NotImplemented
+    # Its gradient is such a convolution.
+    if _strides_only_across(weight, stride) and x.shape[3] == 1:
+        if output_padding[1]:
+            return NotImplemented
+        stride = (1, 1)
     padding = [before for before, _ in pads]
     out = _TRANSPOSED[len(stride)](
         x, weight, bias, stride, padding, output_padding, groups, dilation
@@ -113,6 +131,8 @@ def _convolution_shortcut(spatial: int) -> Function:
                 return native(x, weight, bias, stride, padding)
         is_plain = _are_plain(spatial, 1, stride, dilation) and _are_plain(spatial, 0, padding)
         if not is_plain or _may_read_only_padding(x, stride, dilation):
+            return NotImplemented
+        if type(stride) is tuple and _strides_only_across(weight, stride):
             return NotImplemented
         return native(x, weight, bias, stride, padding, dilation, groups)
 

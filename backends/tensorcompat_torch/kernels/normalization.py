@@ -89,6 +89,14 @@ def _laid_out(x: Tensor) -> Tensor:
 def _native_batch_norm(
     x: Tensor, weight: Tensor | None, bias: Tensor | None, mean: Any, var: Any, eps: float
 ) -> Tensor:
+    # Quirk: with channels last, as in a matrix, the CPU keeps its running sums in float32.
+    has_sums = mean is None or needs_gradient(weight, bias)
+    if has_sums and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1]):
+        if x.shape[0] * x.shape[1] == x.numel():
+            rows = x.flatten(1).T.contiguous()[None]
+            out = _native_batch_norm(rows, weight, bias, mean, var, eps)
+            return out[0].T.contiguous().view(x.shape)
+        x = x.contiguous()
     options = (mean is None, 0.0, eps, torch.backends.cudnn.enabled)
     out = torch.batch_norm(_laid_out(x), _scale(weight, bias), bias, mean, var, *options)
     # The layout of the cotangent can be mistaken too. The gradient of these views lays it out.
@@ -133,7 +141,10 @@ def _group_norm(
     if needs_gradient(x) and x.numel() == 2 * x.shape[0] * groups:
         pairs = x.reshape(-1, 2)
         x = (pairs - pairs.detach()[:, :1]).reshape(x.shape)
-    return torch.group_norm(_laid_out(x), groups, _scale(weight, bias), bias, eps)
+    # Quirk: with channels last, the CPU's variance cancels, and its gradient can end the process.
+    # `contiguous` would keep the strides of axes of size 1, by which the kernel tells the layout.
+    x = x.reshape(-1).contiguous().view(x.shape) if x.is_cpu else _laid_out(x)
+    return torch.group_norm(x, groups, _scale(weight, bias), bias, eps)
 
 
 def _suit_channels(x: Tensor, eps: Any, *vectors: Any) -> bool:

@@ -24,6 +24,19 @@ _LONG = (
     "x = torch.full((10**6, 1, 2), 0.1, dtype=torch.float64)\n"
     "{}.batch_norm(x, None, None, training=True, eps=1.0).abs().max() > 1e-15"
 )
+_LONG_MATRIX = (
+    "x = torch.full((10**5, 8), 0.1)\n"
+    "{}.batch_norm(x, None, None, training=True).abs().max() > 1e-4"
+)
+_CHANNELS_LAST = (
+    "x = (10000 + torch.arange(64) // 2 % 2).float().reshape(1, 4, 8, 2).permute(0, 3, 1, 2)\n"
+    "{}.group_norm(x, 1, eps=1e-12).abs().max()"
+)
+_ONLY_THE_WEIGHT = (
+    "x = array([[[[1.0, 3.0], [3.0, 1.0]]]]).permute(0, 3, 1, 2)\n"
+    "weight = array([1.0, 1.0], requires_grad=True)\n"
+    "torch.autograd.grad({}.group_norm(x, 1, weight, eps=3.0), weight, x)[0]"
+)
 _PAIRS = (
     "x = array([[10000.0, 10000.7]], requires_grad=True)\n"
     "torch.autograd.grad({}.group_norm(x, 1), x, array([[0.3, 1.1]]))[0].abs().max() > 2e-4"
@@ -85,6 +98,30 @@ QUIRKS = [
         native=_LONG.format("torch.nn.functional"),
         portable=_LONG.format("tc"),
         right=0,
+    ),
+    quirk(
+        ops=("batch_norm",),
+        when="the input is a long matrix, or has its channels last, on the CPU",
+        reason="A running sum loses digits.",
+        native=_LONG_MATRIX.format("torch.nn.functional"),
+        portable=_LONG_MATRIX.format("tc"),
+        right=0,
+    ),
+    quirk(
+        ops=("group_norm",),
+        when="the channels are last, and the mean is much larger than the spread, on the CPU",
+        reason="The variance is the mean square less the squared mean, which cancels.",
+        native=_CHANNELS_LAST.format("torch.nn.functional"),
+        portable=_CHANNELS_LAST.format("tc"),
+        right=1,
+    ),
+    quirk(
+        ops=("group_norm",),
+        when="the channels are last, and the input needs no gradient, on the CPU",
+        reason="The weight's gradient ends the process.",
+        native=_ONLY_THE_WEIGHT.format("torch.nn.functional"),
+        portable=_ONLY_THE_WEIGHT.format("tc"),
+        right=[1, 1],
     ),
     quirk(
         ops=("group_norm", "instance_norm"),

@@ -9,7 +9,7 @@ from typing import Any
 
 from tensorcompat import dtypes, trees
 from tensorcompat.backend import Array
-from tensorcompat_conformance.case import Case
+from tensorcompat_conformance.case import ORDERS, Case
 from tensorcompat_conformance.native import arguments, like_torch, nnabla_calls
 from tensorcompat_conformance.native.calls import Counterpart, Operand
 from tensorcompat_conformance.script import Code
@@ -118,8 +118,9 @@ def _quoted(arguments: Any) -> Any:
 
 
 def _view(layout: str, rank: int) -> str:
-    transposed = f".permute({tuple(reversed(range(rank)))})"
-    return {"plain": "", "offset": "[1:]", "gapped": "[..., 1:]", "transposed": transposed}[layout]
+    if layout in ORDERS:
+        return f".permute({ORDERS[layout](rank)})"
+    return {"plain": "", "offset": "[1:]", "gapped": "[..., 1:]"}[layout]
 
 
 @dataclass(frozen=True)

@@ -32,7 +32,12 @@ _LARGEST_NUMBER = 10**5
 # Bad calls are small, so one that takes this many seconds hangs.
 _BAD_CALL_TIMEOUT = 10.0
 _RECOMPUTE, _SECOND = "backward_of_recompute", "backward_of_vjp"
-_LAYOUT_TRAITS = {"transposed": "transposed", "offset": "sliced", "gapped": "sliced"}
+_LAYOUT_TRAITS = {
+    "transposed": "transposed",
+    "channels last": "transposed",
+    "offset": "sliced",
+    "gapped": "sliced",
+}
 
 _REFUSAL = """\
 try:
