@@ -21,6 +21,7 @@ __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_
 
 # From here up, softplus is the identity to within the rounding error of float64.
 _SOFTPLUS_THRESHOLD = 40.0
+_LARGEST_TOTAL_WEIGHT = 2.0**16
 
 
 def _checked_reduction(reduction: str) -> str:
@@ -34,6 +35,13 @@ def _reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> T
     if reduction == "sum":
         return ops.sum(losses)
     return ops.mean(losses) if weights is None else ops.div(ops.sum(losses), ops.sum(weights))
+
+
+def _moderated(weight: Tensor) -> Tensor:
+    """Weights that give the same mean, scaled down so that a loss times one does not overflow."""
+    sizes = ops.abs(ops.stop_gradient(weight))
+    shares = ops.where(ops.lt(sizes, math.inf), ops.div(sizes, _LARGEST_TOTAL_WEIGHT), 0.0)
+    return ops.div(weight, ops.clamp(ops.sum(shares), min=1.0))
 
 
 def _numpy_reduced(losses: Array, reduction: str, weights: Array | None = None) -> Any:
@@ -70,6 +78,8 @@ def _distance(
     if weight is None:
         return kernel(x, target, reduction=reduction)
     weight = cast(weight, dtypes.promote(dtype, dtype_of(weight)))
+    if reduction == "mean":
+        weight = _moderated(weight)
     losses = cast(kernel(x, target, reduction="none"), dtype_of(weight))
     return _reduced(ops.mul(losses, weight), reduction, weight)
 
@@ -172,6 +182,8 @@ def cross_entropy(
         require_integers(target, "a target of classes")
         checks.shape_of(target, "a target of classes", resized(x.shape, axis))
         target = cast(target, "int64")
+        if weight is not None and reduction == "mean":
+            weight = _moderated(weight)
         return _cross_entropy(
             x, target, weight, ignore_index=ignore_index, reduction=reduction, smoothing=smoothing
         )
