@@ -19,7 +19,7 @@ from tensorcompat.extend import (
 )
 from tensorcompat_oneflow.autodiff import OneFlowAutodiff, run_with_rules
 from tensorcompat_oneflow.kernels import KERNELS
-from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES
+from tensorcompat_oneflow.kernels.tables import BY_RULES, BY_RULES_FOR_SECOND, DTYPES
 from tensorcompat_oneflow.layout import SAFE_RANK, packed
 from tensorcompat_oneflow.ranks import at_high_rank
 from tensorcompat_oneflow.shortcuts import SHORTCUTS
@@ -89,6 +89,8 @@ class OneFlowBackend(Backend):
         if not (tracked and flow.is_grad_enabled()):
             return compute(kernel, operands, params)
         by_rules = special or kernel.name in BY_RULES or kernel.name not in self.kernels
+        if kernel.name in BY_RULES_FOR_SECOND:
+            by_rules = by_rules or getattr(operands[1], "requires_grad", False)
         # OneFlow's own gradients are tested to the second order. Beyond it they stop silently.
         if not by_rules and derivative_order() <= 1:
             return compute(kernel, operands, params)

@@ -9,7 +9,7 @@ import oneflow as flow
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order, shortcuts
 from tensorcompat_oneflow.kernels import KERNELS
 from tensorcompat_oneflow.kernels.convolution import CONVOLUTIONS
-from tensorcompat_oneflow.kernels.tables import BY_RULES
+from tensorcompat_oneflow.kernels.tables import BY_RULES, BY_RULES_FOR_SECOND
 from tensorcompat_oneflow.layout import SAFE_RANK
 
 _TYPES = (flow.Tensor, flow.nn.Parameter)
@@ -56,6 +56,10 @@ def _convolution(stride: Shape, padding: Shape, dilation: Shape, groups: int) ->
     return lambda x, weight, bias: native(x, weight, bias, stride, padding, dilation, groups)
 
 
+def _unless_second_is_tracked(native: Function) -> Function:
+    return lambda a, b: NotImplemented if b.requires_grad else native(a, b)
+
+
 def _gelu(x: Tensor, approximate: Any) -> Any:
     is_exact = type(approximate) is str and approximate == "none"
     return flow._C.gelu(x) if is_exact and _plain_shape(x) else NotImplemented
@@ -74,4 +78,5 @@ for _name in _UNARY:
     SHORTCUTS[_name] = shortcuts.unary(_shape_of, KERNELS[_name])
 for _name in ("add", "sub", "mul", "div"):
     _native = getattr(flow._C, _name)
-    SHORTCUTS[_name] = shortcuts.arithmetic(_plain_shape, _native, _native, broadcasts=True)
+    _pair = _unless_second_is_tracked(_native) if _name in BY_RULES_FOR_SECOND else _native
+    SHORTCUTS[_name] = shortcuts.arithmetic(_plain_shape, _pair, _native, broadcasts=True)

@@ -9,7 +9,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import KERNELS as CORE, Function, Shape, Tensor, dtypes, ops
-from tensorcompat_oneflow.kernels.tables import BY_RULES, DTYPES, KERNELS
+from tensorcompat_oneflow.kernels.tables import BY_RULES, BY_RULES_FOR_SECOND, DTYPES, KERNELS
 
 C = flow._C
 
@@ -96,6 +96,7 @@ KERNELS.update(
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
 # Quirk: the second derivative of log2 has a float32 constant, and the others leave the range.
 BY_RULES.update(("log2", "atan", "sqrt", "reciprocal"))
+BY_RULES_FOR_SECOND.add("div")
 
 
 @KERNELS.register("add")

@@ -80,6 +80,19 @@ QUIRKS = [
         right=[-1],
     ),
     quirk(
+        ops=("div",),
+        when="a large quotient has a large cotangent, and the divisor needs a second derivative",
+        reason="Their product overflows before it is divided, and the derivative is infinite.",
+        native="b = array([1e10], requires_grad=True)\n"
+        "(slope,) = flow.autograd.grad(array([1e30]) / b, b, array([1e20]), create_graph=True)\n"
+        "flow.autograd.grad(slope.sum(), b)[0] / 1e20",
+        portable="b = array([1e10], requires_grad=True)\n"
+        "out = tc.div(array([1e30]), b)\n"
+        "(slope,) = flow.autograd.grad(out, b, array([1e20]), create_graph=True)\n"
+        "flow.autograd.grad(slope.sum(), b)[0] / 1e20",
+        right=[2],
+    ),
+    quirk(
         ops=("add",),
         when="both operands are int32 tensors of one shape",
         reason="They are added in float32, and rounded.",
