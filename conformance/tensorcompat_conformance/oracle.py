@@ -9,6 +9,7 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from dataclasses import replace
 from itertools import repeat
 from typing import Any
 
@@ -123,7 +124,9 @@ class Oracle:
         if route != "vjp" and self._is_singular(route, results):
             return None
         pairs = zip(results, least, strict=False)
-        return [_derivative(x, self._least_spread(x.exact, x.dtype, mean)) for x, mean in pairs]
+        found = [_derivative(x, self._least_spread(x.exact, x.dtype, mean)) for x, mean in pairs]
+        has_infinity = any(np.isinf(leaf).any() for leaf in self.case.leaves)
+        return list(map(_with_nan_open, found)) if has_infinity else found
 
     def _is_singular(self, route: str, results: Sequence[Shadow]) -> bool:
         """Forward mode can select its way round a singularity, as that of `pow(0, 0)`."""
@@ -237,9 +240,16 @@ def _derivative(x: Shadow, least_spread: Any) -> Expectation:
     # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
     spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
     # Whether a derivative near the largest number overflows depends on the order of its factors.
-    spread = np.where(np.abs(x.exact) > np.finfo(x.dtype).max / _HEADROOM, np.inf, spread)
+    # So it does if terms that large cancel in it, and its spread shows their size.
+    size = np.maximum(np.abs(x.exact), spread.astype(np.float64) / tolerance.noise_level(x.dtype))
+    spread = np.where(size > np.finfo(x.dtype).max / _HEADROOM, np.inf, spread)
     allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
     return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
+
+
+def _with_nan_open(gradient: Expectation) -> Expectation:
+    """The rules multiply an infinity that reaches no result by 0, and a kernel may leave it out."""
+    return replace(gradient, allowed=np.where(np.isnan(gradient.values), np.inf, gradient.allowed))
 
 
 def _finite(distances: Array) -> Array:

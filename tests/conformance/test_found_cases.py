@@ -7,6 +7,7 @@ import pytest
 
 import tensorcompat as tc
 from tensorcompat_conformance.case import Case
+from tensorcompat_conformance.cases.arithmetic import _has_dense_steps
 from tensorcompat_conformance.oracle import Oracle
 
 FOUND = sorted(Path(__file__).with_name("found").glob("*.json"))
@@ -69,3 +70,36 @@ def test_the_gradient_of_a_transposed_column_with_channels_last_on_torch():
         return tc.to_numpy(pullback(cotangent)[0])
 
     np.testing.assert_array_equal(gradient("torch"), gradient("numpy"))
+
+
+def test_a_gradient_may_leave_out_an_infinity_that_reaches_no_result():
+    leaves = [np.array([[-np.inf, 2, 3]], "float32"), np.ones((1, 1, 1), "float32")]
+    args = [{"leaf": 0}, {"leaf": 1}]
+    case = Case("conv_transpose1d", "float32", args, {"padding": 1}, leaves, ["plain"] * 2, [0, 1])
+    oracle = Oracle(case)
+    by_input, by_weight = oracle.expected("vjp")
+    assert by_weight.excess(2 * oracle.cotangents[0][None]).max() <= 1
+    assert by_input.excess(np.full((1, 3), np.nan, "float32")).min() > 1
+
+
+@pytest.mark.parametrize(
+    ("loss", "x", "target"),
+    [
+        (tc.mse_loss, [1e15, 1e15], [0.0, 0.0]),
+        (tc.l1_loss, [1e30, 1e30], [0.0, 0.0]),
+        (tc.cross_entropy, [[0.0, 1e30], [1e30, 0.0]], [0, 1]),
+    ],
+)
+def test_large_weights_do_not_overflow_a_mean(array, loss, x, target):
+    mean = loss(array(x), array(target), weight=array([1e12, 3e12]))
+    np.testing.assert_allclose(tc.to_numpy(mean), 1e30, rtol=1e-6)
+
+
+def test_the_infinite_weight_of_an_absent_class_leaves_the_mean_alone(array):
+    mean = tc.cross_entropy(array([[0.0, 0.0]]), array([0]), array([2.0, np.inf]))
+    np.testing.assert_allclose(tc.to_numpy(mean), np.log(2), rtol=1e-6)
+
+
+def test_a_remainder_by_a_tiny_divisor_is_known_to_have_dense_steps():
+    assert _has_dense_steps(1.0, 6e-5)
+    assert not _has_dense_steps(3.0, 0.01)

@@ -47,12 +47,18 @@ def division(d: Draw) -> list[Any]:
     """The operands of a rounded division, with no integer divisor of 0."""
     a, b = representable(*with_extremes(d).operands())
     if promoted_dtype(a, b) in FLOATS:
-        if d.regime == "large":
-            # Even if only an integer is large, the quotient's steps are too dense for differences.
+        if d.regime == "large" or _has_dense_steps(a, b):
             d.labels.add("dense steps")
         return [a, b]
     divisor = changed(b, lambda x: np.where(x == 0, 4, x))
     return [divisor if a is b else a, divisor]
+
+
+def _has_dense_steps(a: Any, b: Any) -> bool:
+    """Whether the quotient jumps so often, as `b` moves, that finite differences cross a jump."""
+    with np.errstate(all="ignore"):
+        rates = np.divide(array_of(a), np.square(array_of(b), dtype=np.float64))
+    return bool((np.abs(rates) > 1e7).any())
 
 
 def _rounds_up_to_an_integer(a: Any, b: Any) -> bool:
