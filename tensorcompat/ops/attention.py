@@ -60,8 +60,8 @@ def scaled_dot_product_attention(
     A bool mask is True where a query may attend. A query that may attend nowhere gives zeros.
     With `enable_gqa`, each head (axis -3) of `key` and `value` serves a run of heads of `query`.
 
-    torch's fused kernel, which serves inputs of 4 axes, does not always pass on NaN: a row of NaN
-    scores may give zeros, and NaN in a key or value that `is_causal` hides may be skipped.
+    A NaN or infinity that `is_causal` hides from a query may or may not reach its result: torch's
+    fused kernel, which serves inputs of 4 axes, skips some.
 
     >>> x = tc.zeros(2, 1)
     >>> tc.scaled_dot_product_attention(x, x, tc.asarray([[2.0], [4.0]]), is_causal=True)

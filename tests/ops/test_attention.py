@@ -106,3 +106,15 @@ def test_high_scores_get_their_gradients_from_a_few_queries_at_a_time(monkeypatc
     assert sum(event.name == "aten::_softmax" for event in profile.events()) == 8
     for result, right in zip(found, derivatives("numpy"), strict=True):
         np.testing.assert_allclose(result, right, atol=1e-10)
+
+
+@pytest.mark.parametrize("keys", [3, 20])
+@pytest.mark.parametrize("causal", [False, True])
+def test_a_nan_query_or_scale_gives_nan_and_not_zeros(array, keys, causal):
+    x = np.ones((1, 1, keys, 2), "float32")
+    query = x.copy()
+    query[0, 0, 1, 0] = np.nan
+    out = tc.scaled_dot_product_attention(array(query), array(x), array(x), is_causal=causal)
+    assert np.isnan(tc.to_numpy(out)[0, 0]).all(1).tolist() == [row == 1 for row in range(keys)]
+    out = tc.scaled_dot_product_attention(*[array(x)] * 3, is_causal=causal, scale=np.nan)
+    assert np.isnan(tc.to_numpy(out)).all()

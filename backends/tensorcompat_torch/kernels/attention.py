@@ -94,6 +94,19 @@ def _unfused(
     return torch.cat(parts, -2)
 
 
+def _may_have_lost_nan(out: Tensor, query: Tensor, key: Tensor, scale: float | None) -> bool:
+    """Quirk: the fused kernel can take a row of NaN scores for a masked one, and give zeros."""
+    if not (out.is_cpu and has_values(out)) or torch.jit.is_tracing():
+        return False
+    # Such a row starts with 0, or with NaN where a value is not finite.
+    if out.detach()[..., 0].abs().min().item() > 0:
+        return False
+    # No score exceeds the product of these.
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    lengths = [torch.linalg.vector_norm(x.detach(), dtype=dtype) for x in (query, key)]
+    return not math.isfinite(lengths[0] * (1 if scale is None else scale) * lengths[1])
+
+
 @KERNELS.register("attention")
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params: Any) -> Any:
     if derivative_order() > 1 or 0 in (query.numel(), key.numel(), value.numel()):
@@ -109,6 +122,8 @@ def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params
             return _unfused(query, key, value, mask, params)
     else:
         out = _native(query, key, value, mask, **params)
+    if _may_have_lost_nan(out, query, key, params["scale"]):
+        return _unfused(query, key, value, mask, params)
     # A fused kernel's dropout cannot be drawn again. The CPU has no such kernel.
     if needs_guard(out) and params["p"] == 0:
         operands = query, key, value, mask

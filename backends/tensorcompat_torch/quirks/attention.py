@@ -18,8 +18,20 @@ _FAR_BELOW = (
     "out = {}.scaled_dot_product_attention(x, x, value, torch.full((2, 2), -1e9))\n"
     "torch.autograd.grad(out.sum(), value)[0].flatten()"
 )
+_LOST_NAN = (
+    "x = torch.ones(1, 1, 2, 1)\n"
+    "{}.scaled_dot_product_attention(x * float('nan'), x, x).isnan().all()"
+)
 
 QUIRKS = [
+    quirk(
+        ops=("scaled_dot_product_attention",),
+        when="a query is NaN, and there are few keys",
+        reason="The fused kernel takes the row for a masked one, and gives zeros.",
+        native=_LOST_NAN.format(_NATIVE),
+        portable=_LOST_NAN.format(_PORTABLE),
+        right=1,
+    ),
     quirk(
         ops=("scaled_dot_product_attention",),
         when="it is causal, and the scale is 0 or negative",

@@ -14,7 +14,7 @@ from tensorcompat_conformance.draw import Call, Draw, Leaf, call
 from tensorcompat_conformance.values import finite
 
 
-def _mask(d: Draw, scores: Shape, tame: Function) -> Leaf:
+def _mask(d: Draw, scores: Shape) -> Leaf:
     shape = d.broadcastable(scores)
     allowed = np.asarray(d.rng.random(shape) < 0.7)
     if allowed.size and d.flag():
@@ -23,7 +23,7 @@ def _mask(d: Draw, scores: Shape, tame: Function) -> Leaf:
     if d.flag():
         return d.given(allowed, "bool")
     dtype = "float32" if d.one_in(4) else d.dtype
-    return d.tensor(shape, dtype, transform=lambda x: np.where(allowed, tame(x), -np.inf))
+    return d.tensor(shape, dtype, transform=lambda x: np.where(allowed, x, -np.inf))
 
 
 @cases("scaled_dot_product_attention", FLOATS)
@@ -44,17 +44,17 @@ def attention(d: Draw) -> Call:
         batch = d.shape(max_rank=3)
         batches = [d.broadcastable(batch) for _ in range(3)]
     masking = d.choice("none", "mask", "mask", "causal")
-    # torch's kernels disagree on NaN: the fused one can take a row of NaN scores for a masked row,
-    # and with is_causal skips later keys, and later blocks of values. Other ranks keep such inputs.
-    tame: Function = finite if len(batches[0]) == 2 else np.asarray
+    # With is_causal, torch's fused kernel skips later keys, and later blocks of values, where its
+    # plain one passes on their NaN. Other ranks keep such inputs.
+    tame: Function = finite if len(batches[0]) == 2 and masking == "causal" else np.asarray
     query = key = value = d.tensor((*batches[0], queries, width), transform=tame)
     if kind != "self":
         key = d.tensor((*batches[1], keys, width), transform=tame)
         shape = (*batches[2], keys, d.size() if kind == "broadcast" else width)
-        value = d.tensor(shape, transform=tame if long and masking == "causal" else None)
+        value = d.tensor(shape, transform=tame if long else None)
     if masking == "mask":
         batch = batches[0] if kind == "grouped" else np.broadcast_shapes(*batches[:2])
-        options["attn_mask"] = _mask(d, (*batch, queries, key.shape[-2]), tame)
+        options["attn_mask"] = _mask(d, (*batch, queries, key.shape[-2]))
     elif masking == "causal":
         options["is_causal"] = True
     if d.one_in(10):
