@@ -73,7 +73,7 @@ def load_backend(name: str) -> Backend:
 
 
 def require_known(name: object) -> None:
-    if name not in BUILT_IN and name not in backend_names():
+    if not isinstance(name, str) or (name not in BUILT_IN and name not in backend_names()):
         raise ArgumentError(f"backend must be one of {', '.join(backend_names())}; got {name!r}")
 
 

@@ -57,6 +57,8 @@ def asarray(
 def placement(backend: str | None, like: Tensor) -> tuple[Backend, Tensor]:
     """The backend that a new tensor belongs to, and `like` if that is of the same backend."""
     owner = None if like is None else backend_for(like, "like").owner(like)
+    if backend is not None and type(backend) is not str:
+        registry.require_known(backend)
     if owner is not None and backend in (None, owner.name):
         return owner, backend_for(like).unwrapped(like)
     return registry.load_backend("numpy" if backend is None else backend), None

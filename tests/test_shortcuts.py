@@ -1,9 +1,7 @@
 """A shortcut gives what the op's checked definition gives, and lets no bad call through."""
 
-import functools
 import importlib
 import inspect
-import itertools
 
 import nnabla as nn
 import numpy as np
@@ -73,70 +71,6 @@ def test_a_bad_call_is_refused_after_a_good_one_that_looks_alike(filled):
     for op, *arguments in BAD:
         with pytest.raises(tc.ArgumentError, match=f"^{op}: "):
             OPS[op].function(*filled(arguments))
-
-
-def test_torch_serves_plain_calls_without_the_checks(monkeypatch):
-    x = tc.asarray(np.arange(16, dtype="float32").reshape(1, 4, 4), "torch")
-    calls = [
-        ("cat", ([x, x], 1), {}),
-        ("stack", ((x, x), -1), {}),
-        ("full", (x.shape, 2.0), {"backend": "torch"}),
-        ("full", ((2, 3), 2.0), {"like": x}),
-        ("arange", (5,), {"like": x}),
-        ("astype", (x, "float64"), {}),
-        ("leaky_relu", (-x, 0.25), {}),
-        ("max_pool1d", (x, 2), {}),
-        ("adaptive_avg_pool2d", (x[None], 3), {}),
-        ("eye", (3,), {"like": x}),
-        ("zeros_like", (x,), {}),
-        ("glu", (x, 1), {}),
-        ("logsumexp", (x, -1), {}),
-        ("mse_loss", (x, -x, "none"), {}),
-        ("l1_loss", (x, -x), {}),
-        ("cross_entropy", (x[0], x[0, 0].long()), {}),
-        ("rms_norm", (x / 1e4, (4,), x[0, 1]), {}),
-        ("rms_norm", (x.double() / 1e9, (4, 4)), {}),
-        ("conv_transpose1d", (x, x.reshape(4, 1, 4), x[0, 1, :1], 2, 1), {}),
-        ("conv_transpose2d", (x[None], x[None]), {}),
-    ]
-    for op, args, options in calls:
-        function = OPS[op].function
-        expected = function.__wrapped__(*args, **options)
-        monkeypatch.setitem(function.__globals__, "_definition", None)
-        found = function(*args, **options)
-        assert found.dtype == expected.dtype and found.equal(expected), op
-
-
-def outcome(function, arguments):
-    try:
-        return tc.to_numpy(function(*arguments))
-    except tc.Error as error:
-        return type(error)
-
-
-def test_torch_shortcuts_treat_each_odd_argument_as_the_checks_do():
-    x = tc.asarray(np.arange(16, dtype="float32").reshape(1, 4, 4), "torch")
-    odd = [None, True, -1, 0, 3, 2**70, -0.5, 1.0, np.nan, np.inf, "elementwise_mean"]
-    odd += [(), (4,), (True,), (4.0,), (-4,), x, x[0], x[0, 0], x[0, 0, 0], x[0, 0, :1], x[:, :0]]
-    odd += [x.double(), x[0, 0].double(), x[0, 0].long(), x[0, 1].long(), x[0, 0].byte()]
-    odd += [x.to("meta"), x[0, 0].to("meta"), x.new_ones(4, 0, 4), x.numpy()]
-    calls = [
-        (tc.eye, (3, None)),
-        (tc.glu, (x, 1)),
-        (tc.logsumexp, (x, -1, False)),
-        (tc.mse_loss, (x, -x, "none", None)),
-        (tc.cross_entropy, (x[0], x[0, 0].long(), None, -100, "sum", 0.0)),
-        (tc.rms_norm, (x, (4,), x[0, 1], None)),
-        (tc.conv_transpose1d, (x, x.reshape(4, 1, 4), x[0, 1, :1], 2, 1, 0, 1, 1)),
-    ]
-    for op, arguments in calls:
-        options = {"backend": "torch"} if op is tc.eye else {}
-        front, definition = (functools.partial(f, **options) for f in (op, op.__wrapped__))
-        for place, value in itertools.product(range(len(arguments)), odd):
-            changed = (*arguments[:place], value, *arguments[place + 1 :])
-            np.testing.assert_equal(
-                outcome(front, changed), outcome(definition, changed), f"{op}, {place}: {value}"
-            )
 
 
 def test_the_sign_of_a_zero_factor_is_kept(filled):

@@ -70,7 +70,7 @@ class TorchBackend(Backend):
     def parse_device(self, device: Any) -> Any:
         try:
             return torch.empty(0, device=device).device
-        except (RuntimeError, TypeError, AssertionError, ImportError) as error:
+        except (RuntimeError, TypeError, ValueError, AssertionError, ImportError) as error:
             reason = str(error).partition("\n")[0]
             raise ArgumentError(f"torch cannot use the device {device}: {reason}") from error
 

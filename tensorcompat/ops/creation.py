@@ -36,6 +36,9 @@ __all__ = [
     "zeros_like",
 ]
 
+# Beyond it, a multiple of a step may overflow in float32 where the values themselves do not.
+_WIDEST_SPAN = 1e38
+
 # full(like, shape=, value=, dtype=). Of `like`, only the kind and the device count.
 _full = Kernel("full", shape=lambda like, shape, value, dtype: shape, reads_operands=False)
 
@@ -261,7 +264,7 @@ def _arange(
     like: Tensor, *, start: float, end: float, step: float, length: int, dtype: str
 ) -> Tensor:
     counts = np.arange(length, dtype=np.int64)
-    if not dtypes.is_float(dtype):
+    if not dtypes.is_float(dtype) or abs(step) * length > _WIDEST_SPAN:
         return constant(start + step * counts, like, dtype)
     return ops.add(ops.mul(constant(counts, like, dtype), step), start)
 
@@ -342,6 +345,9 @@ def spaced_integers(counts: Any, start: int, end: int) -> Any:
 @_generator
 def _linspace(like: Tensor, *, start: float, end: float, steps: int, dtype: str) -> Tensor:
     if dtypes.is_float(dtype):
+        is_known = not any(map(checks.is_symbolic, (start, end, steps)))
+        if is_known and max(abs(start), abs(end)) > _WIDEST_SPAN:
+            return constant(2 * np.linspace(start / 2, end / 2, steps), like, dtype)
         return _spaced(arange(steps, dtype=dtype, like=like), start, end)
     counts = np.arange(steps, dtype=np.int64)
     return constant(spaced_integers(counts, int(start), int(end)), like, dtype)

@@ -86,7 +86,7 @@ def roi_align(
     if len(shape) != 4 or any(size == 0 for size in shape[1:]):
         raise ArgumentError(f"input must have 4 axes, none empty but the batch; got shape {shape}")
     bins = checks.per_axis(output_size, "output_size", 2, minimum=1)
-    scale = checks.number(spatial_scale, "spatial_scale")
+    scale = float(checks.number(spatial_scale, "spatial_scale"))
     if not 0 < scale < math.inf:
         raise ArgumentError(f"spatial_scale must be finite and above 0; got {scale}")
     ratio = max(checks.integer(sampling_ratio, "sampling_ratio"), 0)

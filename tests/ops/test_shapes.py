@@ -125,3 +125,19 @@ def test_shifts_and_steps_near_the_end_of_int64(backend, far):
         np.testing.assert_array_equal(tc.to_numpy(tc.roll(x, shift)), np.roll(data, shift % 6))
     np.testing.assert_array_equal(tc.to_numpy(tc.unfold(x, 0, 1, far, far)), data[:1, :, None])
     np.testing.assert_array_equal(tc.to_numpy(tc.unfold(x, 0, 2, far)), data.T[None])
+
+
+def test_spaced_numbers_may_span_more_than_float32_holds(backend):
+    for found, expected in [
+        (tc.linspace(-3e38, 3e38, 5, backend=backend), [-3e38, -1.5e38, 0, 1.5e38, 3e38]),
+        (tc.linspace(-3e38, 3e38, 2, backend=backend), [-3e38, 3e38]),
+        (tc.arange(-3e38, 3e38, 2e38, backend=backend), [-3e38, -1e38, 1e38]),
+        (tc.arange(1.0, 2.0, 1e39, backend=backend), [1]),
+    ]:
+        np.testing.assert_allclose(tc.to_numpy(found), expected, rtol=1e-6)
+
+
+def test_an_integer_beyond_int64_serves_as_a_float_argument(array):
+    x = array([1.0, 3.0])
+    assert tc.to_numpy(tc.var(x, correction=-(2**70))) == pytest.approx(2.0**-69, abs=0, rel=1e-6)
+    assert tc.to_numpy(tc.sub(x, x, alpha=-(2**63))) == pytest.approx([2.0**63, 3 * 2.0**63])

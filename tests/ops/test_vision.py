@@ -12,6 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
 from tensorcompat.ops import regions
+from tensorcompat_conformance.generation import valid_source
 
 BOXES = np.float32(
     [[1, 0.3, 1.1, 17.2, 9.4], [0, -6.1, -3.2, 4.7, 30.3], [1, 5.2, 5.1, 5.4, 4.3], [0, 2, 2, 9, 7]]
@@ -24,7 +25,9 @@ def normal(*shape):
 
 def value_and_gradient(function, x):
     out, pullback = tc.vjp(function, x)
-    return tc.to_numpy((out, pullback(tc.asarray(normal(*out.shape), like=x))[0]))
+    return tc.to_numpy(
+        (out, pullback(tc.asarray(normal(*out.shape), dtype=tc.dtype_of(out), like=x))[0])
+    )
 
 
 def assert_close(found, expected):
@@ -79,6 +82,19 @@ def test_a_box_that_is_widened_to_a_pixel_is_sampled_once(array):
     x = normal(1, 1, 4, 4)
     expected = torchvision.ops.roi_align(torch.tensor(x), torch.tensor(boxes), 1)
     assert_allclose(tc.to_numpy(tc.roi_align(array(x), array(boxes), 1)), expected, atol=1e-5)
+
+
+def test_torchvisions_kernel_is_right_on_the_generated_cases():
+    # The suite's workers do not import torchvision, so they check the decomposition.
+    for case in valid_source("roi_align", ["float64"], 300, "tests").cases():
+
+        def pooled(backend, case=case):
+            x, *boxes = (tc.asarray(leaf, backend) for leaf in case.leaves)
+            return value_and_gradient(lambda x: case.call([x, *boxes], backend), x)
+
+        for found, expected in zip(pooled("torch"), pooled("numpy"), strict=True):
+            largest = np.abs(expected[np.isfinite(expected)]).max(initial=0)
+            assert_allclose(found, expected, atol=1e-9 * largest)
 
 
 def test_torchvisions_kernel_gains_a_second_derivative():

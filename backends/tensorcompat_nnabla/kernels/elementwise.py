@@ -248,6 +248,6 @@ def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
 def _arange(like: Tensor, *, start: Any, end: Any, step: Any, length: int, dtype: str) -> Tensor:
     # A function, unlike the decomposition's table, survives being saved to an .nnp file.
     largest = max(length, abs(start) + abs(step) * length if dtype in dtypes.INTEGERS else 0)
-    if length == 0 or largest >= tensors.EXACT_LIMIT:
+    if length == 0 or largest >= tensors.EXACT_LIMIT or abs(step) * length > 1e38:
         return NotImplemented
     return F.add_scalar(F.mul_scalar(F.arange(0, length), step), start)

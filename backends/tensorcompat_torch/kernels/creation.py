@@ -15,7 +15,6 @@ from tensorcompat_torch.kernels.tables import (
     KERNELS,
     ONE,
     SHORTCUTS,
-    ZERO,
     are_ints,
     has_room,
     is_small_number,
@@ -41,6 +40,10 @@ def _linspace(like: Tensor, *, start: Any, end: Any, steps: int, dtype: str) -> 
         return spaced_integers(counts, start, end).to(DTYPES[dtype])
     if any(isinstance(number, (torch.SymInt, torch.SymFloat)) for number in (start, end, steps)):
         return NotImplemented
+    # Quirk: the distance between the ends overflows.
+    if max(abs(start), abs(end)) > torch.finfo(DTYPES[dtype]).max / 2:
+        halves = torch.linspace(start / 2, end / 2, steps, dtype=torch.float64, device=like.device)
+        return (2 * halves).to(DTYPES[dtype])
     return torch.linspace(start, end, steps, dtype=DTYPES[dtype], device=like.device)
 
 
@@ -56,21 +59,26 @@ def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Te
     return torch.hann_window(length, periodic, dtype=DTYPES[dtype], device=like.device)
 
 
-def _filling_shortcut(default: int) -> Function:
-    def fill(
-        x: Tensor, value: Any = default, *, dtype: Any, backend: Any, device: Any, like: Any
-    ) -> Any:
-        if dtype is backend is device is like is None and has_room(x) and is_small_number(value):
-            if value is ZERO:
-                return torch.zeros_like(x, memory_format=torch.contiguous_format)
-            return torch.full_like(x, value, memory_format=torch.contiguous_format)
+def _like_shortcut(native: Function) -> Function:
+    def fill(x: Tensor, *, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+        if dtype is backend is device is like is None and has_room(x):
+            return native(x, memory_format=torch.contiguous_format)
         return NotImplemented
 
     return fill
 
 
-for _name, _default in (("full_like", 0), ("zeros_like", 0), ("ones_like", 1)):
-    shortcut(_name, FLOATS)(_filling_shortcut(_default))
+for _name in ("zeros_like", "ones_like"):
+    shortcut(_name, FLOATS)(_like_shortcut(getattr(torch, _name)))
+
+
+@shortcut("full_like", FLOATS)
+def _full_like_shortcut(
+    x: Tensor, value: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+) -> Any:
+    if dtype is backend is device is like is None and has_room(x) and is_small_number(value):
+        return torch.full_like(x, value, memory_format=torch.contiguous_format)
+    return NotImplemented
 
 
 def _has_plain_place(count: int, backend: Any, device: Any, like: Any) -> bool:
@@ -89,6 +97,18 @@ def _full_shortcut(
     return make(size, value, dtype=torch.float32)
 
 
+def _sized_shortcut(value: float) -> Function:
+    def fill(*size: Any, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+        sizes = size[0] if len(size) == 1 and type(size[0]) is not int else size
+        if dtype is not None or not are_ints(sizes):
+            return NotImplemented
+        if not _has_plain_place(math.prod(sizes), backend, device, like):
+            return NotImplemented
+        return (torch.full if like is None else like.new_full)(sizes, value, dtype=torch.float32)
+
+    return fill
+
+
 def _arange_shortcut(
     start: Any, end: Any, step: Any, *, dtype: Any, backend: Any, device: Any, like: Any
 ) -> Any:
@@ -105,3 +125,4 @@ def _eye_shortcut(n: Any, m: Any, *, dtype: Any, backend: Any, device: Any, like
 
 
 SHORTCUTS.update(full=_full_shortcut, arange=_arange_shortcut, eye=_eye_shortcut)
+SHORTCUTS.update(zeros=_sized_shortcut(0.0), ones=_sized_shortcut(1.0))

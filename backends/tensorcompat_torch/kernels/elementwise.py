@@ -143,6 +143,7 @@ def _gelu(x: Tensor, *, approximate: str) -> Tensor:
     return NotImplemented if derivative_order() > 1 else F.gelu(x, approximate=approximate)
 
 
+@shortcut("hardsigmoid", FLOATS)
 @KERNELS.register("hardsigmoid")
 def _hardsigmoid(x: Tensor) -> Tensor:
     # Quirk: the native function has no second derivative.

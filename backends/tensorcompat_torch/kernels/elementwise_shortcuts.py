@@ -22,13 +22,16 @@ _SMALL = 2**24
 
 def _is_plain_operand(x: Tensor, other: Any) -> bool:
     """Whether no check could refuse `other` beside `x`, unless torch does too."""
-    if type(other) in (float, int):
-        return True
-    if not isinstance(other, torch.Tensor) or other.dtype != x.dtype:
-        return False
+    return type(other) in (float, int) or _is_plain_tensor(x, other)
+
+
+def _is_plain_tensor(x: Tensor, other: Any) -> bool:
     # Comparing traced sizes would add guards.
-    return not torch.compiler.is_compiling() and (
-        x.shape == other.shape or x.numel() * other.numel() <= _SMALL
+    return (
+        isinstance(other, torch.Tensor)
+        and other.dtype is x.dtype
+        and not torch.compiler.is_compiling()
+        and (x.shape == other.shape or x.numel() * other.numel() <= _SMALL)
     )
 
 
@@ -43,7 +46,9 @@ def _scaling_shortcut(method: Function) -> Function:
         if alpha == 1:
             return method(x, other)
         # torch would round a number before it scales it, and that can overflow.
-        return method(x, other, alpha=alpha) if isinstance(other, torch.Tensor) else NotImplemented
+        if not isinstance(other, torch.Tensor):
+            return NotImplemented
+        return method(x, other, alpha=float(alpha))
 
     return scaled
 
@@ -60,11 +65,7 @@ def _div_shortcut(x: Tensor, other: Any, *, rounding_mode: Any) -> Tensor:
 
 
 def _tensors_shortcut(method: Function) -> Function:
-    def of_tensors(x: Tensor, other: Any) -> Tensor:
-        is_plain = isinstance(other, torch.Tensor) and _is_plain_operand(x, other)
-        return method(x, other) if is_plain else NotImplemented
-
-    return of_tensors
+    return lambda x, other: method(x, other) if _is_plain_tensor(x, other) else NotImplemented
 
 
 for _name in ("maximum", "minimum", "logical_and", "logical_or"):

@@ -79,23 +79,27 @@ def _binary_cross_entropy_with_logits(
     )
 
 
+# The numbers by which torch's kernels know them.
+_REDUCTIONS = {"none": 0, "mean": 1, "sum": 2}
+
+
 def _is_reduction(name: Any) -> bool:
     """torch also takes an old name for the mean."""
-    return type(name) is str and name in ("none", "mean", "sum")
+    return type(name) is str and name in _REDUCTIONS
 
 
 def _distance_shortcut(native: Function) -> Function:
     def distance(x: Tensor, target: Any, reduction: Any, weight: Any) -> Any:
         is_plain = weight is None and _is_reduction(reduction) and has_room(x)
         if is_plain and is_like(x, target) and x.shape == target.shape:
-            return native(x, target, reduction=reduction)
+            return native(x, target, _REDUCTIONS[reduction])
         return NotImplemented
 
     return distance
 
 
 for _name in ("mse_loss", "l1_loss"):
-    shortcut(_name, FLOATS)(_distance_shortcut(KERNELS[_name]))
+    shortcut(_name, FLOATS)(_distance_shortcut(getattr(torch._C._nn, _name)))
 
 
 @shortcut("cross_entropy", FLOATS)

@@ -20,6 +20,8 @@ from tensorcompat_torch.kernels.tables import (
     shortcut,
 )
 
+_ORDINARY = (torch.Tensor, torch.nn.Parameter)
+
 
 @shortcut("layer_norm", FLOATS)
 def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps: float) -> Any:
@@ -149,32 +151,66 @@ def _group_norm(
 
 def _suit_channels(x: Tensor, eps: Any, *vectors: Any) -> bool:
     """Whether `x` is a batch on the CPU, and each vector is None or fits its channels."""
-    if not (has_room(x) and x.is_cpu and x.ndim > 1 and type(eps) is float and eps > 0):
+    if not (has_room(x) and x.is_cpu and type(eps) is float and eps > 0):
         return False
-    shape = x.shape[1:2]
-    return all(
-        isinstance(vector, torch.Tensor)
-        and (vector.dtype is x.dtype and vector.is_cpu and vector.shape == shape)
-        for vector in vectors
-        if vector is not None
+    dtype, shape = x.dtype, (x.size(1),)
+    for vector in vectors:
+        if vector is not None and not (
+            isinstance(vector, torch.Tensor)
+            and (vector.dtype is dtype and vector.is_cpu and vector.shape == shape)
+        ):
+            return False
+    return True
+
+
+def _is_plain_inference(x: Tensor, eps: Any, *vectors: Any) -> bool:
+    """Whether nothing traces or differentiates this CPU call, and torch checks all that is left."""
+    if torch.compiler.is_compiling() or torch._C._is_tracing():
+        return False
+    is_recording, dtype = torch.is_grad_enabled(), x.dtype
+    for vector in vectors:
+        if vector is not None and not (
+            type(vector) in _ORDINARY
+            and (vector.dtype is dtype and vector.is_cpu and vector.ndim == 1)
+            and not (is_recording and vector.requires_grad)
+        ):
+            return False
+    return bool(
+        (type(eps) is float and eps > 0)
+        and (type(x) is torch.Tensor and x.is_cpu and x.is_contiguous() and x.nbytes)
+        and not (is_recording and x.requires_grad)
+        and not torch._C._are_functorch_transforms_active()
     )
+
+
+def _are_finite(first: Tensor, second: Tensor | None) -> bool:
+    """One product shows a flaw in either vector. An overflow only costs the shortcut."""
+    return math.isfinite(first.dot(first if second is None else second).item())
 
 
 @shortcut("batch_norm", FLOATS)
 def _batch_norm_shortcut(
     x: Tensor, mean: Tensor, var: Tensor, weight: Tensor, bias: Tensor, *, training: Any, eps: Any
 ) -> Any:
+    is_frozen = training is False and mean is not None and var is not None
+    is_plain = is_frozen and _is_plain_inference(x, eps, mean, var, weight, bias)
+    if is_plain and _are_finite(mean, weight):
+        return torch.batch_norm(x, weight, bias, mean, var, False, 0.0, eps, False)
     if not _suit_channels(x, eps, mean, var, weight, bias):
         return NotImplemented
     if training is True and x.numel() > x.shape[1]:
         return _batch_norm(x, weight, bias, eps=eps)
-    if training is False and mean is not None and var is not None:
-        return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps)
-    return NotImplemented
+    return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps) if is_frozen else NotImplemented
 
 
 @shortcut("group_norm", FLOATS)
 def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
-    if _suit_channels(x, eps, weight, bias) and type(groups) is int and groups > 0:
+    if type(groups) is not int or groups < 1:
+        return NotImplemented
+    # Without an axis of size 1, a contiguous tensor has one layout, and no group has one element.
+    is_plain = _is_plain_inference(x, eps, weight, bias) and x.ndim > 2 and 1 not in x.shape[1:]
+    if is_plain and (weight is None or _are_finite(weight, None)):
+        return torch.group_norm(x, groups, weight, bias, eps)
+    if _suit_channels(x, eps, weight, bias):
         return _group_norm(x, weight, bias, groups=groups, eps=eps)
     return NotImplemented

@@ -18,7 +18,10 @@ from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
 
 def needs_gradient(*tensors: Tensor | None) -> bool:
-    return torch.is_grad_enabled() and any(x is not None and x.requires_grad for x in tensors)
+    for x in tensors:
+        if x is not None and x.requires_grad:
+            return bool(torch.is_grad_enabled())
+    return False
 
 
 def _own_dtype(x: Tensor) -> Any:

@@ -2,13 +2,21 @@
 
 from __future__ import annotations
 
+import math
 import sys
 from typing import Any
 
 import torch
 
-from tensorcompat.extend import Shape, Tensor, rounds_to_a_multiple
-from tensorcompat_torch.kernels.tables import KERNELS, has_values
+from tensorcompat.extend import Shape, Tensor, dtypes, rounds_to_a_multiple
+from tensorcompat_torch.kernels.tables import (
+    KERNELS,
+    are_ints,
+    has_room,
+    has_values,
+    is_like,
+    shortcut,
+)
 
 Scales = tuple[float | None, ...]
 
@@ -89,7 +97,41 @@ def _roi_align(
         return NotImplemented
     # An exported program has no check of its own, and torchvision would read foreign memory.
     images = torch.arange(x.shape[0], dtype=x.dtype, device=x.device).index_select(0, images)
-    rois = torch.cat([images[:, None], corners], 1)
+    return _native_roi_align(
+        x, torch.cat([images[:, None], corners], 1), bins, scale, ratio, aligned
+    )
+
+
+@shortcut("roi_align", dtypes.FLOATS)
+def _roi_align_shortcut(
+    x: Tensor, boxes: Any, size: Any, scale: Any, ratio: Any, aligned: Any
+) -> Any:
+    if "torchvision.ops" not in sys.modules or torch.jit.is_tracing() or not has_room(x):
+        return NotImplemented
+    if not (x.ndim == 4 and is_like(x, boxes) and has_values(boxes) and boxes.shape[1:] == (5,)):
+        return NotImplemented
+    bins = (size, size) if type(size) is int else size
+    if not (are_ints(bins) and len(bins) == 2 and min(bins) > 0 and type(aligned) is bool):
+        return NotImplemented
+    if not (type(scale) is float and scale > 0 and type(ratio) is int and -16 <= ratio <= 16):
+        return NotImplemented
+    if not has_room(boxes, math.prod(bins) * max(x.shape[1], 4 * ratio**2)):
+        return NotImplemented
+    boxes = boxes.detach()
+    lowest, highest = (bounds.tolist() for bounds in boxes.aminmax(dim=0))
+    # A NaN fails each of these comparisons.
+    are_near = all(abs(corner) * scale <= _LARGEST_SIDE for corner in lowest[1:] + highest[1:])
+    if not (are_near and lowest[0] >= 0 and highest[0] < x.shape[0]):
+        return NotImplemented
+    return _native_roi_align(x, boxes, tuple(bins), scale, max(ratio, 0), aligned)
+
+
+def _native_roi_align(
+    x: Tensor, rois: Tensor, bins: Shape, scale: float, ratio: int, aligned: bool
+) -> Tensor:
+    if aligned and not ratio:
+        # Quirk: a box that is inverted along one axis asks for a negative number of samples.
+        rois = torch.cat([rois[:, :3], rois[:, 3:].maximum(rois[:, 1:3])], 1)
     if torch.compiler.is_compiling() or not x.requires_grad:
         return torch.ops.torchvision.roi_align(x, rois, scale, *bins, ratio, aligned)
     return _RoiAlign.apply(x, rois, (scale, bins, x.shape, ratio, aligned), False)

@@ -54,6 +54,32 @@ def _unbind(x: Tensor, dim: Any) -> Any:
     return x.unbind(dim) if type(dim) is int else NotImplemented
 
 
+@shortcut("broadcast_to")
+def _broadcast_to(x: Tensor, size: Any) -> Any:
+    # A size of 0 or -1 would hide how large the result is.
+    if are_ints(size) and size and has_room(x) and min(size) > 0:
+        return x.expand(size) if 8 * math.prod(size) <= MEMORY_LIMIT else NotImplemented
+    return NotImplemented
+
+
+@shortcut("diagonal")
+def _diagonal(x: Tensor, offset: Any, dim1: Any, dim2: Any) -> Any:
+    is_plain = type(offset) is type(dim1) is type(dim2) is int and -(2**15) < offset < 2**15
+    return x.diagonal(offset, dim1, dim2) if is_plain else NotImplemented
+
+
+def _triangle(method: Function) -> Function:
+    def triangle(x: Tensor, diagonal: Any) -> Any:
+        is_plain = type(diagonal) is int and -(2**15) < diagonal < 2**15
+        return method(x, diagonal) if is_plain else NotImplemented
+
+    return triangle
+
+
+for _name in ("tril", "triu"):
+    shortcut(_name)(_triangle(getattr(torch.Tensor, _name)))
+
+
 _KNOWN_DTYPES = frozenset(DTYPES.values())
 
 

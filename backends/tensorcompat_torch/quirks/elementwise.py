@@ -82,6 +82,14 @@ QUIRKS = [
         right=7,
     ),
     quirk(
+        ops=("linspace",),
+        when="the ends are further apart than the largest number",
+        reason="The step overflows, and gives NaN.",
+        native="torch.linspace(-3e38, 3e38, 3) / 1e38",
+        portable='tc.linspace(-3e38, 3e38, 3, backend="torch") / 1e38',
+        right=[-3, 0, 3],
+    ),
+    quirk(
         ops=("full", "masked_fill", "clamp"),
         when="a number is beyond the range of the dtype",
         reason="It raises, where a cast gives infinity.",

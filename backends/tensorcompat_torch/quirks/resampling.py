@@ -2,6 +2,11 @@
 
 from tensorcompat_torch.quirks import quirk
 
+_INVERTED = (
+    "import torchvision\n"
+    "{}.roi_align(torch.ones(1, 1, 4, 4), array([[0.0, 3, 0, 1, 2]]), 1, aligned=True)"
+)
+
 QUIRKS = [
     quirk(
         ops=("max_pool1d", "max_pool2d"),
@@ -30,6 +35,14 @@ QUIRKS = [
         portable="x = array([[[1.0, 2, 3]]], requires_grad=True)\n"
         "torch.autograd.grad(tc.interpolate(x, scale_factor=1.3).sum(), x)[0]",
         right=[[[2, 1, 0]]],
+    ),
+    quirk(
+        ops=("roi_align",),
+        when="an aligned box is inverted along one axis",
+        reason="torchvision asks for a negative number of samples, and raises.",
+        native=_INVERTED.format("torchvision.ops"),
+        portable=_INVERTED.format("tc"),
+        right=[[[[0]]]],
     ),
     quirk(
         ops=("avg_pool1d", "avg_pool2d"),
