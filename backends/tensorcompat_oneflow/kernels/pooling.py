@@ -53,4 +53,7 @@ def _avg_pool(x: Tensor, *, count_padding: bool, divisor: int | None, **geometry
 def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Any:
     if math.prod(x.shape[2:]) > _LONGEST_SUM * math.prod(sizes):
         return NotImplemented
+    # Quirk: it finds the windows in float32, from a position times the length.
+    if any(length * size > 2**23 for length, size in zip(x.shape[2:], sizes, strict=True)):
+        return NotImplemented
     return _ADAPTIVE[x.ndim](x, sizes)

@@ -8,8 +8,17 @@ _SECOND_DERIVATIVE = (
     "(g,) = flow.autograd.grad((y**2).sum(), x, create_graph=True)\n"
     "flow.autograd.grad(g.sum(), x)[0]"
 )
+_LONG_AXIS = "{}.adaptive_avg_pool1d(array([[[0.0, 1.0] * 2500]]), 4999)[0, 0, -1]"
 
 QUIRKS = [
+    quirk(
+        ops=("adaptive_avg_pool1d", "adaptive_avg_pool2d"),
+        when="the length of an axis times its output size exceeds 2**24",
+        reason="The windows are found in float32, so some are off by one element.",
+        native=_LONG_AXIS.format("flow.nn.functional"),
+        portable=_LONG_AXIS.format("tc"),
+        right=0.5,
+    ),
     quirk(
         ops=("max_pool1d", "max_pool2d", "avg_pool1d", "avg_pool2d"),
         when="the input has no batch axis",

@@ -59,6 +59,11 @@ def _backward_ignores_scale(length: int, size: int, scale: float | None) -> bool
 def _resize_linear(
     x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
 ) -> Tensor:
+    # Quirk: it finds the element in float32, so a position just below one snaps to it.
+    if x.dtype == torch.float64 and not (antialias or torch.compiler.is_compiling()):
+        lengths = zip(x.shape[2:], sizes, strict=True)
+        if any(length * size > 2**22 for length, size in lengths):
+            return NotImplemented
     if len(sizes) == 1:
         return _nn.upsample_linear1d(x, sizes, aligned, *scales)
     if not antialias:

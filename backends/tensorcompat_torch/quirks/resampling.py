@@ -6,6 +6,11 @@ _INVERTED = (
     "import torchvision\n"
     "{}.roi_align(torch.ones(1, 1, 4, 4), array([[0.0, 3, 0, 1, 2]]), 1, aligned=True)"
 )
+_SNAPPED = (
+    "x = torch.arange(160_001, dtype=torch.float64)[None, None] % 2\n"
+    'y = {}.interpolate(x, 160_000, mode="linear", align_corners=True)\n'
+    "1000 * y[0, 0, -103]"
+)
 
 QUIRKS = [
     quirk(
@@ -35,6 +40,14 @@ QUIRKS = [
         portable="x = array([[[1.0, 2, 3]]], requires_grad=True)\n"
         "torch.autograd.grad(tc.interpolate(x, scale_factor=1.3).sum(), x)[0]",
         right=[[[2, 1, 0]]],
+    ),
+    quirk(
+        ops=("interpolate",),
+        when="a long axis is resized linearly in float64",
+        reason="The element is found in float32, so a position just below one snaps to it.",
+        native=_SNAPPED.format("torch.nn.functional"),
+        portable=_SNAPPED.format("tc"),
+        right=1000 * 102 / 159_999,
     ),
     quirk(
         ops=("roi_align",),
