@@ -39,6 +39,8 @@ def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -
     axes = list(zip(x.shape[2:], sizes, scales, strict=True))
     # On the meta device, torch refuses an empty batch.
     refused = x.is_meta and x.shape[0] == 0
+    # Quirk: in float64 it breaks ties in float64, and its gradient breaks them in float32.
+    refused = refused or x.dtype == torch.float64
     if not refused and (centred or not any(_backward_ignores_scale(*axis) for axis in axes)):
         return _NEAREST[len(sizes), centred](x, sizes, *scales)
     for dim, (length, size, scale) in enumerate(axes, 2):

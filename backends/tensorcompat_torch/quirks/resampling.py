@@ -11,8 +11,21 @@ _SNAPPED = (
     'y = {}.interpolate(x, 160_000, mode="linear", align_corners=True)\n'
     "1000 * y[0, 0, -103]"
 )
+_TIED = (
+    "x = torch.arange(164, dtype=torch.float64)[None, None].requires_grad_()\n"
+    "y = {}.interpolate(x, 282)\n"
+    "y.sum() - (torch.autograd.grad(y.sum(), x)[0] * x).sum()"
+)
 
 QUIRKS = [
+    quirk(
+        ops=("interpolate",),
+        when="two elements are equally near, in float64",
+        reason="The gradient can go to the one that was not read.",
+        native=_TIED.format("torch.nn.functional"),
+        portable=_TIED.format("tc"),
+        right=0,
+    ),
     quirk(
         ops=("max_pool1d", "max_pool2d"),
         when="a dilated window holds only padding",
