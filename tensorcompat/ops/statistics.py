@@ -32,10 +32,10 @@ def _var_reference(
 
 
 def _checked_correction(correction: float | None) -> float:
-    checked = 1.0 if correction is None else float(checks.number(correction, "correction"))
+    checked = 1 if correction is None else checks.number(correction, "correction")
     if isinstance(checked, bool) or not -math.inf < checked < math.inf:
         raise ArgumentError(f"correction must be a finite number; got {checked}")
-    return checked
+    return float(checked)
 
 
 def _freedom(x: Tensor, dims: Shape, correction: float) -> float:
