@@ -21,8 +21,6 @@ from tensorcompat_conformance.verdicts import Verdict, judge_refusal, judge_resu
 Orders = Mapping[Worker, Sequence[str]]
 
 _NO_VALUE = ("crash", "value")
-# A spread is this many times too small for one element in some hundred millions.
-_BEYOND_CHANCE = 100
 
 
 class Trial:
@@ -133,7 +131,7 @@ class Trial:
         if (expected := self.oracle.expected(route)) is None:
             return None
         verdict = judge_results(reply, expected)
-        if 1 < verdict.error < _BEYOND_CHANCE:
+        if verdict.is_narrow:
             self.oracle.resample(route)
             verdict = judge_results(reply, self.oracle.expected(route) or expected)
         return verdict

@@ -16,6 +16,9 @@ from tensorcompat_conformance.case import name_of
 FAILURES = ("mismatch", "crash", "timeout")
 _COLOURS = re.compile(r"\x1b\[[\d;]*m")
 
+# A spread is this many times too small for one element in some hundred millions.
+_BEYOND_CHANCE = 100
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -27,6 +30,8 @@ class Verdict:
     symptom: str = ""
     # The unusual classes of input in the case, where these tell faults apart too.
     traits: frozenset[str] = frozenset()
+    # Whether chance or a subnormal number may explain it, so that further noisy runs decide.
+    is_narrow: bool = False
 
     @property
     def failed(self) -> bool:
@@ -57,8 +62,17 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
                 f"result {position}{list(index)} is {actual[index]}; expected "
                 f"{expectation.values[index]} within {expectation.allowed[index]:.2g}"
             )
-            return Verdict("mismatch", detail, worst, "value")
+            is_narrow = _is_narrow(worst, actual[index], expectation.values[index])
+            return Verdict("mismatch", detail, worst, "value", is_narrow=is_narrow)
     return Verdict("pass", error=worst)
+
+
+def _is_narrow(excess: float, actual: Any, expected: Any) -> bool:
+    if actual.dtype.kind != "f":
+        return False
+    # Later factors magnify a subnormal number that was taken for 0, by any number of tolerances.
+    may_underflow = abs(float(actual) - float(expected)) < np.sqrt(np.finfo(actual.dtype).tiny)
+    return bool(excess < _BEYOND_CHANCE or may_underflow)
 
 
 def _listed(forms: Sequence[tuple[str, Shape]]) -> str:

@@ -24,7 +24,7 @@ from tensorcompat_conformance.native.oracle import NativeOracle, NextOrderOracle
 from tensorcompat_conformance.oracle import Oracle
 from tensorcompat_conformance.report import MISSING
 from tensorcompat_conformance.routes import without_backward
-from tensorcompat_conformance.trial import _BEYOND_CHANCE, Orders, Trial
+from tensorcompat_conformance.trial import Orders, Trial
 from tensorcompat_conformance.verdicts import Verdict, judge_results
 
 # A bad call with larger numbers than this, or with a vast result, might really take all memory.
@@ -150,7 +150,7 @@ class NativeTrial(Trial):
         if expected is None:
             return self._judge_refusal(reply)
         verdict = judge_results(reply, expected)
-        if 1 < verdict.error < _BEYOND_CHANCE and (oracle := self._oracle_of(way)):
+        if verdict.is_narrow and (oracle := self._oracle_of(way)):
             oracle.resample(_compared(route))
             verdict = judge_results(reply, self._expected(route, way) or expected)
         return None if verdict.symptom == "value" and not self._is_fair(route) else verdict
