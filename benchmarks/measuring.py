@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import ctypes
 import statistics
 import subprocess
 import sys
@@ -43,6 +44,14 @@ def _seconds(function: Work, repeats: int, wait: Work) -> float:
         function()
     wait()
     return (time.perf_counter() - start) / repeats
+
+
+def keep_freed_memory() -> None:
+    """Otherwise glibc returns some blocks and not others, and page faults decide a ratio."""
+    trim_threshold, mmap_threshold = -1, -3
+    if mallopt := getattr(ctypes.CDLL(None), "mallopt", None):
+        mallopt(trim_threshold, 2**30)
+        mallopt(mmap_threshold, 2**25)
 
 
 def peak_growth(work: Callable[[], object]) -> float:

@@ -11,7 +11,7 @@ from typing import Any
 import torch
 import torch.nn.functional as F
 import torchvision
-from measuring import print_table, time_ratio
+from measuring import keep_freed_memory, print_table, time_ratio
 
 import tensorcompat as tc
 from tensorcompat import trees
@@ -101,8 +101,8 @@ ARGUMENTS: dict[str, tuple[Any, ...]] = {
     "interpolate": (IMAGES, (112, 112), None, "bilinear"),
     "roi_align": (IMAGES, BOXES, 7),
     "layer_norm rms_norm": (X, (256,), GAIN),
-    "batch_norm": (IMAGES, STATISTIC, STATISTIC),
-    "group_norm": (IMAGES, 8),
+    "batch_norm": (IMAGES, r(32), STATISTIC, r(32), r(32)),
+    "group_norm": (IMAGES, 8, r(32), r(32)),
     "instance_norm": (IMAGES,),
     "scaled_dot_product_attention": (HEADS, HEADS, HEADS),
     "gru": (X[:, :16], None, list(GRU.parameters())),
@@ -145,6 +145,7 @@ NATIVE: dict[str, Callable[..., Any]] = {
 @torch.no_grad()
 def ratios(ops: list[str]) -> Iterator[tuple[str, float]]:
     torch.set_num_threads(1)
+    keep_freed_memory()
     given = {op: args for names, args in ARGUMENTS.items() for op in names.split()}
     for op in ops:
         args = given.get(op, (X,))
@@ -158,9 +159,7 @@ def ratios(ops: list[str]) -> Iterator[tuple[str, float]]:
             torch.manual_seed(0)
             results.append([x.double() for x in trees.leaves(function())])
         torch.testing.assert_close(*results, rtol=1e-4, atol=1e-4, equal_nan=True, msg=op)
-        ratio = time_ratio(ours, native, seconds=0.15)
-        # So short a timing is noisy. Where it matters, a longer one takes its place.
-        yield op, ratio if ratio <= TARGET or op in VIEWS else time_ratio(ours, native, seconds=1)
+        yield op, time_ratio(ours, native, seconds=0.15 if op in VIEWS else 1)
 
 
 def rows() -> Iterator[tuple[str, float, float | None]]:
@@ -170,6 +169,10 @@ def rows() -> Iterator[tuple[str, float, float | None]]:
     summary = f"The median of {len(found)} ops that compute, of which {len(above)} miss"
     yield summary, median(found.values()), TARGET
     yield from ((f"`{op}`", above[op], TARGET) for op in sorted(above, key=above.get))
+    for op in ("sinh", "cosh"):
+        ours, native = functools.partial(getattr(tc, op), X), getattr(torch, op)
+        ratio = time_ratio(ours, lambda native=native: native(X.double()).float(), seconds=1)
+        yield f"`{op}`, over torch's in float64, which is right on every float32", ratio, TARGET
     yield f"The median of the {len(views)} views", median(views), None
     yield "The slowest view", max(views), None
 
