@@ -35,6 +35,13 @@ def _strides_only_across(weight: Tensor, stride: Shape) -> bool:
     return bool(stride[0] == 1 < stride[1] and weight.shape[1] == 1)
 
 
+def _has_unclear_layout(x: Tensor, weight: Tensor) -> bool:
+    """Quirk: with an axis of size 1, a transposed convolution's gradient can raise."""
+    if not (weight.requires_grad and x.is_cpu) or torch.compiler.is_compiling():
+        return False
+    return x.ndim == 3 or 1 in x.shape[1:] or 1 in weight.shape
+
+
 @KERNELS.register("convolution")
 def _convolution(
     x: Tensor,
@@ -84,6 +91,8 @@ def _transposed_convolution(
         if output_padding[1]:
             return NotImplemented
         stride = (1, 1)
+    if _has_unclear_layout(x, weight):
+        x, weight = (y.reshape(-1).contiguous().view(y.shape) for y in (x, weight))
     padding = [before for before, _ in pads]
     out = _TRANSPOSED[len(stride)](
         x, weight, bias, stride, padding, output_padding, groups, dilation
@@ -158,6 +167,8 @@ def _transposed_shortcut(spatial: int) -> Function:
         # The result must neither be empty nor too large to allocate.
         growth = stride**spatial * math.prod(weight.shape[1:])
         if 2 * padding >= min(weight.shape[2:]) or not has_room(x, growth):
+            return NotImplemented
+        if _has_unclear_layout(x, weight):
             return NotImplemented
         return _TRANSPOSED[spatial](x, weight, bias, stride, padding)
 

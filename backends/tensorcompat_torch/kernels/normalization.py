@@ -51,14 +51,25 @@ def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
 
 @KERNELS.register("rms_norm")
 def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> Any:
-    if derivative_order() > 2 or x.numel() == 0:
+    if x.numel() == 0:
         return NotImplemented
+    if derivative_order() > 2:
+        return _rescaled_rms_norm(x, weight, tuple(range(-len(tail), 0)), eps)
     # Quirk: on the CPU it is a chain of ops, and the second derivative of its rsqrt overflows.
     if needs_gradient(x) and x.is_cpu and x.dtype == torch.float32:
         mean_square = x.square().mean(tuple(range(-len(tail), 0)), keepdim=True)
         out = x * (mean_square + eps).sqrt().reciprocal()
         return out if weight is None else out * weight
     return torch.rms_norm(x, tail, weight, eps)
+
+
+def _rescaled_rms_norm(x: Tensor, weight: Tensor | None, dims: Shape, eps: float) -> Tensor:
+    """The same function, of values near 1, so that no term of a high derivative overflows."""
+    scale = (x.detach().square().mean(dims, keepdim=True) + eps).rsqrt()
+    scale = scale.where((scale > 0) & (scale < 1), 1)
+    x = x * scale
+    out = x * (x.square().mean(dims, keepdim=True) + eps * scale.square()).rsqrt()
+    return out if weight is None else out * weight
 
 
 @shortcut("rms_norm", dtypes.FLOATS)

@@ -2,7 +2,22 @@
 
 from tensorcompat_torch.quirks import quirk
 
+_PERMUTED = (
+    "weight = torch.ones(2, 2, 1, dtype=torch.float64, requires_grad=True)\n"
+    "x = torch.ones(1, 2, 1, dtype=torch.float64).mT\n"
+    "y = {}.conv_transpose1d(x, weight.permute(2, 1, 0), None, 2)\n"
+    "torch.autograd.grad(y.sum(), weight)[0].flatten()"
+)
+
 QUIRKS = [
+    quirk(
+        ops=("conv_transpose1d", "conv_transpose2d"),
+        when="a gradient is taken, and a permuted operand has an axis of size 1",
+        reason="The backward pass mistakes the memory layout, and raises.",
+        native=_PERMUTED.format("torch"),
+        portable=_PERMUTED.format("tc"),
+        right=[2, 2, 2, 2],
+    ),
     quirk(
         ops=("conv1d", "conv2d"),
         when="the input is on the CPU and the weight on the meta device",
