@@ -139,13 +139,14 @@ def _cross_entropy_reference(
         smoothed = np.moveaxis(target, axis, -1) * (1 - label_smoothing) + share
         losses = np.sum(surprises * smoothed, -1)
         return _numpy_reduced(losses, reduction, None if classes else np.zeros(1))
-    losses, weights = np.zeros(target.shape), np.zeros(target.shape)
+    picked, spread, weights = (np.zeros(target.shape) for _ in range(3))
     for place in np.ndindex(*target.shape):
         if (label := target[place]) != ignore_index:
-            spread = share * surprises[place].sum() if label_smoothing else 0
-            losses[place] = (1 - label_smoothing) * surprises[place][label] + spread
+            picked[place] = (1 - label_smoothing) * surprises[place][label]
+            spread[place] = share * surprises[place].sum()
             weights[place] = weight[label]
-    return _numpy_reduced(losses, reduction, weights)
+    loss = _numpy_reduced(picked, reduction, weights)
+    return loss + _numpy_reduced(spread, reduction, weights) if label_smoothing else loss
 
 
 @op(_cross_entropy_reference)
@@ -236,10 +237,15 @@ def _cross_entropy(
         repeated = ops.broadcast_to(_along_classes(weight, x), tuple(x.shape))
         weights = ops.where(counted, at_labels(repeated), 0.0)
         picked = ops.mul(picked, weights)
-    if smoothing:
-        spread = ops.mean(_class_weighted(logs, weight), axis)
-        picked = ops.add(ops.mul(picked, 1 - smoothing), ops.mul(spread, smoothing))
-    return _reduced(ops.where(counted, ops.neg(picked), 0.0), reduction, weights)
+
+    def loss_of(terms: Tensor) -> Tensor:
+        return _reduced(ops.where(counted, ops.neg(terms), 0.0), reduction, weights)
+
+    if not smoothing:
+        return loss_of(picked)
+    # As in PyTorch, each part has its own mean, so labels that all weigh 0 give NaN.
+    spread = ops.mean(_class_weighted(logs, weight), axis)
+    return ops.add(loss_of(ops.mul(picked, 1 - smoothing)), loss_of(ops.mul(spread, smoothing)))
 
 
 @composite

@@ -126,3 +126,15 @@ def test_the_gradient_of_a_smoothed_loss_over_many_classes_keeps_its_digits(fram
     }
     gradient = native_gradient(framework, losses[form], np.zeros((1, classes), "float32"))
     np.testing.assert_allclose(gradient[0, 1:], 0.7 / classes, rtol=4e-6)
+
+
+@pytest.mark.parametrize("smoothing", [0.0, 0.5, 1.0])
+@pytest.mark.parametrize("weight", [[0, 0, 1], [0, 0, 0], [1, -1, 1], [-1, 1, 1], [1, -1, -9]])
+def test_a_mean_loss_over_no_weight_is_that_of_torch(backend, weight, smoothing):
+    logits = np.array([[0, -1, 3], [2, 1, 0], [1, 1, 1]], "float32")
+    operands = logits, np.array([0, 1, -100]), np.array(weight, "float32")
+    expected = torch.nn.functional.cross_entropy(
+        *map(torch.from_numpy, operands), label_smoothing=smoothing
+    )
+    loss = tc.cross_entropy(*(tc.asarray(x, backend) for x in operands), label_smoothing=smoothing)
+    np.testing.assert_array_equal(tc.to_numpy(loss), expected.numpy())
