@@ -108,17 +108,16 @@ class ShadowBackend(Backend):
             # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
             error = 4 * math.sqrt(terms) * float(np.finfo(dtype).eps)
             self.product_error = max(self.product_error, error)
-            noisy = self._shifted(noisy, error * exact, dtype)
+            noisy = _shifted(noisy, error * exact, self._normals(exact.shape), dtype)
         elif kernel.name == "sum" and values[0].size > _SHORT_SUM * exact.size:
             # Terms can all be rounded the same way, as by subtracting one small number from each.
-            half_steps = np.abs(values[0]) * (np.finfo(dtype).eps / 2)
-            noisy = self._shifted(noisy, native(half_steps, **params), dtype)
+            # That error is a bound, so only its sign is left to chance.
+            bound = native(np.abs(values[0]) * (np.finfo(dtype).eps / 2), **params)
+            noisy = _shifted(noisy, bound, np.sign(self._normals(exact.shape)), dtype)
         return Shadow(exact, dtype, noisy)
 
-    def _shifted(self, runs: Sequence[Array], deviation: Array, dtype: str) -> Array:
-        normals = np.random.default_rng(self._rng.getrandbits(32)).standard_normal
-        scale = np.where(np.isfinite(deviation), deviation, 0)
-        return np.asarray(runs + scale * normals((self.runs, *scale.shape)), dtype)
+    def _normals(self, shape: Shape) -> Array:
+        return np.random.default_rng(self._rng.getrandbits(32)).standard_normal((self.runs, *shape))
 
     def _noisy(self, x: Shadow, rounds: bool) -> Any:
         if rounds and dtypes.is_float(x.dtype):
@@ -132,6 +131,10 @@ class ShadowBackend(Backend):
         start, count = self._rng.randrange(_NOISE_PLACES), self.runs * math.prod(shape)
         table = _noise_table(dtype, 2 ** (_NOISE_PLACES + count).bit_length())
         return table[start : start + count].reshape(self.runs, *shape)
+
+
+def _shifted(runs: Sequence[Array], error: Array, multiples: Array, dtype: str) -> Array:
+    return np.asarray(runs + np.where(np.isfinite(error), error, 0) * multiples, dtype)
 
 
 def _aligned(stacks: Sequence[Any], operands: Sequence[Any], rank: int) -> list[Any]:

@@ -164,3 +164,12 @@ def test_a_script_passes_one_view_twice_as_the_case_does():
     tc = SimpleNamespace(permute=np.transpose, add=lambda *args: calls.append(args))
     eval(call_source(case, "numpy"), {"tc": tc, "x0": case.leaves[0]})
     assert calls[0][0] is calls[0][1] and calls[0][0].shape == (3, 2)
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_the_allowance_for_a_long_sum_does_not_rest_on_chance(seed):
+    x = np.tile(np.float32([1, -1]), 2**18)
+    case = Case("mean", "float32", [{"leaf": 0}], {}, [x], ["plain"], seed=seed)
+    (expected,) = Oracle(case).expected("value")
+    half_steps = np.finfo("float32").eps / 2
+    assert 0.9 < expected.allowed / half_steps < 1.5
