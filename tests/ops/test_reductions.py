@@ -138,3 +138,20 @@ def test_a_mean_loss_over_no_weight_is_that_of_torch(backend, weight, smoothing)
     )
     loss = tc.cross_entropy(*(tc.asarray(x, backend) for x in operands), label_smoothing=smoothing)
     np.testing.assert_array_equal(tc.to_numpy(loss), expected.numpy())
+
+
+@pytest.mark.parametrize("length", [128, 500, 1024, 4099])
+@pytest.mark.parametrize("op", ["broadcast_to", "log_softmax"])
+def test_a_sum_of_equal_cotangents_keeps_its_digits(framework, op, length):
+    weights = np.random.default_rng(0).uniform(1, 2, (100, 1)).astype("float32")
+    cotangent = tc.asarray(np.repeat(weights, length, 1), framework)
+    if op == "broadcast_to":
+        width, argument, expected, scale = 1, (100, length), length, length
+    else:
+        width, argument, expected, scale = length, 1, 0, 1
+    zeros = np.zeros((100, width), "float32")
+    gradient = native_gradient(
+        framework, lambda x: tc.mul(getattr(tc, op)(x, argument), cotangent), zeros
+    )
+    allowed = 32 * np.finfo("float32").eps * scale
+    np.testing.assert_allclose(gradient / weights, expected, rtol=0, atol=allowed)

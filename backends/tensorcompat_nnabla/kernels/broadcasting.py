@@ -13,12 +13,12 @@ import numpy as np
 
 from tensorcompat.extend import Shape, Tensor
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape, with_rank
-from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, resized, stretch
+from tensorcompat_nnabla.kernels.reductions import COTANGENT_SUM_LIMIT, resized, stretch
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
 def _needs_stages(x: Tensor, shape: Shape) -> bool:
-    return bool(x.need_grad and math.prod(shape) > RUNNING_SUM_LIMIT * x.size)
+    return bool(x.need_grad and math.prod(shape) > COTANGENT_SUM_LIMIT * x.size)
 
 
 def _in_stages(x: Tensor, shape: Shape) -> Tensor:
@@ -30,10 +30,11 @@ def _in_stages(x: Tensor, shape: Shape) -> Tensor:
 
 
 def _repeated(x: Tensor, dim: int, size: int) -> Tensor:
-    if size <= RUNNING_SUM_LIMIT:
+    if size <= COTANGENT_SUM_LIMIT:
         return broadcast(x, resized(x, dim, size))
     # A block that divides the size spares a slice.
-    block = next((n for n in range(RUNNING_SUM_LIMIT, 15, -1) if size % n == 0), RUNNING_SUM_LIMIT)
+    divisors = (n for n in range(COTANGENT_SUM_LIMIT, 15, -1) if size % n == 0)
+    block = next(divisors, COTANGENT_SUM_LIMIT)
     count = math.ceil(size / block)
     blocks = _in_stages(reshape(x, resized(x, dim, 1, 1)), resized(x, dim, count, block))
     return stretch(reshape(blocks, resized(x, dim, count * block)), dim, 0, size)

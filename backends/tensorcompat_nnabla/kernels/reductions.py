@@ -13,6 +13,8 @@ from tensorcompat_nnabla.kernels.tables import KERNELS
 
 # The most terms that a running sum may have before it loses a digit.
 RUNNING_SUM_LIMIT = 512
+# Cotangents are often equal, as those of a mean are, and n equal terms lose up to n / 8 eps.
+COTANGENT_SUM_LIMIT = 128
 # `sum` keeps several running sums side by side.
 _SUM_LIMIT = 2048
 # `cumsum` shows each partial sum, and so the worst of their errors.

@@ -10,7 +10,12 @@ from tensorcompat.extend import Function, Tensor
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.movement import reshape
-from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, detached, largest
+from tensorcompat_nnabla.kernels.reductions import (
+    COTANGENT_SUM_LIMIT,
+    RUNNING_SUM_LIMIT,
+    detached,
+    largest,
+)
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 
@@ -20,11 +25,11 @@ def _rows_of(x: Tensor) -> Channels | None:
     return Channels.of(x, 1, count, RUNNING_SUM_LIMIT) or Channels.of(x, 1, count)
 
 
-def _at_any_length(native: Function, on_rows: Function) -> Function:
+def _at_any_length(native: Function, on_rows: Function, longest_with_gradient: int) -> Function:
     """`on_rows(rows, shifted)` gets long last axes, less their largest values."""
 
     def kernel(x: Tensor, *, dim: int) -> Any:
-        if x.shape[dim] <= RUNNING_SUM_LIMIT:
+        if x.shape[dim] <= (longest_with_gradient if x.need_grad else RUNNING_SUM_LIMIT):
             return rebuilt(native(x, dim))
         rows = _rows_of(x) if dim == x.ndim - 1 else None
         if rows is None:
@@ -45,6 +50,6 @@ def _log_softmax_of_rows(rows: Channels, shifted: Tensor) -> Tensor:
 
 
 KERNELS.update(
-    softmax=_at_any_length(F.softmax, _softmax_of_rows),
-    log_softmax=_at_any_length(F.log_softmax, _log_softmax_of_rows),
+    softmax=_at_any_length(F.softmax, _softmax_of_rows, RUNNING_SUM_LIMIT),
+    log_softmax=_at_any_length(F.log_softmax, _log_softmax_of_rows, COTANGENT_SUM_LIMIT),
 )
