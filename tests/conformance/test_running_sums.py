@@ -48,3 +48,30 @@ def test_long_windows_and_rows(op, backend):
         shape, option = CALLS[op](length)
         x = nearly_level(math.prod(shape) // 8).astype("float32").reshape(shape)
         assert excess(backend, op, x, option) <= 1, length
+
+
+LONG = 200_003
+PRODUCTS = {
+    "matmul": lambda a, b: tc.matmul(a, b),
+    "linear": lambda a, b: tc.linear(a, tc.transpose(b, 0, 1)),
+    "einsum": lambda a, b: tc.einsum("ij,jk", a, b),
+    "batches": lambda a, b: tc.matmul(a[None, None], b[None])[0, 0],
+    "left batch": lambda a, b: tc.matmul(a[:, None], b)[:, 0],
+    "right batch": lambda a, b: tc.matmul(a, b.T[..., None])[..., 0].T,
+}
+
+
+@pytest.mark.parametrize("name", PRODUCTS)
+@pytest.mark.parametrize("sizes", [(3, LONG, 4), (LONG, 3, 4), (3, 4, LONG), (1, 2**18, 1)])
+def test_a_thin_product_and_its_gradients_on_torch(name, sizes):
+    rows, inner, columns = sizes
+    rng = np.random.default_rng(0)
+    # Nearly equal, so that they drift, and yet a misplaced element shows.
+    a, b, cotangent = (
+        np.where(rng.random(shape) < 0.001, 3, level).astype("float32")
+        for shape, level in (((rows, inner), 0.1), ((inner, columns), 1.3), ((rows, columns), 0.7))
+    )
+    out, pullback = tc.vjp(PRODUCTS[name], tc.asarray(a, "torch"), tc.asarray(b, "torch"))
+    found = tc.to_numpy([out, *pullback(tc.asarray(cotangent, "torch"))])
+    for result, (x, y) in zip(found, [(a, b), (cotangent, b.T), (a.T, cotangent)], strict=True):
+        np.testing.assert_allclose(result, x.astype("float64") @ y, rtol=1e-5)

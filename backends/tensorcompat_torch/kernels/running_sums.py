@@ -31,3 +31,5 @@ COTANGENT_SUMS = Limit(1024, 1024)
 GRADIENT_SUMS = Limit(16384, 1024)
 # A sum of powers has rounded terms, and its root magnifies the error.
 SUM_OF_POWERS = Limit(64, 64)
+# Blocks cost time, so the layers of ordinary models stay below this one.
+THIN_PRODUCT = Limit(16384, 16384)

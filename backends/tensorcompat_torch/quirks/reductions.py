@@ -17,6 +17,9 @@ _SMOOTHED_FLOAT32 = (
     "loss = {}.cross_entropy(x, array([0]), label_smoothing=0.3)\n"
     "abs(torch.autograd.grad(loss, x)[0][0, 1].item() * 16000 - 0.7) > 4e-6"
 )
+_THIN_PRODUCT = (
+    "x = torch.full((1, 10**7), 0.1)\nabs({}.matmul(x, torch.ones(10**7, 1))[0, 0] - 1e6) > 20"
+)
 _WEIGHTED = "{}.binary_cross_entropy_with_logits(x, array([0.5]), pos_weight=array([1e9]))"
 _MAGNIFIED = "{}.binary_cross_entropy_with_logits(array([-20.0]), array([0.0]), array([1e9]))"
 
@@ -110,6 +113,14 @@ QUIRKS = [
         "abs(torch.cumsum(x, 0)[-1] - 1e5) > 1e-8",
         portable="x = torch.full((10**6,), 0.1, dtype=torch.float64)\n"
         "abs(tc.cumsum(x, 0)[-1] - 1e5) > 1e-8",
+        right=0,
+    ),
+    quirk(
+        ops=("matmul", "linear", "einsum"),
+        when="one axis is long and another is short, on the CPU",
+        reason="A running sum loses digits.",
+        native=_THIN_PRODUCT.format("torch"),
+        portable=_THIN_PRODUCT.format("tc"),
         right=0,
     ),
     quirk(
