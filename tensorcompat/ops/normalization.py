@@ -8,9 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, ops
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
 from tensorcompat.ops.reductions import count_along
@@ -24,6 +24,24 @@ def _standardized(x: Tensor, dims: Shape, eps: float) -> Tensor:
     variance = ops.mean(ops.mul(centred, centred), dims, keepdim=True)
     # With rsqrt, the second derivative would overflow sooner.
     return ops.div(centred, ops.sqrt(ops.add(variance, eps)))
+
+
+def _is_pair(x: Tensor, count: int) -> bool:
+    """A symbolic size is not asked, and kernels widen a half dtype of their own accord."""
+    return isinstance(count, int) and count == 2 and backend_for(x).dtype_of(x) in dtypes.FLOATS
+
+
+def _pairs_from_zero(x: Tensor, dims: Shape) -> Tensor:
+    """A pair's result hardly depends on its values, so the rounding of a large mean would show."""
+    if not _is_pair(x, count_along(x, dims)):
+        return x
+    return ops.sub(x, ops.amin(ops.stop_gradient(x), dims, keepdim=True))
+
+
+def _grouped_pairs_from_zero(x: Tensor, groups: int) -> Tensor:
+    if not _is_pair(x, math.prod(tuple(x.shape)[1:]) // max(groups, 1)):
+        return x
+    return ops.reshape(_pairs_from_zero(ops.reshape(x, (-1, 2)), (1,)), tuple(x.shape))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -64,7 +82,9 @@ def _check_channels(x: Tensor, **per_channel: Tensor | None) -> None:
 
 def _numpy_standardized(x: Array, axes: Shape, eps: float) -> Array:
     centred = x - x.mean(axes, keepdims=True)
-    return np.asarray(centred / np.sqrt(x.var(axes, keepdims=True) + eps))
+    # The first mean was rounded.
+    centred = centred - centred.mean(axes, keepdims=True)
+    return np.asarray(centred / np.sqrt(centred.var(axes, keepdims=True) + eps))
 
 
 def _numpy_affine(x: Array, weight: Array | None, bias: Array | None) -> Array:
@@ -104,6 +124,7 @@ def layer_norm(
     tail = _checked_tail(x, normalized_shape)
     checks.shape_of(weight, "weight", tail)
     checks.shape_of(bias, "bias", tail)
+    x = _pairs_from_zero(x, tuple(range(-len(tail), 0)))
     return _layer_norm(x, weight, bias, tail=tail, eps=_checked_eps(eps))
 
 
@@ -203,7 +224,7 @@ def batch_norm(
         raise ArgumentError(
             f"training needs more than one value for each channel; got shape {tuple(x.shape)}"
         )
-    return _batch_norm(x, weight, bias, eps=eps)
+    return _batch_norm(_pairs_from_zero(x, (0, *range(2, len(x.shape)))), weight, bias, eps=eps)
 
 
 @composite
@@ -253,6 +274,7 @@ def group_norm(
     groups = checks.integer(num_groups, "num_groups", minimum=1)
     if x.shape[1] % groups:
         raise ArgumentError(f"num_groups must divide the {x.shape[1]} channels; got {groups}")
+    x = _grouped_pairs_from_zero(x, groups)
     return _group_norm(x, weight, bias, groups=groups, eps=_checked_eps(eps))
 
 
@@ -314,4 +336,5 @@ def instance_norm(
         raise ArgumentError(
             f"each channel of a sample must have more than one value; got shape {tuple(x.shape)}"
         )
+    x = _pairs_from_zero(x, tuple(range(2, len(x.shape))))
     return _group_norm(x, weight, bias, groups=x.shape[1], eps=eps)

@@ -27,7 +27,7 @@ _ORDINARY = (torch.Tensor, torch.nn.Parameter)
 def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps: float) -> Any:
     if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 2:
         return NotImplemented
-    if (weight is None and bias is not None) or tail[-1] == 1:
+    if (weight is None and bias is not None) or tail[-1] <= 2:
         return NotImplemented
     if x.requires_grad and _gradient_drifts(x, math.prod(tail)):
         return NotImplemented
@@ -150,10 +150,6 @@ def _group_norm(
         return NotImplemented
     if _gradient_drifts(x, x.numel() // x.shape[0] // groups, weight, bias):
         return NotImplemented
-    # Quirk: about a large mean, such noise swamps the derivatives of pairs, which are nearly 0.
-    if needs_gradient(x) and x.numel() == 2 * x.shape[0] * groups:
-        pairs = x.reshape(-1, 2)
-        x = (pairs - pairs.detach()[:, :1]).reshape(x.shape)
     # Quirk: with channels last, the CPU's variance cancels, and its gradient can end the process.
     # `contiguous` would keep the strides of axes of size 1, by which the kernel tells the layout.
     x = x.reshape(-1).contiguous().view(x.shape) if x.is_cpu else _laid_out(x)
@@ -209,14 +205,16 @@ def _batch_norm_shortcut(
         return torch.batch_norm(x, weight, bias, mean, var, False, 0.0, eps, False)
     if not _suit_channels(x, eps, mean, var, weight, bias):
         return NotImplemented
-    if training is True and x.numel() > x.shape[1]:
+    if training is True and x.numel() > 2 * x.shape[1]:
         return _batch_norm(x, weight, bias, eps=eps)
     return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps) if is_frozen else NotImplemented
 
 
 @shortcut("group_norm", FLOATS)
 def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
-    if type(groups) is not int or groups < 1:
+    if type(groups) is not int or groups < 1 or torch.compiler.is_compiling():
+        return NotImplemented
+    if x.numel() == 2 * x.size(0) * groups:  # The op shifts pairs first.
         return NotImplemented
     # Without an axis of size 1, a contiguous tensor has one layout, and no group has one element.
     is_plain = _is_plain_inference(x, eps, weight, bias) and x.ndim > 2 and 1 not in x.shape[1:]
