@@ -31,17 +31,19 @@ def _is_pair(x: Tensor, count: int) -> bool:
     return isinstance(count, int) and count == 2 and backend_for(x).dtype_of(x) in dtypes.FLOATS
 
 
-def _pairs_from_zero(x: Tensor, dims: Shape) -> Tensor:
+def _centred_pairs(x: Tensor, dims: Shape) -> Tensor:
     """A pair's result hardly depends on its values, so the rounding of a large mean would show."""
     if not _is_pair(x, count_along(x, dims)):
         return x
-    return ops.sub(x, ops.amin(ops.stop_gradient(x), dims, keepdim=True))
+    # In this form the two gradients cancel exactly too.
+    half = ops.mul(x, 0.5)
+    return ops.sub(half, ops.flip(half, dims))
 
 
-def _grouped_pairs_from_zero(x: Tensor, groups: int) -> Tensor:
+def _centred_group_pairs(x: Tensor, groups: int) -> Tensor:
     if not _is_pair(x, math.prod(tuple(x.shape)[1:]) // max(groups, 1)):
         return x
-    return ops.reshape(_pairs_from_zero(ops.reshape(x, (-1, 2)), (1,)), tuple(x.shape))
+    return ops.reshape(_centred_pairs(ops.reshape(x, (-1, 2)), (1,)), tuple(x.shape))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
@@ -124,7 +126,7 @@ def layer_norm(
     tail = _checked_tail(x, normalized_shape)
     checks.shape_of(weight, "weight", tail)
     checks.shape_of(bias, "bias", tail)
-    x = _pairs_from_zero(x, tuple(range(-len(tail), 0)))
+    x = _centred_pairs(x, tuple(range(-len(tail), 0)))
     return _layer_norm(x, weight, bias, tail=tail, eps=_checked_eps(eps))
 
 
@@ -224,7 +226,7 @@ def batch_norm(
         raise ArgumentError(
             f"training needs more than one value for each channel; got shape {tuple(x.shape)}"
         )
-    return _batch_norm(_pairs_from_zero(x, (0, *range(2, len(x.shape)))), weight, bias, eps=eps)
+    return _batch_norm(_centred_pairs(x, (0, *range(2, len(x.shape)))), weight, bias, eps=eps)
 
 
 @composite
@@ -274,7 +276,7 @@ def group_norm(
     groups = checks.integer(num_groups, "num_groups", minimum=1)
     if x.shape[1] % groups:
         raise ArgumentError(f"num_groups must divide the {x.shape[1]} channels; got {groups}")
-    x = _grouped_pairs_from_zero(x, groups)
+    x = _centred_group_pairs(x, groups)
     return _group_norm(x, weight, bias, groups=groups, eps=_checked_eps(eps))
 
 
@@ -336,5 +338,5 @@ def instance_norm(
         raise ArgumentError(
             f"each channel of a sample must have more than one value; got shape {tuple(x.shape)}"
         )
-    x = _pairs_from_zero(x, tuple(range(2, len(x.shape))))
+    x = _centred_pairs(x, tuple(range(2, len(x.shape))))
     return _group_norm(x, weight, bias, groups=x.shape[1], eps=eps)

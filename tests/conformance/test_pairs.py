@@ -20,3 +20,11 @@ def test_close_pairs_about_a_large_mean(op, backend):
     half = (x - x[..., ::-1]).astype("float64") / 2
     found = tc.to_numpy(NORMS[op](tc.asarray(x, backend)))
     np.testing.assert_allclose(found, half / np.sqrt(half**2 + 1e-12), rtol=2e-6)
+
+
+@pytest.mark.parametrize("op", NORMS)
+def test_the_gradients_of_a_pair_cancel_exactly(op, backend):
+    x, weights = np.random.default_rng(0).normal(0, 1e-6, (2, 1, PAIRS, 2)).astype("float32")
+    _, pullback = tc.vjp(NORMS[op], tc.asarray(x, backend))
+    (gradient,) = tc.to_numpy(pullback(tc.asarray(weights, backend)))
+    assert gradient.all() and not gradient.sum(-1).any()

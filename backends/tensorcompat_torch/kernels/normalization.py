@@ -214,7 +214,7 @@ def _batch_norm_shortcut(
 def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
     if type(groups) is not int or groups < 1 or torch.compiler.is_compiling():
         return NotImplemented
-    if x.numel() == 2 * x.size(0) * groups:  # The op shifts pairs first.
+    if x.numel() == 2 * x.size(0) * groups:  # The op centres pairs first.
         return NotImplemented
     # Without an axis of size 1, a contiguous tensor has one layout, and no group has one element.
     is_plain = _is_plain_inference(x, eps, weight, bias) and x.ndim > 2 and 1 not in x.shape[1:]
