@@ -3,16 +3,20 @@
 from __future__ import annotations
 
 import sys
-import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
-from measuring import in_new_process, peak_growth, print_table
+from measuring import in_new_process, peak_growth, print_table, time_ratio
 
 import tensorcompat as tc
 
+Row = tuple[str, float, None, float]
+
 COLUMNS = ("Memory grows by",)
+BACKENDS = ("numpy", "oneflow", "nnabla")
 SECOND = 16000
 
 # For each job, the shape of its input at a scale, and the work. Scale 10 is ten minutes of audio.
@@ -37,34 +41,36 @@ JOBS: dict[str, tuple[Callable[[int], tuple[int, ...]], Callable[[Any], Any]]] =
 
 
 def measure(backend: str, job: str) -> None:
-    """Prints the seconds and MiB of the value and the gradient together, at each scale."""
+    """Prints how many times the time and the memory of the job's gradient grow."""
     shape_at, work = JOBS[job]
-    # Time counts from the second pass, and memory from the first: allocators reuse what they hold.
-    for scale in (1, 1, 10):
-        x = tc.asarray(
-            np.random.default_rng(0).standard_normal(shape_at(scale), "float32"), backend
-        )
-        start = time.process_time()
-        growth = peak_growth(
-            lambda x=x: tc.to_numpy(tc.grad(lambda x: tc.sum(tc.square(work(x))))(x))
-        )
-        print(time.process_time() - start, growth)
+    draw = np.random.default_rng(0).standard_normal
+    inputs = [tc.asarray(draw(shape_at(scale), "float32"), backend) for scale in (1, 10)]
+
+    def gradient(x: Any) -> None:
+        tc.to_numpy(tc.grad(lambda x: tc.sum(tc.square(work(x))))(x))
+
+    small, large = (partial(gradient, x) for x in inputs)
+    # Memory counts from the first passes, since allocators reuse what they hold.
+    memory, more_memory = peak_growth(small), peak_growth(large)
+    print(time_ratio(large, small, 0), more_memory / max(memory, 1))
 
 
-def rows(jobs: Sequence[str] = ("stft",)) -> Iterator[tuple[str, float, None, float]]:
-    for job in jobs:
-        for backend in ("numpy", "oneflow", "nnabla"):
-            _, memory, seconds, _, more_seconds, more_memory = in_new_process(
-                __file__, job, backend
-            )
-            yield f"{backend}: `{job}`", more_seconds / seconds, None, more_memory / max(memory, 1)
+def growths(backend: str, jobs: Iterable[str]) -> list[Row]:
+    found = ((job, in_new_process(__file__, job, backend)) for job in jobs)
+    return [(f"{backend}: `{job}`", time, None, memory) for job, (time, memory) in found]
+
+
+def rows() -> Iterator[Row]:
+    """For each backend: `stft`, and the jobs whose time and whose memory grow most."""
+    for backend in BACKENDS:
+        found = growths(backend, JOBS)
+        slowest, largest = (max(found, key=itemgetter(column)) for column in (1, 3))
+        yield from dict.fromkeys([found[0], slowest, largest])
 
 
 if __name__ == "__main__":
-    if sys.argv[2:] and sys.argv[2] not in JOBS:
+    if sys.argv[2:] and sys.argv[2] in BACKENDS:
         measure(sys.argv[2], sys.argv[1])
     else:
-        found = (
-            (work, growth, memory) for work, growth, _, memory in rows(sys.argv[1:] or [*JOBS])
-        )
-        print_table(("Job", "Time grows by", *COLUMNS), found)
+        every = (row for backend in BACKENDS for row in growths(backend, sys.argv[1:] or JOBS))
+        print_table(("Job", "Time grows by", *COLUMNS), (row[:2] + row[3:] for row in every))
