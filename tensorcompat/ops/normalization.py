@@ -31,19 +31,21 @@ def _is_pair(x: Tensor, count: int) -> bool:
     return isinstance(count, int) and count == 2 and backend_for(x).dtype_of(x) in dtypes.FLOATS
 
 
-def _centred_pairs(x: Tensor, dims: Shape) -> Tensor:
-    """A pair's result hardly depends on its values, so the rounding of a large mean would show."""
-    if not _is_pair(x, count_along(x, dims)):
-        return x
-    # In this form the two gradients cancel exactly too.
-    half = ops.mul(x, 0.5)
+def _half_difference(pairs: Tensor, dims: Shape) -> Tensor:
+    """Centres each pair, in a form whose two gradients cancel exactly too."""
+    half = ops.mul(pairs, 0.5)
     return ops.sub(half, ops.flip(half, dims))
 
 
+def _centred_pairs(x: Tensor, dims: Shape) -> Tensor:
+    """A pair's result hardly depends on its values, so the rounding of a large mean would show."""
+    return _half_difference(x, dims) if _is_pair(x, count_along(x, dims)) else x
+
+
 def _centred_group_pairs(x: Tensor, groups: int) -> Tensor:
-    if not _is_pair(x, math.prod(tuple(x.shape)[1:]) // max(groups, 1)):
+    if not _is_pair(x, math.prod(tuple(x.shape)[1:]) // groups):
         return x
-    return ops.reshape(_centred_pairs(ops.reshape(x, (-1, 2)), (1,)), tuple(x.shape))
+    return ops.reshape(_half_difference(ops.reshape(x, (-1, 2)), (1,)), tuple(x.shape))
 
 
 def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:

@@ -21,13 +21,15 @@ from tensorcompat_torch.kernels.tables import (
 )
 
 _ORDINARY = (torch.Tensor, torch.nn.Parameter)
+# The ops centre statistics of this many values first, so no shortcut may take them.
+_PAIR = 2
 
 
 @shortcut("layer_norm", FLOATS)
 def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps: float) -> Any:
     if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 2:
         return NotImplemented
-    if (weight is None and bias is not None) or tail[-1] <= 2:
+    if (weight is None and bias is not None) or tail[-1] <= _PAIR:
         return NotImplemented
     if x.requires_grad and _gradient_drifts(x, math.prod(tail)):
         return NotImplemented
@@ -205,7 +207,7 @@ def _batch_norm_shortcut(
         return torch.batch_norm(x, weight, bias, mean, var, False, 0.0, eps, False)
     if not _suit_channels(x, eps, mean, var, weight, bias):
         return NotImplemented
-    if training is True and x.numel() > 2 * x.shape[1]:
+    if training is True and x.numel() > _PAIR * x.shape[1]:
         return _batch_norm(x, weight, bias, eps=eps)
     return _frozen_batch_norm(x, mean, var, weight, bias, eps=eps) if is_frozen else NotImplemented
 
@@ -214,7 +216,7 @@ def _batch_norm_shortcut(
 def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
     if type(groups) is not int or groups < 1 or torch.compiler.is_compiling():
         return NotImplemented
-    if x.numel() == 2 * x.size(0) * groups:  # The op centres pairs first.
+    if x.numel() == _PAIR * x.size(0) * groups:
         return NotImplemented
     # Without an axis of size 1, a contiguous tensor has one layout, and no group has one element.
     is_plain = _is_plain_inference(x, eps, weight, bias) and x.ndim > 2 and 1 not in x.shape[1:]
