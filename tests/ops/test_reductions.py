@@ -52,7 +52,7 @@ def test_the_second_derivative_of_prod_with_zeros(array, values, row_sums):
 
 
 @pytest.mark.parametrize("descending", [False, True])
-@pytest.mark.parametrize("size", [40, 5000])
+@pytest.mark.parametrize("size", [40, 5000, 70_000])
 def test_sort_and_topk_match_a_stable_torch_sort(backend, size, descending):
     rng = np.random.default_rng(0)
     pool = [*rng.standard_normal(size // 4), 0.0, -0.0, *[np.nan, np.inf, -np.inf] * 3]

@@ -12,6 +12,10 @@ from tensorcompat_nnabla.kernels.reductions import detached, stretch
 from tensorcompat_nnabla.kernels.tables import KERNELS
 from tensorcompat_nnabla.tensors import EXACT_LIMIT
 
+# How many of each the finite float32 values from 1 up have.
+_MANTISSAS = EXACT_LIMIT // 2
+_EXPONENTS = 128
+
 
 def _counting(shape: tuple[int, int], dim: int) -> Tensor:
     """Each entry's position along `dim`."""
@@ -39,24 +43,37 @@ def _ranks(rows: Tensor) -> Tensor:
     return F.add2(_reordered(ranks, _order(order)), F.isnan(rows))
 
 
+def _divided(numbers: Tensor, power_of_two: int) -> tuple[Tensor, Tensor]:
+    """The quotients and the remainders."""
+    quotients = F.floor(F.mul_scalar(numbers, 1 / power_of_two))
+    return quotients, F.add2(numbers, F.mul_scalar(quotients, -power_of_two))
+
+
+def _keys(exponents: Tensor, mantissas: Tensor) -> Tensor:
+    """Floats in the order of these pairs. With the exponent's bits, no row needs a fifth digit."""
+    fractions = F.add_scalar(F.mul_scalar(mantissas, 1 / _MANTISSAS), 1)
+    return F.mul2(fractions, F.r_pow_scalar(exponents, 2))
+
+
 @KERNELS.register("argsort")
 def _argsort(x: Tensor, *, dim: int, descending: bool) -> Tensor:
     """Quirk: nnabla's sort is not stable, so it gets keys that differ: a rank, then a position."""
     size = x.shape[dim]
     if size == 1:
         return F.constant(0, x.shape)
-    if size > EXACT_LIMIT // 2:
+    if size > _MANTISSAS:
         raise UnsupportedError(f"nnabla sorts at most 2**23 values along an axis; got {size}")
     swapped = swap_axes(detached(x), dim, x.ndim - 1)
     ranks = _ranks(reshape(swapped, (x.size // size, size)))
     ranks = F.r_sub_scalar(ranks, size) if descending else ranks
     # A key has to be exact in float32, so a long row is sorted by one digit of its ranks at a time.
-    base = 2 ** ((EXACT_LIMIT // size).bit_length() - 1)
+    room = 2 ** ((_MANTISSAS // size).bit_length() - 1)
+    base = room * _EXPONENTS
     order = positions = _counting(ranks.shape, 1)
     highest = size
     while highest:
-        rest = F.floor(F.mul_scalar(ranks, 1 / base))
-        digits = F.add2(ranks, F.mul_scalar(rest, -base))
-        step = _order(F.add2(F.mul_scalar(digits, size), positions))
+        rest, digits = _divided(ranks, base)
+        high, low = _divided(digits, room)
+        step = _order(_keys(high, F.add2(F.mul_scalar(low, size), positions)))
         order, ranks, highest = _reordered(order, step), _reordered(rest, step), highest // base
     return swap_axes(reshape(order, swapped.shape), dim, x.ndim - 1)
