@@ -121,6 +121,7 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
         "or FOLDER/ for PyTorch code",
     )
     port.add_argument("--to", metavar="B", help="the backend to verify it on")
+    port.add_argument("--executor", metavar="NAME", help="which of an .nnp's executors to port")
     _add_python_flag(port)
     verify = command("verify", "compare a model file on each backend with what its source gave")
     _add_model_file(verify)

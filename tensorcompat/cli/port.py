@@ -33,7 +33,7 @@ def run(arguments: Namespace) -> int:
         pool.require(target, python)
     replaces = out.is_file()
     with steps() as progress:
-        model = sources.captured(arguments.source, target, pythons, progress)
+        model = sources.captured(arguments.source, target, pythons, progress, arguments.executor)
 
         def export(backend: str, write: Function, **given: str) -> None:
             everything = {"model": model, **given}

@@ -41,14 +41,20 @@ def require_sound(source: str) -> None:
 
 
 def captured(
-    source: str, target: str | None, pythons: Mapping[str, str], progress: Progress
+    source: str,
+    target: str | None,
+    pythons: Mapping[str, str],
+    progress: Progress,
+    executor: str | None = None,
 ) -> Model:
     path = Path(os.path.expanduser(source))
+    if executor is not None and (_is_factory(source) or path.suffix.lower() == ".safetensors"):
+        raise ArgumentError(f"--executor is for an .nnp or .nntxt; got {source}")
     if _is_factory(source):
         return _from_factory(os.path.expanduser(source), target, pythons, progress)
     if not (zipfile.is_zipfile(path) or path.suffix.lower() == ".nnp"):
         return load(path)
-    python, given = pythons.get("nnabla"), {"path": str(path)}
+    python, given = pythons.get("nnabla"), {"path": str(path), "executor": executor}
     model: Model = remote.run(
         "nnabla", factories.capture_file, given, python=python, progress=progress
     )

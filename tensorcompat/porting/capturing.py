@@ -34,7 +34,12 @@ FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".onnx", ".h5")
 
 
 def port(
-    source: Any, inputs: Any = None, to: str = "torch", *, dynamic: Dynamic | None = None
+    source: Any,
+    inputs: Any = None,
+    to: str = "torch",
+    *,
+    dynamic: Dynamic | None = None,
+    executor: str | None = None,
 ) -> Any:
     """`source` as a model of the backend `to`, with its weights, after a check that they agree.
 
@@ -45,7 +50,7 @@ def port(
     torch.Size([5, 2])
     """
     target = registry.load_backend(to).name
-    found = source_for(source, inputs)
+    found = source_for(source, inputs, executor)
     model = captured(found, inputs, dynamic)
     # Capturing has verified it on the source's own backend.
     if target != found.backend and not (report := model.verify(target)).ok:
@@ -53,25 +58,30 @@ def port(
     return model.build(target)
 
 
-def capture(source: Any, inputs: Any = None, dynamic: Dynamic | None = None) -> Model:
+def capture(
+    source: Any, inputs: Any = None, dynamic: Dynamic | None = None, *, executor: str | None = None
+) -> Model:
     """The source as a graph of ops, with its weights and the evidence to verify it anywhere.
 
     `source` is a torch or OneFlow module, a host, a function of nnabla Variables, or the path of
     an .nnp file. `inputs` are its arguments, as a tuple or a dict. The batch may vary, and so may
-    the axes that `dynamic` gives for an input's position or name.
+    the axes that `dynamic` gives for an input's position or name. `executor` picks one of a file's.
 
     >>> tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 4, 3),), {0: 1})
     <Linear from numpy, taking x (batch, x_1, 3)>
     """
-    return captured(source_for(source, inputs), inputs, dynamic)
+    return captured(source_for(source, inputs, executor), inputs, dynamic)
 
 
-def source_for(source: Any, inputs: Any) -> Source:
+def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
     framework = framework_of(source, inputs)
+    options = {} if executor is None else {"executor": executor}
+    if options and not isinstance(source, (str, os.PathLike)):
+        raise ArgumentError(f"only an .nnp or .nntxt has executors; got {type(source).__name__}")
     if framework is None:
         return HostSource(source)
     module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
-    found: Source = importlib.import_module(module).source_for(source)
+    found: Source = importlib.import_module(module).source_for(source, **options)
     return found
 
 
@@ -171,10 +181,10 @@ def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
 def _in_each_mode(original: Original, examples: Examples, progress: Progress) -> Model:
     source = original.source
     graphs: dict[str, Graph] = {}
-    refusals: dict[str, str] = {}
+    refusals = dict(source.lacks)
     trials: list[Trial] = []
     minimum: dict[str, int] = {}
-    for mode in sorted(MODES, key=lambda mode: mode != source.mode):
+    for mode in sorted(set(MODES) - refusals.keys(), key=lambda mode: mode != source.mode):
         try:
             progress(f"Recording {mode} mode")
             graph = source.record(mode, examples) if mode in source.modes else None

@@ -16,8 +16,8 @@ from tensorcompat.porting.model import Model
 from tensorcompat.porting.verification import Progress
 
 
-def capture_file(path: str, progress: Progress) -> Model:
-    return captured(source_for(path, None), None, None, progress)
+def capture_file(path: str, executor: str | None, progress: Progress) -> Model:
+    return captured(source_for(path, None, executor), None, None, progress)
 
 
 def capture_factory(name: str, folders: Sequence[str], progress: Progress) -> Model | str:

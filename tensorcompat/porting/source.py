@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from tensorcompat.backend import Array, Function, Tensor
@@ -77,6 +78,8 @@ class Source(ABC):
     # The mode that the model is in. In this one, each of its modules keeps the mode that it has.
     mode: str = "eval"
     modes: tuple[str, ...] = MODES
+    # Why it has no such mode, by mode. In any other that `modes` leaves out, it does as in its own.
+    lacks: Mapping[str, str] = MappingProxyType({})
     # The names of its positional parameters, as far as they are known.
     positional: tuple[str, ...] = ()
     # Whether `record` finds each of the model's conditions on sizes, and does not only sample them.

@@ -13,9 +13,9 @@ from tensorcompat_nnabla.capture.sources import FunctionSource, ModuleSource
 from tensorcompat_nnabla.capture.translations import TRANSLATIONS
 
 
-def source_for(model: Any) -> Source:
+def source_for(model: Any, executor: str | None = None) -> Source:
     if isinstance(model, (str, os.PathLike)):
-        return NnpSource(model)
+        return NnpSource(model, executor)
     return ModuleSource(model) if is_module(model) else FunctionSource(model)
 
 

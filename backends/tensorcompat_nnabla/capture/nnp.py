@@ -36,13 +36,15 @@ _LARGEST_EXAMPLE = 2
 class NnpSource(FunctionSource):
     """Eval mode is the network of the runtime executor, and train mode its training twin."""
 
-    def __init__(self, path: str | os.PathLike[str]) -> None:
+    def __init__(self, path: str | os.PathLike[str], executor: str | None = None) -> None:
         path = Path(os.fsdecode(path)).expanduser()
         members, checkpoint = read_members(path), read_checkpoint(path)
         self._remarks: list[str] = []
         try:
-            self._read(members)
+            self._read(members, executor)
             parameters = self._parameters(checkpoint.weights, checkpoint.need_grad)
+        except ArgumentError:
+            raise
         except FormatError as error:
             raise FormatError(f"cannot read {path}: {error}") from None
         except Exception as error:
@@ -76,7 +78,7 @@ class NnpSource(FunctionSource):
             raise FormatError(f"the inputs of {self.name} would not fit in memory: {shapes}")
         return tuple(map(nn.Variable, shapes))
 
-    def _read(self, members: Mapping[str, bytes]) -> None:
+    def _read(self, members: Mapping[str, bytes], wanted: str | None) -> None:
         proto = nnabla_pb2.NNablaProtoBuf()
         for name, content in members.items():
             if name.endswith((".nntxt", ".prototxt")):
@@ -84,7 +86,7 @@ class NnpSource(FunctionSource):
         if not proto.network:
             raise FormatError("it holds parameters but no network; read them with tc.load_weights")
         networks = {network.name: network for network in proto.network}
-        executor = min(proto.executor, key=_is_not_runtime, default=None)
+        executor = _chosen(proto.executor, wanted)
         name = executor.network_name if executor else min(proto.network, key=_is_not_runtime).name
         self._runtime = runtime = Network.of(networks.pop(name))
         self._aliases: dict[str, str] = {}
@@ -159,6 +161,23 @@ class NnpSource(FunctionSource):
                 given[name] = _generated(self._generators.get(name), network.shape_of(name, size))
         outputs = network.connect(given, size)
         return outputs[0] if len(outputs) == 1 else tuple(outputs)
+
+
+def _chosen(executors: Sequence[Any], wanted: str | None) -> Any:
+    by_name = {executor.name: executor for executor in executors}
+    if wanted is not None:
+        if wanted not in list(by_name):
+            names = ", ".join(map(repr, by_name)) or "it has none"
+            raise ArgumentError(f"executor must be one of the file's ({names}); got {wanted!r}")
+        return by_name[wanted]
+    chosen = min(executors, key=_is_not_runtime, default=None)
+    if chosen and (others := [repr(name) for name in by_name if name != chosen.name]):
+        warnings.warn(
+            f"the file's executor {chosen.name!r} is ported, and not {', '.join(others)}. "
+            "Pick one with executor=NAME, or with --executor NAME",
+            stacklevel=2,
+        )
+    return chosen
 
 
 def _is_not_runtime(item: Any) -> bool:
