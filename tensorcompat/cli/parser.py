@@ -108,8 +108,8 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
         "source",
         type=_not_empty,
         metavar="SOURCE",
-        help="an .nnp, a model file, or package.module:factory, which returns (model, inputs) "
-        "or (model, inputs, dynamic)",
+        help="an .nnp, an .nntxt beside its parameters, a model file, or package.module:factory, "
+        "which returns (model, inputs) or (model, inputs, dynamic)",
     )
     port.add_argument(
         "-o",

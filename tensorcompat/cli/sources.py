@@ -10,12 +10,14 @@ from pathlib import Path
 from tensorcompat.errors import ArgumentError
 from tensorcompat.porting import factories, remote
 from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
+from tensorcompat.porting.checkpoints import nntxt
 from tensorcompat.porting.model import Model, load
 from tensorcompat.porting.verification import Progress
 from tensorcompat.registry import BUILT_IN, available_backends
 
 # The backend whose worker runs in this interpreter, whatever is installed.
 _HERE = "numpy"
+_NNABLA_SUFFIXES = (".nnp", *nntxt.SUFFIXES)
 
 
 def require_sound(source: str) -> None:
@@ -31,12 +33,12 @@ def require_sound(source: str) -> None:
             raise ArgumentError(
                 f"a factory must be named as package.module:name or file.py:name; got {source}"
             )
-    elif path.suffix.lower() in (".nnp", ".safetensors") and not path.exists():
+    elif path.suffix.lower() in (*_NNABLA_SUFFIXES, ".safetensors") and not path.exists():
         raise ArgumentError(f"cannot read {source}: it is missing")
     elif not path.is_file() or path.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
         raise ArgumentError(
-            f"SOURCE must be an .nnp, a model file or package.module:factory; {source} is none. "
-            "A factory is a function of yours that returns (model, inputs)"
+            "SOURCE must be an .nnp, an .nntxt, a model file or package.module:factory; "
+            f"{source} is none. A factory is a function of yours that returns (model, inputs)"
         )
 
 
@@ -52,7 +54,7 @@ def captured(
         raise ArgumentError(f"--executor is for an .nnp or .nntxt; got {source}")
     if _is_factory(source):
         return _from_factory(os.path.expanduser(source), target, pythons, progress)
-    if not (zipfile.is_zipfile(path) or path.suffix.lower() == ".nnp"):
+    if not (zipfile.is_zipfile(path) or path.suffix.lower() in _NNABLA_SUFFIXES):
         return load(path)
     python, given = pythons.get("nnabla"), {"path": str(path), "executor": executor}
     model: Model = remote.run(

@@ -225,8 +225,9 @@ def test_an_nnp_loses_no_parameter(folder):
     members = members_of(folder / "m.nnp")
     twice = members | {"parameter.h5": (folder / "p.h5").read_bytes()}
     refused(write_zip(folder / "m.nnp", twice.items()), "two entries named 'a/w'")
-    text = members | {"network.nntxt": b'parameter {\n  variable_name: "c"\n}\n'}
-    refused(write_zip(folder / "m.nnp", text.items()), "as text", tc.UnsupportedError)
+    text = members | {"network.nntxt": b'parameter {\n  variable_name: "c" data: 2\n}\n'}
+    found = tc.load_weights(write_zip(folder / "m.nnp", text.items()))
+    np.testing.assert_equal(found, {"c": 2, **WEIGHTS})
 
 
 def test_a_path_cannot_leave_a_oneflow_folder(folder):

@@ -14,6 +14,7 @@ from tensorcompat.porting.checkpoints import (
     nnabla_h5,
     nnabla_protobuf,
     nnp,
+    nntxt,
     npz,
     oneflow_folders,
     safetensors_files,
@@ -56,6 +57,8 @@ def _content(source: Source) -> Any:
         return torch_files.read_pickles(source)
     if head.startswith(b"version https://git-lfs"):
         raise FormatError("it is a Git LFS pointer; run `git lfs pull` to get the file")
+    if source.path.suffix.lower() in nntxt.SUFFIXES:
+        return nntxt.read(source, _content)
     if head.startswith(nnabla_protobuf.SIGNATURES):
         return _content_of_protobuf(source)
     raise FormatError(_UNKNOWN if head else "it is empty")

@@ -7,17 +7,14 @@ import re
 import zipfile
 from pathlib import Path
 
-from tensorcompat.errors import FormatError, UnsupportedError
-from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf
+from tensorcompat.errors import FormatError
+from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf, nntxt
 from tensorcompat.porting.checkpoints.archives import SIGNATURES, open_archive, read_member
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, opened
 
-_NETWORKS = (".nntxt", ".prototxt")
-_PARAMETERS = (".h5", ".protobuf")
-
 
 def is_nnp(archive: zipfile.ZipFile) -> bool:
-    return any(name.endswith(_NETWORKS + _PARAMETERS) for name in _names(archive))
+    return any(name.endswith(nntxt.SUFFIXES + nntxt.PARAMETER_SUFFIXES) for name in _names(archive))
 
 
 def _names(archive: zipfile.ZipFile) -> list[str]:
@@ -26,9 +23,11 @@ def _names(archive: zipfile.ZipFile) -> list[str]:
 
 
 def read_members(path: Path) -> dict[str, bytes]:
-    """The files in an .nnp by name, under the limits that hold for every archive."""
+    """The files in an .nnp by name, under the limits of every archive, or an .nntxt itself."""
     with opened(path) as source:
         if not source.open().read(4).startswith(SIGNATURES):
+            if path.suffix.lower() in nntxt.SUFFIXES:
+                return {"network.nntxt": source.open().read()}
             raise FormatError("it is not an .nnp; have nnabla save the network as one")
         archive = open_archive(source)
         if not is_nnp(archive):
@@ -39,22 +38,18 @@ def read_members(path: Path) -> dict[str, bytes]:
 def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
     found: dict[str, Stored] = {}
     for member in _names(archive):
-        if member.endswith(_PARAMETERS):
-            for name, stored in _parameters(source, read_member(archive, member)).items():
-                add(found, name, stored)
+        held: dict[str, Stored] = {}
+        if member.endswith(nntxt.PARAMETER_SUFFIXES):
+            held = _parameters(source, read_member(archive, member))
+        elif member.endswith(nntxt.SUFFIXES):
+            held = nntxt.parameters_in(read_member(archive, member))
         elif member.endswith(".optimizer"):
             source.notes.append(f"left out the solver's state in {member!r}")
-        elif member.endswith(_NETWORKS) and _has_parameters(read_member(archive, member)):
-            raise UnsupportedError(
-                f"{member!r} holds parameters as text; save them with nn.save_parameters"
-            )
+        for name, stored in held.items():
+            add(found, name, stored)
     if not found:
         source.notes.append("it holds a network without parameters")
     return found
-
-
-def _has_parameters(network: bytes) -> bool:
-    return re.search(rb"^parameter *:? *\{", network, re.MULTILINE) is not None
 
 
 def _parameters(source: Source, content: bytes) -> dict[str, Stored]:

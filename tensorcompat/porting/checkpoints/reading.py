@@ -29,8 +29,23 @@ class Source:
         self.resources = resources
         self.notes: list[str] = []
         self.keeps_prefixes = False
-        self.limit = min(FREE_BYTES + GROWTH * _size_on_disk(path), _installed_memory())
+        self._sizes = _sizes_on_disk(path)
+        self.limit = _limit_for(self._sizes)
         self._spent = 0
+
+    @contextmanager
+    def reading(self, part: Path) -> Iterator[None]:
+        """Turns to another file of the same checkpoint, whose size counts towards the limit."""
+        whole, self.path = self.path, part
+        try:
+            with explained():
+                self._sizes[part] = part.stat().st_size
+                self.limit = _limit_for(self._sizes)
+                yield
+        except Error as error:
+            raise type(error)(f"{part.name}: {error.args[0]}") from error.__cause__
+        finally:
+            self.path = whole
 
     def open(self) -> IO[bytes]:
         if not self.path.is_file():  # Opening a pipe would wait for ever.
@@ -51,10 +66,14 @@ class Source:
         self.require_room(self._spent)
 
 
-def _size_on_disk(path: Path) -> int:
+def _sizes_on_disk(path: Path) -> dict[Path, int]:
     if not path.is_dir():
-        return path.stat().st_size
-    return sum(file.lstat().st_size for pattern in ("*", "*/*") for file in path.glob(pattern))
+        return {path: path.stat().st_size}
+    return {file: file.lstat().st_size for pattern in ("*", "*/*") for file in path.glob(pattern)}
+
+
+def _limit_for(sizes: dict[Path, int]) -> int:
+    return min(FREE_BYTES + GROWTH * sum(sizes.values()), _installed_memory())
 
 
 def _installed_memory() -> int:
