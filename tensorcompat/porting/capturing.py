@@ -25,6 +25,7 @@ from tensorcompat.porting.hosted import RESERVED_NAMES
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
 from tensorcompat.porting.proof import DifferenceError, Proof
+from tensorcompat.porting.python_state import PythonState
 from tensorcompat.porting.source import Examples, Source
 from tensorcompat.porting.verification import Progress, silent
 
@@ -79,9 +80,11 @@ def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
     if options and not isinstance(source, (str, os.PathLike)):
         raise ArgumentError(f"only an .nnp or .nntxt has executors; got {type(source).__name__}")
     if framework is None:
-        return HostSource(source)
-    module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
-    found: Source = importlib.import_module(module).source_for(source, **options)
+        found: Source = HostSource(source)
+    else:
+        module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
+        found = importlib.import_module(module).source_for(source, **options)
+    found.model = source
     return found
 
 
@@ -136,6 +139,14 @@ def _each_warning_once() -> Iterator[None]:
 
 @_each_warning_once()
 def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
+    state = PythonState(source)
+    with state.kept():
+        return _captured(source, inputs, dynamic, state, progress)
+
+
+def _captured(
+    source: Source, inputs: Any, dynamic: Any, state: PythonState, progress: Progress
+) -> Model:
     fixed = axes.examples_from(source.example(inputs), source.positional)
     requested = axes.requested_axes(fixed, dynamic)
     progress(f"Running {source.name} on the example")
@@ -148,7 +159,7 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
         fixed, requested, original.runs, has_rules=source.has_rules
     ):
         try:
-            model = _in_each_mode(original, examples, progress)
+            model = _in_each_mode(original, examples, state, progress)
         except UntranslatableError:
             raise
         except PortError as error:
@@ -158,7 +169,7 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
             reason = str(failure).partition("\n")[0]
             if isinstance(failure, DifferenceError):
                 reason = "one graph for all batch sizes gives other results than the source"
-            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=4)
+            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=5)
         return model
     assert failure is not None
     raise PortError(str(failure)) from failure
@@ -178,7 +189,9 @@ def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
     return weights
 
 
-def _in_each_mode(original: Original, examples: Examples, progress: Progress) -> Model:
+def _in_each_mode(
+    original: Original, examples: Examples, state: PythonState, progress: Progress
+) -> Model:
     source = original.source
     graphs: dict[str, Graph] = {}
     refusals = dict(source.lacks)
@@ -187,6 +200,8 @@ def _in_each_mode(original: Original, examples: Examples, progress: Progress) ->
     for mode in sorted(set(MODES) - refusals.keys(), key=lambda mode: mode != source.mode):
         try:
             progress(f"Recording {mode} mode")
+            if mode in source.modes:
+                state.check(mode, examples)
             graph = source.record(mode, examples) if mode in source.modes else None
             if graph is None or (
                 graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
@@ -202,7 +217,7 @@ def _in_each_mode(original: Original, examples: Examples, progress: Progress) ->
             if mode == source.mode:
                 raise
             refusals[mode] = str(error)
-            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=5)
+            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=6)
     for trial in trials[1:]:
         trial.outputs = {}
     blueprint = Blueprint(replace(examples.signature, minimum=minimum), graphs, refusals)

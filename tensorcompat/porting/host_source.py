@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -62,6 +61,9 @@ class HostSource(Source):
                 found[id(member.tensor)] = Weight(to_numpy(member.tensor), _role(member))
         return {member.name: found[id(member.tensor)] for member in members(self._host)}
 
+    def holder(self, subject: Subject) -> Any:
+        return subject.forward
+
     def record(self, mode: str, examples: Examples) -> Graph:
         if self._blueprint is None:
             graph = inferred(self._record_at, mode, examples)
@@ -97,13 +99,6 @@ class HostSource(Source):
                 f"the result depends on earlier calls, through {' or '.join(changed)}; "
                 "pass that state as an input, or keep it in a buffer"
             )
-        for name, value in _settings(after_a_call(HostSource(used))).items():
-            if {type(value), type(after.get(name))} <= {int, float} and value != after[name]:
-                warnings.warn(
-                    f"the source counts its calls in {name}, and a port does not: "
-                    "it always computes what the source does at the present count",
-                    stacklevel=1,
-                )
 
     def _record_at(self, call: Call) -> Graph:
         tracer = Tracer()

@@ -84,6 +84,12 @@ class Source(ABC):
     positional: tuple[str, ...] = ()
     # Whether `record` finds each of the model's conditions on sizes, and does not only sample them.
     has_rules = False
+    # The user's own object. The core sets it.
+    model: Any = None
+
+    def holder(self, subject: Subject) -> Any:
+        """The object from which a call of `subject` reaches its Python state."""
+        return self.model
 
     def example(self, inputs: Any) -> Any:
         """The user's `inputs`, for a source that can fill in what they leave out."""

@@ -222,7 +222,7 @@ class TestSizes:
         (lambda self, x: x * 2 if tc.sum(x) > 0 else x, r"control flow.*test_capturing.py:\d+"),
         (lambda self, x: tc.grad_hook(x, tc.neg)[0], "a custom gradient"),
         (lambda self, x: x + tc.to_numpy(x), "differs from its source"),
-        (lambda self, x: x + np.random.random(), "differs from its source"),
+        (lambda self, x: x + np.random.random(), "NumPy's or Python's generator"),
         (lambda self, x: 1 / 0, "the source fails in train mode.*ZeroDivisionError"),
         (lambda self, x: (x, float(tc.to_numpy(x).max())), "differs from its source"),
         (lambda self, x: "text", "must return a tensor"),
@@ -254,15 +254,14 @@ def test_state_in_a_plain_attribute_is_refused(backend):
         tc.capture(source, (tc.asarray(np.zeros_like(X), backend),))
 
 
-def test_a_counter_is_warned_of_and_a_log_is_not():
+def test_a_counter_that_is_never_read_does_no_harm():
     def forward(self, x):
         self.steps, self.width, self.last = self.steps + 1, x.shape[1], x
         self.level = self.level + 1
         return x * self.level
 
-    with pytest.warns(UserWarning) as caught:
-        tc.capture(host_of(forward, steps=0, level=tc.nn.Buffer(1.0)), (X,))
-    assert [str(each.message)[:36] for each in caught] == ["the source counts its calls in steps"]
+    source = host_of(forward, steps=0, level=tc.nn.Buffer(1.0))
+    assert_same(tc.port(source, (X,), to="numpy")(X), source(X))
 
 
 def test_a_port_that_returns_a_named_tuple_can_be_pickled():

@@ -304,7 +304,6 @@ def test_all_refusals_come_at_once_with_their_modules():
         (lambda self, x: x.log().amax(1), "drop a NaN"),
         (lambda self, x: F.batch_norm(x + 1e4, None, None, training=True), "variance's digits"),
         (lambda self, x: (setattr(self, "kept", x), x), "changes kept"),
-        (lambda self, x: x if np.random.rand() < 1 else -x, "NumPy's generator"),
         (lambda self, x: x + flow.rand(4, generator=flow.Generator()), "gives rand a generator"),
         (lambda self, x: flow.nansum(x), "passes a gradient to a NaN"),
         (lambda self, x: x[None].diagonal(0, 1, 2), "diagonal can have a wrong gradient"),

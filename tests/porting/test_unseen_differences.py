@@ -66,16 +66,6 @@ def test_state_is_found_from_an_example_of_zeros_and_in_tiny_results(scale):
         tc.capture(Net(forward, previous=0.0), ZEROS)
 
 
-def test_a_counter_is_warned_of_and_a_cached_size_is_not():
-    def forward(m, x):
-        m.steps, m.width = m.steps + 1, x.shape[1]
-        return x * 2 if m.steps > 1000 else x
-
-    with pytest.warns(UserWarning) as caught:
-        tc.capture(Net(forward, steps=0), ZEROS)
-    assert [str(each.message)[:36] for each in caught] == ["the source counts its calls in steps"]
-
-
 @pytest.mark.parametrize("target", ["numpy", "torch", "oneflow"])
 def test_writing_into_a_result_changes_nothing_else(target):
     def forward(m, x):

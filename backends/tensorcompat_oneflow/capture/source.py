@@ -20,7 +20,6 @@ from tensorcompat.porting.frontend import (
     Source,
     Subject,
     Weight,
-    holdings,
     inferred,
     plain,
     positional_names,
@@ -113,7 +112,6 @@ class OneFlowSource(Source):
                 for at, x in enumerate(inputs)
             ]
             args, kwargs = call.signature.arrange(inputs)
-            generators = holdings.foreign_generators()
             try:
                 with handled_by(recorder):
                     result = self._model(*args, **kwargs)
@@ -128,11 +126,6 @@ class OneFlowSource(Source):
             for slot, x in zip(call.signature.slots, traced, strict=True):
                 if x.memory.written:
                     g.note(f"The source writes to its input {slot.name}. The port does not.")
-            if holdings.foreign_generators() != generators:
-                g.note(
-                    f"In {call.mode} mode the source draws from Python's or NumPy's generator. "
-                    "The port does not: it repeats what the source did with those draws."
-                )
             state.check_attributes(recorder, before)
             state.check_caches(recorder)
             updates = state.updates(recorder)

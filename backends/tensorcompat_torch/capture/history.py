@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 
@@ -19,16 +18,9 @@ from tensorcompat.porting.frontend import (
     recipes_for,
 )
 from tensorcompat_torch.capture.recording import sizes_above_one
-from tensorcompat_torch.capture.state import attributes
 
 # Of the largest value. A kernel that runs in threads may add in another order.
 _ROUNDING = 1e-6
-
-
-class _Outcome(NamedTuple):
-    results: list[Tensor]
-    # The plain integers that the changed attributes hold afterwards.
-    integers: dict[str, list[int]]
 
 
 @dataclass
@@ -39,7 +31,7 @@ class History:
     changed: Sequence[str]
 
     def check(self, mode: str, examples: Examples, graph: Graph) -> None:
-        """Refuses a source whose result an earlier call changes, and warns of one that counts."""
+        """Refuses a source whose result an earlier call changes."""
         # An example of zeros may leave the state as it was, so fresh values come first.
         for recipes in (recipes_for(examples.arrays, graph), ()):
             call = examples.call(mode, sizes_above_one(examples), recipes)
@@ -49,20 +41,13 @@ class History:
             return  # The proof reports that the source fails.
         others = [x / 2 if x.dtype.kind == "f" else x for x in call.arrays]
         later = self._outcome(call, [others, call.arrays])
-        if later is None or not _alike(later.results, alone.results):
+        if later is None or not _alike(later, alone):
             raise UntranslatableError(
                 f"the result depends on earlier calls, through {' or '.join(self.changed)}; "
                 "pass that state as an input, or keep it in a buffer"
             )
-        for name in self.changed:
-            if alone.integers.get(name) != later.integers.get(name):
-                warnings.warn(
-                    f"the source counts its calls in {name}, and a port does not: "
-                    "it always computes what the source does at the present count",
-                    stacklevel=1,
-                )
 
-    def _outcome(self, call: Call, inputs: Sequence[Sequence[Array]]) -> _Outcome | None:
+    def _outcome(self, call: Call, inputs: Sequence[Sequence[Array]]) -> list[Tensor] | None:
         """After several calls, with the buffers reset before each. None if the source fails."""
         with self.source.prepared(call) as subject, torch.no_grad():
             saved = {name: x.clone() for name, x in self.root.named_buffers()}
@@ -74,17 +59,7 @@ class History:
                     result = subject.forward(*args, **kwargs)
             except Exception:
                 return None
-            held = attributes(self.root)
-            return _Outcome(
-                [x.clone() for x in trees.leaves(result) if torch.is_tensor(x)],
-                {name: _counts(held[name]) for name in self.changed if name in held},
-            )
-
-
-def _counts(held: Sequence[Any]) -> list[int]:
-    """The attribute itself, or the values of a dict. A list that grows is a log."""
-    values = held[0].values() if isinstance(held[0], dict) else held[:1]
-    return [value for value in values if type(value) is int]
+            return [x.clone() for x in trees.leaves(result) if torch.is_tensor(x)]
 
 
 def _alike(found: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:

@@ -17,7 +17,7 @@ from tensorcompat.porting.frontend import Examples, Graph, PortError, Untranslat
 from tensorcompat_torch.capture.interception import intercepted
 from tensorcompat_torch.capture.memory import Gradient, fresh
 from tensorcompat_torch.capture.sizes import SYMBOLIC
-from tensorcompat_torch.capture.state import generator_states, named_tensors
+from tensorcompat_torch.capture.state import named_tensors
 from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
 
 _NEEDS_VALUES = "Python code that depends on a tensor's values, such as a branch"
@@ -30,18 +30,18 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         before = {name: tensor for name, tensor, _ in named_tensors(root)}
         _refuse_hooks(tracer, root)
         _mark_cumulative_averages(tracer, root)
-        generators = generator_states()
+        generator = torch.get_rng_state()
         try:
             # The source has run eagerly before, so its own warnings have been shown.
             with warnings.catch_warnings(), intercepted(tracer):
                 warnings.simplefilter("ignore")
                 result = function(*args, **kwargs)
         except Exception as error:
-            _refuse_failure(tracer, error, mode, drew=generator_states() != generators)
+            _refuse_failure(tracer, error, mode, drew=not torch.get_rng_state().equal(generator))
             return tracer.g.finish(None)
         tracer.g.module = ""
-        if generator_states() != generators:
-            _refuse_foreign_draws(tracer)
+        if not torch.get_rng_state().equal(generator):
+            _refuse_seeding(tracer)
         result = plain(result, lambda x: isinstance(x, (torch.Tensor, *SYMBOLIC)))
         outputs = trees.map_leaves(lambda leaf: _output(tracer, leaf), result)
         updates = _updates(tracer, root, before)
@@ -118,7 +118,7 @@ def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) 
     elif isinstance(op := getattr(error, "func", None), torch._ops.OpOverload):
         tracer.g.refuse(f"{op.overloadpacket}: its result is known only from the values", line)
     elif drew:
-        _refuse_foreign_draws(tracer)
+        _refuse_seeding(tracer)
     else:
         tracer.g.finish(None)  # Raises if anything was refused.
         raise PortError(
@@ -127,8 +127,8 @@ def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) 
         ) from error
 
 
-def _refuse_foreign_draws(tracer: Tracer) -> None:
-    tracer.g.refuse("a draw from NumPy's or Python's generator, or a new seed for torch's")
+def _refuse_seeding(tracer: Tracer) -> None:
+    tracer.g.refuse("a new seed for torch's generator")
 
 
 def _output(tracer: Tracer, leaf: Any) -> Any:
