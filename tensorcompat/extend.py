@@ -36,6 +36,7 @@ from tensorcompat.ops.resampling import (
 from tensorcompat.ops.windows import windows_of as windows_of
 from tensorcompat.quirks import Quirk as Quirk
 from tensorcompat.registry import load_backend
+from tensorcompat.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
 
 __all__ = [
     "KERNELS",

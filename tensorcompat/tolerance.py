@@ -10,6 +10,8 @@ from tensorcompat.backend import Array
 
 # The rounding error that one arithmetic step may make, in units of the dtype's epsilon.
 ROUNDING_UNITS = 32
+# A running sum of so many equal terms is off by up to 1.5e-5 in float32. Longer ones are widened.
+MOST_FLOAT32_TERMS = 1024
 
 
 def noise_level(dtype: str) -> float:

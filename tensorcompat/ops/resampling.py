@@ -4,24 +4,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from tensorcompat import checks, ops
+from tensorcompat import checks, dtypes, ops
 from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import composite
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
 from tensorcompat.ops.movement import take_table
-from tensorcompat.ops.operands import constant
+from tensorcompat.ops.operands import constant, dtype_of
 from tensorcompat.ops.windows import take_or_zero
 
 __all__ = ["interpolate"]
 
 # For each axis, the factor that places the samples, or None for the ratio of the sizes.
 Scales: TypeAlias = tuple[float | None, ...]
+# What linear interpolation of float32 rounds to float32 as it places the samples. The op rounds
+# nothing, and a port rounds what its source did: the step, or also each position.
+Rounding: TypeAlias = Literal["nothing", "step", "positions"]
+
+# The frameworks' kernels misplace a sample by up to 1e-7 times the length of its axis.
+_LONGEST_NATIVE_AXIS = 256
+# Their gradients keep a running sum over the outputs that read an element.
+_MOST_NATIVE_GROWTH = 1024
 
 _RANKS = {"nearest": (3, 4, 5), "nearest-exact": (3, 4, 5), "linear": (3,), "bilinear": (4,)}
 
@@ -87,6 +95,21 @@ def interpolate(
     >>> tc.interpolate(tc.asarray([[[0.0, 4.0]]]), scale_factor=2, mode="linear")
     array([[[0., 1., 3., 4.]]], dtype=float32)
     """
+    return interpolated(
+        x, size, scale_factor, mode, align_corners, recompute_scale_factor, antialias, "nothing"
+    )
+
+
+def interpolated(
+    x: Tensor,
+    size: PerAxis | None,
+    scale_factor: float | Sequence[float] | None,
+    mode: str,
+    align_corners: bool | None,
+    recompute_scale_factor: bool | None,
+    antialias: bool,
+    rounding: Rounding,
+) -> Tensor:
     checks.floats(input=x)
     shape = tuple(x.shape)
     mode = checks.choice(mode, "mode", tuple(_RANKS))
@@ -105,7 +128,35 @@ def interpolate(
     if nearest:
         return _resize_nearest(x, sizes=sizes, scales=scales, centred=mode == "nearest-exact")
     aligned = _optional_flag(align_corners, "align_corners")
-    return _resize_linear(x, sizes=sizes, scales=scales, aligned=aligned, antialias=antialias)
+    placing = {"sizes": sizes, "scales": scales, "aligned": aligned, "antialias": antialias}
+    if _suits_native_kernels(x, sizes, scales, aligned):
+        return _resize_linear(x, **placing)
+    return _resize_long(x, rounding="nothing" if dtype_of(x) == "float64" else rounding, **placing)
+
+
+def _suits_native_kernels(x: Tensor, sizes: Shape, scales: Scales, aligned: bool) -> bool:
+    lengths = tuple(x.shape)[2:]
+    if any(dtypes.is_symbolic(size) for size in (*lengths, *sizes)):
+        return False
+    if math.prod(sizes) > _MOST_NATIVE_GROWTH * math.prod(lengths):
+        return False
+    for length, size, scale in zip(lengths, sizes, scales, strict=True):
+        if length <= _LONGEST_NATIVE_AXIS:
+            continue
+        # To test a ratio of traced sizes would compile a graph for each.
+        if (aligned or scale is None) and backend_for(x).is_compiling():
+            return False
+        # With such a step, as when an image is doubled, float32 holds every position.
+        step = _step(length, size, scale, aligned)
+        if step * 64 % 1 or step > 16 or length > 2**16:
+            return False
+    return True
+
+
+def _step(length: int, size: int, scale: float | None, aligned: bool) -> float:
+    if aligned:
+        return (length - 1) / (size - 1) if size > 1 else 0.0
+    return length / size if scale is None else 1 / scale
 
 
 def _optional_flag(value: bool | None, name: str) -> bool:
@@ -181,16 +232,26 @@ def _shrinking_first(x: Tensor, sizes: Shape) -> list[int]:
 def _resize_linear(
     x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
 ) -> Tensor:
+    """For the calls on which positions that are found in float32 are close enough."""
+    placing = {"sizes": sizes, "scales": scales, "aligned": aligned, "antialias": antialias}
+    return _resize_long.decompose((x,), {**placing, "rounding": "nothing"})
+
+
+@composite
+def _resize_long(
+    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool, rounding: Rounding
+) -> Tensor:
     for dim in _shrinking_first(x, sizes):
-        length, size, scale = x.shape[dim], sizes[dim - 2], scales[dim - 2]
+        length, size = x.shape[dim], sizes[dim - 2]
         if size == length:
             continue
-        if aligned:
-            step = (length - 1) / (size - 1) if size > 1 else 0.0
-        else:
-            step = length / size if scale is None else 1 / scale
+        step = _step(length, size, scales[dim - 2], aligned)
+        step = step if rounding == "nothing" else float(np.float32(step))
         outputs = np.arange(size)
         centres = outputs * step + 0.5 if aligned and not antialias else (outputs + 0.5) * step
+        if rounding == "positions":
+            origin = 0 if antialias else 0.5
+            centres = (centres - origin).astype(np.float32).astype(np.float64) + origin
         x = _tent_filter(x, dim, centres, max(step, 1) if antialias else 1)
     return x
 

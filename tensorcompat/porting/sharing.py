@@ -23,6 +23,7 @@ _SHARING |= {
     "sign",
     "cumsum",
     "interpolate",
+    "interpolate_exactly",
     "sort",
     "topk",
     "overlap_add",

@@ -18,6 +18,7 @@ from tensorcompat.graph.traced import Operators
 from tensorcompat.porting.builder import Builder, UntranslatableError, Value
 from tensorcompat.porting.graph import map_values
 from tensorcompat.porting.interception import intercepting
+from tensorcompat.porting.interpolation import has_rounded_positions
 from tensorcompat.porting.vocabulary import PLACING
 from tensorcompat.tensors import to_numpy
 
@@ -93,6 +94,8 @@ class Tracer(Autodiff):
         for name, value in list(bound.arguments.items()):
             if name in kwargs and value is signature.parameters[name].default:
                 del bound.arguments[name]
+        if op == "interpolate" and has_rounded_positions(bound.arguments):
+            op = "interpolate_exactly"
         value = self.builder.call(op, *self.stored(bound.args), **self.stored(bound.kwargs))
         return self._following(result, value)
 

@@ -16,6 +16,7 @@ from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import KERNELS
 from tensorcompat.nn.normalization import running_statistics
 from tensorcompat.porting.graph import Node
+from tensorcompat.porting.interpolation import interpolate, interpolate_exactly
 
 # These get `like=` when they run, so a node names no backend and no device.
 CREATING = frozenset(
@@ -95,6 +96,7 @@ SIZE_FUNCTIONS: dict[str, Function] = {
 VOCABULARY: dict[str, Function] = {
     **{name: op.function for name, op in OPS.items()},
     **{fn.__name__: fn for fn in (item, size, require, uniform, normal, running_statistics)},
+    **{fn.__name__: fn for fn in (interpolate, interpolate_exactly)},
     **{f"size.{name}": function for name, function in SIZE_FUNCTIONS.items()},
     **dict.fromkeys(("input", "weight", "constant"), _given),
 }

@@ -6,9 +6,10 @@ import itertools
 import math
 from typing import Any
 
+import numpy as np
 import oneflow as flow
 
-from tensorcompat.extend import Shape, Tensor, UnsupportedError, ops
+from tensorcompat.extend import MOST_FLOAT32_TERMS, Shape, Tensor, UnsupportedError, ops
 from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import BY_RULES, KERNELS
 from tensorcompat_oneflow.layout import SAFE_RANK, viewable
@@ -73,11 +74,20 @@ def _narrow(x: Tensor, *, dim: int, start: int, length: int) -> Tensor:
 def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
     if x.ndim > SAFE_RANK:
         return _restored(_put(_around(x, dim), index, dim=1, length=length), x, dim)
+    # Quirk: where a position repeats, it keeps a running sum.
+    if x.dtype is flow.float32 and _repeats_often(index):
+        return _put(x.double(), index, dim=dim, length=length).contiguous().float()
     rows = viewable(x).transpose(0, dim) if dim else x
     out = flow.scatter_nd(
         viewable(index).reshape(-1, 1), rows.contiguous(), (length, *rows.shape[1:])
     )
     return out.transpose(0, dim) if dim else out
+
+
+def _repeats_often(index: Tensor) -> bool:
+    if index.shape[0] <= MOST_FLOAT32_TERMS:
+        return False
+    return bool(index.is_lazy or np.bincount(index.numpy()).max() > MOST_FLOAT32_TERMS)
 
 
 @KERNELS.register("unfold")

@@ -36,6 +36,14 @@ def _resize_linear(
     return _bilinear(x, sizes, aligned)
 
 
+@KERNELS.register("resize_long")
+def _resize_long(x: Tensor, *, rounding: str, **placing: Any) -> Any:
+    if rounding != "nothing":
+        return NotImplemented
+    out = _resize_linear(ops.astype(x, "float64"), **placing)
+    return out if out is NotImplemented else ops.astype(out, x.dtype)
+
+
 def _bilinear(x: Tensor, sizes: Shape, aligned: bool) -> Tensor:
     """Quirk: the gradient has no gradient of its own."""
     shape, dtype, device = tuple(x.shape), x.dtype, x.device

@@ -12,8 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tensorcompat.extend import KERNELS as CORE, Tensor, derivative_order
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
-from tensorcompat_torch.kernels.reductions import needs_gradient
-from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS
+from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS, needs_gradient
 from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 # Below it, half a rounding step is at most 16 times the dtype's epsilon.

@@ -13,18 +13,8 @@ KERNELS.update(
     listed=lambda like, values, dtype: torch.tensor(
         values, dtype=DTYPES[dtype], device=like.device
     ),
-    take_at=lambda x, *indices: x[indices],
-    gather=lambda x, index, dim: x.gather(dim, index),
-    scatter_add=lambda x, index, src, dim: x.scatter_add(dim, index, src),
     one_hot=lambda index, count: torch.nn.functional.one_hot(index, count),
 )
-
-
-@KERNELS.register("embedding")
-def _embedding(weight: Tensor, index: Tensor, *, padding_idx: int | None) -> Any:
-    if index.numel() == 0:  # Quirk: the second derivative raises.
-        return NotImplemented
-    return torch.embedding(weight, index, -1 if padding_idx is None else padding_idx)
 
 
 @KERNELS.register("check_index")

@@ -8,7 +8,8 @@ import torch
 from torch.nn import functional
 
 from tensorcompat.extend import Function, Tensor, checked_index, derivative_order
-from tensorcompat_torch.kernels.reductions import log_softmax_drifts, needs_gradient, softmax_drifts
+from tensorcompat_torch.kernels.reductions import log_softmax_drifts, softmax_drifts
+from tensorcompat_torch.kernels.running_sums import needs_gradient
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, is_like, shortcut
 
 KERNELS.update(mse_loss=functional.mse_loss, l1_loss=functional.l1_loss)

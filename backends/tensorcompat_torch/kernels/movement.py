@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor
+from tensorcompat_torch.kernels.gathering import put
 from tensorcompat_torch.kernels.tables import KERNELS, ONE, shortcut
 
 KERNELS.update(
@@ -15,7 +16,6 @@ KERNELS.update(
     broadcast_to=lambda x, shape: x.expand(shape),
     cat=lambda *parts, dim: torch.cat(parts, dim),
     narrow=lambda x, dim, start, length: x.narrow(dim, start, length),
-    take=lambda x, index, dim: x.index_select(dim, index),
     stack=lambda *parts, dim: torch.stack(parts, dim),
     split=lambda x, dim, sizes: x.split_with_sizes(sizes, dim),
     unbind=lambda x, dim: x.unbind(dim),
@@ -33,11 +33,6 @@ def _roll(x: Tensor, *, shifts: Shape, dims: Shape) -> Any:
     if any(type(shift) is int and shift < -(2**62) for shift in shifts):
         return NotImplemented
     return x.roll(shifts, dims)
-
-
-@KERNELS.register("put")
-def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
-    return x.new_zeros((*x.shape[:dim], length, *x.shape[dim + 1 :])).index_add(dim, index, x)
 
 
 @KERNELS.register("pad_zeros")
@@ -92,7 +87,7 @@ def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) 
     starts = torch.arange(count, device=x.device)[:, None] * step
     positions = starts + torch.arange(size, device=x.device) * dilation
     entries = x.movedim(-1, dim + 1).flatten(dim, dim + 1)
-    return _put(entries, positions.flatten(), dim=dim, length=length)
+    return put(entries, positions.flatten(), dim=dim, length=length)
 
 
 @shortcut("unfold")

@@ -8,8 +8,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order, dtypes
-from tensorcompat_torch.kernels.reductions import needs_gradient
-from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS, SINGLE_SUM
+from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS, SINGLE_SUM, needs_gradient
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
     KERNELS,
@@ -48,7 +47,7 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: fl
 
 def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
     """Quirk: the gradients keep running sums."""
-    return needs_gradient(x, *weights) and GRADIENT_SUMS.is_passed(x, terms)
+    return needs_gradient(x, *weights) and GRADIENT_SUMS.is_passed(x, terms, in_gradient=True)
 
 
 @KERNELS.register("rms_norm")

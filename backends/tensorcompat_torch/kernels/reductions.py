@@ -13,15 +13,9 @@ from tensorcompat_torch.kernels.running_sums import (
     SINGLE_SUM,
     SUM_OF_POWERS,
     VECTOR_OF_SUMS,
+    needs_gradient,
 )
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
-
-
-def needs_gradient(*tensors: Tensor | None) -> bool:
-    for x in tensors:
-        if x is not None and x.requires_grad:
-            return bool(torch.is_grad_enabled())
-    return False
 
 
 def _own_dtype(x: Tensor) -> Any:
@@ -41,7 +35,7 @@ def softmax_drifts(x: Tensor, dim: int) -> bool:
 
 def log_softmax_drifts(x: Tensor, dim: int) -> bool:
     """Quirk: its gradient sums the cotangents, and equal ones, as of a mean, drift sooner."""
-    if needs_gradient(x) and COTANGENT_SUMS.is_passed(x, x.shape[dim]):
+    if needs_gradient(x) and COTANGENT_SUMS.is_passed(x, x.shape[dim], in_gradient=True):
         return True
     return softmax_drifts(x, dim)
 
@@ -106,8 +100,8 @@ def _vector_norm(x: Tensor, *, dims: Shape, order: float) -> Any:
 @KERNELS.register("prod")
 def _prod(x: Tensor, *, dims: Shape) -> Any:
     # Quirk: the gradient divides the product, which may have underflowed, by each factor. The
-    # decomposition loops over sizes, so it cannot be compiled.
-    if needs_gradient(x) and not torch.compiler.is_compiling():
+    # decomposition loops over sizes, so it cannot be exported with free ones.
+    if needs_gradient(x) and not any(isinstance(size, torch.SymInt) for size in x.shape):
         return NotImplemented
     if len(dims) == 1:
         return x.prod(dims[0], keepdim=True, dtype=_own_dtype(x))

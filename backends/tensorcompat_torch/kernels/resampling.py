@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, dtypes, rounds_to_a_multiple
+from tensorcompat_torch.kernels.gathering import take
+from tensorcompat_torch.kernels.running_sums import exceeds, gradient_drifts
 from tensorcompat_torch.kernels.tables import (
     KERNELS,
     are_ints,
@@ -41,12 +43,13 @@ def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -
     refused = x.is_meta and x.shape[0] == 0
     # Quirk: in float64 it breaks ties in float64, and its gradient breaks them in float32.
     refused = refused or x.dtype == torch.float64
+    refused = refused or gradient_drifts(x, math.prod(sizes) // math.prod(x.shape[2:]))
     if not refused and (centred or not any(_backward_ignores_scale(*axis) for axis in axes)):
         return _NEAREST[len(sizes), centred](x, sizes, *scales)
     for dim, (length, size, scale) in enumerate(axes, 2):
         step = length / size if scale is None else 1 / scale
         places = (torch.arange(size, dtype=torch.float32, device=x.device) + 0.5 * centred) * step
-        x = x.index_select(dim, places.long().clamp(max=length - 1))
+        x = take(x, places.long().clamp(max=length - 1), dim=dim)
     return x
 
 
@@ -61,11 +64,6 @@ def _backward_ignores_scale(length: int, size: int, scale: float | None) -> bool
 def _resize_linear(
     x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
 ) -> Tensor:
-    # Quirk: it finds the element in float32, so a position just below one snaps to it.
-    if x.dtype == torch.float64 and not (antialias or torch.compiler.is_compiling()):
-        lengths = zip(x.shape[2:], sizes, strict=True)
-        if any(length * size > 2**22 for length, size in lengths):
-            return NotImplemented
     if len(sizes) == 1:
         return _nn.upsample_linear1d(x, sizes, aligned, *scales)
     if not antialias:
@@ -76,6 +74,44 @@ def _resize_linear(
     # Quirk: in a result of one column every row gets the first one's value, so it is made as a row.
     column = native(x, (x.shape[2], 1), aligned, None, scales[1])
     return native(column.mT, (1, sizes[0]), aligned, None, scales[0]).mT
+
+
+@KERNELS.register("resize_long")
+def _resize_long(
+    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool, rounding: str
+) -> Any:
+    placing: Any = {"sizes": sizes, "scales": scales, "aligned": aligned, "antialias": antialias}
+    if rounding == "positions" or x.is_meta:
+        return _resize_linear(x, **placing)
+    if x.is_mps:  # It has no float64.
+        return NotImplemented
+    if antialias:
+        return _resize_linear(x.double(), **placing).to(x.dtype)
+    # Quirk: even in float64 it finds the element in float32, so a position just below snaps to it.
+    axes = list(zip(range(2, x.ndim), x.shape[2:], sizes, scales, strict=True))
+    for dim, length, size, scale in axes:
+        if exceeds(size, length) or exceeds(length, size):
+            step = _step(length, size, scale, aligned, x.device)
+            step = step.float().double() if rounding == "step" else step
+            offset = 0.0 if aligned else 0.5
+            outputs = torch.arange(size, dtype=torch.float64, device=x.device)
+            x = _read_between(x, dim, ((outputs + offset) * step - offset).clamp(0, length - 1))
+    return x
+
+
+def _step(length: int, size: int, scale: float | None, aligned: bool, device: Any) -> Tensor:
+    """As a tensor, so that an exported program needs no condition on its sizes."""
+    old, new = (torch.full((), n, dtype=torch.float64, device=device) for n in (length, size))
+    if aligned:
+        return (old - 1) / (new - 1).clamp(min=1)
+    return old / new if scale is None else torch.full_like(old, 1 / scale)
+
+
+def _read_between(x: Tensor, dim: int, places: Tensor) -> Tensor:
+    low = places.long()
+    high = (low + 1).clamp(max=x.shape[dim] - 1)
+    share = (places - low).to(x.dtype).reshape(-1, *[1] * (x.ndim - dim - 1))
+    return take(x, low, dim=dim) * (1 - share) + take(x, high, dim=dim) * share
 
 
 @KERNELS.register("upper_bound")

@@ -5,22 +5,35 @@ Equal terms are the worst, since each addition then rounds the same way.
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import MOST_FLOAT32_TERMS, Function, Tensor
+
+
+def exceeds(size: int, most: int, *, if_unknown: bool = True) -> bool:
+    """`size > most`, without narrowing the sizes that an exported program serves."""
+    if not torch.compiler.is_compiling():
+        return bool(size > most)
+    shapes = torch.fx.experimental.symbolic_shapes
+    if not torch.compiler.is_exporting():
+        # torch.compile makes a second graph once a size crosses the limit.
+        return bool((shapes.guard_or_true if if_unknown else shapes.guard_or_false)(size > most))
+    if if_unknown:
+        return not shapes.statically_known_true(size <= most)
+    return bool(shapes.statically_known_true(size > most))
 
 
 class Limit(NamedTuple):
     float32: int
     float64: int
 
-    def is_passed(self, x: Tensor, terms: int) -> bool:
-        if torch.compiler.is_compiling():
-            return False
+    def is_passed(self, x: Tensor, terms: int, *, in_gradient: bool = False) -> bool:
+        """Most exported programs never take a gradient, so their free sizes do not pay for one."""
         most = self.float64 if x.dtype == torch.float64 else self.float32
-        return bool(terms > most and x.is_cpu and x.element_size() >= 4)
+        is_long = exceeds(terms, most, if_unknown=not in_gradient)
+        return bool(is_long and x.is_cpu and x.element_size() >= 4)
 
 
 SINGLE_SUM = Limit(256, 256)
@@ -33,3 +46,35 @@ GRADIENT_SUMS = Limit(16384, 1024)
 SUM_OF_POWERS = Limit(64, 64)
 # Blocks cost time, so the layers of ordinary models stay below this one.
 THIN_PRODUCT = Limit(16384, 16384)
+
+
+def needs_gradient(*tensors: Tensor | None) -> bool:
+    for x in tensors:
+        if x is not None and x.requires_grad:
+            return bool(torch.is_grad_enabled())
+    return False
+
+
+def can_widen(x: Tensor) -> bool:
+    """Whether `x` is float32, on a device that has float64."""
+    return bool(x.dtype == torch.float32 and (x.is_cpu or x.is_cuda))
+
+
+def sum_drifts(x: Tensor, terms: int) -> bool:
+    """Whether a kernel that adds so many terms into one place has to run in float64."""
+    return exceeds(terms, MOST_FLOAT32_TERMS) and can_widen(x)
+
+
+def gradient_drifts(x: Tensor, terms: int) -> bool:
+    """The same for a kernel that reads an element of `x` so many times."""
+    return (
+        needs_gradient(x) and exceeds(terms, MOST_FLOAT32_TERMS, if_unknown=False) and can_widen(x)
+    )
+
+
+def in_float64(native: Function, *args: Any, **kwargs: Any) -> Tensor:
+    """Runs a float32 kernel in float64, and so its gradients too."""
+    wide = [
+        x.double() if isinstance(x, torch.Tensor) and x.is_floating_point() else x for x in args
+    ]
+    return native(*wide, **kwargs).float()

@@ -9,6 +9,8 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import MEMORY_LIMIT, Function, Tensor, dtypes
+from tensorcompat_torch.kernels.gathering import gather, scatter_add
+from tensorcompat_torch.kernels.running_sums import gradient_drifts
 from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS, are_ints, has_room, shortcut
 
 
@@ -195,7 +197,8 @@ def _checks_bounds(x: Tensor, index: Any) -> bool:
 
 @shortcut("gather")
 def _gather(x: Tensor, dim: Any, index: Any) -> Any:
-    return x.gather(dim, index) if type(dim) is int and _checks_bounds(x, index) else NotImplemented
+    is_plain = type(dim) is int and _checks_bounds(x, index)
+    return gather(x, index, dim=dim) if is_plain else NotImplemented
 
 
 @shortcut("scatter_add", dtypes.FLOATS)
@@ -203,13 +206,13 @@ def _scatter_add(x: Tensor, dim: Any, index: Any, src: Any) -> Any:
     # torch has no gradient for a `src` that is larger than the index.
     is_plain = type(dim) is int and type(src) is torch.Tensor and _checks_bounds(x, index)
     if is_plain and src.is_cpu and src.shape == index.shape:
-        return x.scatter_add(dim, index, src)
+        return scatter_add(x, index, src, dim=dim)
     return NotImplemented
 
 
 @shortcut("index_select")
 def _index_select(x: Tensor, dim: Any, index: Any) -> Any:
-    if type(dim) is int and _checks_bounds(x, index):
+    if type(dim) is int and _checks_bounds(x, index) and not gradient_drifts(x, index.numel()):
         return x.index_select(dim, index)
     return NotImplemented
 
@@ -218,7 +221,7 @@ def _index_select(x: Tensor, dim: Any, index: Any) -> Any:
 def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: Any) -> Any:
     is_plain = padding_idx is None and scale_grad_by_freq is False
     if is_plain and _checks_bounds(weight, x) and weight.dtype in (torch.float32, torch.float64):
-        return torch.embedding(weight, x)
+        return NotImplemented if gradient_drifts(weight, x.numel()) else torch.embedding(weight, x)
     return NotImplemented
 
 

@@ -42,6 +42,36 @@ def sliced(x, key):
         dim += x.dim() - sum(widths) if part is ... else widths[place]
     return x[tuple(parts)]
 ''',
+    "interpolate_exactly": '''
+def interpolate_exactly(
+    x, size=None, scale_factor=None, mode="linear", align_corners=None,
+    recompute_scale_factor=None, antialias=False, rounded_step=False,
+):
+    """F.interpolate, which would find its positions in float32 and miss them on a long axis."""
+    if antialias:
+        options = mode, align_corners, recompute_scale_factor, antialias
+        return torch.nn.functional.interpolate(x.double(), size, scale_factor, *options).to(x.dtype)
+    asked = scale_factor if size is None else size
+    asked = asked if isinstance(asked, (tuple, list)) else [asked] * (x.dim() - 2)
+    for dim, value in enumerate(asked, 2):
+        old = x.shape[dim]
+        new = int(old * value) if size is None else value
+        if new == old:
+            continue
+        step = 1 / value if size is None and not recompute_scale_factor else old / new
+        if align_corners:
+            step = (old - 1) / (new - 1) if new > 1 else 0.0
+        if rounded_step and x.dtype != torch.float64:
+            step = torch.tensor(step, dtype=torch.float32)
+        offset = 0.0 if align_corners else 0.5
+        outputs = torch.arange(new, dtype=torch.float64, device=x.device)
+        places = ((outputs + offset) * step - offset).clamp(0, old - 1)
+        low = places.long()
+        share = (places - low).to(x.dtype).reshape(-1, *[1] * (x.dim() - dim - 1))
+        high = (low + 1).clamp(max=old - 1)
+        x = x.index_select(dim, low) * (1 - share) + x.index_select(dim, high) * share
+    return x
+''',
     "stable_topk": '''
 def stable_topk(x, k, dim=-1, largest=True):
     """torch.topk, which would leave the order of equal values to chance."""

@@ -41,6 +41,9 @@ def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> An
     shifted = any(length == size and factor not in (None, 1) for length, size, factor in axes)
     if not (shifted or mode in ("bicubic", "trilinear")):
         corners = None if mode == "nearest" else aligned
+        if mode == "linear":  # Unlike the bilinear kernel, it rounds only the step to float32.
+            asked = None if factors else sizes
+            return g.interpolate_exactly(x, asked, factors, mode, corners, rounded_step=True)
         return g.interpolate(x, None if factors else sizes, factors, mode, corners)
     y: Any = x
     if mode == "nearest":
