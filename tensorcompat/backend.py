@@ -141,6 +141,10 @@ class Backend(ABC):
         """A table that a decomposition computed from shapes, placed beside `like`."""
         return self.from_numpy(np.array(array, dtype=dtype, order="C"), like=like)
 
+    def depending_on(self, x: Tensor, empty: Sequence[Tensor]) -> Tensor:
+        """`x`, which was made without tensors that a static graph must check to be still empty."""
+        return x
+
     def autodiff_of(self, tensors: Sequence[Tensor]) -> Autodiff | None:
         """The autodiff that follows these tensors, or None to have them recorded on a tape."""
         return self.autodiff

@@ -182,7 +182,8 @@ class TestNnabla:
         assert_array_equal(second, first * 3)
         out.backward()
         assert_array_equal(x.g, second)
-        assert (tc.to_numpy(out) != second).any()
+        x.d = -1
+        assert (tc.to_numpy(out) != -second).any()
 
     def test_an_eager_result_is_not_computed_again(self):
         with nn.auto_forward():

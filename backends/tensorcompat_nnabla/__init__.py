@@ -10,9 +10,21 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from tensorcompat.extend import Array, Autodiff, Backend, Function, Kernel, Shape, Tensor, trees
-from tensorcompat_nnabla import callbacks, tensors
-from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record
+from tensorcompat.extend import (
+    Array,
+    Autodiff,
+    Backend,
+    Function,
+    Kernel,
+    Shape,
+    Tensor,
+    dtypes,
+    trees,
+)
+from tensorcompat_nnabla import callbacks, evaluation, functions as F, guards, settings, tensors
+from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record, record_empty
+from tensorcompat_nnabla.feeding import feedable
+from tensorcompat_nnabla.integers import run_exactly
 from tensorcompat_nnabla.kernels import KERNELS
 from tensorcompat_nnabla.recompute import keep_sources
 from tensorcompat_nnabla.shortcuts import SHORTCUTS
@@ -26,6 +38,21 @@ sys.modules.setdefault("nnabla.nnabla.variable", nn.variable)
 
 # On NdArrays these run op by op, since one graph of all their steps could be too deep.
 _LOOPS = ("gru", "gru_scan", "lstm", "lstm_scan")
+
+
+def _holding(array: Array, dtype: str, like: Tensor, *, is_input: bool) -> Tensor:
+    # Integers are stored as such, so an index table is exact until arithmetic touches it.
+    data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
+    if isinstance(like, nn.NdArray):
+        return data
+    return tensors.as_variable(data, dtype, is_input=is_input)
+
+
+def _as_operand(x: Tensor) -> Tensor:
+    if not settings.own.gradients and x.need_grad and x.parent is None:
+        # A parameter. Kernels may then choose functions for their forward pass alone.
+        return x.get_unlinked_variable(need_grad=False).apply(info=x.info)
+    return guards.exact_if_fed(x)
 
 
 class NnablaBackend(Backend):
@@ -45,23 +72,25 @@ class NnablaBackend(Backend):
         self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
     ) -> Tensor:
         tensors.require_exact(array)
-        x = self.constant(array, array.dtype.name, None if requires_grad else like)
+        x = _holding(array, array.dtype.name, None if requires_grad else like, is_input=True)
         if requires_grad:
             x.need_grad = True
             x.grad.zero()
         return x
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
-        # Integers are stored as such, so an index table is exact until arithmetic touches it.
-        data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
-        return data if isinstance(like, nn.NdArray) else tensors.as_variable(data, dtype)
+        return _holding(array, dtype, like, is_input=False)
+
+    def depending_on(self, x: Tensor, empty: Sequence[Tensor]) -> Tensor:
+        record_empty(empty)
+        return guards.carrying(x, empty) if isinstance(x, nn.Variable) else x
 
     def autodiff_of(self, xs: Sequence[Tensor]) -> Autodiff | None:
         # Were an NdArray lifted to a Variable, `variable * ndarray` would cut the graph unnoticed.
         return self.autodiff if any(isinstance(x, nn.Variable) for x in xs) else None
 
     def to_numpy(self, xs: Sequence[Tensor]) -> list[Array]:
-        tensors.evaluate(xs)
+        evaluation.evaluate(xs)
         return [tensors.read(x) for x in xs]
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
@@ -74,13 +103,8 @@ class NnablaBackend(Backend):
             return self._run_on_variables(kernel, lifted, params)
         if kernel.name in _LOOPS:
             return kernel.decompose(operands, params)
-        # The context manager would take as long as all of the checks.
-        was_eager = nn.get_auto_forward()
-        nn.set_auto_forward(True)
-        try:
+        with settings.changed(eager=True, gradients=False, region=None):
             out = self._run_on_variables(kernel, lifted, params)
-        finally:
-            nn.set_auto_forward(was_eager)
         if isinstance(out, nn.Variable):
             return tensors.as_array(out)
         return trees.map_leaves(tensors.as_array, out)
@@ -90,7 +114,26 @@ class NnablaBackend(Backend):
     ) -> Any:
         variables = [x for x in operands if isinstance(x, nn.Variable)]
         for x in variables if kernel.reads_operands else ():
-            tensors.prepare(x)
+            evaluation.prepare(x)
+        if settings.own.in_kernel:
+            out = self._lower(kernel, operands, params, variables)
+        else:
+            # Another thread may change auto_forward, which must not split a kernel between modes.
+            with settings.changed(eager=settings.is_eager(), in_kernel=True):
+                out = self._lower(kernel, operands, params, variables)
+            if not kernel.reads_operands and kernel.name != "uniform":
+                out = feedable(out)
+        if all(x.size for x in variables):
+            return out
+        return trees.map_leaves(lambda x: self.depending_on(x, variables), out)
+
+    def _lower(
+        self,
+        kernel: Kernel,
+        operands: Sequence[Any],
+        params: Mapping[str, Any],
+        variables: Sequence[Tensor],
+    ) -> Any:
         out = self._run_natively(kernel, operands, params, variables)
         if out is NotImplemented:
             out = kernel.decompose(operands, params)
@@ -99,10 +142,11 @@ class NnablaBackend(Backend):
         if not isinstance(out, nn.Variable):
             return out
         if out in variables:
-            out = nn.functions.identity(out)
+            out = F.identity(out)
         dtype = kernel.result_dtype(operands, params)
-        tensors.finish(out, dtype)
-        if out.recompute:
+        if not tensors.guards_of(out):
+            tensors.finish(out, dtype)
+        if out.recompute and settings.own.region is None:
             keep_sources(out, variables)
         if kernel.is_atomic:
             if kernel.vjp is None or dtype != "float32":
@@ -127,17 +171,23 @@ class NnablaBackend(Backend):
             # Inside tc.vjp, only steps with tensorcompat's own rules are right to every order.
             return NotImplemented
         native = self.kernels.get(kernel.name)
-        return NotImplemented if native is None else native(*operands, **params)
+        if native is None:
+            return NotImplemented
+        if kernel.reads_operands and kernel.name != "check_index":
+            operands = [_as_operand(x) if isinstance(x, nn.Variable) else x for x in operands]
+        if (dtype := kernel.result_dtype(operands, params)) in dtypes.INTEGERS:
+            return run_exactly(kernel, native, operands, params, dtype)
+        return native(*operands, **params)
 
     def call_numpy(
         self, function: Function, xs: Sequence[Tensor], shapes: Sequence[Shape] | None
     ) -> Sequence[Tensor]:
         variables = [x for x in xs if isinstance(x, nn.Variable)]
-        if variables and not nn.get_auto_forward():
+        if variables and not settings.is_eager():
             lifted = [x if isinstance(x, nn.Variable) else tensors.as_variable(x) for x in xs]
             return callbacks.call_in_graph(function, lifted, shapes)
         for x in variables:
-            tensors.prepare(x)
+            evaluation.prepare(x)
         results = function([tensors.read(x) for x in xs])
         return [self.from_numpy(result, like=(variables or xs)[0]) for result in results]
 

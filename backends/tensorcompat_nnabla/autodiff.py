@@ -8,12 +8,11 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import partial
 from typing import Any, NamedTuple
 
 import nnabla as nn
-import nnabla.functions as F
 from nnabla.backward_functions import registry as native_rules
 
 from tensorcompat.extend import (
@@ -26,11 +25,11 @@ from tensorcompat.extend import (
     UnsupportedError,
     backpropagate,
     kernel_step,
+    ops,
     rule_step,
-    trees,
 )
-from tensorcompat_nnabla import callbacks, tensors
-from tensorcompat_nnabla.recompute import close_region
+from tensorcompat_nnabla import callbacks, evaluation, functions as F, guards, settings, tensors
+from tensorcompat_nnabla.recompute import run_region
 
 
 class _Call(NamedTuple):
@@ -45,6 +44,8 @@ class _Recorders(threading.local):
     def __init__(self) -> None:
         self.active: list[dict[Tensor, _Call]] = []
         self.inputs: list[Sequence[Tensor]] = []
+        # Tensors that a mask left empty. No gradient passes them, as long as their guards hold.
+        self.empty: list[list[Tensor]] = []
 
 
 _recorders = _Recorders()
@@ -64,20 +65,27 @@ def record(kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any], o
         _record(_Call(sources, [out], partial(kernel_step, kernel, operands, params, out, out)))
 
 
+def record_empty(xs: Sequence[Tensor]) -> None:
+    for empty in _recorders.empty:
+        empty += filter(tensors.guards_of, xs)
+
+
 def _record(call: _Call) -> None:
     for calls in _recorders.active:
         calls.update(dict.fromkeys(call.outputs, call))
 
 
 @contextmanager
-def _recording(inputs: Sequence[Tensor]) -> Iterator[dict[Tensor, _Call]]:
+def _recording(inputs: Sequence[Tensor], empty: list[Tensor]) -> Iterator[dict[Tensor, _Call]]:
     _recorders.active.append({})
     _recorders.inputs.append(inputs)
+    _recorders.empty.append(empty)
     try:
         yield _recorders.active[-1]
     finally:
         _recorders.active.pop()
         _recorders.inputs.pop()
+        _recorders.empty.pop()
 
 
 def _as_variable(x: Tensor) -> Tensor:
@@ -85,10 +93,10 @@ def _as_variable(x: Tensor) -> Tensor:
 
 
 def _alias(x: Tensor) -> Tensor:
-    tensors.prepare(x)
+    evaluation.prepare(x)
     alias = F.identity(x) if x.size else tensors.as_variable(x.data)
     tensors.finish(alias, "float32")
-    return alias.apply(need_grad=True)
+    return guards.carrying(alias, [x]).apply(need_grad=True)
 
 
 def _native_step(function: Any, wanted: Mapping[int, Tensor]) -> Step:
@@ -168,24 +176,29 @@ class NnablaAutodiff(Autodiff):
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
     ) -> tuple[Sequence[Tensor], FlatFunction]:
-        eager = nn.get_auto_forward()
-        with nn.no_grad(False):
+        eager = settings.is_eager()
+        empty: list[Tensor] = []
+        with settings.taking_gradients():
             inputs = [_alias(_as_variable(x)) for x in primals]
-            with _recording(inputs) as calls:
+            with _recording(inputs, empty) as calls:
                 outputs = [_as_variable(out) for out in function(inputs)]
         if not all(isinstance(out, nn.Variable) for out in outputs):
             raise UnsupportedError("a gradient by a Variable cannot nest in one by an NdArray")
         steps = _steps(outputs, inputs, calls)
 
         def pullback(cotangents: Sequence[Tensor]) -> Sequence[Tensor]:
-            with nn.auto_forward(eager or nn.get_auto_forward()):
+            with settings.changed(eager=True) if eager else nullcontext():
                 seeds = [_as_variable(cotangent) for cotangent in cotangents]
                 for seed in seeds:
-                    tensors.prepare(seed)
+                    evaluation.prepare(seed)
                 reached = backpropagate(steps, zip(outputs, seeds, strict=True))
                 for gradient in reached.values():
                     if gradient.info is None and gradient.parent is not None:
+                        evaluation.prepare(gradient)
                         tensors.finish(gradient, "float32")
+                if empty:
+                    found = [reached[x] if x in reached else ops.zeros_like(x) for x in inputs]
+                    return [guards.carrying(gradient, empty) for gradient in found]
                 return [reached.get(x) for x in inputs]
 
         return outputs, pullback
@@ -197,7 +210,7 @@ class NnablaAutodiff(Autodiff):
         seen = set(pending)
         while pending:
             x = pending.pop()
-            if x.parent is None or x in watched:
+            if tensors.is_no_step(x.parent) or x in watched:
                 return True
             fresh = {source for source in x.parent.inputs if source.need_grad} - seen
             seen |= fresh
@@ -215,12 +228,9 @@ class NnablaAutodiff(Autodiff):
 
     def recompute(self, function: Callable[[], Any], xs: Sequence[Tensor]) -> Any:
         # Only the backward pass of a static graph can rebuild values.
-        if nn.get_auto_forward():
+        if settings.is_eager():
             return function()
-        with nn.recompute():
-            result = function()
-        close_region([out for out in trees.leaves(result) if isinstance(out, nn.Variable)], xs)
-        return result
+        return run_region(function, xs)
 
     def backward(self, loss: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor | None]:
         if isinstance(loss, nn.Variable) and loss.parent is not None:

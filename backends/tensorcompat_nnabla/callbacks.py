@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from typing import Any
 
 import nnabla as nn
@@ -10,7 +11,7 @@ import numpy as np
 from nnabla.function import PythonFunction
 
 from tensorcompat.extend import ArgumentError, Array, Function, Rule, Shape, Tensor
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import evaluation, functions as F, settings, tensors
 from tensorcompat_nnabla.deferred import raising_in_caller
 
 Variables = Sequence[Tensor]
@@ -25,7 +26,7 @@ def _copy(data: Tensor, dtype: str = "float32") -> Tensor:
     """For the user's code, which may keep it while nnabla reuses or clears the original."""
     if data.size == 0:
         return nn.NdArray.from_numpy_array(np.zeros(data.shape, dtype))
-    copy = nn.functions.identity(data)
+    copy = F.identity(data)
     copy.cast(np.dtype(dtype).type)
     return copy
 
@@ -43,7 +44,25 @@ def _zero_gradients(
             x.grad.zero()
 
 
-class _Callback(PythonFunction):  # type: ignore[misc]
+def add_to(total: Tensor, gradient: Tensor) -> None:
+    F.add2(total, gradient.data if isinstance(gradient, nn.Variable) else gradient, outputs=[total])
+
+
+class GraphFunction(PythonFunction):  # type: ignore[misc]
+    """Python code that a pass calls."""
+
+    @property
+    def ctx(self) -> Any:
+        # During each call, nnabla makes this the context of all threads.
+        return nn.get_current_context()
+
+    def linked(self, *inputs: Tensor) -> Any:
+        """Its results, which no_grad does not cut from `inputs`."""
+        with settings.taking_gradients() if nn.get_auto_forward() else nullcontext():
+            return self(*inputs)
+
+
+class _Callback(GraphFunction):
     def __init__(self, inputs: Variables, shapes: Sequence[Shape]) -> None:
         super().__init__(None)
         self._dtypes = [tensors.dtype_of(x) for x in inputs]
@@ -67,8 +86,11 @@ class _Callback(PythonFunction):  # type: ignore[misc]
             out.reset_shape(shape, True)
 
     def connect(self, inputs: Variables, dtypes: Sequence[str]) -> list[Tensor]:
-        found = self(*inputs)
+        found = self.linked(*inputs) if settings.keeps_graph() else self(*inputs)
         outputs = [found] if isinstance(found, nn.Variable) else list(found)
+        if settings.is_eager():
+            evaluation.evaluate(outputs)
+        outputs = [F.settled(out) for out in outputs]
         for out, dtype in zip(outputs, dtypes, strict=True):
             tensors.finish(out, dtype)
         return outputs
@@ -87,7 +109,7 @@ class _CustomGradient(_Callback):
     def forward_impl(self, inputs: Variables, outputs: Variables) -> None:
         for value, out in zip(inputs, outputs, strict=False):
             if out.size:
-                out.data.copy_from(value.data)
+                F.identity(value.data, outputs=[out.data])
 
     @raising_in_caller(_zero_gradients)
     def backward_impl(
@@ -97,26 +119,25 @@ class _CustomGradient(_Callback):
         kept = zip(inputs, self._dtypes, strict=True) if self._rule.reads_values else ()
         copies = [_copy(x.data, dtype) for x, dtype in kept]
         cotangents = [_copy(out.grad) for out in outputs]
-        with nn.auto_forward():
+        with settings.changed(eager=True):
             found = self._rule.pullback(cotangents, copies[:count], copies[count:], needed[count:])
-            tensors.evaluate([gradient for gradient in found if gradient is not None])
+            evaluation.evaluate([gradient for gradient in found if gradient is not None])
         _zero_gradients(self, inputs, outputs, needed, add)
         for x, gradient, is_needed in zip(inputs[count:], found, needed[count:], strict=True):
             if is_needed and gradient is not None and x.size:
-                total = x.grad
-                total += gradient.data if isinstance(gradient, nn.Variable) else gradient
+                add_to(x.grad, gradient)
 
 
 def attach(values: Variables, inputs: Variables, rule: Rule) -> list[Tensor]:
     for x in (*values, *inputs):
-        tensors.prepare(x)
+        evaluation.prepare(x)
     values = [_without_gradient(value) for value in values]
     function = _CustomGradient(values, inputs, rule)
     return function.connect([*values, *inputs], ["float32"] * len(values))
 
 
 def _without_gradient(x: Tensor) -> Tensor:
-    return nn.functions.identity(x).apply(need_grad=False) if x.need_grad and x.size else x
+    return F.identity(x).apply(need_grad=False) if x.need_grad and x.size else x
 
 
 class _NumpyFunction(_Callback):
@@ -168,7 +189,7 @@ def call_in_graph(
 
 def _trial_run(function: Function, inputs: Variables) -> tuple[list[Array], Sequence[Array]]:
     """Stand-ins come first, since a forward pass would draw masks and move running statistics."""
-    known = [x.parent is None and _has_values(x) for x in inputs]
+    known = [tensors.is_no_step(x.parent) and _has_values(x) for x in inputs]
     arrays = [
         tensors.read(x) if has else _stand_in(x) for x, has in zip(inputs, known, strict=True)
     ]
@@ -185,7 +206,7 @@ def _trial_run(function: Function, inputs: Variables) -> tuple[list[Array], Sequ
 def _has_values(x: Tensor) -> bool:
     """Evaluates `x`, if the inputs of its graph have values."""
     try:
-        tensors.evaluate([x])
+        evaluation.evaluate([x], writes=False)
     except ArgumentError:
         return False
     return True

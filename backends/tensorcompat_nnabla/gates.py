@@ -5,16 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 import nnabla as nn
-import nnabla.functions as F
-from nnabla.function import PythonFunction
 
 from tensorcompat.extend import Function, Tensor, trees
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import evaluation, functions as F, settings
+from tensorcompat_nnabla.callbacks import GraphFunction, add_to
 from tensorcompat_nnabla.deferred import raising_in_caller
 
 
 def gate_for(parameter: Tensor, hook: Function) -> Tensor:
-    gate = _Gate(hook)(parameter).apply(recompute=False, persistent=True)
+    gate = _Gate(hook).linked(parameter).apply(recompute=False, persistent=True)
     gate.data = parameter.data
     gate.info = parameter.info
     return gate
@@ -29,13 +28,13 @@ def reroute(parameter: Tensor, gate: Tensor) -> None:
         if outputs[0] == gate or not any(x == parameter for x in function.inputs):
             continue
         inputs = [gate if x == parameter else x for x in function.inputs]
-        rebuilt = trees.leaves(function(*inputs, n_outputs=len(outputs)))
+        rebuilt = trees.leaves(function(*inputs, n_outputs=len(outputs), auto_forward=False))
         for old, new in zip(outputs, rebuilt, strict=True):
             new.data = old.data
             old.rewire_on(new.apply(need_grad=old.need_grad))
 
 
-class _Gate(PythonFunction):  # type: ignore[misc]
+class _Gate(GraphFunction):
     """Its output shares the parameter's memory, so it serves every graph, and is never stale."""
 
     name = "GradientHook"
@@ -57,15 +56,13 @@ class _Gate(PythonFunction):  # type: ignore[misc]
     def backward_impl(self, inputs: Any, outputs: Any, needed: Any, add: Any) -> None:
         if not needed[0]:
             return
-        with nn.auto_forward():
+        with settings.changed(eager=True):
             gradient = self._hook(F.identity(outputs[0].grad))
             if isinstance(gradient, nn.Variable):
-                tensors.prepare(gradient)
-                gradient = gradient.data
-        total = inputs[0].grad
+                evaluation.prepare(gradient)
         if not add[0]:
-            total.zero()
-        total += gradient
+            inputs[0].grad.zero()
+        add_to(inputs[0].grad, gradient)
 
     def grad_depends_output_data(self, input_index: int, output_index: int) -> bool:
         return False

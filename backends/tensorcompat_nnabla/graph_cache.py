@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Hashable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+import threading
+from collections.abc import Callable, Hashable, Sequence
+from contextlib import suppress
 from typing import Any
 
 import nnabla as nn
-import nnabla.functions as F
 
 from tensorcompat.extend import ArgumentError, Tensor, UnsupportedError, trees
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, settings, tensors
 
 Writes = Sequence[tuple[Tensor, Tensor]]
 # build(inputs): a model's outputs, which are no leaves unless empty, and each (buffer, new value).
@@ -25,6 +25,7 @@ class GraphCache:
     def __init__(self) -> None:
         # The latest comes last. None stands for a call that no static graph can serve.
         self._graphs: dict[Hashable, _Graph | None] = {}
+        self._lock = threading.Lock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), ()
@@ -39,16 +40,19 @@ class GraphCache:
             return NotImplemented
         key = state, repr(trees.map_leaves(_kind, inputs)), tuple(own)
         # While a graph runs, it is out of the reach of other calls.
-        graph = self._graphs.pop(key) if key in self._graphs else _built(build, inputs, own)
+        with self._lock:
+            is_known, graph = key in self._graphs, self._graphs.pop(key, None)
+        graph = graph if is_known else _built(build, inputs)
         outputs = NotImplemented
         if graph is not None:
             try:
                 outputs = graph.run(arrays)
             except RuntimeError:  # A check in the graph failed, and nothing was written yet.
                 return NotImplemented
-        self._graphs[key] = graph
-        if len(self._graphs) > _CAPACITY:
-            del self._graphs[next(iter(self._graphs))]
+        with self._lock:
+            self._graphs[key] = graph
+            if len(self._graphs) > _CAPACITY:
+                del self._graphs[next(iter(self._graphs))]
         return outputs
 
 
@@ -60,24 +64,12 @@ def _kind(x: Any) -> Any:
     return (x.shape, tensors.dtype_of(x)) if isinstance(x, nn.NdArray) else x
 
 
-def _built(build: Build, inputs: Any, own: Sequence[Tensor]) -> _Graph | None:
+def _built(build: Build, inputs: Any) -> _Graph | None:
     # The graph's inputs have no values, so an op whose shapes depend on values raises.
-    with suppress(ArgumentError, UnsupportedError), nn.auto_forward(False), _frozen(own):
+    for_inference = settings.changed(eager=False, gradients=False, region=None)
+    with suppress(ArgumentError, UnsupportedError), for_inference:
         return _Graph(build, inputs)
     return None
-
-
-@contextmanager
-def _frozen(parameters: Sequence[Tensor]) -> Iterator[None]:
-    """Lets the kernels choose functions for their forward pass alone."""
-    trained = [x for x in parameters if x.need_grad]
-    for x in trained:
-        x.need_grad = False
-    try:
-        yield
-    finally:
-        for x in trained:
-            x.need_grad = True
 
 
 def _placeholder(x: Any) -> Any:
@@ -90,10 +82,9 @@ class _Graph:
     def __init__(self, build: Build, inputs: Any) -> None:
         inputs = trees.map_leaves(_placeholder, inputs)
         self._inputs = variables_in(inputs)
-        with tensors.collecting_integers() as self._integers:
-            self._outputs, self._writes = build(inputs)
+        self._outputs, self._writes = build(inputs)
         values = [value for _, value in self._writes]
-        wanted = [*variables_in(self._outputs), *values, *self._integers]
+        wanted = [*variables_in(self._outputs), *values]
         self._results = list({x: None for x in wanted if x.parent is not None})
         self._sink = F.sink(*self._results) if self._results else None
 
@@ -103,11 +94,9 @@ class _Graph:
                 x.data = tensors.as_variable(array).data
             if self._sink is not None:
                 self._sink.forward(clear_buffer=True)
-            for x in self._integers:
-                tensors.read(x)  # It refuses an integer that was rounded, as an eager call would.
             for buffer, value in self._writes:
                 if buffer.size:
-                    buffer.data.copy_from(value.data)
+                    F.identity(value.data, outputs=[buffer.data])
             return trees.map_leaves(tensors.as_array, self._outputs)
         finally:
             # The caller keeps the old arrays, so the next call cannot change them.

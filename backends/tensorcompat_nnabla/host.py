@@ -4,19 +4,25 @@ from __future__ import annotations
 
 import functools
 import itertools
+import threading
 from collections.abc import Hashable, Iterator, Sequence
+from contextvars import ContextVar
 from typing import Any
 
 import nnabla as nn
-import nnabla.functions as F
 
 from tensorcompat.extend import Function, Tensor, ops, trees
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import effects, evaluation, functions as F, settings, tensors
 from tensorcompat_nnabla.gates import gate_for, reroute
 from tensorcompat_nnabla.graph_cache import GraphCache, Writes, variables_in
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.moments import moments_of, sharing_moments
 from tensorcompat_nnabla.kernels.reductions import detached
+
+# While a graph for a model's cache is built: the writes that are to follow each of its passes.
+_postponed: ContextVar[list[tuple[Tensor, Tensor]] | None] = ContextVar("postponed", default=None)
+# Guards each model's list of constants. A lock of the model's own could not be pickled.
+_listing = threading.RLock()
 
 
 def parameter(tensor: Tensor, trained: bool) -> Tensor:
@@ -26,6 +32,8 @@ def parameter(tensor: Tensor, trained: bool) -> Tensor:
 
 def overwrite(old: Tensor, new: Tensor) -> Tensor:
     if old.size:
+        # A native function in a half context may have left it in that precision.
+        old.data.cast(new.data.dtype)
         old.d = new.d
     return old
 
@@ -41,7 +49,7 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     if channels is None or not isinstance(x, nn.Variable):
         return None
     # Only a static graph shares them with the kernel, which needs their gradient.
-    x = detached(x) if nn.get_auto_forward() else x
+    x = detached(x) if settings.is_eager() else x
     mean, _, variance = moments_of(x, channels, for_statistics=True)
     return detached(mean), detached(variance)
 
@@ -51,7 +59,7 @@ def _each(kind: type, change: Function, tree: Any) -> Any:
 
 
 def _computed_array(x: Tensor) -> Tensor:
-    tensors.prepare(x)
+    evaluation.prepare(x)
     return tensors.as_array(_apart(x))
 
 
@@ -69,6 +77,11 @@ def _copy(x: Tensor) -> Tensor:
 def _kept(x: Tensor) -> Tensor:
     """Neither cleared nor recomputed, so that what leads to it runs once in each pass."""
     return x.apply(need_grad=False, recompute=False, persistent=True)
+
+
+def _is_snapshot(x: Tensor, buffers: Sequence[Tensor]) -> bool:
+    function = x.parent
+    return function is not None and function.name == "Identity" and function.inputs[0] in buffers
 
 
 def _leaves_behind(outputs: Sequence[Tensor], known: Sequence[Tensor]) -> Iterator[Tensor]:
@@ -91,8 +104,6 @@ class Graphs:
         self._numbers = itertools.count()
         self._gates: dict[Tensor, Tensor] = {}
         self._cache = GraphCache()
-        # While a graph for the cache is built: the writes that are to follow each of its passes.
-        self._postponed: list[tuple[Tensor, Tensor]] | None = None
 
     def call(self, run: Function, inputs: Any, own: Sequence[Tensor], state: Hashable) -> Any:
         variables = variables_in(inputs)
@@ -100,10 +111,11 @@ class Graphs:
             return self._call_on_arrays(run, inputs, own, state)
         with sharing_moments():
             outputs = run(inputs)
-        self._forget_unused_constants()
-        for x in _leaves_behind(variables_in(outputs), [*variables, *own]):
-            if not x.need_grad and x not in self._constants:
-                self._constants[x] = f"constant:{next(self._numbers)}"
+        with _listing:
+            self._forget_unused_constants()
+            for x in _leaves_behind(variables_in(outputs), [*variables, *own]):
+                if not x.need_grad and x not in self._constants:
+                    self._constants[x] = f"constant:{next(self._numbers)}"
         return outputs
 
     def _call_on_arrays(
@@ -114,22 +126,24 @@ class Graphs:
             if outputs is not NotImplemented:
                 return outputs
         # Without a graph behind it, each value is freed after its last use.
-        with nn.auto_forward(), nn.no_grad():
+        with settings.changed(eager=True, gradients=False, region=None):
             outputs = run(_each(nn.NdArray, tensors.as_variable, inputs))
             return _each(nn.Variable, _computed_array, outputs)
 
     def _build(self, run: Function, inputs: Any) -> tuple[Any, Writes]:
-        self._postponed = []
+        writes: list[tuple[Tensor, Tensor]] = []
+        token = _postponed.set(writes)
         try:
             with sharing_moments():
-                return _each(nn.Variable, _apart, run(inputs)), self._postponed
+                return _each(nn.Variable, _apart, run(inputs)), writes
         finally:
-            self._postponed = None
+            _postponed.reset(token)
 
     def constants(self) -> dict[str, Tensor]:
         # Quirk: a table that is not saved as a parameter reloads from an .nnp as zeros.
-        self._forget_unused_constants()
-        return {name: x for x, name in self._constants.items()}
+        with _listing:
+            self._forget_unused_constants()
+            return {name: x for x, name in self._constants.items()}
 
     def _forget_unused_constants(self) -> None:
         self._constants = {x: name for x, name in self._constants.items() if x.function_references}
@@ -141,22 +155,24 @@ class Graphs:
         return _kept(_copy(buffer)) if buffer.size else buffer
 
     def write(self, writes: Writes, first: Sequence[Tensor], carriers: Any) -> Any:
-        if self._postponed is not None:
-            self._postponed += writes
+        if (postponed := _postponed.get()) is not None:
+            postponed += writes
             return carriers
         assigned = [F.assign(buffer, value) for buffer, value in writes if buffer.size]
-        if nn.get_auto_forward() or not assigned:
+        if settings.is_eager() or not assigned:
             return carriers
+        for x in variables_in(first):
+            if _is_snapshot(x, [buffer for buffer, _ in writes]):
+                x.parent.tags = {effects.SNAPSHOT: True}
         # A forward pass visits each function's inputs in order, depth first.
         done = _kept(F.sink(*variables_in(first), *assigned))
         token = _kept(F.reshape(done, (1,), inplace=False))
         return _each(nn.Variable, lambda x: _after(token, x), carriers)
 
     def add_gate(self, parameter: Tensor, hook: Function) -> None:
-        with nn.auto_forward(False):
-            if parameter not in self._gates:
-                self._gates[parameter] = gate_for(parameter, hook)
-            reroute(parameter, self._gates[parameter])
+        if parameter not in self._gates:
+            self._gates[parameter] = gate_for(parameter, hook)
+        reroute(parameter, self._gates[parameter])
 
     def gate_of(self, parameter: Tensor) -> Tensor:
         return self._gates[parameter]

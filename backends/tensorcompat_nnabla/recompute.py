@@ -2,14 +2,42 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
 
 import nnabla as nn
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Tensor, trees
+from tensorcompat_nnabla import settings
 
 
-def close_region(outputs: Sequence[Tensor], arguments: Sequence[Tensor]) -> None:
+def run_region(function: Callable[[], Any], arguments: Sequence[Tensor]) -> Any:
+    """Flags what `function` computes. `nn.recompute()` would flag other threads' results too."""
+    variables = [x for x in arguments if isinstance(x, nn.Variable)]
+    earlier = {reader for x in variables for reader in x.function_references}
+    decided: list[Tensor] = []
+    with settings.changed(region=decided):
+        result = function()
+    decided += _flag_native_results([*variables, *decided], earlier)
+    _close_region([out for out in trees.leaves(result) if isinstance(out, nn.Variable)], variables)
+    if settings.own.region is not None:
+        settings.own.region += decided
+    return result
+
+
+def _flag_native_results(sources: Sequence[Tensor], earlier: set[Any]) -> list[Tensor]:
+    """All else that was computed from `sources`, but for the results of `earlier` functions."""
+    seen, pending, found = set(sources), list(sources), []
+    while pending:
+        for reader in set(pending.pop().function_references) - earlier:
+            fresh = [out.apply(recompute=not out.persistent) for out in set(reader.outputs) - seen]
+            seen.update(fresh)
+            pending += fresh
+            found += fresh
+    return found
+
+
+def _close_region(outputs: Sequence[Tensor], arguments: Sequence[Tensor]) -> None:
     """Clears the flags of a region's outputs, and of what cannot be rebuilt inside it."""
     inside = list(_flagged(outputs, arguments))
     read_later = {x for out in inside for x in out.parent.inputs if _gradient_reads(out, x)}

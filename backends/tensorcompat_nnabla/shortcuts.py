@@ -15,7 +15,7 @@ from nnabla import function as native
 from nnabla.recompute import get_global_recompute
 
 from tensorcompat.extend import Function, Shape, Tensor, shortcuts
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import evaluation, functions as F, settings, tensors
 from tensorcompat_nnabla.autodiff import is_recording
 
 # Up to this many elements, the calls cost more than their work. Beyond it, the kernels choose.
@@ -36,28 +36,31 @@ def _array_shape(x: Any) -> Shape | None:
 
 def _variable_shape(x: Any) -> Shape | None:
     # Steps inside tc.vjp have to be recorded, and those inside a region need their flags mended.
-    if type(x) is not nn.Variable or not x.size or is_recording() or get_global_recompute():
+    if type(x) is not nn.Variable or not x.size or is_recording():
         return None
-    if nn.get_auto_forward() and not tensors.has_values(x.data):
+    if settings.own.region is not None or get_global_recompute():
+        return None
+    if settings.is_eager() and not evaluation.is_ready(x):
         return None
     return x.shape if tensors.dtype_of(x) == "float32" else None
 
 
 @functools.lru_cache(maxsize=256)
-def _shared(make: Function, context: Any, settings: tuple[Any, ...]) -> Any:
+def _shared(make: Function, context: Any, arguments: tuple[Any, ...]) -> Any:
     """On arrays, nnabla copies a function that has been used before."""
-    return make(context, *settings)
+    return make(context, *arguments)
 
 
-def _on_arrays(make: Function, settings: tuple[Any, ...], *inputs: Tensor) -> Tensor:
-    return _shared(make, nn.get_current_context(), settings)._imperative_call(inputs, 1, [])
+def _on_arrays(make: Function, arguments: tuple[Any, ...], *inputs: Tensor) -> Tensor:
+    return _shared(make, settings.context(), arguments)._imperative_call(inputs, 1, [])
 
 
-def _on_variables(make: Function, settings: tuple[Any, ...], *inputs: Tensor) -> Tensor:
-    eager = nn.get_auto_forward()
-    out = make(nn.get_current_context(), *settings)._cg_call(inputs, 1, [], eager)
+def _on_variables(make: Function, arguments: tuple[Any, ...], *inputs: Tensor) -> Tensor:
+    eager = settings.is_eager()
+    out = make(settings.context(), *arguments)._cg_call(inputs, 1, [], eager)
     if eager and nn.parameter.current_no_grad:
         out = out.get_unlinked_variable(need_grad=False)
+    out = F.settled(out)
     tensors.finish(out, "float32")
     return out
 
@@ -67,14 +70,14 @@ def _given(bias: Tensor | None) -> tuple[Tensor, ...]:
 
 
 def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Function]:
-    """`apply(make, settings, *inputs)` runs a function. In settings, False is for `inplace`."""
+    """`apply(make, arguments, *inputs)` runs a function. In arguments, False is for `inplace`."""
 
     def small_shape(x: Any) -> Shape | None:
         shape = plain_shape(x)
         return shape if shape and math.prod(shape) <= _SMALL else None
 
-    def unary(make: Function, *settings: Any) -> Function:
-        return shortcuts.unary(plain_shape, functools.partial(apply, make, settings))
+    def unary(make: Function, *arguments: Any) -> Function:
+        return shortcuts.unary(plain_shape, functools.partial(apply, make, arguments))
 
     def arithmetic(
         shape_of: shortcuts.PlainShape, make: Function, scalar: Function, sign: int = 1
@@ -95,8 +98,10 @@ def _table(plain_shape: shortcuts.PlainShape, apply: Function) -> dict[str, Func
         return affine(x, apply(native.Transpose, ((1, 0),), weight), bias)
 
     def convolution(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Function:
-        settings = (1, padding, stride, dilation, groups, False)
-        return lambda x, weight, bias: apply(native.Convolution, settings, x, weight, *_given(bias))
+        arguments = (1, padding, stride, dilation, groups, False)
+        return lambda x, weight, bias: apply(
+            native.Convolution, arguments, x, weight, *_given(bias)
+        )
 
     def reshape(x: Tensor, shape: Shape) -> Tensor:
         return apply(native.Reshape, (shape, False), x)

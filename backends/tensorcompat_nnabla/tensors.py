@@ -3,24 +3,13 @@
 from __future__ import annotations
 
 import functools
-import math
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any, NamedTuple
 
 import nnabla as nn
-import nnabla.functions as F
 import numpy as np
 
-from tensorcompat.extend import (
-    ArgumentError,
-    Array,
-    Tensor,
-    UnsupportedError,
-    dtypes,
-    require_within,
-)
+from tensorcompat.extend import Array, Shape, Tensor, UnsupportedError, dtypes
+from tensorcompat_nnabla import settings
 
 TYPES = (nn.Variable, nn.NdArray)
 
@@ -29,7 +18,8 @@ EXACT_LIMIT = 2**24
 # nnabla walks and frees its graphs by recursion, and overflows a stack of 8 MB not far above this.
 DEPTH_LIMIT = 20_000
 
-_GUARD = "tensorcompat_guard"
+# The tag of a function that leaves its result as it is. See `feeding`.
+FEEDABLE = "tensorcompat_feedable"
 
 
 class Tag(NamedTuple):
@@ -37,6 +27,10 @@ class Tag(NamedTuple):
 
     dtype: str
     computed_eagerly: bool
+    # False for the result of a kernel, and for a table that only kernels see.
+    is_input: bool = False
+    # For an empty tensor, which no function may read: the guards that fail if it should not be.
+    guards: tuple[Tensor, ...] = ()
 
 
 # Making a Tag takes ten times as long as finding it.
@@ -62,7 +56,7 @@ def _dtype_name(stored: Any) -> str:
     return "float32" if dtype.kind == "f" else str(dtype.name)
 
 
-def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
+def as_variable(data: Tensor, dtype: str | None = None, *, is_input: bool = True) -> Tensor:
     """A Variable that shares the memory of an NdArray."""
     x = nn.Variable(data.shape)
     x.data = data
@@ -70,9 +64,26 @@ def as_variable(data: Tensor, dtype: str | None = None) -> Tensor:
     x.persistent = True
     if dtype is None:
         dtype = dtype_of(data)
-        _require_exact_values(data, dtype)
-    x.info = _tag(dtype, True)
+        require_exact_values(data, dtype)
+    x.info = _tag(dtype, True, is_input)
     return x
+
+
+def empty(shape: Shape, dtype: str, guards: tuple[Tensor, ...] = ()) -> Tensor:
+    return as_variable(nn.NdArray(shape), dtype).apply(info=Tag(dtype, True, guards=guards))
+
+
+def guards_of(x: Tensor) -> tuple[Tensor, ...]:
+    return x.info.guards if isinstance(x, nn.Variable) and type(x.info) is Tag else ()
+
+
+def can_be_fed(x: Tensor) -> bool:
+    return x.info.is_input if type(x.info) is Tag else is_no_step(x.parent)
+
+
+def is_no_step(parent: Any) -> bool:
+    """Whether a Variable with this parent keeps the values that it was given."""
+    return parent is None or FEEDABLE in parent.info.tags
 
 
 def as_array(x: Tensor) -> Tensor:
@@ -85,36 +96,9 @@ def as_array(x: Tensor) -> Tensor:
     return x.data
 
 
-def prepare(x: Tensor) -> None:
-    """Makes an operand fit to be read. A static Variable reads as zeros until it is evaluated."""
-    if type(x.info) is not Tag and x.parent is None:
-        _require_exact_values(x.data, dtype_of(x))
-    if nn.get_auto_forward() and not has_values(x.data):
-        evaluate([x])
-
-
-_integers: ContextVar[list[Tensor] | None] = ContextVar("integers", default=None)
-
-
-@contextmanager
-def collecting_integers() -> Iterator[list[Tensor]]:
-    """The integer results in a static graph, for a caller that checks them after each pass."""
-    collected: list[Tensor] = []
-    token = _integers.set(collected)
-    try:
-        yield collected
-    finally:
-        _integers.reset(token)
-
-
 def finish(out: Tensor, dtype: str) -> None:
     """Tags the result of a kernel, and refuses one that nnabla cannot hold."""
-    eager = nn.get_auto_forward()
-    out.info = _tag(dtype, eager)
-    if eager and dtype != "float32":
-        _require_exact_values(out.data, dtype)
-    elif dtype in dtypes.INTEGERS and (collected := _integers.get()) is not None:
-        collected.append(out)
+    out.info = _tag(dtype, settings.is_eager())
     if out.rank > DEPTH_LIMIT:
         raise UnsupportedError(
             f"nnabla ends the process on a graph much deeper than {DEPTH_LIMIT:,} functions; "
@@ -126,89 +110,16 @@ def has_values(data: Tensor) -> bool:
     return bool(data.size == 0 or (data.modification_count > 0 and not data.clear_called))
 
 
-def _is_current(x: Tensor) -> bool:
-    """Whether reading `x` needs no forward pass, which would redraw its random numbers."""
-    if not isinstance(x, nn.Variable) or x.parent is None:
-        return True
-    if type(x.info) is Tag and x.info.computed_eagerly:
-        return True
-    return type(x.info) is not Tag and nn.get_auto_forward() and has_values(x.data)
-
-
-def _ancestry(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
-    seen, pending = set(outputs), list(outputs)
-    while pending:
-        yield (x := pending.pop())
-        if (function := x.parent) is not None:
-            fresh = set(function.inputs) - seen
-            seen |= fresh
-            pending += fresh
-
-
-def _graph_inputs(outputs: Sequence[Tensor]) -> Iterator[Tensor]:
-    return (x for x in _ancestry(outputs) if x.parent is None)
-
-
-def evaluate(xs: Sequence[Tensor]) -> None:
-    """Brings all `xs` up to date in one forward pass."""
-    stale = list({x: None for x in xs if not _is_current(x)})
-    current = [x for x in xs if _is_current(x)]
-    for x in (*current, *_graph_inputs(stale)):
-        if not has_values(x.data if isinstance(x, nn.Variable) else x):
-            raise ArgumentError(
-                f"a tensor of shape {x.shape} has no values: it was never given any, "
-                "or nnabla has cleared them"
-            )
-    if stale:
-        try:
-            nn.forward_all(stale)
-        except RuntimeError:
-            _explain_failed_guard(stale)
-            raise
-
-
-def guarded(x: Tensor, low: int, high: int, complaint: str) -> Tensor:
-    """`x` in a graph whose forward pass raises unless `low <= x < high`, whenever it was fed."""
-    inside = F.logical_and(F.greater_equal_scalar(x, low), F.less_scalar(x, high))
-    outside = F.reshape(F.logical_not(inside), (1, x.size), inplace=False)
-    # gather_nd checks its bounds, and position 1 is beyond them.
-    out = F.add2(x, F.reshape(F.gather_nd(F.constant(0, (1,)), outside), x.shape, inplace=False))
-    # Unlike `info`, a name is still there when the Variable is reached through the graph.
-    out.name = f"{_GUARD}:{low}:{high}:{complaint}"
-    return out.apply(need_grad=False)
-
-
-def is_guard(x: Tensor) -> bool:
-    return bool(x.name.startswith(_GUARD))
-
-
-def _explain_failed_guard(outputs: Sequence[Tensor]) -> None:
-    guards = [x for x in _ancestry(outputs) if is_guard(x)]
-    for guard in sorted(guards, key=lambda x: int(x.rank)):
-        _, low, high, complaint = guard.name.split(":", 3)
-        watched = guard.parent.inputs[0].data
-        if not has_values(watched):
-            continue
-        values = watched.get_data("r")
-        if not np.isfinite(values).all():
-            raise ArgumentError("each index must be an integer; got one that is not finite")
-        lowest, highest = math.floor(values.min()), math.floor(values.max())
-        if lowest < int(low) or highest >= int(high):
-            if complaint:
-                raise ArgumentError(complaint)
-            require_within(lowest, highest, int(high), int(low) < 0, "")
-
-
 def read(x: Tensor) -> Array:
     dtype = dtype_of(x)
     if x.size == 0:
         return np.zeros(x.shape, dtype)
     data = x.data if isinstance(x, nn.Variable) else x
-    _require_exact_values(data, dtype)
+    require_exact_values(data, dtype)
     return np.array(data.get_data("r"), dtype=dtype, order="C")
 
 
-def _require_exact_values(data: Tensor, dtype: str) -> None:
+def require_exact_values(data: Tensor, dtype: str) -> None:
     if dtype in dtypes.INTEGERS and data.size:
         _require_below_limit(data.get_data("r"))
 

@@ -12,7 +12,7 @@ from tensorcompat.backend import Array, Shape, Tensor
 from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite
-from tensorcompat.ops.bounds import checked_index, require_integers
+from tensorcompat.ops.bounds import checked_index, refused_where, require_integers
 from tensorcompat.ops.movement import pad_zeros, part_of, put, put_at, resized, take, take_at
 from tensorcompat.ops.operands import cast, constant, dtype_of
 
@@ -230,7 +230,10 @@ def one_hot(x: Tensor, /, num_classes: int = -1) -> Tensor:
             f"got {count} for shape {tuple(x.shape)}"
         )
     if count == -1:
-        count = max(int(backend_for(x).to_numpy([x])[0].max()), 0) + 1
+        largest = int(backend_for(x).to_numpy([x])[0].max())
+        count = max(largest, 0) + 1
+        complaint = f"without num_classes, a static graph must keep {largest} as the largest value"
+        x = refused_where(ops.ne(ops.amax(x), largest), x, complaint)
     checks.allocatable((*x.shape, count), x, "int64")
     return _one_hot(checked_index(x, count), count=count)
 

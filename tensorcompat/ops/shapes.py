@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorcompat import checks, dtypes
 from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
+from tensorcompat.dispatch import backend_for, op
 from tensorcompat.errors import ArgumentError
 from tensorcompat.kernel import Kernel, composite, primitive
 from tensorcompat.ops.movement import narrow, resized, same_shape
@@ -256,7 +256,8 @@ def cat(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
         raise ArgumentError(f"shapes must agree on every axis but {dim}; got {shapes}")
     checks.allocatable(_cat_shape(*parts, dim=dim), parts[0])
     parts = [x for x in parts if x.shape[dim] != 0] or parts[:1]
-    return _joined(parts, dim)
+    out = _joined(parts, dim)
+    return out if len(parts) == len(given) else backend_for(out).depending_on(out, given)
 
 
 def _joined(parts: Sequence[Tensor], dim: int) -> Tensor:

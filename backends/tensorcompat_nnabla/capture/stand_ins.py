@@ -16,7 +16,7 @@ import numpy as np
 
 from tensorcompat.extend import Array, Tensor, trees
 from tensorcompat.porting.frontend import Draws
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.capture.hazards import index_limit
 from tensorcompat_nnabla.capture.translations import TRANSLATIONS
 
@@ -77,13 +77,13 @@ def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) ->
         for position, x in enumerate(inputs)
     ]
     if name == "RoiAlign":
-        sample = tensors.guarded(shielded[1][:, :1], 0, inputs[0].shape[0], "")
+        sample = guards.guarded(shielded[1][:, :1], 0, inputs[0].shape[0], "")
         shielded[1] = F.concatenate(sample, shielded[1][:, 1:], axis=1)
     limit = index_limit(name, arguments, [x.shape for x in inputs])
     if limit is not None and name != "OneHot":  # That one makes zeros of a bad index.
         position, count = limit
         lowest = -tensors.EXACT_LIMIT if name in _LOSSES else 0
-        shielded[position] = tensors.guarded(shielded[position], lowest, count, "")
+        shielded[position] = guards.guarded(shielded[position], lowest, count, "")
     return shielded
 
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import Graph, UntranslatableError
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.capture.constants import constant
 from tensorcompat_nnabla.capture.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.capture.naming import Names
@@ -92,7 +92,7 @@ class Translator:
 
     def _module(self, step: Step) -> str:
         own = [self._weights[x].rpartition("/")[0] for x in step.inputs if x in self._weights]
-        label = "" if tensors.is_guard(step.outputs[0]) else step.outputs[0].name
+        label = "" if guards.is_guard(step.outputs[0]) else step.outputs[0].name
         return self._names.path_of(step.made.scope) or next(iter(own), label)
 
     def _output(self, x: Any) -> Any:

@@ -5,9 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import nnabla.functions as F
-
 from tensorcompat.extend import KERNELS as CORE, Tensor, ops
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.movement import reshape

@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-import nnabla.functions as F
-from nnabla import function_bases
-
 from tensorcompat.extend import Shape, Tensor
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT, total
 
@@ -127,4 +125,4 @@ def affine_along(
     shape = tuple(size if axis == dim else 1 for axis, size in enumerate(x.shape))
     parts = ((shift, 0), (scale, 1), (centre, 0), (variance, 1))
     operands = (_shaped(values, default, shape) for values, default in parts)
-    return function_bases.batch_normalization(x, *operands, axes=[dim], eps=eps, batch_stat=False)
+    return F.batch_normalization(x, *operands, axes=[dim], eps=eps, batch_stat=False)

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-import nnabla.functions as F
-
 from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 

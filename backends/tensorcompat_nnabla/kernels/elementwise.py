@@ -10,11 +10,10 @@ import math
 from typing import Any
 
 import nnabla as nn
-import nnabla.functions as F
 import numpy as np
 
 from tensorcompat.extend import ArgumentError, Function, Shape, Tensor, dtypes
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, guards, settings, tensors
 from tensorcompat_nnabla.kernels.broadcasting import expanded, staged
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
@@ -64,7 +63,7 @@ def _shifted(x: Tensor, number: float) -> Tensor:
 
 def _product(a: Tensor, b: Tensor) -> Tensor:
     # The gradient of mul_n divides by the operands, so it serves only where none will be taken.
-    if a.shape == b.shape and nn.get_auto_forward() and not (a.need_grad or b.need_grad):
+    if a.shape == b.shape and settings.is_eager() and not (a.need_grad or b.need_grad):
         return F.mul_n(a, b)
     return F.mul2(*staged(a, b))
 
@@ -144,8 +143,14 @@ KERNELS.update(
     relu=lambda x: _keeping_nan(F.maximum_scalar(x, 0), x),
     leaky_relu=lambda x, slope: rebuilt(F.leaky_relu(x, slope)),
     stop_gradient=F.identity,
-    full=lambda like, shape, value, dtype: _constant(value, shape),
 )
+
+
+@KERNELS.register("full")
+def _full(like: Tensor, *, shape: Shape, value: float, dtype: str) -> Tensor:
+    if dtype in dtypes.INTEGERS:
+        tensors.require_exact(np.asarray(value))
+    return _constant(value, shape)
 
 
 def _truncated(x: Tensor) -> Tensor:
@@ -237,10 +242,10 @@ def _quotient(a: Tensor, b: Tensor) -> Tensor:
 
 @KERNELS.register("refuse_where")
 def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
-    if nn.get_auto_forward() and tensors.read(bad).any():
+    if settings.is_eager() and tensors.read(bad).any():
         raise ArgumentError(rule)
     # An eager graph can be fed and run again too. Where `bad` holds, it is an index out of bounds.
-    zeros = tensors.guarded(reshape(bad, (bad.size,)), 0, 1, rule)
+    zeros = guards.guarded(reshape(bad, (bad.size,)), 0, 1, rule)
     return _sum(x, reshape(zeros, bad.shape))
 
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-import nnabla.functions as F
-
 from tensorcompat.extend import Tensor
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.tables import KERNELS
 

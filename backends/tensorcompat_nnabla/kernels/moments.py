@@ -7,10 +7,8 @@ from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import NamedTuple
 
-import nnabla as nn
-import nnabla.functions as F
-
 from tensorcompat.extend import Shape, Tensor
+from tensorcompat_nnabla import functions as F, settings
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.reductions import RUNNING_SUM_LIMIT
@@ -41,7 +39,7 @@ def sharing_moments() -> Iterator[None]:
 def moments_of(x: Tensor, channels: Channels, *, for_statistics: bool = False) -> Moments:
     """Two normalisations never share, as the backward pass of one may clear what both read."""
     known = _known.get()
-    if known is None or nn.get_auto_forward():
+    if known is None or settings.is_eager():
         return _computed(x, channels)
     if (found := known.pop((x, channels, not for_statistics), None)) is not None:
         return found
@@ -60,7 +58,7 @@ def _computed(x: Tensor, channels: Channels) -> Moments:
     # Images in training. Adding copied lines has a faster gradient than a convolution.
     centred = F.add2(x, _filled_planes(F.mul_scalar(mean, -1), x.shape))
     # The backward pass keeps `centred` anyway, so a static graph loses nothing by sharing it.
-    shares = not (nn.get_auto_forward() or centred.recompute)
+    shares = not (settings.is_eager() or centred.recompute)
     return Moments(mean, centred, channels.mean_square(centred, shares=shares))
 
 

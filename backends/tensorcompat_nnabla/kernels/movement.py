@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import math
 
-import nnabla.functions as F
-
 from tensorcompat.extend import KERNELS as CORE, Shape, Tensor
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, guards, tensors
+from tensorcompat_nnabla.kernels.repeats import added_in_runs, gathered_in_runs, may_drift
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 # From this width up, copying whole rows with `embed` beats the functions that move single entries.
@@ -104,9 +103,11 @@ def _split(x: Tensor, *, dim: int, sizes: Shape) -> tuple[Tensor, ...]:
 @KERNELS.register("take")
 def _take(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     rows = swap_axes(x, 0, dim)
+    if x.need_grad and may_drift([index], rows.shape[:1]):
+        return swap_axes(gathered_in_runs(rows, [index]), 0, dim)
     # Quirk: embed reads foreign memory on a bad index, so it gets only tables and checked indices.
-    # gather_nd checks its bounds, and is several times faster than gather.
-    if rows.ndim > 1 and (index.parent is None or tensors.is_guard(index)):
+    # gather_nd is several times faster than gather.
+    if rows.ndim > 1 and (index.parent is None or guards.is_checked_index(index)):
         return swap_axes(F.embed(index, rows), 0, dim)
     return swap_axes(F.gather_nd(rows, _as_coordinates(index, x.shape[dim])), 0, dim)
 
@@ -121,6 +122,8 @@ def _as_coordinates(index: Tensor, length: int) -> Tensor:
 @KERNELS.register("put")
 def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
     rows = swap_axes(x, 0, dim)
+    if may_drift([index], (length,)):
+        return swap_axes(added_in_runs(rows, [index], (length,)), 0, dim)
     out = F.scatter_nd(
         rows, _as_coordinates(index, length), shape=(length, *rows.shape[1:]), add=True
     )

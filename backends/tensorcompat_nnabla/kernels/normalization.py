@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import nnabla.functions as F
-from nnabla import function_bases
-
 from tensorcompat.extend import Shape, Tensor, ops
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.channels import Channels, affine_along, needs_gradient
 from tensorcompat_nnabla.kernels.moments import moments_of
 from tensorcompat_nnabla.kernels.movement import reshape, swap_axes
@@ -56,7 +54,7 @@ def _batch_norm_of_matrix(
     gamma = F.constant(1, row) if weight is None else reshape(weight, row)
     beta = F.constant(0, row) if bias is None else reshape(bias, row)
     unused_statistics = F.constant(0, row), F.constant(1, row)
-    return function_bases.batch_normalization(centred, beta, gamma, *unused_statistics, eps=eps)
+    return F.batch_normalization(centred, beta, gamma, *unused_statistics, eps=eps)
 
 
 @KERNELS.register("frozen_batch_norm")

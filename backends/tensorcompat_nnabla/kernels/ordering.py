@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 
-import nnabla.functions as F
-
 from tensorcompat.extend import Tensor, UnsupportedError
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape, swap_axes
 from tensorcompat_nnabla.kernels.reductions import detached, stretch
 from tensorcompat_nnabla.kernels.tables import KERNELS
@@ -15,6 +14,7 @@ from tensorcompat_nnabla.tensors import EXACT_LIMIT
 # How many of each the finite float32 values from 1 up have.
 _MANTISSAS = EXACT_LIMIT // 2
 _EXPONENTS = 128
+LONGEST_SORT = _MANTISSAS
 
 
 def _counting(shape: tuple[int, int], dim: int) -> Tensor:
@@ -61,7 +61,7 @@ def _argsort(x: Tensor, *, dim: int, descending: bool) -> Tensor:
     size = x.shape[dim]
     if size == 1:
         return F.constant(0, x.shape)
-    if size > _MANTISSAS:
+    if size > LONGEST_SORT:
         raise UnsupportedError(f"nnabla sorts at most 2**23 values along an axis; got {size}")
     swapped = swap_axes(detached(x), dim, x.ndim - 1)
     ranks = _ranks(reshape(swapped, (x.size // size, size)))

@@ -6,9 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-import nnabla.functions as F
-
 from tensorcompat.extend import Function, Shape, Tensor, windows_of
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.movement import reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
-import nnabla.functions as F
+from typing import Any
 
 from tensorcompat.extend import Tensor
+from tensorcompat_nnabla import functions as F, tensors
 from tensorcompat_nnabla.kernels.movement import reshape, with_rank
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
@@ -28,7 +29,9 @@ def repeated_rows(row: Tensor, count: int) -> Tensor:
 
 
 @KERNELS.register("linear")
-def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+def _linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    if tensors.dtype_of(x) != "float32":
+        return NotImplemented
     outputs, inputs = weight.shape
     count = x.size // inputs
     if bias is None:

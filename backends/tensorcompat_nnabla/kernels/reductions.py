@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import math
 
-import nnabla.functions as F
-
 from tensorcompat.extend import KERNELS as CORE, Shape, Tensor, ops
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, tensors
 from tensorcompat_nnabla.kernels.movement import broadcast, reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 

@@ -4,11 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import nnabla as nn
-import nnabla.functions as F
-
 from tensorcompat.extend import Shape, Tensor, follows_sizes, ops
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, guards, settings
 from tensorcompat_nnabla.kernels.tables import KERNELS
 
 Scales = tuple[float | None, ...]
@@ -40,7 +37,7 @@ def _resize_linear(
 
 @KERNELS.register("upper_bound")
 def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
-    if not nn.get_auto_forward():
+    if not settings.is_eager():
         return NotImplemented
     return int(min(ceiling, x.data.get_data("r").max(initial=1)))
 
@@ -72,13 +69,13 @@ def _roi_align(
     sides = ops.sub(ends, starts)
     if not ratio:
         too_large = F.greater_scalar(sides, _LARGEST_SIDE)
-        if nn.get_auto_forward() and too_large.data.get_data("r").any():
+        if settings.is_eager() and too_large.data.get_data("r").any():
             return NotImplemented
         complaint = (
             f"roi_align needs a sampling_ratio for a box over {_LARGEST_SIDE} pixels long "
             "in a static nnabla graph"
         )
-        ends = F.add2(ends, tensors.guarded(too_large, 0, 1, complaint))
+        ends = F.add2(ends, guards.guarded(too_large, 0, 1, complaint))
     rois = F.concatenate(ops.unsqueeze(images, 1), starts, ends, axis=1).apply(need_grad=False)
     out = F.roi_align(x, rois, bins, (1.0, 1.0), ratio or -1)
     if ratio:

@@ -12,11 +12,10 @@ import math
 from typing import Any, NamedTuple
 
 import nnabla as nn
-import nnabla.functions as F
 import numpy as np
 
 from tensorcompat.extend import Array, Tensor, ops
-from tensorcompat_nnabla import tensors
+from tensorcompat_nnabla import functions as F, tensors
 from tensorcompat_nnabla.kernels.movement import reshape
 from tensorcompat_nnabla.kernels.tables import KERNELS
 

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-import nnabla.functions as F
-
 from tensorcompat.extend import Function, Tensor
+from tensorcompat_nnabla import functions as F
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.movement import reshape
