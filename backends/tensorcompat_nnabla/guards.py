@@ -85,7 +85,7 @@ def explain_failure(variables: Iterable[Tensor]) -> None:
             tensors.require_exact_values(watched, "int64")
         if not math.isfinite(lowest + highest):
             raise ArgumentError(
-                "an index or other integer was made from a value that is not finite"
+                "an integer was made from a value that is not finite"
             )
         if lowest < int(low) or highest >= int(high):
             if complaint:
