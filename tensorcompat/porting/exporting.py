@@ -65,7 +65,11 @@ def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Rep
     for trial in model._trials:
         progress(f"Verifying the code: {trial.label}")
         try:
-            report._comparisons += _compare_code(model, emitted, script, trial)
+            # The code's layers have modes even where both of the source's share a graph.
+            for mode, graph in model._blueprint.graphs.items():
+                if graph is model._blueprint.graphs[trial.mode]:
+                    in_mode = replace(trial, mode=mode)
+                    report._comparisons += _compare_code(model, emitted, script, in_mode)
         except Error as error:
             report._findings.append(f"the code cannot run ({trial.label}): {error}")
     return report
@@ -77,7 +81,7 @@ def _compare_code(
     registry.load_backend("torch")
     net = runpy.run_path(str(script))["load"]()
     source = importlib.import_module("tensorcompat_torch.capture").source_for(net)
-    call = model._examples.call(emitted.modes[trial.mode], trial.sizes, trial.recipes)
+    call = model._examples.call(trial.mode, trial.sizes, trial.recipes)
     call = replace(call, signature=emitted.signature)
     found = emitted.as_in_source(Original(source, source.weights(call)).observe(call))
     expected = {key: e for key, e in trial.expected.items() if key[1] not in emitted.counters}

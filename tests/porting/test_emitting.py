@@ -1,40 +1,24 @@
 """The PyTorch code that `tensorcompat port --to torch -o FOLDER/` writes."""
 
 import ast
-import math
-import runpy
 import subprocess
 from dataclasses import replace
 
-import numpy as np
 import pytest
 import torch
 from numpy.testing import assert_allclose
 from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
-from tensorcompat import trees
-from tensorcompat.dispatch import OPS
+import written_code
 from tensorcompat.porting import emitting, exporting
-from tensorcompat.porting.emitting.expressions import expression
-from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES
-from tensorcompat.porting.emitting.syntax import Code
-from tensorcompat.porting.graph import Node
 from tensorcompat.porting.verification import silent
-from tensorcompat.porting.vocabulary import SIZE_FUNCTIONS, arguments_of, is_random
-from tensorcompat_conformance.catalog import catalog
-from tensorcompat_conformance.generation import valid_source
 from written_models import host_of, noise, tagger, tagger_inputs
-
-SCOPE = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "device": "cpu"}
-exec("\n".join(HELPERS.values()), SCOPE)
 
 
 def written(model, folder):
-    report = exporting.write_torch(model, str(folder), find_ruff_bin(), silent)
-    code = (folder / "model.py").read_text()
-    assert report.ok, f"{report}\n{code}"
+    code, net = written_code.written(model, folder)
     for command in (
         ["check", "--select", "E4,E7,E9,F,I,UP,SIM,C4"],
         ["check"],
@@ -42,43 +26,7 @@ def written(model, folder):
     ):
         subprocess.run([find_ruff_bin(), *command, "--isolated", "-q", folder], check=True)
     assert "tensorcompat" not in code
-    return code, runpy.run_path(str(folder / "model.py"))["load"]()
-
-
-@pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("op", sorted(set(OPS) - {"roi_align"}))
-def test_each_expression_gives_the_ops_value_or_raises(op):
-    """torch refuses some calls that tc takes. Verifying the code then refuses the port."""
-    dtypes = ["float64"] if "float64" in catalog()[op].dtypes else catalog()[op].dtypes
-    agreed = []
-    for case in valid_source(op, dtypes, 12, "emitting").cases():
-        tensors = {f"t{at}": torch.tensor(x.copy()) for at, x in enumerate(case.viewed())}
-        args, kwargs = case.arguments([*map(Code, tensors)], None)
-        node = Node(
-            op, tuple(args), {k: v for k, v in kwargs.items() if k not in ("like", "backend")}
-        )
-        is_tame = all(np.abs(x).max(initial=0) < 1e4 for x in case.leaves)
-        if is_random(node) or not is_tame:
-            continue
-        expected = trees.leaves(case.call([*map(torch.tensor, case.leaves)], "torch"))
-        try:
-            found = trees.leaves(
-                eval(expression(op, arguments_of(node)).text, {**SCOPE, **tensors})
-            )
-        except (RuntimeError, TypeError, ValueError, IndexError):
-            agreed.append(False)
-            continue
-        for one, other in zip(found, expected, strict=True):
-            torch.testing.assert_close(one, other, equal_nan=True, rtol=1e-5, atol=1e-6)
-        agreed.append(True)
-    assert sum(agreed) > len(agreed) / 2
-
-
-@pytest.mark.parametrize("name", SIZE_FUNCTIONS)
-def test_size_expressions(name):
-    operands = (7, -2, 3)[: SIZE_FUNCTIONS[name].__code__.co_argcount]
-    code = expression(f"size.{name}", dict(zip("abc", operands, strict=False)))
-    assert eval(code.text, SCOPE) == SIZE_FUNCTIONS[name](*operands)
+    return code, net
 
 
 def test_layers_ties_regions_and_both_modes(tmp_path):

@@ -1,7 +1,5 @@
 """Models as users of nnabla and OneFlow write them: their PyTorch code, and round trips."""
 
-import runpy
-
 import nnabla as nn
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
@@ -9,22 +7,17 @@ import numpy as np
 import oneflow as flow
 import pytest
 import torch
-from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
+import written_code
 from porting.nnabla_helpers import assert_close, fresh_scope, native, values, variable
-from tensorcompat.porting import exporting
-from tensorcompat.porting.verification import silent
 
 pytestmark = pytest.mark.filterwarnings("error:the port")
 scope = pytest.fixture(fresh_scope, autouse=True, name="scope")
 
 
 def written(source, example, folder):
-    report = exporting.write_torch(tc.capture(source, example), folder, find_ruff_bin(), silent)
-    code = (folder / "model.py").read_text()
-    assert report.ok, f"{report}\n{code}"
-    return code, runpy.run_path(str(folder / "model.py"))["load"]()
+    return written_code.written(tc.capture(source, example), folder)
 
 
 def with_random_weights(function, x):
@@ -80,7 +73,7 @@ def test_nnablas_recurrent_layers_become_torchs(tmp_path, with_bias):
 
     x = variable(2, 3, 4)
     code, net = written(with_random_weights(network, x), (x,), tmp_path)
-    assert layers_of(net) == {"first": "LSTM", "second": "GRU"} and "zeros" not in code
+    assert layers_of(net) == {"first": "LSTM", "second": "GRU"} and "torch.zeros" not in code
     frozen = [name for name, p in net.named_parameters() if not p.requires_grad]
     assert len(frozen) == 4 * with_bias and all("first.bias_hh" in name for name in frozen)
     assert_close(net(torch.tensor(values(5, 3, 4))), native(network, values(5, 3, 4)))

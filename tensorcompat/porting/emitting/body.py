@@ -8,9 +8,10 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
-from tensorcompat.porting.emitting.expressions import expression
+from tensorcompat.porting.emitting.expressions import expression, float_dtype, may_raise
+from tensorcompat.porting.emitting.memory import misled_by_channels_last, norms_beside_a_permute
 from tensorcompat.porting.emitting.naming import Namespace, identifier
-from tensorcompat.porting.emitting.syntax import Code, call, literal
+from tensorcompat.porting.emitting.syntax import LONGEST_INLINED, Code, binary, call, literal
 from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
 from tensorcompat.porting.signature import Slot
 from tensorcompat.porting.vocabulary import arguments_of, is_random
@@ -18,18 +19,21 @@ from tensorcompat.porting.vocabulary import arguments_of, is_random
 TRAINING = Code("self.training")
 # No gradient reads the results of these, so a ReLU may overwrite them.
 _OVERWRITABLE = ("add", "linear", "conv1d", "conv2d", "batch_norm")
-_OVERWRITABLE_LAYERS = ("nn.Conv", "nn.Linear", "nn.Batch")
+_OVERWRITABLE_LAYERS = ("Conv", "Linear", "Batch")
 # These give two results, if they give several. An item that does is an LSTM's state.
 _PAIRS = ("item", "layer", "gru", "lstm", "sort", "topk", "running_statistics")
-# Their code names an operand twice, or is no expression.
+# Their code names an operand twice, or reads better with a name.
 _NEED_VARIABLES = ("istft", "setitem", "item", "require", "size")
 _LETTERS = "xyzuvwhabcdegkmnpqrst"
-_LONGEST_INLINED = 60
 _LONGEST_NESTED = 76
 
 
 class Body:
-    """A variable is used again once its value is dead, which also frees the memory."""
+    """A variable is used again once its value is dead, which also frees the memory.
+
+    The variable `dtype` stands for the dtype `floats`, so that `double()` reaches every step.
+    With `follows_mode`, dropout is on only while `self.training` is.
+    """
 
     def __init__(
         self,
@@ -39,9 +43,13 @@ class Body:
         slots: Sequence[Slot],
         names: Namespace,
         *,
-        training: bool,
+        floats: str | None,
+        follows_mode: bool,
     ) -> None:
-        self._graph, self._members, self._names, self._training = graph, members, names, training
+        self._graph, self._members, self._names = graph, members, names
+        self._floats, self._follows_mode = floats, follows_mode
+        self._relaid_results = norms_beside_a_permute(graph)
+        self._relaid_inputs = self._relaid_results | misled_by_channels_last(graph)
         self._readers = Counter(
             [*(n for node in graph.nodes for n in node.reads()), *graph.results()]
         )
@@ -65,7 +73,7 @@ class Body:
 
     def lines(self) -> list[str]:
         pending = [at for at, node in enumerate(self._graph.nodes) if node.op not in GIVEN]
-        lines = list(self._block(pending, 0))
+        lines = [*self._buffers_for_replays(), *self._block(pending, 0)]
         outputs = literal(self._filled(self._graph.outputs))
         if updates := self._filled(self._graph.updates):
             if "self." in outputs:  # They may read the old values.
@@ -79,6 +87,15 @@ class Body:
         elif isinstance(self._graph.outputs, tuple) and len(self._graph.outputs) > 1:
             outputs = outputs[1:-1]
         return [*lines, f"return {outputs}"]
+
+    def _buffers_for_replays(self) -> Iterator[str]:
+        """A recompute region runs again after the buffers were replaced, and needs the old ones."""
+        if any(node.regions for node in self._graph.nodes):
+            replaced = {self._members[name] for name in self._graph.updates}
+            for index, code in list(self._fixed.items()):
+                if code in replaced:
+                    self._fixed[index] = Code(self._names.claim(code.text.rpartition(".")[2]))
+                    yield f"{self._fixed[index].text} = {code.text}"
 
     def _block(self, indices: Sequence[int], depth: int) -> Iterator[str]:
         nodes = self._graph.nodes
@@ -109,18 +126,21 @@ class Body:
     def _statement(self, index: int, node: Node) -> Iterator[str]:
         if index in self._live or (node.op == "item" and self._is_unpacked(node.args[0].node)):
             return
+        code = self._expression(index)
         if node.op == "require":
-            condition, rule = self._filled(node.args)
-            error = call("ValueError", f"this code serves only sizes for which {rule}")
-            yield from (f"holds = {literal(condition)}", "if not holds:", f"    raise {error.text}")
+            yield code.text
             return
-        code = self._expression(node)
-        is_short = self._readers[index] == 1 and len(code.text) <= _LONGEST_INLINED
+        is_short = self._readers[index] == 1 and len(code.text) <= LONGEST_INLINED
         if is_short and self._is_stateless(node):
             self._fixed[index] = code
             self._stateless.add(index)
             return
-        if node.op != "size" and node.is_size and is_short and not node.regions:
+        if (
+            node.op != "size"
+            and node.is_size
+            and is_short
+            and not (node.regions or may_raise(node))
+        ):
             self._fixed[index] = code
             return
         yield from self._heading(node)
@@ -129,7 +149,7 @@ class Body:
             return
         freed = [self._live.pop(n) for n in held if self._dies(n, index)]
         if node.is_size:
-            self._fixed[index] = Code(self._names.claim(self._size_name(node)))
+            self._fixed[index] = Code(self._names.claim(self._size_name(node)), number=code.number)
             yield f"{self._fixed[index].text} = {code.text}"
         elif self._is_unpacked(index):
             yield f"{self._targets(index, freed)} = {code.text}"
@@ -162,7 +182,7 @@ class Body:
         if reader.op == "layer" and self._starts_a_line(reader, node, is_ordered=is_ordered):
             return False
         self._fixed[index], self._nested[index] = code, held
-        if len(self._expression(reader).text) > _LONGEST_NESTED:
+        if len(self._expression(at).text) > _LONGEST_NESTED:
             del self._fixed[index], self._nested[index]
             return False
         self._ordered.update([index] * is_ordered)
@@ -171,7 +191,7 @@ class Body:
 
     def _starts_a_line(self, layer: Node, operand: Node, *, is_ordered: bool) -> bool:
         """People write `relu(norm(conv(x)))`, and give the next convolution a line of its own."""
-        follows = operand.op == "layer" and re.search("Norm|PReLU", layer.args[0].constructor)
+        follows = operand.op == "layer" and re.search("Norm|PReLU", layer.args[0].kind)
         is_after_step = is_ordered or operand.op == "relu"
         return self._block_of(layer) != self._scope or (is_after_step and not follows)
 
@@ -215,24 +235,36 @@ class Body:
     def _block_of(self, layer: Node) -> str:
         return ".".join(re.findall(r"\w+", self._members[layer.args[0]].text)[1:-1][:2])
 
-    def _expression(self, node: Node) -> Code:
+    def _expression(self, index: int) -> Code:
+        node = self._graph.nodes[index]
+        if node.op == "relu" and self._may_overwrite(node.args[0]):
+            return call("F.relu", self._filled(node.args[0]), inplace=True)
         if node.op == "layer":
-            return call(self._members[node.args[0]].text, *self._filled(node.args[1:]))
-        arguments = arguments_of(node)
-        if node.op == "relu" and self._may_overwrite(arguments["x"]):
-            return call("F.relu", self._filled(arguments["x"]), inplace=True)
-        if self._training and is_random(node):
+            arguments = dict(zip(("x", "state"), self._filled(node.args[1:]), strict=False))
+        else:
+            arguments = self._arguments(node)
+        if index in self._relaid_inputs:
+            arguments["x"] = call("row_major", arguments["x"])
+        if node.op == "layer":
+            code = call(self._members[node.args[0]].text, *arguments.values())
+        else:
+            code = expression(node.op, arguments)
+        return call("row_major", code) if index in self._relaid_results else code
+
+    def _arguments(self, node: Node) -> dict[str, Any]:
+        arguments: dict[str, Any] = self._filled(arguments_of(node))
+        if self._floats and float_dtype(node.op, arguments) == self._floats:
+            arguments["dtype"] = Code("dtype")
+        if self._follows_mode and is_random(node):
             if "training" in arguments:
                 arguments["training"] = TRAINING
             elif "dropout_p" in arguments:
-                arguments["dropout_p"] = Code(
-                    f"{literal(arguments['dropout_p'])} * {TRAINING.text}"
-                )
-        return expression(node.op, self._filled(arguments))
+                arguments["dropout_p"] = binary("mul", arguments["dropout_p"], TRAINING)
+        return arguments
 
     def _may_overwrite(self, ref: Ref) -> bool:
         node = self._graph.nodes[ref.node]
-        is_layer = node.op == "layer" and node.args[0].constructor.startswith(_OVERWRITABLE_LAYERS)
+        is_layer = node.op == "layer" and node.args[0].kind.startswith(_OVERWRITABLE_LAYERS)
         is_own = self._readers[ref.node] == 1 and ref.node not in self._stateless
         has_regions = bool(node.regions or self._graph.nodes[self._last_use[ref.node]].regions)
         return is_own and not has_regions and (is_layer or node.op in _OVERWRITABLE)

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import inspect
+import math
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any
 
 from tensorcompat import trees
+from tensorcompat.dtypes import INTEGERS
 from tensorcompat.errors import PortError
 from tensorcompat.porting.emitting.syntax import (
     OPERATORS,
@@ -16,8 +19,10 @@ from tensorcompat.porting.emitting.syntax import (
     call,
     literal,
     method,
+    number_type,
     operand,
 )
+from tensorcompat.porting.graph import Node, Ref
 from tensorcompat.porting.vocabulary import CREATING, VOCABULARY
 
 Arguments = Mapping[str, Any]
@@ -31,21 +36,26 @@ def dtype_code(name: str) -> Code:
 
 _SIZE_OPERATORS = {**OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
+_FRACTIONAL = ("truediv", "pow", "float", "log")
+_LIKE_OPERANDS = ("add", "sub", "mul", "floordiv", "mod", "min", "max", "and", "or", "choose")
 _FUNCTIONAL = frozenset(
     """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
     linear embedding conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
     avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm group_norm
-    instance_norm rms_norm dropout scaled_dot_product_attention mse_loss l1_loss cross_entropy
+    instance_norm rms_norm mse_loss l1_loss cross_entropy
     binary_cross_entropy_with_logits pad""".split()  # noqa: SIM905
 )
 _METHODS = frozenset(
     """reshape flatten squeeze unsqueeze permute transpose broadcast_to tile flip roll split chunk
-    unbind sum mean amax amin var std masked_fill clamp""".split()  # noqa: SIM905
+    unbind sum mean amax amin var std masked_fill""".split()  # noqa: SIM905
 )
 _RENAMED = {
     "vector_norm": "torch.linalg.vector_norm",
-    "uniform": "torch.rand",
-    "normal": "torch.randn",
+    "clamp": "clamped",
+    "logsumexp": "stable_logsumexp",
+    "prod": "stable_prod",
+    "require": "require_sizes",
+    "scaled_dot_product_attention": "stable_attention",
 }
 _RENAMED |= {name: name for name in ("running_statistics", "overlap_add", "interpolate_exactly")}
 _TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
@@ -67,15 +77,15 @@ def expression(op: str, arguments: Arguments) -> Code:
             arguments["stride"] = None
     if isinstance(arguments.get("dim"), (tuple, list)) and len(arguments["dim"]) == 1:
         (arguments["dim"],) = arguments["dim"]
-    if arguments.get("dtype") is not None:
+    if isinstance(arguments.get("dtype"), str):
         arguments["dtype"] = dtype_code(arguments["dtype"])
     if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
         return special
     args, kwargs = _as_passed(op, arguments)
     if op in OPERATORS and not kwargs:
         return binary(op, *args)
-    if op in (*_TENSORS_ONLY, *OPERATORS):
-        args = [x if isinstance(x, Code) else call("torch.tensor", x) for x in args]
+    if op in _TENSORS_ONLY and any(map(number_type, args)):
+        args = [_as_tensors(*args)]
     if op in CREATING:
         kwargs["device"] = Code("device")
     if op in ("softmax", "log_softmax"):
@@ -86,6 +96,26 @@ def expression(op: str, arguments: Arguments) -> Code:
     return call(
         _RENAMED.get(op) or f"{'F' if op in _FUNCTIONAL else 'torch'}.{op}", *args, **kwargs
     )
+
+
+def float_dtype(op: str, arguments: Arguments) -> str | None:
+    """The dtype that a call names, or float32 if it makes a tensor of that by default."""
+    if arguments.get("dtype") is not None or op not in CREATING:
+        return arguments.get("dtype")
+    if op not in ("full", "arange"):
+        return "float32"
+    numbers = [arguments.get(name) for name in ("fill_value", "start", "end", "step")]
+    return "float32" if any(map(_is_float, numbers)) else None
+
+
+def _is_float(number: Any) -> bool:
+    return number_type(number) is float
+
+
+def may_raise(node: Node) -> bool:
+    """For arithmetic on sizes. Such a step must not stand where `and`, `or` or `if` may skip it."""
+    divides = node.op in ("size.floordiv", "size.mod", "size.truediv")
+    return isinstance(node.args[1], Ref) if divides else node.op in ("size.pow", "size.log")
 
 
 def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
@@ -105,6 +135,11 @@ def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]
 
 
 def _size_expression(name: str, *operands: Any) -> Code:
+    is_float = name in _FRACTIONAL or (name in _LIKE_OPERANDS and any(map(_is_float, operands)))
+    return replace(_arithmetic(name, *operands), number=float if is_float else int)
+
+
+def _arithmetic(name: str, *operands: Any) -> Code:
     texts = [*map(operand, operands)]
     if name in _SIZE_OPERATORS and name != "pow":
         return Code(f" {_SIZE_OPERATORS[name]} ".join(texts), is_atom=False)
@@ -120,6 +155,17 @@ def _steps_back(key: Any) -> bool:
     return any(isinstance(step, Code) or (step or 1) < 0 for step in steps)
 
 
+def _is_array(part: Any) -> bool:
+    return isinstance(part, (bool, list, tuple)) or (isinstance(part, Code) and not part.number)
+
+
+def _has_integer_apart(parts: tuple[Any, ...]) -> bool:
+    """NumPy then puts the index arrays' axes first. torch takes no account of integers."""
+    places = [at for at, part in enumerate(parts) if _is_array(part) or number_type(part)]
+    is_mixed = 0 < sum(map(_is_array, parts)) < len(places)
+    return is_mixed and places[-1] - places[0] >= len(places)
+
+
 def _getitem(x: Code, key: Any) -> Code:
     def part(item: Any) -> str:
         if not isinstance(item, slice):
@@ -127,19 +173,17 @@ def _getitem(x: Code, key: Any) -> Code:
         ends = [item.start, item.stop, *[item.step] * (item.step not in (None, 1))]
         return ":".join("" if end is None else literal(end) for end in ends)
 
-    if _steps_back(key):
-        return call("sliced", x, key)
     parts = key if isinstance(key, tuple) else (key,)
+    if _steps_back(key) or _has_integer_apart(parts):
+        return call("sliced", x, parts)
     is_ambiguous = len(parts) == 1 and isinstance(parts[0], (tuple, list))
     return Code(f"{operand(x)}[{', '.join(map(part, parts)) or '()'}{',' * is_ambiguous}]")
 
 
 def _setitem(x: Code, key: Any, value: Any) -> Code:
-    if not _steps_back(key):
-        return call("with_items", x, key, value)
-    count = call("torch.arange", method(x, "numel"), device=Code("device"))
-    places = call("sliced", method(count, "view_as", x), key)
-    return method(call("with_items", method(x, "flatten"), places, value), "view_as", x)
+    parts = key if isinstance(key, tuple) else (key,)
+    is_plain = not (_steps_back(key) or any(map(_is_array, parts)))
+    return call("with_items", x, key, value) if is_plain else call("with_entries", x, parts, value)
 
 
 def _unfold(x: Code, dim: int, size: Any, step: Any, dilation: Any) -> Code:
@@ -167,11 +211,10 @@ def _instance_norm(
 
 
 def _full(size: Any, fill_value: Any, dtype: Any, **_: Any) -> Code | None:
-    if dtype != dtype_code("float32") or fill_value not in (0, 1) or repr(fill_value) == "-0.0":
+    if dtype is None or fill_value not in (0, 1) or repr(fill_value) == "-0.0":
         return None
-    return call(
-        "torch.ones" if fill_value else "torch.zeros", *(size or [()]), device=Code("device")
-    )
+    function = "torch.ones" if fill_value else "torch.zeros"
+    return call(function, *(size or [()]), dtype=dtype, device=Code("device"))
 
 
 def _astype(x: Code, dtype: Code) -> Code:
@@ -209,8 +252,70 @@ def _istft(**arguments: Any) -> Code:
 
 def _arange(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> Code:
     ends = [n for n in (start, end) if n is not None]
-    ends = ends if step == 1 else [*[0] * (2 - len(ends)), *ends, step]
+    if dtype in map(dtype_code, INTEGERS) and _is_float(ends[-1]):  # torch would cut the end.
+        ends[-1] = call(
+            "math.floor" if not isinstance(step, Code) and step < 0 else "math.ceil", ends[-1]
+        )
+    ends = ends if repr(step) == "1" else [*[0] * (2 - len(ends)), *ends, step]
     return call("torch.arange", *ends, **({"dtype": dtype} if dtype else {}), device=Code("device"))
+
+
+def _linspace(start: Any, end: Any, steps: Any, dtype: Any, **_: Any) -> Code | None:
+    if dtype not in map(dtype_code, INTEGERS):
+        return None
+    return method(call("spaced_integers", start, end, steps, Code("device")), "to", dtype)
+
+
+def _drawn(function: str) -> Callable[..., Code]:
+    def write(shape: Any, like: None, **typed: Code) -> Code:
+        return call(function, shape, **typed, device=Code("device"))
+
+    return write
+
+
+def _as_tensors(first: Any, second: Any) -> Code:
+    return Code(f"*{call('as_tensors', first, second).text}")
+
+
+def _div(x: Any, other: Any, rounding_mode: Any) -> Code | None:
+    # `number / tensor` multiplies by the reciprocal, so 41 / 41 is less than 1.
+    return call("torch.div", x, other) if number_type(x) and rounding_mode is None else None
+
+
+def _remainder(x: Any, other: Any) -> Code | None:
+    # With a number first, torch has no gradient.
+    return call("torch.remainder", _as_tensors(x, other)) if number_type(x) else None
+
+
+def _softplus(x: Code, beta: Any, threshold: Any) -> Code | None:
+    # Its exponential overflows from 88. By then the result is x in any dtype.
+    if isinstance(threshold, Code) or threshold <= 80:
+        return None
+    return call("F.softplus", x, beta, 80)
+
+
+def _vector_norm(**arguments: Any) -> Code | None:
+    if not isinstance(order := arguments["ord"], Code) and not 2 < abs(order) < math.inf:
+        return None
+    args, kwargs = _as_passed("vector_norm", arguments)
+    return call("stable_norm", *args, **kwargs)
+
+
+def _interpolate(**arguments: Any) -> Code | None:
+    args, kwargs = _as_passed("interpolate", arguments)
+    factors = trees.leaves(kwargs.get("scale_factor", ()))
+    if "mode" not in kwargs and any(isinstance(n, Code) or n % 1 for n in factors):
+        return call("nearest_resized", *args, **kwargs)
+    return call("antialiased", *args, **kwargs) if arguments["antialias"] else None
+
+
+def _max_pool(op: str) -> Callable[..., Code | None]:
+    def write(**arguments: Any) -> Code | None:
+        args, kwargs = _as_passed(op, arguments)
+        may_miss = "dilation" in kwargs and "padding" in kwargs
+        return call("dilated_max_pool", Code(f"F.{op}"), *args, **kwargs) if may_miss else None
+
+    return write
 
 
 def _needs_torchvision(**_: Any) -> Code:
@@ -225,23 +330,37 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     ),
     "astype": _astype,
     "batch_norm": _batch_norm,
+    "div": _div,
+    "dropout": lambda x, p, training: call("F.dropout", x, p=p, training=training),
     "flatten": _flatten,
+    # `//` has no gradient.
+    "floor_divide": lambda x, other: call("torch.div", x, other, rounding_mode="floor"),
     "full": _full,
     "getitem": _getitem,
     "gru": _recurrent("gru"),
     "instance_norm": _instance_norm,
+    "interpolate": _interpolate,
     "istft": _istft,
     "item": lambda results, position: _getitem(results, position),
+    "linspace": _linspace,
     "lstm": _recurrent("lstm"),
+    "max_pool1d": _max_pool("max_pool1d"),
+    "max_pool2d": _max_pool("max_pool2d"),
+    "mul": lambda x, other: method(x, "clone") if other is True else None,
     "neg": lambda x: Code(f"-{operand(x)}", is_atom=False, binding=3),
+    "normal": _drawn("torch.randn"),
     "one_hot": lambda x, num_classes: call("F.one_hot", method(x, "long"), num_classes),
+    "remainder": _remainder,
     "roi_align": _needs_torchvision,
     "setitem": _setitem,
-    "size": lambda x, dim: _getitem(Code(f"{operand(x)}.shape"), dim),
+    "size": lambda x, dim: replace(_getitem(Code(f"{operand(x)}.shape"), dim), number=int),
+    "softplus": _softplus,
     "sort": lambda x, stable, **options: call("torch.sort", x, **options, stable=True),
     "stft": _stft,
     "stop_gradient": lambda x: method(x, "detach"),
     "topk": lambda x, k, dim, largest, sorted: call("stable_topk", x, k, dim, largest),
     "unfold": _unfold,
+    "uniform": _drawn("torch.rand"),
+    "vector_norm": _vector_norm,
     "where": lambda condition, input, other: call("torch.where", condition, input, other),
 }

@@ -30,14 +30,13 @@ class Matcher:
     """For one mode's graph. `ranks` has the rank of each node that gives a tensor."""
 
     def __init__(
-        self, graph: Graph, mode: str, weights: Mapping[str, Weight], ranks: Mapping[int, int]
+        self, graph: Graph, weights: Mapping[str, Weight], ranks: Mapping[int, int]
     ) -> None:
-        self.graph, self._training = graph, mode == "train"
-        self._weights, self._ranks = weights, ranks
+        self.graph, self._weights, self._ranks = graph, weights, ranks
         self._first = to_first_names(weights)
         self.found: dict[int, Layer] = {}
-        # A layer's momentum or dropout, which only a train graph shows.
-        self.options: dict[Layer, dict[str, Any]] = {}
+        # By layer that has modes: its momentum or dropout if it trains here, and otherwise None.
+        self.training: dict[Layer, dict[str, Any] | None] = {}
         matchers: dict[str, Callable[..., Layer]] = {
             **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
             **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
@@ -130,7 +129,8 @@ class Matcher:
         channels = (first, second * options["groups"])[:: 1 if is_transposed else -1]
         kind = f"Conv{'Transpose' * is_transposed}{node.op[-2:]}"
         options = {name: as_one(value) for name, value in options.items()}
-        return _layer(kind, members, *channels, as_one(kernel), **options, bias=bias is not None)
+        layer = _layer(kind, members, *channels, as_one(kernel), **options, bias=bias is not None)
+        return replace(layer, stride=options["stride"])
 
     def _embedding(self, node: Node, x: Ref, weight: Ref, **options: Any) -> Layer:
         members = self._affine(weight, None)
@@ -195,8 +195,9 @@ class Matcher:
         if training and members and mean is None and not moving:
             size = members["bias"].shape[0]
             return _layer(kind, members, size, eps=_short(eps), track_running_stats=False)
-        # In a recompute region, a layer would move its statistics twice.
-        if training != self._training or (training and node.regions):
+        # In a recompute region, a layer would move its statistics twice. Of several norms of one
+        # tensor, the graph does not tell which moves which statistics.
+        if training and (node.regions or len(moving) != 1 or self._norms_of(x) != 1):
             raise _Misfit
         mean, var, momentum = self._moved_by(x) if training else (mean, var, None)
         for name, ref in zip(_STATISTICS, (mean, var), strict=True):
@@ -209,7 +210,10 @@ class Matcher:
             members[COUNTER] = Laid(counter, ())
         size = members["running_mean"].shape[0]
         layer = _layer(kind, members, size, eps=_short(eps), affine=weight is not None)
-        return self._trained_with(layer, momentum=_short(momentum))
+        return self._in_mode(layer, training, momentum=_short(momentum))
+
+    def _norms_of(self, x: Ref) -> int:
+        return sum(node.op == "batch_norm" and node.args[0] == x for node in self.graph.nodes)
 
     def _moved_by(self, x: Ref) -> tuple[Ref, Ref, float]:
         """The statistics and momentum of an update that does just what a layer's would."""
@@ -224,20 +228,23 @@ class Matcher:
                     return given["mean"], given["variance"], given["momentum"]
         raise _Misfit
 
-    def _trained_with(self, layer: Layer, **options: Any) -> Layer:
-        changed = _changed(options)
-        if self._training and self.options.setdefault(layer, changed) != changed:
+    def _in_mode(self, layer: Layer, training: bool, **options: Any) -> Layer:
+        """All uses of a layer in one call must agree on its mode."""
+        changed = _changed(options) if training else None
+        if self.training.setdefault(layer, changed) != changed:
             raise _Misfit
         return layer
 
     def _recurrent(
         self, node: Node, x: Ref, hx: Any, weights: Any, training: bool, **options: Any
     ) -> Layer:
+        if refs((training, options)):
+            raise _Misfit
         laid, dropout = self._gates(weights), options.pop("dropout") * training
         sides = ("", "_reverse")[: 1 + options["bidirectional"]]
         stacks = [f"l{layer}{side}" for layer in range(options["num_layers"]) for side in sides]
         count = len(laid) // len(stacks)
-        if count not in (2, 4) or (dropout and not self._training):
+        if count not in (2, 4):
             raise _Misfit
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[:count]
         members = dict(
@@ -245,7 +252,19 @@ class Matcher:
         )
         sizes = laid[0].shape[1], laid[1].shape[1]
         layer = _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
-        return self._trained_with(layer, dropout=dropout)
+        if fillers := {name: mask for name, x in members.items() if (mask := self._fillers(x))}:
+            # A filler must not train. The written GRU sees to that for nnabla's, and no others.
+            size = sizes[1]
+            nnablas = {f"bias_hh_{stack}": list(range(2 * size)) for stack in stacks}
+            if node.op != "gru" or fillers != nnablas:
+                raise _Misfit
+            layer = replace(layer, constructor=layer.constructor.removeprefix("nn."))
+        return self._in_mode(layer, bool(dropout), dropout=dropout)
+
+    def _fillers(self, laid: Laid) -> list[int]:
+        """The places of a parameter that hold no element of the source's, unless all are such."""
+        places = laid.places(self._weights[laid.name].array.shape)
+        return [] if laid.is_blank else [int(at) for at in np.flatnonzero(places == 0)]
 
     def _gates(self, weights: Any) -> list[Laid]:
         """nnabla joins what torch keeps apart, and its LSTM has one bias where torch's has two."""

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 import numpy as np
 
@@ -76,11 +77,22 @@ def is_partition(parts: Sequence[Laid], shape: Shape) -> bool:
 class Layer:
     constructor: str
     members: tuple[tuple[str, Laid], ...]
+    # A convolution's.
+    stride: Any = None
+
+    @property
+    def kind(self) -> str:
+        """The name of its class."""
+        return self.constructor.removeprefix("nn.").partition("(")[0]
+
+    @property
+    def is_recurrent(self) -> bool:
+        return self.kind in ("GRU", "LSTM")
 
     @property
     def lends_its_weight(self) -> bool:
         """An embedding's table is often the output layer's weight too."""
-        return self.constructor.startswith("nn.Embedding(") and not self.members[0][1].steps
+        return self.kind == "Embedding" and not self.members[0][1].steps
 
     def written_with(self, options: Mapping[str, float]) -> str:
         more = "".join(f", {name}={literal(value)}" for name, value in options.items())

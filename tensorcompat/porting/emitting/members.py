@@ -52,6 +52,8 @@ class Members:
         self.code: dict[object, Code] = {}
         # By key of the new state dict: the source's weight that it holds.
         self.sources: dict[str, Laid] = {}
+        # By name of a weight: the code that reads its tensor, or a part of it, wherever it lives.
+        self.tensors: dict[str, Code] = {}
         self._weights, self._options = weights, options
         self._extras: dict[str, Array] = {}
         own = first_names(weights)
@@ -100,7 +102,7 @@ class Members:
                 "",
                 self._paths[layer.members[0][1].name][-1],
             )
-            home = (*home, stem or layer.constructor.removeprefix("nn.").partition("(")[0].lower())
+            home = (*home, stem or layer.kind.lower())
         parent = self._scope(home[:-1])
         place = parent.child(
             home[-1] if home[:-1] in self._numbered else identifier(home[-1], "layer"),
@@ -113,6 +115,7 @@ class Members:
         if layer.lends_its_weight:
             self.code[members["weight"].name] = Code(f"{place.code}.weight")
         self.sources.update({place.key + attribute: laid for attribute, laid in members.items()})
+        self.tensors.update({x.name: Code(f"{place.code}.{name}") for name, x in members.items()})
         self._freeze(
             place, {n: laid for n, laid in members.items() if n.startswith(("weight", "bias"))}
         )
@@ -129,7 +132,7 @@ class Members:
     def _add_tensor(self, name: str) -> None:
         weight, (*path, step) = self._weights[name], self._paths[name]
         place = self._declare(self._scope(tuple(path)), step, weight.array, weight.role)
-        self.code[name] = Code(place.code)
+        self.code[name] = self.tensors[name] = Code(place.code)
         self.sources[place.key[:-1]] = Laid(name, weight.array.shape)
 
     def _declare(self, scope: _Scope, step: str, array: Array, role: str) -> _Scope:

@@ -1,30 +1,59 @@
-"""Which of a model's graphs the written code runs after `train()`, and which after `eval()`."""
+"""What the written code does after `train()` and after `eval()`: as the source, or it raises."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+import textwrap
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import cast
+from typing import Any, cast
 
-from tensorcompat.porting.blueprint import Blueprint
+from tensorcompat.porting.emitting.layers import Matcher
+from tensorcompat.porting.emitting.layouts import Layer
 from tensorcompat.porting.emitting.rewriting import rewritten
+from tensorcompat.porting.emitting.syntax import Code, literal
 from tensorcompat.porting.graph import Graph, Node, Ref
-from tensorcompat.porting.vocabulary import arguments_of, is_random
+from tensorcompat.porting.vocabulary import arguments_of
+
+IS_IN = {"train": "self.training", "eval": "not self.training"}
+# By whether a layer trains in the model's train mode, and in its eval mode.
+_SWITCHES = {(False, False): "eval()", (True, True): "train()", (False, True): "train(not mode)"}
 
 
-def graphs_by_mode(blueprint: Blueprint) -> tuple[dict[str, Graph], dict[str, str]]:
-    """The code's graphs, and its mode for each of the source's.
+class LayerModes:
+    """When each batch norm uses the batch's statistics, and each RNN its dropout."""
 
-    A source without modes, such as an .nnp, counts as training if its layers behave so.
-    """
-    graphs = blueprint.graphs
-    if len(blueprint.distinct_graphs()) == 2:
-        return dict(graphs), {mode: mode for mode in graphs}
-    graph = next(iter(graphs.values()))
-    norms = [arguments_of(node)["training"] for node in graph.nodes if node.op == "batch_norm"]
-    drops = any(is_random(node) and node.op not in ("uniform", "normal") for node in graph.nodes)
-    mode = "train" if (all(norms) if norms else drops) else "eval"
-    return {mode: graph}, dict.fromkeys(graphs, mode)
+    def __init__(self, matchers: Mapping[str, Matcher]) -> None:
+        self._matchers = matchers
+        # A layer's momentum or dropout, which shows only where it trains.
+        self.options: dict[Layer, dict[str, Any]] = {}
+        # Those that would need other options in each mode.
+        self.conflicts: set[Layer] = set()
+        for matcher in matchers.values():
+            for layer, options in matcher.training.items():
+                if options is not None and self.options.setdefault(layer, options) != options:
+                    self.conflicts.add(layer)
+
+    def switches(self, layers: Sequence[Layer], code: Mapping[object, Code]) -> Iterator[str]:
+        """A statement for each layer that does not simply follow the model's mode."""
+        for layer in layers:
+            if switch := _SWITCHES.get((self._trains(layer, "train"), self._trains(layer, "eval"))):
+                yield f"{code[layer].text}.{switch}"
+
+    def _trains(self, layer: Layer, mode: str) -> bool:
+        if layer.is_recurrent and layer not in self.options:
+            # Without dropout it computes the same, but cuDNN has gradients only while it trains.
+            return mode == "train" or "train" not in self._matchers
+        uses = self._matchers[mode].training if mode in self._matchers else {}
+        return uses[layer] is not None if layer in uses else mode == "train"
+
+
+def refusals(reasons: Mapping[str, str]) -> Iterator[str]:
+    """The statements that raise in a mode that the port lacks."""
+    for mode, reason in reasons.items():
+        text = f"this model has no {mode} mode, because {reason}"
+        *lines, last = textwrap.wrap(text, break_long_words=False, break_on_hyphens=False)
+        message = " ".join(map(literal, [*(f"{line} " for line in lines), last]))
+        yield from (f"if {IS_IN[mode]}:", f"    raise NotImplementedError({message})")
 
 
 def without_dropout(graph: Graph) -> Graph:

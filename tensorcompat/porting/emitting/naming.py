@@ -25,7 +25,7 @@ MODULE_ATTRIBUTES = frozenset(
 # What the written file defines or imports, and the names that look like digits.
 FILE_NAMES = frozenset(
     [*dir(builtins), "F", "Path", "checkpoint", "device", "load", "load_file", "math", "nn"]
-) | {"self", "torch", "I", "O", "l"}
+) | {"self", "torch", "dtype", "sizes", "I", "O", "l"}
 
 
 def identifier(text: str, fallback: str) -> str:
@@ -49,3 +49,6 @@ class Namespace:
 
     def __contains__(self, name: str) -> bool:
         return name in self._taken
+
+    def copy(self) -> Namespace:
+        return Namespace(self._taken)

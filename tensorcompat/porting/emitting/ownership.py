@@ -9,9 +9,10 @@ from tensorcompat.porting.emitting.layers import Matcher
 from tensorcompat.porting.emitting.layouts import Layer
 
 
-def usable_layers(matchers: Sequence[Matcher]) -> list[Layer]:
+def usable_layers(matchers: Sequence[Matcher], excluded: set[Layer]) -> list[Layer]:
     """Those whose weights nothing else reads, in any mode, and those that lend theirs."""
-    layers = dict.fromkeys(layer for matcher in matchers for layer in matcher.found.values())
+    found = (layer for matcher in matchers for layer in matcher.found.values())
+    layers = dict.fromkeys(layer for layer in found if layer not in excluded)
     lenders = {name: layer for layer in layers if layer.lends_its_weight for name in _names(layer)}
     owners = Counter(name for layer in layers for name in _names(layer))
     taken = {name for name, count in owners.items() if count > 1}

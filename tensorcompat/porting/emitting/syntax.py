@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import re
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,6 +23,8 @@ OPERATORS = {
     "floor_divide": "//",
     "remainder": "%",
 }
+LONGEST_INLINED = 60
+_TEXT = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|#.*""")
 _BINDING = {"add": 1, "sub": 1, "mul": 2, "div": 2, "matmul": 2}
 
 
@@ -34,6 +37,20 @@ class Code:
     is_atom: bool = True
     # How tightly its operator binds; 0 if it always gets parentheses.
     binding: int = 0
+    # For a number that follows from sizes: int, or float if it may be one. None for a tensor.
+    number: type | None = None
+
+
+def number_type(value: Any) -> type | None:
+    """None unless `value` is a Python number, or the code for one."""
+    if isinstance(value, Code):
+        return value.number
+    return float if isinstance(value, float) else int if isinstance(value, int) else None
+
+
+def uses(code: str, pattern: str) -> bool:
+    """Whether `pattern` matches outside strings and comments."""
+    return re.search(pattern, _TEXT.sub("", code)) is not None
 
 
 def literal(value: Any) -> str:

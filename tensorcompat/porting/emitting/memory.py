@@ -1,0 +1,67 @@
+"""Where the written code copies a tensor, though the graph does not."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from tensorcompat.porting.emitting.syntax import as_one
+from tensorcompat.porting.graph import Graph, Node
+from tensorcompat.porting.sharing import with_outputs_of_their_own
+from tensorcompat.porting.vocabulary import arguments_of
+
+# An op may share its operand's memory, but torch's never do for these.
+_COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "interpolate"}
+_COPYING |= {"ceil", "floor", "round", "sign", "cumsum", "as_strided", "overlap_add", "pad"}
+_MOVING_AXES = ("permute", "transpose", "einsum", "unfold", "diagonal", "as_strided")
+# Their results and gradients have a standard layout, whatever they are given.
+_STANDARD = re.compile(r"conv|linear|embedding|pool|^mean|^sum|^size", re.IGNORECASE)
+_IMAGE_NORM = re.compile(r"(batch|instance)_norm|(Batch|Instance)Norm[23]d")
+
+
+def with_results_of_their_own(graph: Graph) -> Graph:
+    """A write into an output or an input must reach no weight, buffer or other output."""
+    nodes = [replace(node, op="layer") if node.op in _COPYING else node for node in graph.nodes]
+    results = graph.outputs, graph.updates
+    apart = with_outputs_of_their_own(replace(graph, nodes=nodes, outputs=results))
+    outputs, updates = apart.outputs
+    copies = apart.nodes[len(nodes) :]
+    return replace(graph, nodes=[*graph.nodes, *copies], outputs=outputs, updates=updates)
+
+
+def misled_by_channels_last(graph: Graph) -> set[int]:
+    """The nodes whose CPU kernel can be wrong, or end the process, if channels come last."""
+    return {
+        index
+        for index, node in enumerate(graph.nodes)
+        if _kind(node) in ("group_norm", "GroupNorm") or _strides_only_across(node)
+    }
+
+
+def norms_beside_a_permute(graph: Graph) -> set[int]:
+    """The batch and instance norms whose input or cotangent may have its axes in any order.
+
+    With an axis of size 1, torch's backward pass can then take one layout for another.
+    """
+    nodes = graph.nodes
+    passes = [not _STANDARD.search(_kind(node)) for node in nodes]
+    after: set[int] = set()
+    for index, node in enumerate(nodes):
+        if node.op in ("input", *_MOVING_AXES) or (passes[index] and after & {*node.reads()}):
+            after.add(index)
+    before = set(graph.results())
+    for index in reversed(range(len(nodes))):
+        if nodes[index].op in _MOVING_AXES or (passes[index] and index in before):
+            before.update(nodes[index].reads())
+    return {index for index in after | before if _IMAGE_NORM.fullmatch(_kind(nodes[index]))}
+
+
+def _kind(node: Node) -> str:
+    return str(node.args[0].kind) if node.op == "layer" else node.op
+
+
+def _strides_only_across(node: Node) -> bool:
+    if _kind(node) not in ("conv2d", "conv_transpose2d", "Conv2d", "ConvTranspose2d"):
+        return False
+    stride = as_one(node.args[0].stride if node.op == "layer" else arguments_of(node)["stride"])
+    return isinstance(stride, tuple) and stride[0] == 1
