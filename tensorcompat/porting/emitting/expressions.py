@@ -350,6 +350,7 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "neg": lambda x: Code(f"-{operand(x)}", is_atom=False, binding=3),
     "normal": _drawn("torch.randn"),
     "one_hot": lambda x, num_classes: call("F.one_hot", method(x, "long"), num_classes),
+    "pad": lambda x, pad, mode, value: None if mode == "constant" else call("padded", x, pad, mode),
     "remainder": _remainder,
     "roi_align": _needs_torchvision,
     "setitem": _setitem,

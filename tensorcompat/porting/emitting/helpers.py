@@ -143,6 +143,18 @@ def dilated_max_pool(pool, x, *args, **options):
         raise ValueError(f"a window steps over all of an input of shape {tuple(x.shape)}")
     return pool(x, *args, **options)
 ''',
+    "padded": '''
+def padded(x, pad, mode):
+    """F.pad, which would take these modes only with one or two axes before the padded ones."""
+    count = len(pad) // 2
+    if 0 < count <= 3 and 0 < x.dim() - count <= 2 and x.numel():
+        return F.pad(x, pad, mode)
+    for axis, widths in enumerate(zip(pad[::2], pad[1::2]), 1):
+        if any(widths):
+            places = torch.arange(x.shape[-axis], dtype=torch.float64, device=x.device)
+            x = x.index_select(-axis, F.pad(places[None], widths, mode)[0].long())
+    return x.clone()
+''',
     "spaced_integers": '''
 def spaced_integers(start, end, steps, device):
     """torch.linspace, which would space integers in floats, so that some are one too low."""
