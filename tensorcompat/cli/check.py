@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import json
+import re
 import secrets
 import sys
 from argparse import Namespace
@@ -12,14 +13,14 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tensorcompat import files
-from tensorcompat.cli import names, terminal
+from tensorcompat.cli import names, outputs, terminal
 from tensorcompat.cli.parser import DEFAULT_EXAMPLES
 from tensorcompat.cli.status import INTERRUPTED
 from tensorcompat.dispatch import OPS
 from tensorcompat.dtypes import DTYPES
 from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
 from tensorcompat.registry import backend_names
-from tensorcompat_conformance import baseline, cluster, junit, local, page, runner, saved
+from tensorcompat_conformance import baseline, cluster, junit, local, page, runner
 from tensorcompat_conformance.baseline import Baseline, Change
 from tensorcompat_conformance.catalog import catalog
 from tensorcompat_conformance.plan import FRAMEWORKS, Plan
@@ -32,12 +33,17 @@ _RENDERERS: dict[str, Renderer] = {
     "junit": junit.render,
     "html": page.render,
 }
+# What is near the start of each kind of report.
+_REPORT = re.compile(
+    rb'^\s*\{\s*"format": *\d+,\s*"tensorcompat":|^<\?xml[^>]*>\s*<testsuites name="tensorcompat"'
+    rb"|^<!doctype html>\s*<html.*<title>tensorcompat: "
+)
 
 
 def run(arguments: Namespace) -> int:
     earlier = baseline.load(arguments.baseline) if arguments.baseline else None
     plan = _plan(arguments, earlier)
-    outputs = _outputs(arguments)
+    reports = _reports(arguments)
     report = Report(plan.seed, plan.examples, plan.native)
     failure = None
     try:
@@ -57,17 +63,18 @@ def run(arguments: Namespace) -> int:
             raise
         failure = error
     changes = earlier.changes(report) if earlier else None
-    for path, render in outputs.items():
+    for path, render in reports.items():
         # A baseline may come from a version that is gone, so part of a run does not replace it.
         if earlier and not report.complete and _same(path, arguments.baseline):
             continue
         try:
-            files.write_text(path, render(report, changes))
+            files.write_text(path, render(report, changes), _guard_for(path, arguments))
         except Error as error:
             failure = failure or error
     wanted = () if plan.backends else FRAMEWORKS if plan.native else backend_names()
     absent = [name for name in wanted if name not in report.backends]
-    terminal.show_report(report, changes, absent, saved=_save_cases(report))
+    are_saved = _save_cases(report, force=arguments.force)
+    terminal.show_report(report, changes, absent, saved=are_saved)
     if failure is not None:
         raise failure
     if not report.complete:
@@ -109,17 +116,33 @@ def _require_backends(earlier: Baseline, report: Report) -> None:
         )
 
 
-def _outputs(arguments: Namespace) -> dict[Path, Renderer]:
-    outputs: dict[Path, Renderer] = {}
+def _reports(arguments: Namespace) -> dict[Path, Renderer]:
+    reports: dict[Path, Renderer] = {}
     for flag, render in _RENDERERS.items():
         if (path := getattr(arguments, flag)) is not None:
             files.require_writable(path)
-            if any(_same(path, other) for other in outputs):
+            if any(_same(path, other) for other in reports):
                 raise ArgumentError(f"two reports cannot both be written to {path}")
             if flag != "json" and arguments.baseline and _same(path, arguments.baseline):
                 raise ArgumentError(f"--{flag} would overwrite the baseline {path}")
-            outputs[path] = render
-    return outputs
+            if (guard := _guard_for(path, arguments)) is not None:
+                guard(path, path)
+            reports[path] = render
+    return reports
+
+
+def _guard_for(path: Path, arguments: Namespace) -> files.Approve | None:
+    # The baseline was read as a report, however it has been reformatted.
+    is_baseline = arguments.baseline and _same(path, arguments.baseline)
+    return None if arguments.force or is_baseline else _require_report
+
+
+def _require_report(path: Path, draft: Path) -> None:
+    if outputs.is_vacant(path):
+        return
+    with path.open("rb") as stream:
+        if not _REPORT.match(stream.read(1024)):
+            raise outputs.refusal(path, "it exists, and is no report of tensorcompat's")
 
 
 def _same(one: Path, other: Path) -> bool:
@@ -141,12 +164,15 @@ def _checker(
             yield functools.partial(remote.check, report)
 
 
-def _save_cases(report: Report) -> bool:
+def _save_cases(report: Report, *, force: bool) -> bool:
     """A cache that cannot be written is no reason to lose the report."""
     try:
         for finding in (finding for cell in report.failures for finding in cell.findings):
-            saved.folder().mkdir(parents=True, exist_ok=True)
-            files.write_text(finding.case.path, finding.case.text)
+            path, text = finding.case.path, finding.case.text
+            if force or outputs.is_vacant(path):
+                files.write_text(path, text)
+            elif path.read_text("utf-8", "replace") != text:
+                print(f"tensorcompat: kept {path}, which has been edited", file=sys.stderr)
     except (OSError, Error) as error:
         print(f"tensorcompat: the failing cases were not saved: {error}", file=sys.stderr)
         return False

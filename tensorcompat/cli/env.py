@@ -22,9 +22,10 @@ def run(arguments: Namespace) -> int:
     for backend in backends:
         folder = environments.folder_of(backend)
         if arguments.action == "install":
-            done = "Installed" if environments.install(backend, _say) else "Already installed:"
+            is_new = environments.install(backend, _say, force=arguments.force)
+            done = "Installed" if is_new else "Already installed:"
             print(f"{done} {backend} {environments.version_in(backend)} in {folder}")
-        elif environments.remove(backend, _say):
+        elif environments.remove(backend, _say, force=arguments.force):
             print(f"Removed {folder}")
         else:
             print(f"There is no environment for {backend}.")

@@ -96,9 +96,11 @@ def build_parser() -> argparse.ArgumentParser:
     env = command("env", "manage Python 3.10 environments for frameworks that cannot run here")
     env.add_argument("action", choices=("install", "list", "remove"))
     env.add_argument("backends", nargs="*", default=[], metavar="B", help="such as oneflow nnabla")
+    _add_force_flag(env, "replace or remove a folder that `env install` did not build")
     weights = command("weights", "convert a checkpoint; no framework is needed")
     weights.add_argument("source", type=_path, metavar="IN", help="any framework's checkpoint")
     weights.add_argument("target", type=_path, metavar="OUT", help="a .safetensors, .npz or .h5")
+    _add_force_flag(weights, "replace OUT even if this command did not write it, or it has changed")
     return parser
 
 
@@ -123,6 +125,7 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
     port.add_argument("--to", metavar="B", help="the backend to verify it on")
     port.add_argument("--executor", metavar="NAME", help="which of an .nnp's executors to port")
     _add_python_flag(port)
+    _add_force_flag(port, "replace code, or a file that this command did not write or has changed")
     verify = command("verify", "compare a model file on each backend with what its source gave")
     _add_model_file(verify)
     verify.add_argument(
@@ -134,6 +137,10 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
 
 def _add_model_file(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("file", type=_path, metavar="FILE", help="a .safetensors that `port` wrote")
+
+
+def _add_force_flag(parser: argparse.ArgumentParser, summary: str) -> None:
+    parser.add_argument("--force", action="store_true", help=summary)
 
 
 def _add_python_flag(parser: argparse.ArgumentParser) -> None:
@@ -174,3 +181,4 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add("--junit", type=_path, metavar="F", help="write the report as JUnit XML")
     add("--html", type=_path, metavar="F", help="write the report as one web page")
     add("--baseline", type=_path, metavar="F", help="fail only on what is worse than this JSON")
+    _add_force_flag(check, "let a report replace a file that is no report")

@@ -11,10 +11,10 @@ from ruff.__main__ import find_ruff_bin
 
 from tensorcompat import files
 from tensorcompat.backend import Function
-from tensorcompat.cli import names, sources
+from tensorcompat.cli import names, outputs, sources
 from tensorcompat.cli.steps import printable, steps
 from tensorcompat.errors import ArgumentError, PortError
-from tensorcompat.porting import emitting, exporting, remote
+from tensorcompat.porting import emitting, exporting, remote, storage
 from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
 from tensorcompat.porting.verification import Report
 from tensorcompat.workers import pool
@@ -27,11 +27,19 @@ def run(arguments: Namespace) -> int:
     target = _target(arguments.to, out, is_folder, pythons)
     is_folder |= target == "torch" and not out.suffix
     sources.require_sound(arguments.source)
-    _require_free(out, is_folder, arguments.source)
+    file = outputs.WeightsFile(out, "port", force=arguments.force)
+    code = [out / emitting.SCRIPT, out / emitting.WEIGHTS]
+    if not is_folder:
+        _require_known_suffix(out)
+    for path in code if is_folder else [out]:
+        outputs.require_apart(path, sources.file_of(arguments.source), "the source")
+    if is_folder:
+        _require_fillable(out, code, force=arguments.force)
+    else:
+        file.require_free()
     python = pythons.get(target or "")
     if target is not None:
         pool.require(target, python)
-    replaces = out.is_file()
     with steps() as progress:
         model = sources.captured(arguments.source, target, pythons, progress, arguments.executor)
 
@@ -40,17 +48,23 @@ def run(arguments: Namespace) -> int:
             _show(remote.run(backend, write, everything, python=python, progress=progress))
 
         if is_folder:
-            with files.filling(out) as draft:
-                export("torch", exporting.write_torch, folder=str(draft), ruff=find_ruff_bin())
-        elif out.suffix.lower() == ".nnp":
-            with files.replacing(out, ".nnp") as draft:
-                export("nnabla", exporting.write_nnp, path=str(draft))
+            with files.replacing_all(code, None if arguments.force else _require_new) as drafts:
+                folder = str(drafts[0].parent)
+                export("torch", exporting.write_torch, folder=folder, ruff=find_ruff_bin())
+            print(f"Wrote {code[0]} and {emitting.WEIGHTS}")
+            return 0
+        if out.suffix.lower() == ".nnp":
+            with files.replacing(out, file.approve) as draft:
+                # nnabla tells the format by a suffix in lower case.
+                lower = draft.with_name("model.nnp")
+                export("nnabla", exporting.write_nnp, path=str(lower))
+                lower.rename(draft)
         else:
             if target is not None:
                 _show(remote.verify(model, target, python, progress))
-            model.save(out)
-    written = f"{out / emitting.SCRIPT} and {emitting.WEIGHTS}" if is_folder else out
-    print(f"{'Replaced' if replaces else 'Wrote'} {written}")
+            storage.write(model, out, file.approve)
+    file.keep_receipt()
+    print(f"{'Replaced' if file.replaced else 'Wrote'} {out}")
     return 0
 
 
@@ -69,20 +83,27 @@ def _target(
     return target
 
 
-def _require_free(out: Path, is_folder: bool, source: str) -> None:
-    if is_folder:
-        # The user may have edited the code since.
-        files.require_fillable(out, (emitting.SCRIPT, emitting.WEIGHTS))
-        return
+def _require_fillable(folder: Path, paths: list[Path], *, force: bool) -> None:
+    if folder.exists() and not folder.is_dir():
+        raise ArgumentError(f"cannot write {folder}: it is not a folder")
+    for path in paths:
+        files.require_writable(path)
+        if not force:
+            _require_new(path)
+
+
+def _require_new(path: Path, draft: Path | None = None) -> None:
+    """Code is written to be edited, so it takes --force to write it again."""
+    if os.path.lexists(path):
+        raise outputs.refusal(path, "it exists")
+
+
+def _require_known_suffix(out: Path) -> None:
     if out.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
         raise ArgumentError(
             f"cannot write {out}: OUT must be a .safetensors file, an .nnp, "
             "or a folder/ for PyTorch code"
         )
-    files.require_writable(out)
-    source = os.path.expanduser(source)
-    if out.exists() and os.path.exists(source) and out.samefile(source):
-        raise ArgumentError(f"cannot write {out}: it is the source")
 
 
 def _show(report: Report) -> None:

@@ -10,7 +10,8 @@ from pathlib import Path
 from tensorcompat.errors import ArgumentError
 from tensorcompat.porting import factories, remote
 from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
-from tensorcompat.porting.checkpoints import nntxt
+from tensorcompat.porting.checkpoints import nnb, nntxt
+from tensorcompat.porting.checkpoints.reading import opened
 from tensorcompat.porting.model import Model, load
 from tensorcompat.porting.verification import Progress
 from tensorcompat.registry import BUILT_IN, available_backends
@@ -40,6 +41,17 @@ def require_sound(source: str) -> None:
             "SOURCE must be an .nnp, an .nntxt, a model file or package.module:factory; "
             f"{source} is none. A factory is a function of yours that returns (model, inputs)"
         )
+    else:
+        with opened(path) as file:
+            nnb.refuse(path, file.open().read(256))
+
+
+def file_of(source: str) -> Path:
+    """The file that SOURCE names. A factory's module is looked for in the working directory."""
+    if _is_factory(source):
+        module = source.rpartition(":")[0]
+        source = module if module.endswith(".py") else f"{module.replace('.', os.sep)}.py"
+    return Path(os.path.expanduser(source))
 
 
 def captured(

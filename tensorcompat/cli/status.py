@@ -14,6 +14,7 @@ from contextlib import contextmanager
 
 from tensorcompat.cli.steps import printable
 from tensorcompat.errors import Error, PortError
+from tensorcompat.files import reason_for
 
 DIFFERED = 1
 WRONG_CALL = 2
@@ -42,7 +43,8 @@ def status_of(arguments: Namespace) -> int:
         return OUTPUT_CLOSED
     except OSError as error:
         _flush_or_drop_output()
-        _complain(f"cannot use {error.filename}: {error.strerror}" if error.filename else error)
+        reason = reason_for(error)
+        _complain(f"cannot use {error.filename}: {reason}" if error.filename else reason)
         return WRONG_CALL
     return status
 

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tensorcompat import errors
+from tensorcompat import errors, files
 from tensorcompat.backend import Backend, Function
 from tensorcompat.porting import manifest
 from tensorcompat.porting.evidence import Comparison
@@ -49,6 +49,8 @@ def run(
                 return _unpacked(content)
             if kind == "error":
                 raise getattr(errors, content[0])(content[1])
+            if kind == "no room":
+                raise OSError(*content)
             if kind == "warning":
                 warnings.warn(content, stacklevel=2)
             else:
@@ -71,6 +73,10 @@ def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[
     except errors.Error as error:
         kind = next(base for base in type(error).__mro__ if base.__module__ == errors.__name__)
         yield "error", (kind.__name__, str(error))
+    except OSError as error:
+        if error.errno not in files.NO_ROOM:
+            raise
+        yield "no room", (error.errno, error.strerror, error.filename and str(error.filename))
     else:
         yield "result", _packed(result)
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import os
 import zipfile
 import zlib
 from collections.abc import Mapping
@@ -13,12 +12,11 @@ from typing import Any
 
 import numpy as np
 import safetensors
-import safetensors.numpy
 
 from tensorcompat import files
 from tensorcompat.backend import Array
 from tensorcompat.errors import ArgumentError, FormatError
-from tensorcompat.porting import manifest
+from tensorcompat.porting import manifest, safetensors_writing
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.validation import validate
 
@@ -31,11 +29,16 @@ _DTYPES = ("BOOL", "I32", "I64", "F32", "F64")
 _MISFITS = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
 
 
-def write(model: Model, path: Path) -> None:
-    write_parts(*manifest.taken_apart(model), path)
+def write(model: Model, path: Path, approve: files.Approve | None = None) -> None:
+    write_parts(*manifest.taken_apart(model), path, approve)
 
 
-def write_parts(content: Mapping[str, Any], arrays: Mapping[str, Array], path: Path) -> None:
+def write_parts(
+    content: Mapping[str, Any],
+    arrays: Mapping[str, Array],
+    path: Path,
+    approve: files.Approve | None = None,
+) -> None:
     files.require_writable(path)
     text = json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
     # safetensors writes a transposed array wrongly.
@@ -43,15 +46,8 @@ def write_parts(content: Mapping[str, Any], arrays: Mapping[str, Array], path: P
     tensors[_MANIFEST] = np.frombuffer(zlib.compress(text, 9), np.uint8)
     aliases = {name: stored for name, stored, _ in content["weights"] if name != stored}
     header = {"format": FORMAT, "aliases": aliases, "sha256": _digest(tensors, aliases)}
-    try:
-        with files.replacing(path) as draft:
-            draft.touch()
-            permissions = draft.stat().st_mode
-            safetensors.numpy.save_file(tensors, draft, {_KEY: json.dumps(header)})
-            # safetensors makes the file anew, for its owner alone.
-            os.chmod(draft, permissions)
-    except (OSError, safetensors.SafetensorError) as error:
-        raise ArgumentError(f"cannot write {path}: {error}") from None
+    with files.replacing(path, approve) as draft:
+        safetensors_writing.save(tensors, draft, {_KEY: json.dumps(header)})
 
 
 def read(path: Path) -> Model:

@@ -5,6 +5,8 @@ An environment is built under another name, tried, and then renamed. So one that
 
 from __future__ import annotations
 
+import errno
+import os
 import shutil
 import subprocess
 import sys
@@ -36,6 +38,9 @@ REQUIREMENTS = {
     "nnabla": ("nnabla==1.39.0",),
 }
 
+# uv tells its reason only on the terminal. With less room than this, it is the disk.
+_LEAST_ROOM = 2**24
+
 Say = Callable[[str], None]
 
 
@@ -55,12 +60,13 @@ def version_in(backend: str) -> str | None:
     return next((record.stem.partition("-")[2] for record in records), None)
 
 
-def install(backend: str, say: Say) -> bool:
+def install(backend: str, say: Say, *, force: bool = False) -> bool:
     """Builds the environment. False if one that works is there already."""
     folder = folder_of(backend)
     with _locked(folder, say):
         if python_of(backend) and _trouble_in(folder, backend) is None:
             return False
+        _require_own(folder, force=force)
         draft = _aside(folder)
         say(f"Creating a Python {PYTHON} environment for {backend}")
         _create(draft)
@@ -71,16 +77,16 @@ def install(backend: str, say: Say) -> bool:
         say(f"Trying {backend}")
         if (trouble := _trouble_in(draft, backend)) is not None:
             raise BackendUnavailableError(f"the new environment does not work: {trouble}")
-        _discard(folder)
+        _discard(folder, force=force)
         draft.rename(folder)
     return True
 
 
-def remove(backend: str, say: Say) -> bool:
+def remove(backend: str, say: Say, *, force: bool = False) -> bool:
     """False if there was none."""
     folder = folder_of(backend)
     with _locked(folder, say):
-        return _discard(folder)
+        return _discard(folder, force=force)
 
 
 def _python_in(folder: Path) -> str:
@@ -92,9 +98,22 @@ def _aside(folder: Path) -> Path:
     return folder.with_name(f".{folder.name}-{uuid.uuid4().hex}")
 
 
-def _discard(folder: Path) -> bool:
+def _require_own(folder: Path, *, force: bool) -> None:
+    """TENSORCOMPAT_HOME may name a folder in which the user keeps `environments` too."""
+    if force or not folder.exists() or (folder.is_dir() and not any(folder.iterdir())):
+        return
+    settings = folder / "pyvenv.cfg"
+    if not settings.is_file() or b"relocatable = true" not in settings.read_bytes():
+        raise ArgumentError(
+            f"cannot change {folder}: `tensorcompat env install` did not build it; "
+            "move it away, or pass --force"
+        )
+
+
+def _discard(folder: Path, *, force: bool) -> bool:
     if not folder.exists():
         return False
+    _require_own(folder, force=force)
     folder.rename(_aside(folder))
     return True
 
@@ -117,7 +136,7 @@ def _locked(folder: Path, say: Say) -> Iterator[None]:
                 shutil.rmtree(leftover, ignore_errors=True)
             lock.release()
     except OSError as error:
-        raise ArgumentError(f"cannot change {folder}: {error.strerror or error}") from None
+        raise ArgumentError(f"cannot change {folder}: {files.reason_for(error)}") from None
 
 
 def _create(draft: Path) -> None:
@@ -135,7 +154,10 @@ def _uv(folder: Path, *arguments: str) -> bool:
     """uv shows its own progress. It runs in `folder`, where no project's settings apply."""
     sys.stderr.flush()
     command = [uv.find_uv_bin(), *arguments]
-    return subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode == 0
+    failed = subprocess.run(command, cwd=folder, stdin=subprocess.DEVNULL).returncode
+    if failed and shutil.disk_usage(folder).free < _LEAST_ROOM:
+        raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+    return not failed
 
 
 def _trouble_in(folder: Path, backend: str) -> str | None:

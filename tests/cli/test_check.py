@@ -80,7 +80,7 @@ def test_a_narrow_terminal_cuts_no_name_short(command, monkeypatch):
         ("ops sin cos", "unrecognized arguments: cos; see `tensorcompat ops --help`"),
         ("env", "required: action;"),
         pytest.param(f"port a.nnp -o {'m' * 300}", "File name too long", id="a long name"),
-        ("check --json missing/report.json", "cannot write missing/report.json"),
+        ("check --json /dev/null/report.json", "cannot write /dev/null/report.json"),
         ("check --html .", "it is a folder"),
         ("check --junit /dev/null", "not a regular file"),
         ("check --json a --html ./a", "two reports"),

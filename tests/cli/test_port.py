@@ -137,7 +137,7 @@ def test_code_is_written_once_and_never_overwritten(port):
 )
 def test_a_failed_port_leaves_nothing_and_overwrites_nothing(port, source, status, message):
     Path("m.safetensors").write_text("precious")
-    result = port(f"{source} -o m.safetensors")
+    result = port(f"{source} -o m.safetensors --force")
     assert result.status == status and message in result.err and "Traceback" not in result.err
     assert written() == {"m.safetensors"} and Path("m.safetensors").read_text() == "precious"
 
@@ -145,7 +145,7 @@ def test_a_failed_port_leaves_nothing_and_overwrites_nothing(port, source, statu
 @pytest.mark.parametrize(
     ("line", "words"),
     [
-        ("port models:small -o no/m.safetensors", "cannot write"),
+        ("port models:small -o models.py/m.safetensors", "cannot write"),
         ("port models:small -o m.nnp --to torch", "an .nnp is for nnabla"),
         ("port models:small -o out/ --to oneflow", "a folder gets PyTorch code"),
         ("port models:small -o m --to jax", "there is no backend 'jax'"),

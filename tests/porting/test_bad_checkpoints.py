@@ -130,23 +130,23 @@ class Call:
         return self.reduced
 
 
-def test_a_name_outside_the_allow_list_is_refused_and_not_run(folder):
+def test_a_weight_that_needs_an_unknown_name_is_refused_and_not_run(folder):
     import torch
 
     marker = folder / "made"
-    content = {"model": WEIGHTS, "extra": Call(os.mkdir, str(marker))}
+    content = {"state_dict": {**WEIGHTS, "extra": Call(os.mkdir, str(marker))}}
     torch.save(content, folder / "zip.pt")
     torch.save(content, folder / "legacy.pt", _use_new_zipfile_serialization=False)
-    (folder / "flow" / "pickled_data").write_bytes(pickle.dumps(content))
-    (folder / "protocol0").write_bytes(pickle.dumps(content["extra"], 0))
+    enveloped = {"protocol_version": 1, "data": content}
+    (folder / "flow" / "pickled_data").write_bytes(pickle.dumps(enveloped))
+    (folder / "protocol0").write_bytes(pickle.dumps(content["state_dict"]["extra"], 0))
+    for name in ("zip.pt", "legacy.pt", "flow", "protocol0"):
+        refused(folder / name, f"needs '{os.name}.mkdir'")
     np.savez(folder / "a.npz", w=np.array(content))
-    for name in ("zip.pt", "legacy.pt", "flow", "protocol0", "a.npz"):
-        refused(folder / name, f"names '{os.name}.mkdir', which is not on the allow-list")
+    refused(folder / "a.npz", "pickled objects")
     assert not marker.exists()
     torch.save(torch.nn.Linear(1, 1), folder / "module.pt")
     refused(folder / "module.pt", r"torch.nn.modules.linear.Linear.*state_dict\(\)")
-    np.savez(folder / "a.npz", w=np.array([{}]))
-    refused(folder / "a.npz", "'w.npy' holds pickled objects")
 
 
 def doubled(leaf, times):

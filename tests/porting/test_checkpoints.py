@@ -20,6 +20,11 @@ from tensorcompat.extend import load_backend
 from tensorcompat.porting.checkpoints import formats, nnp
 
 
+@pytest.fixture(autouse=True)
+def own_cache(monkeypatch, tmp_path_factory):
+    monkeypatch.setenv("TENSORCOMPAT_HOME", str(tmp_path_factory.getbasetemp() / "home"))
+
+
 @pytest.fixture(scope="module")
 def torch():
     load_backend("torch")
@@ -354,7 +359,7 @@ def test_each_output_loads_in_its_own_library(torch, nn, saved, tmp_path, capsys
     for name in ("ö.safetensors", "ö.npz", "ö.h5"):
         (tmp_path / name).write_text("old")
         mode = (tmp_path / name).stat().st_mode
-        assert convert(source, tmp_path / name) == 0
+        assert convert(source, tmp_path / name, "--force") == 0
         out, err = capsys.readouterr()
         assert "Replaced" in out and "float32: 2" in out and "'optimizer' (18)" in err
         assert (tmp_path / name).stat().st_mode == mode
@@ -383,7 +388,7 @@ def test_a_name_that_nnabla_cannot_load_is_written_with_a_warning(nn, tmp_path, 
     [
         (["a"], "in.npz", "it is the file to be read"),
         (["a"], "out.pt", "must end in .safetensors, .npz, .h5"),
-        (["a"], "missing/out.h5", "No such file"),
+        (["a"], "in.npz/out.h5", "Not a directory"),
         (["a", "a/b"], "old.h5", "'a' cannot be a tensor and the scope of 'a/b'"),
         (["a//b"], "old.h5", "would change the name"),
         (["../a"], "old.npz", "outside the archive"),
@@ -398,7 +403,7 @@ def test_a_refused_conversion_changes_nothing(tmp_path, capsys, names, target, m
     if target.startswith("old"):
         (tmp_path / target).write_text("old")
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
-    assert convert(tmp_path / "in.npz", tmp_path / target) == 2
+    assert convert(tmp_path / "in.npz", tmp_path / target, "--force") == 2
     assert message in capsys.readouterr().err
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
 

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 
 import tensorcompat as tc
+from tensorcompat.cli import main
 from tensorcompat.extend import load_backend
 from tensorcompat.porting.checkpoints import formats
 
@@ -79,3 +80,47 @@ def test_parameters_in_the_text(nn):
     Path("net.nntxt").write_bytes(text[: text.rindex(b"data: ")])
     with pytest.raises(tc.FormatError, match="cut short"):
         tc.load_weights("net.nntxt")
+
+
+@pytest.mark.parametrize("name", ["states.h5", "states.protobuf"])
+def test_a_solvers_state_has_the_same_names_in_both_forms(nn, name):
+    save_network(nn, "net.nntxt")
+    solver = trained_solver(nn)
+    solver.save_states(name)
+    expected = {}
+    for parameter, state in solver.get_states().items():
+        expected |= {f"{parameter}/{key}": x.d for key, x in state.pstate.items()}
+        expected[f"{parameter}/t"] = np.array(1)
+    found = tc.load_weights(name)
+    np.testing.assert_equal(found, expected)
+    assert np.any(found["a/affine/W/m"]) and found["a/affine/W/t"].dtype == "int64"
+    parameters = [name.rpartition("/")[0] for name in found]
+    assert parameters == [name for name in dict.fromkeys(parameters) for _ in "mvt"]
+
+
+def test_a_solvers_state_beside_parameters_is_named_and_left_out(nn):
+    from nnabla.utils import nnabla_pb2
+
+    save_network(nn, "net.nntxt")
+    content = nnabla_pb2.NNablaProtoBuf()
+    trained_solver(nn).set_states_to_protobuf(content.optimizer.add(name="o"))
+    Path("state.optimizer").write_bytes(content.SerializeToString())
+    assert len(tc.load_weights("state.optimizer")) == 12
+    content.parameter.add(variable_name="p", data=[2])
+    Path("both.protobuf").write_bytes(content.SerializeToString())
+    with pytest.warns(UserWarning, match="left out the solver's state"):
+        assert tc.load_weights("both.protobuf") == {"p": 2}
+
+
+@pytest.mark.parametrize("name", ["net.nnb", "renamed.bin"])
+def test_an_nnb_is_named_for_what_it_is(nn, name, capsys):
+    from nnabla.utils.converter.nnabla import NnpImporter
+    from nnabla.utils.converter.nnablart import NnbExporter
+
+    save_network(nn, "net.nnp")
+    NnbExporter(NnpImporter("net.nnp").execute(), 1).execute(name, None, None, ["FLOAT32"])
+    for read in (tc.load_weights, tc.port):
+        with pytest.raises(tc.FormatError, match=r"it is an \.nnb, nnabla's binary"):
+            read(name)
+    assert main(["port", name, "-o", "out/"]) == 2
+    assert "it is an .nnb" in capsys.readouterr().err

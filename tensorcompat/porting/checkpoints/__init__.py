@@ -14,9 +14,10 @@ from tensorcompat.porting.checkpoints.formats import read_checkpoint
 def load_weights(path: str | os.PathLike[str]) -> dict[str, Array]:
     """The weights in a checkpoint by name, each in an array of its own. Nothing in it is run.
 
-    It reads nnabla's .h5, .protobuf and .nnp, folders from `flow.save`, files from `torch.save`,
-    .npz and safetensors, and tells them by content. Half precision becomes float32. Weights under
-    a key such as "model" are unwrapped, and a warning names any tensors that are left out.
+    It reads nnabla's .h5, .protobuf, .nnp and .nntxt, what `flow.save` and `torch.save` write,
+    .npz, safetensors, Hugging Face's folders and shard indexes, and gzip, and tells them by
+    content. Half precision becomes float32. Weights under a key such as "model" are unwrapped, and
+    a warning names any tensors that are left out.
 
     >>> import tempfile
     >>> with tempfile.TemporaryDirectory() as folder:

@@ -7,12 +7,14 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from tensorcompat import files
 from tensorcompat.errors import ArgumentError, FormatError
 from tensorcompat.porting.checkpoints import (
     archives,
+    gzip_files,
+    hugging_face,
     nnabla_h5,
     nnabla_protobuf,
+    nnb,
     nnp,
     nntxt,
     npz,
@@ -31,9 +33,10 @@ _WRITERS: dict[str, Callable[[Checkpoint, Path], None]] = {
 # Protocols 0 and 1 have no header, and start with a dict or a name.
 _PICKLE = re.compile(rb"\x80[\x02-\x05]|\(dp|\}q|c[\w.]+\n[\w.]+\n")
 _UNKNOWN = (
-    "it is none of nnabla's .h5, .protobuf and .nnp, a folder from flow.save, "
-    "a file from torch.save, .npz and safetensors"
+    "it is none of nnabla's .h5, .protobuf, .nnp and .nntxt, a file from flow.save or torch.save, "
+    ".npz, safetensors, a shard index and gzip"
 )
+_TAR, _TAR_AT = b"ustar", 257
 
 
 def read_checkpoint(path: Path) -> Checkpoint:
@@ -42,32 +45,65 @@ def read_checkpoint(path: Path) -> Checkpoint:
 
 
 def _content(source: Source) -> Any:
-    if source.path.is_dir():
-        return oneflow_folders.read(source)
-    head = source.open().read(256)
+    """Only what the user names may lead to other files, so these cannot form a loop."""
+    path = source.path
+    if path.is_dir():
+        if oneflow_folders.is_saved(path) or not hugging_face.holds_weights(path):
+            return oneflow_folders.read(source)
+        return hugging_face.read_folder(source, _content_of_file)
+    head = _head(source)
+    if _reader_for(head) is None:
+        if path.suffix.lower() in nntxt.SUFFIXES:
+            return nntxt.read(source, _content_of_file)
+        if hugging_face.is_index(path, head):
+            return hugging_face.read_index(source, _content_of_file)
+    hugging_face.note_if_shard(source)
+    return _content_of_file(source)
+
+
+def _head(source: Source) -> bytes:
+    with source.open() as stream:
+        return stream.read(_TAR_AT + len(_TAR))
+
+
+def _reader_for(head: bytes) -> Callable[[Source], Any] | None:
+    """For the formats that their first bytes tell for certain."""
     if safetensors_files.is_safetensors(head):  # First, as its length can look like a signature.
-        return safetensors_files.read(source)
+        return safetensors_files.read
     if head.startswith(archives.SIGNATURES):
-        return _content_of_archive(source)
+        return _content_of_archive
     if head.startswith(nnabla_h5.SIGNATURE):
-        return nnabla_h5.read(source)
-    if _PICKLE.match(head):
-        if source.path.name == oneflow_folders.PICKLE:
-            raise FormatError("it is part of a checkpoint from flow.save; give its folder")
-        return torch_files.read_pickles(source)
+        return nnabla_h5.read
+    if head.startswith(gzip_files.SIGNATURE):
+        return _content_of_gzip
     if head.startswith(b"version https://git-lfs"):
         raise FormatError("it is a Git LFS pointer; run `git lfs pull` to get the file")
-    if source.path.suffix.lower() in nntxt.SUFFIXES:
-        return nntxt.read(source, _content)
+    return torch_files.read_pickles if _PICKLE.match(head) else None
+
+
+def _content_of_file(source: Source) -> Any:
+    head = _head(source)
+    if (reader := _reader_for(head)) is not None:
+        return reader(source)
+    nnb.refuse(source.path, head)
+    if head[_TAR_AT:] == _TAR:
+        raise FormatError("it is a tar archive; unpack it first")
     if head.startswith(nnabla_protobuf.SIGNATURES):
         return _content_of_protobuf(source)
     raise FormatError(_UNKNOWN if head else "it is empty")
 
 
+def _content_of_gzip(source: Source) -> Any:
+    with source.reading(gzip_files.unpacked(source), is_unpacked=True):
+        if _reader_for(_head(source)) is _content_of_gzip:
+            raise FormatError("it is compressed twice; unpack it first")
+        return _content_of_file(source)
+
+
 def _content_of_protobuf(source: Source) -> Any:
     """One byte is a weak signature, so this may well be another kind of file."""
     try:
-        found = nnabla_protobuf.read(source.open())
+        found = nnabla_protobuf.read(source, source.open())
     except FormatError as error:
         raise FormatError(f"it starts as nnabla's .protobuf does, but {error}") from None
     if not found:
@@ -86,17 +122,7 @@ def _content_of_archive(source: Source) -> Any:
     raise FormatError("it is a zip archive, but not an .nnp, an .npz or torch's; unpack it first")
 
 
-def require_writable(path: Path) -> None:
+def writer_for(path: Path) -> Callable[[Checkpoint, Path], None]:
     if path.suffix.lower() not in _WRITERS:
         raise ArgumentError(f"cannot write {path}: its name must end in {', '.join(_WRITERS)}")
-    files.require_writable(path)
-
-
-def write_checkpoint(checkpoint: Checkpoint, path: Path) -> None:
-    require_writable(path)
-    try:
-        with files.replacing(path) as draft:
-            _WRITERS[path.suffix.lower()](checkpoint, draft)
-    except (OSError, ValueError, RuntimeError) as error:
-        reason = error.strerror if isinstance(error, OSError) and error.strerror else error
-        raise ArgumentError(f"cannot write {path}: {reason}") from None
+    return _WRITERS[path.suffix.lower()]

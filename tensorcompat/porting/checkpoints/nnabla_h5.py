@@ -1,4 +1,7 @@
-"""nnabla's .h5 parameters: a dataset for each `scope/name`, with `index` and `need_grad`."""
+"""nnabla's .h5 parameters: a dataset for each `scope/name`, with `index` and `need_grad`.
+
+A solver's state has a group for each parameter, with the `index`, and in it datasets such as `m`.
+"""
 
 from __future__ import annotations
 
@@ -43,13 +46,18 @@ def _listing(source: Source, stream: IO[bytes]) -> dict[str, tuple[Stored, bool]
 
     file = source.resources.enter_context(h5py.File(stream, "r"))
     entries = [
-        (_number(dataset, "index"), name, (_stored(source, name, dataset), bool(dataset.chunks)))
+        (_position(dataset), name, (_stored(source, name, dataset), bool(dataset.chunks)))
         for name, dataset in _datasets(file, "", {file.id})
     ]
     found: dict[str, tuple[Stored, bool]] = {}
-    for _, name, listed in sorted(entries, key=lambda entry: (entry[0] is None, entry[0] or 0)):
+    for _, name, listed in sorted(entries, key=lambda entry: entry[0]):
         add(found, name, listed)
     return found
+
+
+def _position(dataset: Any) -> list[float]:
+    indices = (_number(entry, "index") for entry in (dataset.parent, dataset))
+    return [math.inf if index is None else index for index in indices]
 
 
 def _datasets(group: Any, scope: str, seen: set[Any]) -> Iterator[tuple[str, Any]]:
@@ -116,12 +124,14 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
         checkpoint.notes.append(
             f"nnabla itself loads only ASCII after a name's last slash, so not {foreign[0]!r}"
         )
-    with h5py.File(path, "w") as file:
+    content = io.BytesIO()  # The HDF5 library can crash when it meets a full disk.
+    with h5py.File(content, "w") as file:
         for index, (name, array) in enumerate(checkpoint.weights.items()):
             is_usually_trained = array.dtype.kind == "f" and not f".{name}".endswith(_STATISTICS)
             dataset = file.create_dataset(name, data=array)
             dataset.attrs["need_grad"] = checkpoint.need_grad.get(name, is_usually_trained)
             dataset.attrs["index"] = index
+    path.write_bytes(content.getbuffer())
 
 
 def _require_fit(name: str, array: Any, checkpoint: Checkpoint) -> None:

@@ -8,7 +8,7 @@ import zipfile
 from pathlib import Path
 
 from tensorcompat.errors import FormatError
-from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf, nntxt
+from tensorcompat.porting.checkpoints import nnabla_h5, nnabla_protobuf, nnb, nntxt
 from tensorcompat.porting.checkpoints.archives import SIGNATURES, open_archive, read_member
 from tensorcompat.porting.checkpoints.reading import Source, Stored, add, opened
 
@@ -28,6 +28,7 @@ def read_members(path: Path) -> dict[str, bytes]:
         if not source.open().read(4).startswith(SIGNATURES):
             if path.suffix.lower() in nntxt.SUFFIXES:
                 return {"network.nntxt": source.open().read()}
+            nnb.refuse(path, source.open().read(256))
             raise FormatError("it is not an .nnp; have nnabla save the network as one")
         archive = open_archive(source)
         if not is_nnp(archive):
@@ -54,5 +55,5 @@ def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
 
 def _parameters(source: Source, content: bytes) -> dict[str, Stored]:
     if not content.startswith(nnabla_h5.SIGNATURE):
-        return nnabla_protobuf.read(io.BytesIO(content))
+        return nnabla_protobuf.read(source, io.BytesIO(content))
     return nnabla_h5.read(source, content)

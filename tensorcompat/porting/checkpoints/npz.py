@@ -12,9 +12,7 @@ import numpy as np
 from tensorcompat.backend import Array
 from tensorcompat.errors import ArgumentError, FormatError
 from tensorcompat.porting.checkpoints.archives import leaves_its_folder
-from tensorcompat.porting.checkpoints.pickles import unpickle
 from tensorcompat.porting.checkpoints.reading import Source, Stored, numeric_name, read_array
-from tensorcompat.porting.checkpoints.stand_ins import PYTHON_AND_NUMPY
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
 _SUFFIX = ".npy"
@@ -27,24 +25,30 @@ def is_npz(archive: zipfile.ZipFile) -> bool:
 
 
 def read(source: Source, archive: zipfile.ZipFile) -> dict[str, Stored]:
-    found = {}
+    found, pickled = {}, []
     for member in archive.infolist():
-        if member.filename.endswith(_SUFFIX):
-            found[member.filename.removesuffix(_SUFFIX)] = _stored(archive, member)
-        elif not member.is_dir():
-            source.notes.append(f"left out {member.filename!r}, which is not an array")
+        if not member.filename.endswith(_SUFFIX):
+            if not member.is_dir():
+                source.notes.append(f"left out {member.filename!r}, which is not an array")
+        elif (stored := _stored(archive, member)) is not None:
+            found[member.filename.removesuffix(_SUFFIX)] = stored
+        else:
+            pickled.append(f"{member.filename!r} holds pickled objects, not numbers")
+    if pickled and not found:
+        raise FormatError(pickled[0])
+    source.notes += [f"{fact}, and was left out" for fact in pickled]
     return found
 
 
-def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored:
+def _stored(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> Stored | None:
+    """None for an array of objects."""
     with archive.open(member) as stream:
         if _npy.read_magic(stream) == (1, 0):
             shape, is_fortran, dtype = _npy.read_array_header_1_0(stream)
         else:
             shape, is_fortran, dtype = _npy.read_array_header_2_0(stream)
         if dtype.hasobject:
-            unpickle(stream, PYTHON_AND_NUMPY)  # Its refusal says more, if it has one.
-            raise FormatError(f"{member.filename!r} holds pickled objects, not numbers")
+            return None
         start = stream.tell()
     if start + math.prod(shape) * dtype.itemsize != member.file_size:
         raise FormatError(f"the size of {member.filename!r} does not fit {dtype} {shape}")

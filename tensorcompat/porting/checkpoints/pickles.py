@@ -2,22 +2,22 @@
 
 Python's unpickler is not used, even with `find_class` overridden: a damaged memo index makes it
 allocate gigabytes, a deeply nested key overflows the C stack, and BUILD can alter any object
-that is allowed. Here `pickletools` parses, and each allowed name maps to a stand-in of ours, so
-nothing that a file names is imported or called.
+that is allowed. Here `pickletools` parses, each known name maps to a stand-in of ours and any other
+to a placeholder, so nothing that a file names is imported or called.
 """
 
 from __future__ import annotations
 
 import pickletools
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import IO, Any
 
 from tensorcompat.errors import FormatError
+from tensorcompat.porting.checkpoints.placeholders import Named, Placeholder, makes_tensor
 from tensorcompat.porting.checkpoints.reading import add
 
-# A name's stand-in, or None for one that is only mentioned, such as a dtype.
-AllowList = Mapping[str, Callable[..., Any] | None]
+# What is called in place of each known name. None marks one that no sound pickle calls.
+StandIns = Mapping[str, Callable[..., Any] | None]
 
 _LITERALS = {
     *("INT", "BININT", "BININT1", "BININT2", "LONG", "LONG1", "LONG4", "FLOAT", "BINFLOAT"),
@@ -27,13 +27,7 @@ _LITERALS = {
 _CONSTANTS = {"NONE": None, "NEWTRUE": True, "NEWFALSE": False, "EMPTY_TUPLE": ()}
 _SAME_MODULES = {"__builtin__": "builtins", "pathlib._local": "pathlib"}
 _LONGEST_KEY = 16
-
-
-@dataclass(frozen=True)
-class Named:
-    """A class, function or constant that the pickle names."""
-
-    name: str
+_NOT_CALLABLE = "its pickle is damaged: it calls something that is not a function"
 
 
 class Restorable:
@@ -44,16 +38,18 @@ class Restorable:
 
 
 def unpickle(
-    stream: IO[bytes], allowed: AllowList, persistent: Callable[[Any], Any] | None = None
+    stream: IO[bytes], stand_ins: StandIns, persistent: Callable[[Any], Any] | None = None
 ) -> Any:
     """The next pickle in `stream`. Every mapping becomes a dict, and every set a list."""
-    machine = _Machine(allowed, persistent)
+    machine = _Machine(stand_ins, persistent)
     for opcode, argument, _ in pickletools.genops(stream):
         machine.step(opcode.name, argument)
     return machine.stack.pop()
 
 
 def fill(table: Any, keys_and_values: list[Any]) -> None:
+    if isinstance(table, Placeholder):
+        table = table.entries
     if not isinstance(table, dict):
         raise FormatError("its pickle is damaged: it gives keys to something that is not a dict")
     for key, value in zip(keys_and_values[::2], keys_and_values[1::2], strict=True):
@@ -71,8 +67,8 @@ def _is_shallow(key: Any, depth: int) -> bool:
 
 
 class _Machine:
-    def __init__(self, allowed: AllowList, persistent: Callable[[Any], Any] | None) -> None:
-        self.allowed = allowed
+    def __init__(self, stand_ins: StandIns, persistent: Callable[[Any], Any] | None) -> None:
+        self.stand_ins = stand_ins
         self.persistent = persistent
         self.stack: list[Any] = []
         self.below_marks: list[list[Any]] = []
@@ -90,7 +86,8 @@ class _Machine:
                 self.stack = []
             case "APPEND" | "APPENDS" | "ADDITEMS":
                 items = self._take(1 if code == "APPEND" else None)
-                list.extend(self.stack[-1], items)
+                target = self.stack[-1]
+                list.extend(target.parts if isinstance(target, Placeholder) else target, items)
             case "SETITEM" | "SETITEMS":
                 items = self._take(2 if code == "SETITEM" else None)
                 fill(self.stack[-1], items)
@@ -98,6 +95,8 @@ class _Machine:
                 state = stack.pop()
                 if isinstance(stack[-1], Restorable):
                     stack[-1].restore(state)
+                elif isinstance(stack[-1], Placeholder):
+                    stack[-1].parts.append(state)
             case "POP" | "POP_MARK":
                 self._take(1 if code == "POP" else None)
             case "PROTO" | "FRAME" | "STOP":
@@ -138,6 +137,12 @@ class _Machine:
                 return self._find(*self._take(2))
             case "REDUCE" | "NEWOBJ":
                 return self._call(*self._take(2))
+            case "NEWOBJ_EX":
+                maker, *arguments = self._take(3)
+                return self._placeholder(maker, arguments)
+            case "OBJ":
+                maker, *arguments = self._take(None)
+                return self._call(maker, arguments)
             case "BINPERSID" if self.persistent is not None:
                 return self.persistent(self.stack.pop())
         raise FormatError(f"its pickle uses {code}, which no checkpoint needs")
@@ -152,16 +157,18 @@ class _Machine:
     def _find(self, module: Any, attribute: Any) -> Named:
         if not (isinstance(module, str) and isinstance(attribute, str)):
             raise FormatError("its pickle is damaged: a name is not text")
-        name = f"{_SAME_MODULES.get(module, module)}.{attribute}"
-        if name not in self.allowed:
-            raise FormatError(
-                f"its pickle names {name[:200]!r}, which is not on the allow-list. If you trust "
-                "the file, load it in its framework and save only the dense tensors of state_dict()"
-            )
-        return Named(name)
+        return Named(f"{_SAME_MODULES.get(module[:200], module[:200])}.{attribute[:200]}")
 
-    def _call(self, named: Any, arguments: Any) -> Any:
-        stand_in = self.allowed[named.name] if isinstance(named, Named) else None
-        if stand_in is None:
-            raise FormatError("its pickle is damaged: it calls something that is not a function")
+    def _call(self, maker: Any, arguments: Any) -> Any:
+        if not isinstance(maker, Named) or maker.name not in self.stand_ins:
+            return self._placeholder(maker, arguments)
+        if (stand_in := self.stand_ins[maker.name]) is None:
+            raise FormatError(_NOT_CALLABLE)
         return stand_in(*arguments)
+
+    def _placeholder(self, maker: Any, arguments: Any) -> Placeholder:
+        if isinstance(maker, Placeholder):  # Such as a method, which `getattr` stands for.
+            return Placeholder(maker.maker, [maker, arguments])
+        if not isinstance(maker, Named):
+            raise FormatError(_NOT_CALLABLE)
+        return Placeholder(maker, [arguments], is_tensor=makes_tensor(maker))

@@ -34,13 +34,14 @@ class Source:
         self._spent = 0
 
     @contextmanager
-    def reading(self, part: Path) -> Iterator[None]:
-        """Turns to another file of the same checkpoint, whose size counts towards the limit."""
+    def reading(self, part: Path, *, is_unpacked: bool = False) -> Iterator[None]:
+        """Turns to another file of the same checkpoint. Unless we made it, it raises the limit."""
         whole, self.path = self.path, part
         try:
             with explained():
-                self._sizes[part] = part.stat().st_size
-                self.limit = _limit_for(self._sizes)
+                if not is_unpacked:
+                    self._sizes[part] = part.stat().st_size
+                    self.limit = _limit_for(self._sizes)
                 yield
         except Error as error:
             raise type(error)(f"{part.name}: {error.args[0]}") from error.__cause__
@@ -164,3 +165,11 @@ def add(table: dict[Any, Any], name: Any, value: Any) -> None:
     if name in table:
         raise FormatError(f"it has two entries named {name!r}")
     table[name] = value
+
+
+def without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """For JSON's objects, of which json itself would keep the last value of a repeated key."""
+    table: dict[str, Any] = {}
+    for key, value in pairs:
+        add(table, key, value)
+    return table

@@ -9,7 +9,14 @@ from typing import IO, Any
 
 from tensorcompat.backend import Array
 from tensorcompat.errors import ArgumentError, FormatError
-from tensorcompat.porting.checkpoints.reading import Source, Stored, add, raw_dtype, read_array
+from tensorcompat.porting import safetensors_writing
+from tensorcompat.porting.checkpoints.reading import (
+    Source,
+    Stored,
+    raw_dtype,
+    read_array,
+    without_repeats,
+)
 from tensorcompat.porting.checkpoints.unwrapping import Checkpoint
 
 _METADATA = "__metadata__"
@@ -33,6 +40,18 @@ def is_safetensors(head: bytes) -> bool:
     return head[4:9] == b"\0\0\0\0{"
 
 
+def kind_of(path: Path) -> str | None:
+    """The mark of a model file or of converted weights. None for any other file."""
+    from safetensors import SafetensorError, safe_open
+
+    try:
+        with safe_open(path, framework="numpy") as file:
+            metadata = file.metadata() or {}
+    except (OSError, ValueError, SafetensorError):
+        return None
+    return next((mark for mark in (_MODEL, _LISTING) if mark in metadata), None)
+
+
 def read(source: Source) -> dict[str, Stored]:
     from safetensors import safe_open
 
@@ -45,7 +64,7 @@ def read(source: Source) -> dict[str, Stored]:
         raise FormatError(f"it has format {version}, which needs a newer tensorcompat")
     stream = source.open()
     length = int.from_bytes(stream.read(8), "little")
-    header = json.loads(stream.read(length), object_pairs_hook=_without_repeats)
+    header = json.loads(stream.read(length), object_pairs_hook=without_repeats)
     header.pop(_METADATA, None)
     found = {name: _stored(stream, 8 + length, entry) for name, entry in header.items()}
     listed = {
@@ -54,13 +73,6 @@ def read(source: Source) -> dict[str, Stored]:
         if name in found
     }
     return listed | {name: stored for name, stored in found.items() if name not in listed}
-
-
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    table: dict[str, Any] = {}
-    for key, value in pairs:
-        add(table, key, value)
-    return table
 
 
 def _stored(stream: IO[bytes], start: int, entry: dict[str, Any]) -> Stored:
@@ -89,19 +101,10 @@ def _weights_of_model(source: Source) -> dict[str, Stored]:
 
 
 def write(checkpoint: Checkpoint, path: Path) -> None:
-    from safetensors import SafetensorError
-    from safetensors.numpy import save_file
-
     for name, array in checkpoint.weights.items():
         if name == _METADATA or array.dtype.name not in _DTYPES.values():
             raise ArgumentError(f"safetensors cannot hold {name!r}, of dtype {array.dtype}")
     listing = [[name, checkpoint.need_grad.get(name)] for name in checkpoint.weights]
     # transformers refuses metadata that names no format.
     metadata = {"format": "pt", _LISTING: json.dumps(listing), _LISTING_FORMAT: str(FORMAT)}
-    path.touch()
-    mode = path.stat().st_mode  # The library would leave the file readable by its owner alone.
-    try:
-        save_file(checkpoint.weights, path, metadata)
-    except SafetensorError as error:
-        raise ArgumentError(str(error)) from None
-    path.chmod(mode)
+    safetensors_writing.save(checkpoint.weights, path, metadata)

@@ -1,4 +1,4 @@
-"""The names of Python and NumPy that a checkpoint's pickle may use, and what stands in for them.
+"""The names of Python and NumPy that a checkpoint's pickle often uses, and what stands in for them.
 
 A pickle can pass one large value to many calls, so no stand-in copies its argument.
 """
@@ -13,7 +13,7 @@ import numpy as np
 
 from tensorcompat.backend import Array
 from tensorcompat.errors import FormatError
-from tensorcompat.porting.checkpoints.pickles import AllowList, Restorable, fill
+from tensorcompat.porting.checkpoints.pickles import Restorable, StandIns, fill
 from tensorcompat.porting.checkpoints.reading import Stored, checked_sizes, numeric_name
 
 
@@ -50,8 +50,9 @@ class _Latin1:
 
 
 class _Dtype(Restorable):
-    def __init__(self, code: str, *flags: Any) -> None:
-        self.dtype = np.dtype(code if re.fullmatch(r"[biufc]\d\d?", code) else object)
+    def __init__(self, code: Any, *flags: Any) -> None:
+        is_number = isinstance(code, str) and re.fullmatch(r"[biufc]\d\d?", code)
+        self.dtype = np.dtype(code if is_number else object)
 
     def restore(self, state: Any) -> None:
         self.dtype = self.dtype.newbyteorder(state[1])
@@ -69,8 +70,9 @@ class Unfilled(Stored, Restorable):
 
 class _Array(Unfilled):
     def restore(self, state: Any) -> None:
-        _, shape, kind, is_fortran, content = state
-        self.shape, self.dtype = checked_sizes(shape, "shape"), numeric_name(kind.dtype)
+        _, shape, kind, is_fortran, content, *_ = state
+        self.shape = checked_sizes(shape, "shape")
+        self.dtype = numeric_name(kind.dtype) if isinstance(kind, _Dtype) else None
 
         def read() -> Array:
             values = np.frombuffer(_as_bytes(content), kind.dtype)
@@ -98,7 +100,7 @@ def _array_from_buffer(content: Any, kind: Any, shape: Any, order: Any, axes: An
     return Stored(moved, array.dtype, lambda: array.read().transpose(axes))
 
 
-PYTHON_AND_NUMPY: AllowList = {
+PYTHON_AND_NUMPY: StandIns = {
     "collections.OrderedDict": _mapping,
     "collections.Counter": _mapping,
     "collections.defaultdict": lambda factory=None: {},
@@ -106,10 +108,7 @@ PYTHON_AND_NUMPY: AllowList = {
     "_codecs.encode": _Latin1,
     "builtins.bytes": lambda: b"",
     "builtins.set": unchanged,
-    "builtins.frozenset": unchanged,
     **{f"builtins.{name}": ignored for name in ("bytearray", "complex", "range", "slice")},
-    # What a defaultdict makes. Protocol 2 has Python 2's names.
-    **{f"builtins.{name}": None for name in ("dict", "list", "int", "long", "float")},
     "builtins.xrange": ignored,
     "pathlib.PosixPath": ignored,
     "pathlib.WindowsPath": ignored,

@@ -13,8 +13,10 @@ import numpy as np
 
 from tensorcompat.backend import Array, Shape
 from tensorcompat.errors import FormatError
+from tensorcompat.porting.checkpoints import oneflow_folders
 from tensorcompat.porting.checkpoints.archives import read_member
-from tensorcompat.porting.checkpoints.pickles import AllowList, Named, unpickle
+from tensorcompat.porting.checkpoints.pickles import StandIns, unpickle
+from tensorcompat.porting.checkpoints.placeholders import Named, Placeholder
 from tensorcompat.porting.checkpoints.reading import (
     Source,
     Stored,
@@ -43,6 +45,9 @@ _STORAGE_DTYPES = {
         "ComplexFloat": "complex64",
         "ComplexDouble": "complex128",
         "storage.Untyped": "uint8",
+        # A quantised tensor is not read, but the legacy format needs its size to pass over it.
+        **dict.fromkeys(("QInt8", "QUInt8", "QUInt4x2", "QUInt2x4"), "uint8"),
+        "QInt32": "int32",
     }.items()
 }
 _DTYPES = (*_STORAGE_DTYPES.values(), "uint16", "uint32", "uint64")
@@ -86,7 +91,9 @@ class _Storages:
         self.byte_order = byte_order
         self.by_key: dict[str, _Storage] = {}
 
-    def find(self, reference: Any) -> _Storage:
+    def find(self, reference: Any) -> _Storage | Named:
+        if reference[0] == "module":  # The legacy format keeps a module's class with its source.
+            return Named(reference[1].name)
         _, kind, key, _, length, *part = reference
         if not isinstance(key, str) or part not in ([], [None]):
             raise FormatError("it refers to a storage in a way that torch no longer writes")
@@ -100,7 +107,7 @@ class _Storages:
 
 
 def _tensor_v3(
-    storage: _Storage,
+    storage: _Storage | Placeholder,
     offset: Any,
     shape: Any,
     strides: Any,
@@ -108,8 +115,12 @@ def _tensor_v3(
     hooks: Any = None,
     dtype: Named | None = None,
     pending: Any = None,
-) -> Stored:
+) -> Stored | Placeholder:
+    if isinstance(storage, Placeholder):
+        return Placeholder(storage.maker, is_tensor=True)
     name = storage.dtype if dtype is None else dtype.name.removeprefix("torch.")
+    if dtype is not None and name not in _DTYPES:
+        return Placeholder(dtype, is_tensor=True)
     (offset,) = checked_sizes([offset], "offset")
     shape, strides = checked_sizes(shape, "shape"), checked_sizes(strides, "strides")
 
@@ -126,20 +137,25 @@ def _tensor_v3(
     return Stored(shape, name, read, True if requires_grad is True else None)
 
 
-def _tensor_v2(*arguments: Any) -> Stored:
+def _tensor_v2(*arguments: Any) -> Stored | Placeholder:
     with_no_dtype: tuple[Any, ...] = (*arguments[:6], None, *arguments[6:])
     return _tensor_v3(*with_no_dtype)
 
 
-def _parameter(data: Stored, requires_grad: Any, *hooks_and_attributes: Any) -> Stored:
-    return replace(data, need_grad=bool(requires_grad))
+def _parameter(data: Any, requires_grad: Any, *hooks_and_attributes: Any) -> Any:
+    return replace(data, need_grad=bool(requires_grad)) if isinstance(data, Stored) else data
 
 
-def _tensor_with_attributes(rebuild: Named, kind: Any, arguments: Any, attributes: Any) -> Stored:
+def _tensor_with_attributes(rebuild: Named, kind: Named, arguments: Any, attributes: Any) -> Any:
+    # A subclass may give its data any meaning, such as two values in each byte.
+    if kind.name not in ("torch.Tensor", "torch.nn.parameter.Parameter"):
+        return Placeholder(kind, is_tensor=True)
+    if rebuild.name not in _REBUILDERS:
+        return Placeholder(rebuild, is_tensor=True)
     return _REBUILDERS[rebuild.name](*arguments)
 
 
-_REBUILDERS: dict[str, Callable[..., Stored]] = {
+_REBUILDERS: dict[str, Callable[..., Any]] = {
     "torch._utils._rebuild_tensor": _tensor_v2,
     "torch._utils._rebuild_tensor_v2": _tensor_v2,
     "torch._utils._rebuild_tensor_v3": _tensor_v3,
@@ -148,14 +164,11 @@ _REBUILDERS: dict[str, Callable[..., Stored]] = {
     # XLA and other devices without a storage of their own.
     "torch._utils._rebuild_device_tensor_from_cpu_tensor": lambda data, *_: replace(data),
 }
-_ALLOWED: AllowList = {
+_STAND_INS: StandIns = {
     **PYTHON_AND_NUMPY,
+    **oneflow_folders.stand_ins(None),
     **_REBUILDERS,
-    **dict.fromkeys(_STORAGE_DTYPES),
-    **{f"torch.{dtype}": None for dtype in _DTYPES},
     "torch._tensor._rebuild_from_type_v2": _tensor_with_attributes,
-    "torch.Tensor": None,
-    "torch.nn.parameter.Parameter": None,
     "torch.Size": unchanged,
     "torch.device": ignored,
     "torch.torch_version.TorchVersion": ignored,
@@ -179,21 +192,25 @@ def read_archive(archive: zipfile.ZipFile, folder: str) -> Any:
         with archive.open(member) as stream:
             return read_array(stream, (size,), _BYTE)
 
+    if f"{folder}/constants.pkl" in archive.namelist():
+        raise FormatError(
+            "it is TorchScript; load it with torch.jit.load, and save its state_dict()"
+        )
     byte_order = "<"
     if f"{folder}/byteorder" in archive.namelist():
         byte_order = {b"little": "<", b"big": ">"}[read_member(archive, f"{folder}/byteorder")]
     pickled = io.BytesIO(read_member(archive, f"{folder}/data.pkl"))
-    return unpickle(pickled, _ALLOWED, _Storages(fetch, byte_order).find)
+    return unpickle(pickled, _STAND_INS, _Storages(fetch, byte_order).find)
 
 
 def read_pickles(source: Source) -> Any:
-    """torch's legacy format, or a plain pickle of NumPy arrays."""
+    """torch's legacy format, or a plain pickle of NumPy's arrays or OneFlow's tensors."""
     stream = source.open()
-    first = unpickle(stream, _ALLOWED)
+    first = unpickle(stream, _STAND_INS)
     if first != _LEGACY_MAGIC:
         if rest := source.path.stat().st_size - stream.tell():
             source.notes.append(f"left out the {rest:,} bytes that follow its first pickle")
-        return first
+        return oneflow_folders.without_envelope(first)
     starts: dict[str, int] = {}
 
     def fetch(key: str, size: int) -> Array:
@@ -201,11 +218,11 @@ def read_pickles(source: Source) -> Any:
         return read_array(stream, (size,), _BYTE)
 
     for _ in ("version", "machine"):
-        unpickle(stream, _ALLOWED)
+        unpickle(stream, _STAND_INS)
     storages = _Storages(fetch)
-    content = unpickle(stream, _ALLOWED, storages.find)
+    content = unpickle(stream, _STAND_INS, storages.find)
     end = source.path.stat().st_size
-    for key in unpickle(stream, _ALLOWED):
+    for key in unpickle(stream, _STAND_INS):
         if not isinstance(key, str):
             raise FormatError("its list of storages is damaged")
         storage = storages.by_key[key]
