@@ -33,6 +33,7 @@ def render(report: Report, changes: Sequence[Change] | None) -> str:
     for element in [root, *root]:
         for attribute, tag in _COUNTED.items():
             element.set(attribute, str(len(element.findall(f".//{tag}"))))
+    del root.attrib["skipped"]  # junit-10.xsd has it on a suite alone.
     ElementTree.indent(root)
     text = _FORBIDDEN.sub("\ufffd", ElementTree.tostring(root, encoding="unicode"))
     return f'<?xml version="1.0" encoding="utf-8"?>\n{text}\n'

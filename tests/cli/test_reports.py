@@ -101,6 +101,8 @@ def test_junit_has_a_test_for_each_cell(check, plant):
         ("numpy", 0),
     ]
     assert int(suites.get("tests")) == len(suites.findall(".//testcase")) == len(report["cells"])
+    assert set(suites.attrib) == {"name", "tests", "failures", "errors"}  # As in junit-10.xsd.
+    assert all(suite.get("skipped") == str(len(suite.findall("*/skipped"))) for suite in suites)
     first = suites.find(".//failure")
     assert HOSTILE in first.get("message")
     assert first.text == failures(report)[0]["script"]
