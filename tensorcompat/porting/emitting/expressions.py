@@ -57,7 +57,9 @@ _RENAMED = {
     "require": "require_sizes",
     "scaled_dot_product_attention": "stable_attention",
 }
-_RENAMED |= {name: name for name in ("running_statistics", "overlap_add", "interpolate_exactly")}
+_RENAMED |= {
+    name: name for name in ("running_statistics", "overlap_add", "clamp", "interpolate_exactly")
+}
 _TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
 _AXES_ONLY = {"flip": "dims", "tile": "dims", "permute": "dims", "broadcast_to": "size"}
 _AXES_ONLY |= {"reshape": "shape", "layer_norm": "normalized_shape", "rms_norm": "normalized_shape"}

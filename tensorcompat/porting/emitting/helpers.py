@@ -180,6 +180,15 @@ def antialiased(x, **options):
     turned = {name: n[::-1] if isinstance(n, (tuple, list)) else n for name, n in options.items()}
     return F.interpolate(x.mT, **turned).mT
 ''',
+    "clamp": '''
+def clamp(x, min=None, max=None):
+    """An element on a bound keeps its gradient, which torch.clamp drops from torch 2.14."""
+    if torch.is_tensor(min) and max is not None:
+        min = torch.where(min < max, min, min.detach())
+    if min is not None:
+        x = torch.where((x < min) | (min != min), min, x)
+    return x if max is None else torch.where((x > max) | (max != max), max, x)
+''',
     "running_statistics": '''
 @torch.no_grad()
 def running_statistics(x, mean, variance, momentum, unbiased=True):
