@@ -95,7 +95,7 @@ def floats(**named: Tensor) -> str:
 
 def are_one_float(found: list[str]) -> bool:
     """Whether all of these dtypes are the same float, as they nearly always are."""
-    return dtypes.is_float(found[0]) and found.count(found[0]) == len(found)
+    return dtypes.is_float(found[0]) and found == found[:1] * len(found)
 
 
 def _side_by_side(first_name: str, first: Tensor, second_name: str, second: Tensor) -> None:

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import Any
 
 import numpy as np
@@ -77,11 +78,21 @@ class TorchBackend(Backend):
     def uses_host_memory(self, x: Tensor) -> bool:
         return not torch.compiler.is_compiling() and bool(x.is_cpu)
 
+    def mode(self, name: str) -> AbstractContextManager[Tensor]:
+        """Checks compare values, and the meta device has none."""
+        return _on_cpu() if _device(None, None).type == "meta" else nullcontext()
+
     def is_compiling(self) -> bool:
         return bool(torch.compiler.is_compiling())
 
     def mixes_precision(self, x: Tensor) -> bool:
         return not x.is_meta and torch.is_autocast_enabled(x.device.type)
+
+
+@contextmanager
+def _on_cpu() -> Iterator[None]:
+    with torch.device("cpu"):
+        yield
 
 
 def _device(like: Tensor, device: Any) -> Any:

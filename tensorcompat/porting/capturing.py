@@ -28,6 +28,7 @@ from tensorcompat.porting.proof import DifferenceError, Proof
 from tensorcompat.porting.python_state import PythonState
 from tensorcompat.porting.source import Examples, Source
 from tensorcompat.porting.verification import Progress, silent
+from tensorcompat.porting.versions import require_supported
 
 Dynamic = Mapping[int | str, int | Sequence[int]]
 # Other programs' files, which are neither read nor written as models.
@@ -82,7 +83,8 @@ def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
     if framework is None:
         found: Source = HostSource(source)
     else:
-        module = f"tensorcompat_{registry.load_backend(framework).name}.capture"
+        require_supported(framework, registry.load_backend(framework).version)
+        module = f"tensorcompat_{framework}.capture"
         found = importlib.import_module(module).source_for(source, **options)
     found.model = source
     return found

@@ -28,7 +28,7 @@ PYTHON = "3.10"
 # The same as the extras in pyproject.toml. The project is in no registry, so it cannot name them.
 REQUIREMENTS = {
     "numpy": ("numpy>=1.26",),
-    "torch": ("torch>=2.13", "safetensors>=0.5"),
+    "torch": ("torch>=2.8", "safetensors>=0.5"),
     "oneflow": (
         "oneflow==0.9.0",
         "nvidia-cudnn-cu11==8.5.0.96",

@@ -14,7 +14,7 @@ ARITHMETIC = """
     t.abs(), t.sign(), t.sgn(), t.floor(), t.ceil(), t.round(), t.trunc(), t.frac(), i.trunc()
     x.round(decimals=1), x.deg2rad(), x.rad2deg(), t.angle(), x.hypot(y), x.copysign(-t)
     t.clamp(-1, 1), t.clamp_min(0), t.clamp_max(0.5), t.clip(u), t.clamp_max(u), i.clamp(0.5)
-    t.maximum(u), t.minimum(u), torch.max(t, u), torch.min(t, u), odd.fmax(u), u.fmin(odd)
+    t.maximum(u), t.minimum(u), torch.max(t, u), torch.min(t, u), t.fmax(u), u.fmin(t), odd.detach().fmax(u), u.fmin(odd.detach())
     x.addcmul(y, p, value=2), x.addcdiv(y, p), x.lerp(y, 0.7), x.lerp(y, p), x.lerp(y, 0.2)
     odd.nan_to_num(1, 2, 3), (-t).signbit(), t.detach().heaviside(u.detach())
     odd.nan_to_num().log1p().isfinite()

@@ -47,19 +47,19 @@ class _Context:
     def set_materialize_grads(self, *_: Any) -> None:
         """It concerns no backward pass that is kept."""
 
-    save_for_forward = set_materialize_grads
+    save_for_forward = set_output_grad_dtype = set_materialize_grads
 
 
-def applied(tracer: Tracer, function: Any, args: Sequence[Any], kwargs: Any) -> Any:
+def applied(tracer: Tracer, function: Any, args: Sequence[Any]) -> Any:
     context = _Context(tuple(_is_tracked(tracer, x) for x in args))
     name = f"the Function {function.__name__}"
     try:
         with torch.no_grad():
             if torch.autograd.function._is_setup_context_defined(function.setup_context):
-                result = function.forward(*args, **kwargs)
+                result = function.forward(*args)
                 function.setup_context(context, args, result)
             else:
-                result = function.forward(context, *args, **kwargs)
+                result = function.forward(context, *args)
     except (ValueBranchError, GuardOnDataDependentSymNode) as error:
         reason = ValueBranchError(f"{name}: its forward reads a tensor's values into Python")
         raise reason.with_traceback(error.__traceback__) from None

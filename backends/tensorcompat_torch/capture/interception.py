@@ -6,6 +6,7 @@ import builtins
 import contextlib
 import functools
 import math
+import threading
 from collections import OrderedDict
 from collections.abc import Iterator
 from typing import Any, NoReturn
@@ -15,7 +16,7 @@ import torch.utils.checkpoint as checkpointing
 from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
-from tensorcompat.extend import Function, Tensor
+from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat_torch import TorchBackend
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.capture import custom
@@ -29,6 +30,9 @@ from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
 _HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
 _VALUE_READS = ("numpy", "tolist", "__array__", "__dlpack__")
 _PRINTING = ("__repr__", "__format__")
+_REGION = "_checkpoint_without_reentrant_generator"
+if hasattr(checkpointing, f"{_REGION}_impl"):  # From 2.14.
+    _REGION += "_impl"
 
 
 @contextlib.contextmanager
@@ -39,10 +43,10 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
         with tracer.g.recomputed():
             yield
 
-    def apply(function: Any, *args: Any, **kwargs: Any) -> Any:
+    def apply(function: Any, *args: Any) -> Any:
         if function is checkpointing.CheckpointFunction:
             return _reentrant_region(tracer, args[0], args[2:])
-        return custom.applied(tracer, function, args, kwargs)
+        return custom.applied(tracer, function, args)
 
     patches = [
         # Libraries leave out their checks of values, and their caches, when they see these.
@@ -52,8 +56,8 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
         # It compares the mask's values, only to choose a faster kernel.
         (torch.nn.modules.transformer, "_detect_is_causal_mask", _is_declared_causal),
         (TorchBackend, "call_numpy", _refuse_numpy),
-        (checkpointing, "_checkpoint_without_reentrant_generator", region),
-        (torch.autograd.function._SingleLevelFunction, "apply", classmethod(apply)),
+        (checkpointing, _REGION, region),
+        (torch.autograd.function.FunctionMeta, "__getattribute__", _diverting(apply)),
         (TorchAutodiff, "attach", staticmethod(functools.partial(custom.attached, tracer))),
         (builtins, "len", _symbolic_length(len)),
         (math, "sqrt", _or_symbolic(math.sqrt, torch.sym_sqrt)),
@@ -63,6 +67,37 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
             stack.enter_context(patched(*patch))
         with _Methods(tracer), tracer.active():
             yield
+
+
+def _diverting(apply: Function) -> Function:
+    """A `__getattribute__` for Function classes, by which their `apply` calls this one.
+
+    Theirs is native code, which a model may have bound to a name already. It looks up
+    `_backward_cls`, turns gradients off, and then calls the `forward` that it finds.
+    """
+    thread = threading.get_ident()
+    # The grad mode of the `apply` that is about to call `forward`.
+    pending: list[bool] = []
+
+    def forward(function: Any, *args: Any) -> Any:
+        args = args[1:] if args and isinstance(args[0], torch._C._FunctionBase) else args
+        with torch.set_grad_enabled(pending.pop()):
+            # torch would detach a result that is an argument or a parameter.
+            return trees.map_leaves(_aliased, apply(function, *args))
+
+    def look_up(function: Any, name: str) -> Any:
+        if threading.get_ident() == thread:
+            if name == "_backward_cls":
+                pending[:] = [torch.is_grad_enabled()]
+            elif pending and name == "forward":
+                return functools.partial(forward, function)
+        return type.__getattribute__(function, name)
+
+    return look_up
+
+
+def _aliased(leaf: Any) -> Any:
+    return torch.ops.aten.alias(leaf) if torch.is_tensor(leaf) else leaf
 
 
 def _is_declared_causal(mask: Tensor, is_causal: bool | None = None, size: Any = None) -> bool:

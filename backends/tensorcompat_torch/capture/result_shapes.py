@@ -86,6 +86,16 @@ def _one_hot(x: Tensor, classes: Any = -1) -> Tensor:
     return x.new_empty((*x.shape, classes))
 
 
+def _select(x: Tensor, dim: int, index: Any) -> Tensor:
+    """torch 2.8 needs the value of an index that was read from a tensor."""
+    if not isinstance(index, torch.SymInt) or index.node.has_hint():
+        return x.select(dim, index)
+    offset = x.fake_mode.shape_env.create_unbacked_symint()
+    torch._check(offset >= 0)
+    first = x.select(dim, 0)
+    return first.as_strided(first.shape, first.stride(), offset)
+
+
 def _ctc_loss(scores: Tensor, *options: Any) -> Tensor:
     is_reduced = len(options) < 5 or options[4] != 0
     return scores.new_empty(() if is_reduced else scores.shape[1:-1])
@@ -103,6 +113,7 @@ RULES: dict[str, Function] = {
     "stft.default": _stft,
     "istft.default": _istft,
     "one_hot.default": _one_hot,
+    **({"select.int": _select} if torch.__version__ < (2, 9) else {}),
     "grid_sampler.default": lambda x, grid, *_: x.new_empty((*x.shape[:2], *grid.shape[1:-1])),
     "cdist.default": _cdist,
     "take_along_dim.default": _take_along_dim,

@@ -9,11 +9,15 @@ import torch
 from torch._decomp import decomposition_table
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat_torch.capture.aten.table import COMPLEX, REAL
+from tensorcompat_torch.capture.aten.table import COMPLEX, REAL, UntranslatableError
+from tensorcompat_torch.kinks import CONVENTIONS, KINKS
 
 aten = torch.ops.aten
 VALUE_READS = (aten.item, aten._local_scalar_dense, aten.is_nonzero, aten.equal, aten.allclose)
 _IGNORED = ("layout", "device", "pin_memory", "memory_format", "generator")
+_UNKNOWN_AT_KINKS = {
+    op for name, kink in KINKS.items() if CONVENTIONS[name] is None for op in kink.aten.split()
+}
 
 
 def name_of(op: Any) -> str:
@@ -30,6 +34,13 @@ def translation_of(op: Any, *, is_complex: bool = False) -> Function | None:
             if found is not None and (candidate is not op or not _has_out(op)):
                 return found
     return None
+
+
+def require_known_kinks(op: Any) -> None:
+    if name_of(op).removesuffix("_") in _UNKNOWN_AT_KINKS:
+        raise UntranslatableError(
+            f"torch {torch.__version__} gives it a gradient at its kink that no tested version does"
+        )
 
 
 def decomposition_of(op: Any) -> Any:

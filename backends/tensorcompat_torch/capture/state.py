@@ -16,6 +16,7 @@ from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import holdings
 
 _ABSENT = object()
+_PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 # Patches are process-wide, and two threads could each put back the other's.
 _ONE_AT_A_TIME = threading.RLock()
 
@@ -29,6 +30,8 @@ def named_tensors(root: Any) -> Iterator[holdings.Member]:
 def borrowed(root: Any) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
+        if torch.get_default_device().type != "cpu":
+            stack.enter_context(torch.device("cpu"))
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast("cpu", enabled=False))
@@ -41,6 +44,10 @@ def borrowed(root: Any) -> Iterator[None]:
         for container in held:
             if isinstance(container, holdings.CONTAINERS):
                 stack.callback(holdings.restorer(container))
+        for wrapper in held:
+            # These would send the input to their GPUs, and wait for other processes.
+            if isinstance(wrapper, _PARALLEL):
+                wrapper.forward = wrapper.module.__call__
         tensors = list(filter(_has_own_values, held))
         # Otherwise a backward pass that the user has yet to run would think them overwritten.
         counted = tuple(x for x in tensors if not x.is_inference())

@@ -143,6 +143,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         translation = schemas.translation_of(op, is_complex=is_complex)
         if translation is None:
             return NotImplemented
+        schemas.require_known_kinks(op)
         targets = [arguments[name] for name in schemas.written(op)]
         if targets and (functional := schemas.functional(op)) is not None:
             # `x.gt_(0)` stores floats, where `x.gt(0)` gives bools.

@@ -62,6 +62,11 @@ def _fused_on_cpu(
     query: Tensor, key: Tensor, value: Tensor, mask: Tensor, params: Mapping[str, Any]
 ) -> Any:
     """What `_native` would call, which also gives each row's logsumexp."""
+    # From 2.14, torch also chooses this kernel for operands that lack the batch axis.
+    if query.ndim < 4:
+        query, key, value = query[None], key[None], value[None]
+        mask = mask if mask is None or mask.ndim == 2 else mask[None]
+        return [x[0] for x in _fused_on_cpu(query, key, value, mask, params)]
     if mask is not None and mask.dtype == torch.bool:
         mask = query.new_zeros(()).where(mask, -math.inf)
     query, scale = _scaled_early(query, params["causal"], params["scale"])

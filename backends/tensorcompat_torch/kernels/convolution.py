@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 import math
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order
+from tensorcompat_torch import tf32
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
     KERNELS,
@@ -42,7 +44,20 @@ def _has_unclear_layout(x: Tensor, weight: Tensor) -> bool:
     return x.ndim == 3 or 1 in x.shape[1:] or 1 in weight.shape
 
 
+def _in_float32(kernel: Function) -> Function:
+    """Quirk: on a GPU, float32 factors are rounded to TF32 by default."""
+
+    def run(*operands: Tensor, **params: Any) -> Any:
+        if not tf32.would_round(operands[0]):
+            return kernel(*operands, **params)
+        results = tf32.unrounded(functools.partial(kernel, **params), *operands)
+        return results if results is NotImplemented else results[0]
+
+    return run
+
+
 @KERNELS.register("convolution")
+@_in_float32
 def _convolution(
     x: Tensor,
     weight: Tensor,
@@ -73,6 +88,21 @@ def _convolution(
 
 @KERNELS.register("transposed_convolution")
 def _transposed_convolution(
+    x: Tensor, weight: Tensor, bias: Tensor, *, output_padding: Shape, **params: Any
+) -> Any:
+    # Quirk: the third derivative raises, and `backward()` may add one order to those known here.
+    if any(output_padding) and derivative_order() > 1:
+        return NotImplemented
+    # Its gradient is a convolution that strides only across.
+    if _strides_only_across(weight, params["stride"]) and x.shape[3] == 1:
+        if output_padding[1]:
+            return NotImplemented
+        params["stride"] = (1, 1)
+    return _transposed(x, weight, bias, output_padding=output_padding, **params)
+
+
+@_in_float32
+def _transposed(
     x: Tensor,
     weight: Tensor,
     bias: Tensor,
@@ -83,14 +113,6 @@ def _transposed_convolution(
     groups: int,
     output_padding: Shape,
 ) -> Any:
-    # Quirk: the third derivative raises, and `backward()` may add one order to those known here.
-    if any(output_padding) and derivative_order() > 1:
-        return NotImplemented
-    # Its gradient is such a convolution.
-    if _strides_only_across(weight, stride) and x.shape[3] == 1:
-        if output_padding[1]:
-            return NotImplemented
-        stride = (1, 1)
     if _has_unclear_layout(x, weight):
         x, weight = (y.reshape(-1).contiguous().view(y.shape) for y in (x, weight))
     padding = [before for before, _ in pads]
@@ -132,6 +154,8 @@ def _convolution_shortcut(spatial: int) -> Function:
         # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
         if x.is_meta or weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
             return NotImplemented
+        if x.is_cuda and tf32.would_round(x):
+            return NotImplemented
         # Parsing the defaults would cost torch a tenth of a small call.
         if dilation is groups is ONE:
             if stride is ONE and padding is ZERO:
@@ -168,7 +192,7 @@ def _transposed_shortcut(spatial: int) -> Function:
         growth = stride**spatial * math.prod(weight.shape[1:])
         if 2 * padding >= min(weight.shape[2:]) or not has_room(x, growth):
             return NotImplemented
-        if _has_unclear_layout(x, weight):
+        if _has_unclear_layout(x, weight) or tf32.would_round(x):
             return NotImplemented
         return _TRANSPOSED[spatial](x, weight, bias, stride, padding)
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 import torch.nn.functional as F
+from torch.autograd import forward_ad
 
 from tensorcompat.extend import (
     ArgumentError,
@@ -16,6 +17,7 @@ from tensorcompat.extend import (
     derivative_order,
     dtypes,
 )
+from tensorcompat_torch.kernels.reductions import needs_gradient
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
     FLOATS,
@@ -23,6 +25,7 @@ from tensorcompat_torch.kernels.tables import (
     has_values,
     shortcut,
 )
+from tensorcompat_torch.kinks import CONVENTIONS
 
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
 _OF_ANY_DTYPE = (
@@ -91,11 +94,36 @@ KERNELS["cosh"] = shortcut("cosh", FLOATS)(_hyperbolic(torch.cosh, lambda x: 2 *
 
 
 @KERNELS.register("clamp")
-def _clamp(x: Tensor, low: Any, high: Any) -> Tensor:
+def _clamp(x: Tensor, low: Any, high: Any) -> Any:
+    if not isinstance(low, torch.Tensor) and not isinstance(high, torch.Tensor):
+        return clamp_to_numbers(x, fitted(low, x.dtype), fitted(high, x.dtype))
+    # Quirk: from 2.14, an element that lies on a bound shares its gradient with the bound.
+    if CONVENTIONS["clamp.Tensor"] != "usual":
+        return NotImplemented
     # Quirk: the gradients of two tensor bounds fail to broadcast.
-    if isinstance(low, torch.Tensor) and isinstance(high, torch.Tensor):
+    if low is not None and high is not None:
         return torch.clamp(*torch.broadcast_tensors(x, low, high))
-    return x.clamp(fitted(low, x.dtype), fitted(high, x.dtype))
+    return x.clamp(low, high)
+
+
+def _clamp_keeping_gradient(x: Tensor, low: Any, high: Any) -> Tensor:
+    """Quirk: from 2.14, an element that lies on a bound gets no gradient."""
+    if not x.is_floating_point() or _is_never_differentiated(x):
+        return x.clamp(low, high)
+    inside = x <= high if low is None else x >= low if high is None else (x >= low) & (x <= high)
+    return torch.where(inside, x, x.detach().clamp(low, high))
+
+
+def _is_never_differentiated(x: Tensor) -> bool:
+    """A trace may be differentiated later, and forward mode needs no `requires_grad`."""
+    if not has_values(x) or torch.jit.is_tracing() or needs_gradient(x):
+        return False
+    return forward_ad.unpack_dual(x).tangent is None
+
+
+clamp_to_numbers: Function = (
+    torch.Tensor.clamp if CONVENTIONS["clamp"] == "usual" else _clamp_keeping_gradient
+)
 
 
 def fitted(value: Any, dtype: torch.dtype) -> Any:

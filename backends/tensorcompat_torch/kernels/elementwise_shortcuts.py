@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Function, Tensor
+from tensorcompat_torch.kernels.elementwise import clamp_to_numbers
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
     FLOATS,
@@ -79,7 +80,7 @@ def _clamp_shortcut(x: Tensor, low: Any, high: Any) -> Tensor:
     if torch.compiler.is_compiling():
         return NotImplemented
     is_plain = (low is None or is_small_number(low)) and (high is None or is_small_number(high))
-    return x.clamp(low, high) if is_plain else NotImplemented
+    return clamp_to_numbers(x, low, high) if is_plain else NotImplemented
 
 
 @shortcut("leaky_relu", FLOATS)

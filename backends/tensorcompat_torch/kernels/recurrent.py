@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Function, Tensor, derivative_order
+from tensorcompat_torch import tf32
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
 from tensorcompat_torch.kernels.tables import KERNELS
 
@@ -26,10 +28,21 @@ def _native_lstm(x: Tensor, h: Tensor, c: Tensor, *weights: Tensor, **params: An
     return torch.lstm(x, (h, c), weights, *_options(weights, **params))
 
 
+def _unrounded(native: Function, *operands: Tensor, **params: Any) -> Any:
+    return tf32.unrounded(functools.partial(native, **params), *operands)
+
+
 def _run(name: str, native: Function, operands: Sequence[Tensor], params: dict[str, Any]) -> Any:
     if derivative_order() > 1 or operands[0].numel() == 0:
         return NotImplemented
-    outputs = native(*operands, **params)
+    # Quirk: on a GPU, float32 factors are rounded to TF32 by default.
+    if tf32.would_round(operands[0]):
+        # The backward pass runs the kernel again, which would draw another dropout.
+        if params["p"] > 0:
+            return NotImplemented
+        native = functools.partial(_unrounded, native)
+    if (outputs := native(*operands, **params)) is NotImplemented:
+        return outputs
     # cuDNN's kernels have no second derivative, and their dropout cannot be drawn again.
     if outputs[0].is_cuda and needs_guard(outputs[0]) and params["p"] == 0:
         return twice_differentiable(name, native, outputs, operands, params)

@@ -15,7 +15,8 @@ from tensorcompat_torch.capture.aten.formulas import (
     same_arguments,
     scaled,
 )
-from tensorcompat_torch.capture.aten.table import Operand, Writer, translates
+from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
+from tensorcompat_torch.kinks import CONVENTIONS
 
 for _op in ("floor_divide", "remainder", "pow", "reciprocal", "square", "floor", "ceil"):
     same_arguments(_op)
@@ -25,7 +26,6 @@ same_arguments("neg", "neg", "negative")
 same_arguments("abs", "abs", "absolute")
 same_arguments("sign", "sign", "sgn")
 same_arguments("round", "round", "special_round")
-same_arguments("clamp", "clamp", "clip", "clamp_min")
 same_arguments("maximum", "maximum", "max.other")
 same_arguments("minimum", "minimum", "min.other")
 
@@ -125,19 +125,62 @@ def _heaviside(g: Writer, x: Operand, at_zero: Operand) -> Any:
     return g.where(g.eq(x, 0), at_zero, g.astype(g.gt(x, 0), x.dtype))
 
 
+def _clamped(g: Writer, name: str, x: Operand, low: Any, high: Any) -> Any:
+    """With the gradient on a bound that this torch gives the op `name`."""
+    has_tensors = isinstance(low, Value) or isinstance(high, Value)
+    if not g.result.is_float or CONVENTIONS[name + ".Tensor" * has_tensors] == "usual":
+        return g.clamp(x, low, high)
+    x = g.cast(x, g.result.dtype)
+    if not has_tensors:
+        return _strictly_clamped(g, x, low, high)
+    low, high = (None if bound is None else as_tensor(g, bound) for bound in (low, high))
+    if low is None or high is None:
+        return g.maximum(x, low) if high is None else g.minimum(x, high)
+    # Equal bounds are no tie: the one that `x` has passed gets the gradient.
+    passed = g.where(g.lt(x, low), low, g.where(g.gt(x, high), high, x))
+    return g.where(g.eq(low, high), passed, g.minimum(g.maximum(x, low), high))
+
+
+def _strictly_clamped(g: Writer, x: Value, low: Any, high: Any) -> Any:
+    for bound, is_beyond in ((low, g.le), (high, g.ge)):
+        if isinstance(bound, float) and math.isnan(bound):
+            x = g.stop_gradient(x) + bound
+        elif bound is not None:
+            x = g.where(is_beyond(x, bound), bound, x)
+    return x
+
+
+@translates("clamp", "clip")
+def _clamp(g: Writer, x: Operand, low: Any, high: Any) -> Any:
+    return _clamped(g, "clamp", x, low, high)
+
+
+@translates("clamp_min")
+def _clamp_min(g: Writer, x: Operand, low: Any) -> Any:
+    return _clamped(g, "clamp_min", x, low, None)
+
+
 @translates("clamp_max")
 def _clamp_max(g: Writer, x: Operand, high: Any) -> Any:
-    return g.clamp(x, None, high)
+    return _clamped(g, "clamp_max", x, None, high)
+
+
+def _ignoring_nan(g: Writer, name: str, x: Operand, other: Operand) -> Any:
+    wins, extreme = (g.ge, g.maximum) if name == "fmax" else (g.le, g.minimum)
+    value = g.where(g.logical_or(wins(x, other), g.isnan(other)), x, other)
+    if CONVENTIONS[name] == "usual" or not g.result.is_float:
+        return value
+    return g.where(g.eq(x, other), extreme(x, other), value)
 
 
 @translates("fmax")
 def _fmax(g: Writer, x: Operand, other: Operand) -> Any:
-    return g.where(g.logical_or(g.ge(x, other), g.isnan(other)), x, other)
+    return _ignoring_nan(g, "fmax", x, other)
 
 
 @translates("fmin")
 def _fmin(g: Writer, x: Operand, other: Operand) -> Any:
-    return g.where(g.logical_or(g.le(x, other), g.isnan(other)), x, other)
+    return _ignoring_nan(g, "fmin", x, other)
 
 
 @translates("nan_to_num")
