@@ -84,9 +84,7 @@ def explain_failure(variables: Iterable[Tensor]) -> None:
         if complaint == _INEXACT and not math.isnan(lowest):
             tensors.require_exact_values(watched, "int64")
         if not math.isfinite(lowest + highest):
-            raise ArgumentError(
-                "an integer was made from a value that is not finite"
-            )
+            raise ArgumentError("an integer was made from a value that is not finite")
         if lowest < int(low) or highest >= int(high):
             if complaint:
                 raise ArgumentError(complaint)
