@@ -221,7 +221,8 @@ def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any])
 def recompute(fn: Callable[..., Any], *args: Any) -> Any:
     """`fn(*args)`, with its intermediates dropped, and rebuilt in the backward pass.
 
-    Random draws replay, and the state of `tc.nn` layers changes once.
+    Random draws replay, and the state of `tc.nn` layers changes once. If `fn` does something else
+    when it runs again, the backward pass raises.
 
     >>> tc.grad(lambda x: tc.recompute(tc.sin, x))(tc.asarray(0.0))
     array(1., dtype=float32)
@@ -233,8 +234,11 @@ def recompute(fn: Callable[..., Any], *args: Any) -> Any:
             checks.tensors(**{f"argument {place}": x for place, x in enumerate(tensors)})
     if not tensors:
         return fn(*args)
-    if backend_for(tensors[0]).is_compiling():
-        return autodiff_for(tensors).recompute(lambda: fn(*args), tensors)
+    if (backend := backend_for(tensors[0])).is_compiling():
+        # If the compiler gives up on the region, it runs eagerly, and has to be checked.
+        return autodiff_for(tensors).recompute(
+            lambda: fn(*args) if backend.is_compiling() else recompute(fn, *args), tensors
+        )
     return autodiff_for(tensors).recompute(_replayable(lambda: fn(*args)), tensors)
 
 

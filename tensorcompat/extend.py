@@ -4,7 +4,7 @@ The names in `__all__` are public. The others serve the built-in adapters, and m
 """
 
 from tensorcompat import dtypes as dtypes, ops, shortcuts as shortcuts, trees as trees
-from tensorcompat.autodiff import derivative_order as derivative_order
+from tensorcompat.autodiff import derivative_order as derivative_order, remembered as remembered
 from tensorcompat.backend import (
     Array,
     Autodiff,
@@ -20,12 +20,18 @@ from tensorcompat.checks import MEMORY_LIMIT as MEMORY_LIMIT
 from tensorcompat.discovery import import_folder as import_folder
 from tensorcompat.errors import ArgumentError, UnsupportedError
 from tensorcompat.graph.eager import EagerAutodiff as EagerAutodiff
+from tensorcompat.graph.repeating import (
+    Fingerprint as Fingerprint,
+    Generator as Generator,
+    rewound as rewound,
+)
 from tensorcompat.graph.reverse import (
     Step as Step,
     backpropagate as backpropagate,
     kernel_step as kernel_step,
     rule_step as rule_step,
 )
+from tensorcompat.graph.saved import Region as Region
 from tensorcompat.kernel import KERNELS, Kernel
 from tensorcompat.ops.bounds import checked_index as checked_index, require_within
 from tensorcompat.ops.creation import spaced_integers as spaced_integers

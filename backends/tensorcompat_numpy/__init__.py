@@ -47,10 +47,8 @@ class NumpyBackend(Backend):
         self.generator = np.random.default_rng(seed)
 
     def random_state(self) -> Any:
-        return self.generator.bit_generator.state
-
-    def set_random_state(self, state: Any) -> None:
-        self.generator.bit_generator.state = state
+        """There is nothing to rewind, since a region remembers where each of its draws began."""
+        return ()
 
 
 backend = NumpyBackend()

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import threading
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import EagerAutodiff, Function, Kernel, Rule, Tensor, dtypes
+from tensorcompat.extend import EagerAutodiff, FlatFunction, Function, Kernel, Rule, Tensor, dtypes
 from tensorcompat_oneflow.layout import packed
+from tensorcompat_oneflow.partials import behind_barrier, inside_a_pass, leaving_nothing
 from tensorcompat_oneflow.recompute import recompute
 
 # Function.apply would need a new class for each call, since only tensors may be arguments.
@@ -53,6 +55,11 @@ def run_with_rules(
     return apply_function(kernel.name, forward, backward, *(operands[place] for place in positions))
 
 
+def _set_apart(x: Tensor) -> Tensor:
+    """A copy, for a rule that may take gradients of its own while a pass is running."""
+    return behind_barrier(packed(x)) if x.requires_grad and flow.is_grad_enabled() else x.clone()
+
+
 class OneFlowAutodiff(EagerAutodiff):
     def is_recording(self) -> bool:
         return bool(flow.is_grad_enabled())
@@ -63,7 +70,20 @@ class OneFlowAutodiff(EagerAutodiff):
 
     def alias(self, x: Tensor, *, detach: bool) -> Tensor:
         x = packed(x)
-        return (x.detach().requires_grad_() if detach else x).clone()
+        return behind_barrier(x.detach().requires_grad_() if detach else x).clone()
+
+    def vjp(
+        self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
+    ) -> tuple[Sequence[Tensor], FlatFunction]:
+        outputs, pullback = super().vjp(function, primals, once=once)
+        # Two passes through one graph would mix their partial gradients.
+        lock = threading.RLock()
+
+        def one_at_a_time(cotangents: Sequence[Tensor]) -> Sequence[Tensor]:
+            with lock:
+                return pullback(cotangents)
+
+        return outputs, one_at_a_time
 
     def parents(self, node: Any) -> Iterable[Any]:
         parents: Iterable[Any] = node.next_functions
@@ -84,9 +104,10 @@ class OneFlowAutodiff(EagerAutodiff):
             roots = [x.clone() for x in (*outputs, *inputs)]
         zeros = [flow._C.constant(x.shape, 0, dtype=x.dtype, device=x.device) for x in inputs]
         seeds = [*(packed(cotangent).clone() for cotangent in cotangents), *zeros]
-        gradients: Sequence[Tensor] = flow.autograd.grad(
-            roots, list(inputs), seeds, retain_graph, create_graph
-        )
+        with leaving_nothing(roots, inputs):
+            gradients: Sequence[Tensor] = flow.autograd.grad(
+                roots, list(inputs), seeds, retain_graph, create_graph
+            )
         return gradients
 
     def attach(
@@ -116,7 +137,9 @@ class OneFlowAutodiff(EagerAutodiff):
                 remaining = iter(kept[len(cotangents) :])
                 saved = [next(remaining) if x is None else x for x in others]
                 outputs = self.attach(kept[: len(cotangents)], saved, rule)
-            found = rule.pullback([x.clone() for x in cotangents], outputs, saved, needed)
+            with inside_a_pass():
+                given = [[_set_apart(x) for x in group] for group in (cotangents, outputs, saved)]
+                found = rule.pullback(*given, needed)
             used = [gradient for gradient, need in zip(found, needed, strict=True) if need]
             return tuple(
                 flow.zeros(shape, dtype=dtype, device=device) if x is None else packed(x).clone()

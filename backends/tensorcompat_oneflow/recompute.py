@@ -2,12 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import ArgumentError, Tensor, trees
+from tensorcompat.extend import Fingerprint, Region, Tensor, trees
+from tensorcompat_oneflow.layout import packed
+from tensorcompat_oneflow.partials import passes
+
+# The generator and the hooks belong to the whole process.
+_one_at_a_time = threading.RLock()
+# In seconds. The region that is running may be waiting for this thread, which then saves no memory.
+_PATIENCE = 10
 
 
 def _draw_seed() -> int:
@@ -23,64 +32,73 @@ def _draw_seed() -> int:
 
 
 def recompute(function: Callable[[], Any]) -> Any:
-    # The generator's state does not survive get_state and set_state, but a seed does.
-    result, _ = _Region(function, _draw_seed()).run()
-    return result
+    if not _one_at_a_time.acquire(timeout=_PATIENCE):
+        return function()
+    try:
+        return _Region(function).run()
+    finally:
+        _one_at_a_time.release()
 
 
-class _Region:
-    """Swaps each tensor that autograd saves for its position, and reruns to get them back."""
-
-    def __init__(self, function: Callable[[], Any], seed: int) -> None:
-        self._function = function
-        self._seed = seed
-        self._saved: list[Tensor] = []
-        self._running = False
+class _Region(Region):
+    def __init__(self, function: Callable[[], Any]) -> None:
+        super().__init__(function)
+        # The generator's state does not survive get_state and set_state, but a seed does.
+        self._seed = _draw_seed()
+        self._earlier_passes = passes.count
         self._rebuilt_graphs: list[Any] = []
 
-    def run(self) -> tuple[Any, list[Tensor]]:
-        """The function's result, and the saved tensors, which the region has let go of."""
-        self._running = True
-        try:
-            flow.manual_seed(self._seed)
-            with flow.autograd.graph.saved_tensors_hooks(self._pack, self._unpack):
-                result = self._function()
-            if self._saved:
-                self._tie_rebuilt_graphs_to(result)
-            return result, self._saved
-        finally:
-            self._running = False
-            self._saved = [None] * len(self._saved)
-
-    def _tie_rebuilt_graphs_to(self, result: Any) -> None:
-        """OneFlow drops the region once its last tensor is unpacked, which is too soon."""
+    def run(self) -> Any:
+        flow.manual_seed(self._seed)
+        result = super().run()
+        # OneFlow drops the region once its last tensor is unpacked, which is too soon for these.
         graphs = self._rebuilt_graphs
-        for x in trees.leaves(result):
+        for x in trees.leaves(result) if self._saved else ():
             if isinstance(x, flow.Tensor) and x.requires_grad and not x.is_leaf:
                 x.register_hook(lambda gradient, _=graphs: gradient)
+        return result
 
-    def _pack(self, x: Tensor) -> int:
-        self._saved.append(x)
-        return len(self._saved) - 1
+    def may_rerun(self) -> bool:
+        """A gradient inside the function would disturb the pass that reruns it."""
+        return passes.count == self._earlier_passes
 
-    def _unpack(self, position: int) -> Tensor:
-        if self._saved[position] is None:
-            self._rebuild()
-        x = self._saved[position]
-        if not self._running:
-            self._saved[position] = None
-        return x
-
-    def _rebuild(self) -> None:
-        resume_seed = _draw_seed()
-        try:
-            with flow.enable_grad():
-                result, saved = _Region(self._function, self._seed).run()
-        finally:
-            flow._oneflow_internal.eager.Sync()
-            flow.manual_seed(resume_seed)
-        if len(saved) != len(self._saved):
-            raise ArgumentError("recompute: fn must do the same on each call, and it did not")
-        self._saved = saved
+    def rebuilt(self, result: Any) -> None:
         # Second derivatives pass through the rebuilt graph, which saved tensors hold only weakly.
         self._rebuilt_graphs += [getattr(x, "grad_fn", None) for x in trees.leaves(result)]
+
+    def hooks(
+        self, pack: Callable[[Tensor], int], unpack: Callable[[int], Tensor]
+    ) -> AbstractContextManager[Any]:
+        # The hooks also see what other threads save, and hand that back as it is.
+        thread = threading.get_ident()
+        context: AbstractContextManager[Any] = flow.autograd.graph.saved_tensors_hooks(
+            lambda x: pack(x) if threading.get_ident() == thread else [x],
+            lambda handle: handle.pop() if isinstance(handle, list) else unpack(handle),
+        )
+        return context
+
+    @contextmanager
+    def as_at_first(self) -> Iterator[None]:
+        with _one_at_a_time:
+            resume_seed = _draw_seed()
+            try:
+                flow.manual_seed(self._seed)
+                with flow.enable_grad():
+                    yield
+            finally:
+                flow._oneflow_internal.eager.Sync()
+                flow.manual_seed(resume_seed)
+
+    def copy(self, x: Tensor) -> Tensor:
+        return x.clone() if 0 not in x.shape else x
+
+    def fingerprint(self, x: Tensor) -> Fingerprint | None:
+        if 0 in x.shape:
+            return None
+        with flow.no_grad():
+            return Fingerprint.of(packed(x).numpy())
+
+    def is_same(self, x: Tensor, fingerprint: Fingerprint) -> bool:
+        found = self.fingerprint(x)
+        # On a GPU, kernels may add in another order on each call.
+        return found is not None and fingerprint.matches(found, 3e-4 if x.is_cuda else 0.0)

@@ -54,8 +54,8 @@ class TorchBackend(Backend):
     def call_numpy(
         self, function: Function, tensors: Sequence[Tensor], shapes: Sequence[Shape] | None
     ) -> Sequence[Tensor]:
-        if torch.compiler.is_exporting():
-            raise UnsupportedError("torch.export cannot record NumPy code")
+        if torch.compiler.is_exporting() or torch.jit.is_tracing():
+            raise UnsupportedError("torch.export and torch.jit.trace cannot record NumPy code")
         call = super().call_numpy
         if torch.compiler.is_compiling():
             # The compiler would replace NumPy's functions with its own.

@@ -7,9 +7,9 @@ from contextlib import contextmanager
 from typing import Any
 
 import torch
-from torch.utils.checkpoint import checkpoint
 
 from tensorcompat.extend import EagerAutodiff, Rule, Tensor, UnsupportedError
+from tensorcompat_torch.recompute import recompute
 
 
 class _Attached(torch.autograd.Function):  # type: ignore[misc]
@@ -69,9 +69,12 @@ class TorchAutodiff(EagerAutodiff):
             raise UnsupportedError(
                 "torch.export would drop a custom gradient; export under torch.no_grad()"
             )
+        if torch.jit.is_tracing():
+            raise UnsupportedError(
+                "torch.jit.trace cannot record a custom gradient; trace under torch.no_grad()"
+            )
         outputs: Sequence[Tensor] = _Attached.apply(rule, list(values), *inputs)
         return outputs
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
-        # From its arguments, checkpoint learns which devices' generators to restore.
-        return checkpoint(lambda *_: function(), *tensors, use_reentrant=False)
+        return recompute(function, tensors)

@@ -23,6 +23,7 @@ def needs_guard(out: Tensor) -> bool:
     return bool(
         out.requires_grad
         and not torch.compiler.is_compiling()
+        and not torch.jit.is_tracing()
         and not torch._C._are_functorch_transforms_active()
     )
 

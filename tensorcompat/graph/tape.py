@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import itertools
+import threading
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,11 +12,19 @@ from tensorcompat import dtypes, trees
 from tensorcompat.backend import Array, Autodiff, Backend, FlatFunction, Rule, Tensor
 from tensorcompat.dispatch import adopt, backend_for, leading_backend
 from tensorcompat.errors import ArgumentError
+from tensorcompat.graph.journal import Journal
+from tensorcompat.graph.repeating import Generator, Repeater, rewound
 from tensorcompat.graph.reverse import Contributions, Step, backpropagate, kernel_step, rule_step
 from tensorcompat.graph.traced import Traced
 from tensorcompat.kernel import Kernel
 
 _levels = itertools.count()
+
+
+class _Aside(threading.local):
+    """The regions that this thread is running, from the outermost in."""
+
+    regions: tuple[Journal, ...] = ()
 
 
 class Tape:
@@ -24,6 +33,7 @@ class Tape:
     def __init__(self) -> None:
         self.level = next(_levels)
         self.steps: list[Step] = []
+        self._aside = _Aside()
 
     def holds(self, x: object) -> bool:
         return type(x) is Traced and x.tape is self
@@ -38,14 +48,23 @@ class Tape:
             if self.holds(out) and cotangent is not None
         ]
 
+    def record(self, steps: Sequence[Step]) -> None:
+        regions = self._aside.regions
+        (regions[-1].steps if regions else self.steps).extend(steps)
+
+    def note(self, action: object, read: Sequence[Any], made: Sequence[Traced]) -> None:
+        for journal in self._aside.regions:
+            journal.note(action, read, made)
+
     @contextmanager
-    def aside(self) -> Iterator[list[Step]]:
-        """Records into a list of its own for a while."""
-        kept, self.steps = self.steps, []
+    def aside(self) -> Iterator[Journal]:
+        """Records into a journal of its own for a while."""
+        outer, journal = self._aside.regions, Journal(self.holds)
+        self._aside.regions = (*outer, journal)
         try:
-            yield self.steps
+            yield journal
         finally:
-            self.steps = kept
+            self._aside.regions = outer
 
 
 def innermost_tape(values: Sequence[Any]) -> Tape | None:
@@ -89,7 +108,8 @@ class TapeAutodiff(Autodiff):
         outputs = beneath.attach(values, stripped, rule)
         traced = [Traced(out, tape) for out in outputs]
         keys = {position: x.key for position, x in enumerate(inputs) if tape.holds(x)}
-        tape.steps.append(rule_step(rule, stripped, outputs, [x.key for x in traced], keys))
+        tape.record([rule_step(rule, stripped, outputs, [x.key for x in traced], keys)])
+        tape.note("rule", [*inputs, *values], traced)
         return traced
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
@@ -97,27 +117,37 @@ class TapeAutodiff(Autodiff):
         backend = backend_for(tensors[0]).owner(tensors[0])
         if tape is None or (state := backend.random_state()) is None:
             return function()
-        with tape.aside() as dropped:
-            result = function()
+        repeater = Repeater()
+        generator = Generator(backend.random_state, backend.set_random_state)
+
+        def journaled() -> tuple[Any, Journal]:
+            with tape.aside() as journal:
+                result = function()
+                held = [x for x in trees.leaves(result) if tape.holds(x)]
+                journal.note("result", [*held, *(x.value for x in held)], [])
+            return result, journal
+
+        result, first = repeater.first(journaled)
         if innermost_tape(trees.leaves(result)) not in (tape, None):
             # The function closes over tensors of an inner tape, whose steps refer to these.
-            tape.steps += dropped
+            tape.record(first.steps)
             return result
         outputs = [Traced(x.value, tape) if tape.holds(x) else x for x in trees.leaves(result)]
-        positions = [position for position, x in enumerate(outputs) if tape.holds(x)]
+        entries = first.entries
+
+        def attempt() -> tuple[Any, Journal] | None:
+            with rewound([(generator, state)]):
+                rebuilt, journal = journaled()
+            return (rebuilt, journal) if journal.repeats(entries) else None
 
         def pullback(cotangents: Sequence[Tensor | None]) -> Contributions:
-            current = backend.random_state()
-            backend.set_random_state(state)
-            try:
-                with tape.aside() as steps:
-                    rebuilt = trees.leaves(function())
-            finally:
-                backend.set_random_state(current)
-            seeds = tape.seeds([rebuilt[position] for position in positions], cotangents)
-            return backpropagate(steps, seeds).items()
+            rebuilt, journal = repeater.again(attempt)
+            held = [x for x in trees.leaves(rebuilt) if tape.holds(x)]
+            return backpropagate(journal.steps, tape.seeds(held, cotangents)).items()
 
-        tape.steps.append(Step([outputs[position].key for position in positions], pullback))
+        made = [x for x in outputs if tape.holds(x)]
+        tape.record([Step([x.key for x in made], pullback)])
+        tape.note("region", [], made)
         return trees.refill(result, outputs)
 
 
@@ -144,7 +174,8 @@ class TapeBackend(Backend):
         if not keys or not dtypes.is_float(backend_for(out).dtype_of(out)):
             return out
         traced = Traced(out, tape)
-        tape.steps.append(kernel_step(kernel, values, params, out, traced.key, keys))
+        tape.record([kernel_step(kernel, values, params, out, traced.key, keys)])
+        tape.note((kernel, params), operands, [traced])
         return traced
 
     def unwrapped(self, x: Tensor) -> Tensor:
