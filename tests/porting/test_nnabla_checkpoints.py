@@ -93,9 +93,9 @@ def test_a_solvers_state_has_the_same_names_in_both_forms(nn, name):
         expected[f"{parameter}/t"] = np.array(1)
     found = tc.load_weights(name)
     np.testing.assert_equal(found, expected)
-    assert np.any(found["a/affine/W/m"]) and found["a/affine/W/t"].dtype == "int64"
+    assert np.any(found["a/affine/W/mean"]) and found["a/affine/W/t"].dtype == "int64"
     parameters = [name.rpartition("/")[0] for name in found]
-    assert parameters == [name for name in dict.fromkeys(parameters) for _ in "mvt"]
+    assert parameters == [name for name in dict.fromkeys(parameters) for _ in range(3)]
 
 
 def test_a_solvers_state_beside_parameters_is_named_and_left_out(nn):

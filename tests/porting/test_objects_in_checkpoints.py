@@ -69,7 +69,7 @@ def loaded(request, tmp_path):
 
 def settings(marker):
     config = Box([])
-    config.content.append({"parent": config})
+    config.content.append({"parent": config, "siblings": config.content})
     return Attributes(
         loss=torch.nn.functional.mse_loss,
         criterion=torch.nn.L1Loss(),
@@ -84,7 +84,9 @@ def settings(marker):
 
 
 def test_objects_beside_the_weights_are_passed_over(loaded, tmp_path, recwarn):
-    found = loaded({"state_dict": STATE, "hyper_parameters": settings(tmp_path / "made")})
+    extras = settings(tmp_path / "made")
+    loop = extras["more"][0].content
+    found = loaded({"state_dict": STATE, "hyper_parameters": extras, "loop": loop})
     np.testing.assert_equal(found, tc.to_numpy(STATE))
     assert not recwarn and not (tmp_path / "made").exists()
 

@@ -70,7 +70,8 @@ class Tree:
     def count(self, node: Any, optimisers: bool = True, depth: int = 0) -> int:
         if not isinstance(node, (dict, list, tuple)):
             return int(id(node) in self._holders)
-        if not optimisers and _is_optimiser(node):
+        is_beside_tensors = bool(self._holders) and id(node) not in self._holders
+        if is_beside_tensors or (not optimisers and _is_optimiser(node)):
             return 0
         if depth > _DEEPEST:
             raise FormatError(f"it contains itself, or is nested more than {_DEEPEST} deep")

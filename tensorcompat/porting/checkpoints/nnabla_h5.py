@@ -1,6 +1,6 @@
 """nnabla's .h5 parameters: a dataset for each `scope/name`, with `index` and `need_grad`.
 
-A solver's state has a group for each parameter, with the `index`, and in it datasets such as `m`.
+A solver's state has a group for each parameter, with the `index`, and in it datasets such as `t`.
 """
 
 from __future__ import annotations

@@ -91,9 +91,9 @@ class _Storages:
         self.byte_order = byte_order
         self.by_key: dict[str, _Storage] = {}
 
-    def find(self, reference: Any) -> _Storage | Named:
+    def find(self, reference: Any) -> Any:
         if reference[0] == "module":  # The legacy format keeps a module's class with its source.
-            return Named(reference[1].name)
+            return reference[1]
         _, kind, key, _, length, *part = reference
         if not isinstance(key, str) or part not in ([], [None]):
             raise FormatError("it refers to a storage in a way that torch no longer writes")
@@ -146,10 +146,13 @@ def _parameter(data: Any, requires_grad: Any, *hooks_and_attributes: Any) -> Any
     return replace(data, need_grad=bool(requires_grad)) if isinstance(data, Stored) else data
 
 
-def _tensor_with_attributes(rebuild: Named, kind: Named, arguments: Any, attributes: Any) -> Any:
+def _tensor_with_attributes(
+    rebuild: Named, kind: Named | Placeholder, arguments: Any, attributes: Any
+) -> Any:
     # A subclass may give its data any meaning, such as two values in each byte.
-    if kind.name not in ("torch.Tensor", "torch.nn.parameter.Parameter"):
-        return Placeholder(kind, is_tensor=True)
+    named = kind.maker if isinstance(kind, Placeholder) else kind
+    if named.name not in ("torch.Tensor", "torch.nn.parameter.Parameter"):
+        return Placeholder(named, is_tensor=True)
     if rebuild.name not in _REBUILDERS:
         return Placeholder(rebuild, is_tensor=True)
     return _REBUILDERS[rebuild.name](*arguments)
