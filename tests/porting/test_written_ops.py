@@ -202,6 +202,12 @@ def test_numbers_keep_their_digits_and_their_type():
     assert_array_equal(spaced, np.arange(51) * 14 // 50)
 
 
+def test_exact_interpolation_to_one_column():
+    options = {"mode": "bilinear", "antialias": True}
+    y = code_of("interpolate_exactly", (*names(1), (4, 1)), options)(torch.tensor(rows(0, 4)))
+    assert y.flatten().tolist() == [0, 1, 3, 4]
+
+
 def test_calls_that_would_corrupt_memory_raise():
     with pytest.raises(ValueError, match="steps over"):
         code_of("max_pool1d", (*names(1), 2, 1, 1, 3), {})(torch.ones(1, 1, 2))

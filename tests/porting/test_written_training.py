@@ -76,6 +76,28 @@ def test_a_source_with_one_graph_does_the_same_in_both_modes(tmp_path, batch_sta
         assert 0.4 < (dropped == 0).float().mean() < 0.6
 
 
+class Block(torch.nn.Sequential):
+    def __init__(self, extra=0):
+        super().__init__(torch.nn.Linear(3, 50), torch.nn.BatchNorm1d(50), torch.nn.Dropout())
+        self.extra = extra
+
+    def forward(self, x):
+        return super().forward(x) + self.extra * self.training
+
+
+def test_a_submodules_own_mode_takes_effect_or_raises(tmp_path):
+    source, x = torch.nn.Sequential(Block()), torch.randn(4, 3)
+    _, net = written(tc.capture(source, (x,)), tmp_path)
+    for model in (source, net):
+        next(model.children()).eval()
+    torch.testing.assert_close(net(x), source(x))
+
+    _, net = written(tc.capture(torch.nn.Sequential(Block(extra=1)), (x,)), tmp_path)
+    next(net.children()).eval()
+    with pytest.raises(NotImplementedError, match="mode of its own"):
+        net(x)
+
+
 @pytest.mark.parametrize("lacking", ["train", "eval"])
 def test_a_mode_that_the_port_lacks_raises(tmp_path, lacking):
     class Net(torch.nn.LSTM):

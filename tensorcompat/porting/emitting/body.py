@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorcompat.porting.emitting.expressions import expression, float_dtype, may_raise
@@ -16,7 +16,6 @@ from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
 from tensorcompat.porting.signature import Slot
 from tensorcompat.porting.vocabulary import arguments_of, is_random
 
-TRAINING = Code("self.training")
 # No gradient reads the results of these, so a ReLU may overwrite them.
 _OVERWRITABLE = ("add", "linear", "conv1d", "conv2d", "batch_norm")
 _OVERWRITABLE_LAYERS = ("Conv", "Linear", "Batch")
@@ -32,7 +31,7 @@ class Body:
     """A variable is used again once its value is dead, which also frees the memory.
 
     The variable `dtype` stands for the dtype `floats`, so that `double()` reaches every step.
-    With `follows_mode`, dropout is on only while `self.training` is.
+    `flag` gives the code that switches dropout in a module of the source; without it, that is on.
     """
 
     def __init__(
@@ -44,10 +43,10 @@ class Body:
         names: Namespace,
         *,
         floats: str | None,
-        follows_mode: bool,
+        flag: Callable[[str], Code] | None,
     ) -> None:
         self._graph, self._members, self._names = graph, members, names
-        self._floats, self._follows_mode = floats, follows_mode
+        self._floats, self._flag = floats, flag
         self._relaid_results = norms_beside_a_permute(graph)
         self._relaid_inputs = self._relaid_results | misled_by_channels_last(graph)
         self._readers = Counter(
@@ -255,11 +254,13 @@ class Body:
         arguments: dict[str, Any] = self._filled(arguments_of(node))
         if self._floats and float_dtype(node.op, arguments) == self._floats:
             arguments["dtype"] = Code("dtype")
-        if self._follows_mode and is_random(node):
+        if self._flag and is_random(node):
             if "training" in arguments:
-                arguments["training"] = TRAINING
+                arguments["training"] = self._flag(node.module)
             elif "dropout_p" in arguments:
-                arguments["dropout_p"] = binary("mul", arguments["dropout_p"], TRAINING)
+                arguments["dropout_p"] = binary(
+                    "mul", arguments["dropout_p"], self._flag(node.module)
+                )
         return arguments
 
     def _may_overwrite(self, ref: Ref) -> bool:

@@ -51,7 +51,6 @@ _METHODS = frozenset(
 )
 _RENAMED = {
     "vector_norm": "torch.linalg.vector_norm",
-    "clamp": "clamped",
     "logsumexp": "stable_logsumexp",
     "prod": "stable_prod",
     "require": "require_sizes",

@@ -56,6 +56,13 @@ def checked_input(x, name, dtype, shape, sizes):
         raise ValueError(f"{name} must have dtype {dtype}; got {x.dtype}")
     return x.to(dtype)
 ''',
+    "require_one_mode": '''
+def require_one_mode(model):
+    """A layer follows its own mode, but the steps between layers follow the whole model's."""
+    for name, module in model.named_modules():
+        if type(module) in (nn.Module, nn.ModuleDict) and module.training != model.training:
+            raise NotImplementedError(f"{name} can have no mode of its own; its layers can")
+''',
     "require_sizes": """
 def require_sizes(holds, rule):
     if not holds:
@@ -67,16 +74,6 @@ def as_tensors(first, second):
     dtype = torch.result_type(first, second)
     device = (first if torch.is_tensor(first) else second).device
     return [torch.as_tensor(x, dtype=dtype, device=device) for x in (first, second)]
-''',
-    "clamped": '''
-def clamped(x, min=None, max=None):
-    """torch.clamp, where an element on a bound keeps its gradient in every version of torch."""
-    if torch.is_tensor(min) and max is not None:
-        min = torch.where(min < max, min, min.detach())
-    for bound, is_beyond in ((min, torch.lt), (max, torch.gt)):
-        if bound is not None:
-            x = torch.where(is_beyond(x, bound) | (bound != bound), bound, x)
-    return x
 ''',
     "row_major": '''
 def row_major(x):
@@ -228,8 +225,10 @@ def interpolate_exactly(
 ):
     """F.interpolate, which would find its positions in float32 and miss them on a long axis."""
     if antialias:
-        options = mode, align_corners, recompute_scale_factor, antialias
-        return torch.nn.functional.interpolate(x.double(), size, scale_factor, *options).to(x.dtype)
+        return antialiased(
+            x.double(), size=size, scale_factor=scale_factor, mode=mode, antialias=True,
+            align_corners=align_corners, recompute_scale_factor=recompute_scale_factor,
+        ).to(x.dtype)
     asked = scale_factor if size is None else size
     asked = asked if isinstance(asked, (tuple, list)) else [asked] * (x.dim() - 2)
     for dim, value in enumerate(asked, 2):

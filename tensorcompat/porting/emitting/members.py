@@ -79,6 +79,12 @@ class Members:
             yield key, laid.arranged(self._weights[laid.name].array).reshape(laid.shape)
         yield from self._extras.items()
 
+    def training_flag(self, module: str) -> Code:
+        """That of the source's module with this path, or of the nearest one around it."""
+        path = tuple(re.split("[./]", module))
+        inside = [path[:depth] for depth in range(len(path) + 1) if path[:depth] in self._scopes]
+        return Code(f"{self._scopes[inside[-1]].code}.training")
+
     def _home(self, thing: Layer | str) -> Path:
         """The scope that holds a tensor, or all of a layer's."""
         names = [laid.name for _, laid in thing.members] if isinstance(thing, Layer) else [thing]

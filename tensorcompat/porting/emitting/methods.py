@@ -48,6 +48,7 @@ class Methods:
             return
         inputs = ", ".join(x.text for x in self.parameters.inputs)
         choice = "forward = self.forward_train if self.training else self.forward_eval"
+        checks.append("require_one_mode(self)")
         yield from _method("forward", declaration, [*checks, choice, f"return forward({inputs})"])
         for mode, graph in graphs.items():
             yield from _method(f"forward_{mode}", inputs, self._body(graph))
@@ -65,8 +66,8 @@ class Methods:
     def _body(self, graph: Graph, *, follows_mode: bool = False) -> list[str]:
         inputs, slots = self.parameters.inputs, self._blueprint.signature.slots
         floats, names = self._gauge and self._gauge[0], self._names.copy()
-        code = self._members.code
-        body = Body(graph, code, inputs, slots, names, floats=floats, follows_mode=follows_mode)
+        code, flag = self._members.code, self._members.training_flag if follows_mode else None
+        body = Body(graph, code, inputs, slots, names, floats=floats, flag=flag)
         lines = body.lines()
         text = "\n".join(lines)
         if self._gauge and uses(text, r"[(=]dtype[,)]"):
