@@ -22,7 +22,7 @@ Approve = Callable[[Path, Path], None]
 
 
 def cache_folder() -> Path:
-    """Where managed environments and saved cases are kept."""
+    """Where managed environments, saved cases and receipts are kept."""
     # Workers in other interpreters import this module, and have NumPy alone.
     import platformdirs
 
