@@ -152,6 +152,7 @@ HARD = {
     "remainder of a number": ("remainder", 7, floats(2, -3)),
     "a number over a tiny tensor": ("div", 1e-30, floats(1e-39)),
     "a place written twice": ("setitem", floats(0, 0), np.array([0, 0, 1]), floats(1, 2, 3)),
+    "more to add than places": ("scatter_add", floats(0, 0), 0, np.array([1]), floats(1, 2)),
     "a nested mask": ("setitem", noise(2, 2), [[True, False], [True, True]], 5.0),
     "an integer apart from an array": ("getitem", noise(2, 2, 2), (0, slice(None), [1, 0])),
     "a product that vanishes": ("prod", floats(1e-30, 1e-30, 3)),

@@ -54,6 +54,7 @@ _RENAMED = {
     "logsumexp": "stable_logsumexp",
     "prod": "stable_prod",
     "require": "require_sizes",
+    "scatter_add": "scatter_added",
     "scaled_dot_product_attention": "stable_attention",
 }
 _RENAMED |= {

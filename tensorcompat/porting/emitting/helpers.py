@@ -152,6 +152,11 @@ def padded(x, pad, mode):
             x = x.index_select(-axis, F.pad(places[None], widths, mode)[0].long())
     return x.clone()
 ''',
+    "scatter_added": '''
+def scatter_added(x, dim, index, src):
+    """torch.scatter_add, which would have no gradient for a src that is larger than the index."""
+    return x.scatter_add(dim, index, src[tuple(map(slice, index.shape[: src.dim()]))])
+''',
     "spaced_integers": '''
 def spaced_integers(start, end, steps, device):
     """torch.linspace, which would space integers in floats, so that some are one too low."""

@@ -44,7 +44,8 @@ class Parameters:
         ]
 
     def declaration(self) -> str:
-        parts, follows_default = [], False
+        parts: list[str] = []
+        follows_default = False
         for at, (name, tree) in enumerate(self.signature.structure.items()):
             if at == self.signature.by_position:
                 parts, follows_default = [*parts, "*"], False
@@ -53,7 +54,7 @@ class Parameters:
                 follows_default = at < self.signature.by_position
             else:
                 # Python wants a default here. The checks refuse it.
-                parts.append(f"{name}=None" if follows_default else name)
+                parts.append(f"{name}=..." if follows_default else name)
         return ", ".join(parts)
 
     def checks(self) -> Iterator[str]:
