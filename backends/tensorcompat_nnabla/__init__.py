@@ -121,7 +121,8 @@ class NnablaBackend(Backend):
             # Another thread may change auto_forward, which must not split a kernel between modes.
             with settings.changed(eager=settings.is_eager(), in_kernel=True):
                 out = self._lower(kernel, operands, params, variables)
-            if not kernel.reads_operands and kernel.name != "uniform":
+            is_made = not kernel.reads_operands and kernel.name != "uniform"
+            if is_made and not any(map(tensors.guards_of, variables)):
                 out = feedable(out)
         if all(x.size for x in variables):
             return out

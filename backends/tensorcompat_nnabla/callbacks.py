@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import zlib
 from collections.abc import Sequence
 from contextlib import nullcontext
 from typing import Any
@@ -140,21 +141,26 @@ def _without_gradient(x: Tensor) -> Tensor:
     return F.identity(x).apply(need_grad=False) if x.need_grad and x.size else x
 
 
+def _checksums(arrays: Sequence[Array]) -> list[int]:
+    return [zlib.crc32(array.tobytes()) for array in arrays]
+
+
 class _NumpyFunction(_Callback):
     def __init__(self, function: Function, inputs: Variables, shapes: Sequence[Shape]) -> None:
         super().__init__(inputs, shapes)
         self._function = function
-        # The arguments and results of the trial run, which may spare the first forward pass.
-        self.trial: tuple[Sequence[Array], Sequence[Array]] | None = None
+        # The arguments and results of the latest call. The function may draw, so they serve a read
+        # in the middle of a step. Those of a trial run may spare the first forward pass.
+        self.latest: tuple[Sequence[int], Sequence[Array]] = ((), ())
+        self.is_trial = False
 
     @raising_in_caller(_zero_outputs)
     def forward_impl(self, inputs: Variables, outputs: Variables) -> None:
         arrays = [_read(x.data, dtype) for x, dtype in zip(inputs, self._dtypes, strict=True)]
-        trial, self.trial = self.trial, None
-        if trial and all(a.tobytes() == b.tobytes() for a, b in zip(arrays, trial[0], strict=True)):
-            results = trial[1]
-        else:
-            results = self._function(arrays)
+        given, is_trial, self.is_trial = _checksums(arrays), self.is_trial, False
+        if not ((is_trial or settings.own.mid_step) and given == self.latest[0]):
+            self.latest = given, [result.copy() for result in self._function(arrays)]
+        results = self.latest[1]
         if (shapes := [result.shape for result in results]) != list(self._shapes):
             raise ArgumentError(
                 "in a static nnabla graph, the shapes that NumPy code returns must not depend on "
@@ -182,7 +188,7 @@ def call_in_graph(
     else:
         arrays, results = _trial_run(function, inputs)
         node = _NumpyFunction(function, inputs, [result.shape for result in results])
-        node.trial = arrays, results
+        node.latest, node.is_trial = (_checksums(arrays), results), True
         outputs = node.connect(inputs, [result.dtype.name for result in results])
     return [out.apply(need_grad=False) for out in outputs]
 

@@ -67,6 +67,13 @@ def _has_run(x: Tensor) -> bool:
     return tensors.has_values(x.data) or bool(x.data.clear_called)
 
 
+def has_pending_backward(steps: Sequence[Step]) -> bool:
+    """Whether other results have been computed from those of `steps`, and need a gradient."""
+    inside = {step.function for step in steps}
+    readers = (x for step in steps for out in step.outputs for x in out.function_references)
+    return any(x.need_grad and x not in inside and _has_run(x.outputs[0]) for x in readers)
+
+
 def _checksum(x: Tensor) -> int | None:
     if not x.size or not tensors.has_values(x.data):
         return None
@@ -130,7 +137,11 @@ class Read:
         if step.function not in self.kept:
             step.run()
         elif not self._replay(step):
-            self._require_no_pending_backward(step)
+            if has_pending_backward(self._steps):
+                raise UnsupportedError(
+                    f"reading this value would run nnabla's {step.function.name} again, under "
+                    "results that were computed from it; read them all in one call, or use `.d`"
+                )
             del self.kept[step.function]
             step.run()
 
@@ -149,16 +160,6 @@ class Read:
             return True
         is_final = not (step.inputs and _draws(function)) or self.kept[function] < self._now
         return is_final and tensors.has_values(out.data)
-
-    def _require_no_pending_backward(self, step: Step) -> None:
-        inside = {step.function for step in self._steps}
-        for out in (out for step in self._steps for out in step.outputs):
-            for reader in out.function_references:
-                if reader.need_grad and reader not in inside and _has_run(reader.outputs[0]):
-                    raise UnsupportedError(
-                        f"reading this value would run nnabla's {step.function.name} again, under "
-                        "results that were computed from it; read them all in one call, or use `.d`"
-                    )
 
     def finish(self) -> None:
         for step in self._effects:

@@ -52,12 +52,14 @@ def evaluate(xs: Sequence[Tensor], *, writes: bool = True) -> None:
     wanted = [step for step in steps if writes or step.function.name != "Assign"]
     read = effects.Read(wanted) if any(map(effects.has_effect, wanted)) else None
     run: Callable[[Step], None] = Step.run if read is None else read.run
+    calls_numpy = any(step.function.info.type_name == "NumpyFunction" for step in steps)
     try:
-        if is_partial or len(wanted) < len(steps) or (read is not None and read.kept):
-            for step in wanted:
-                run(step)
-        elif steps:
-            nn.forward_all(stale)
+        with settings.changed(mid_step=calls_numpy and effects.has_pending_backward(steps)):
+            if is_partial or len(wanted) < len(steps) or (read is not None and read.kept):
+                for step in wanted:
+                    run(step)
+            elif steps:
+                nn.forward_all(stale)
     except RuntimeError:
         guards.explain_failure(out for step in steps for out in step.outputs)
         raise

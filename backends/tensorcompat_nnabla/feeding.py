@@ -10,15 +10,16 @@ from __future__ import annotations
 import nnabla as nn
 
 from tensorcompat.extend import Tensor
-from tensorcompat_nnabla import evaluation, functions as F, settings, tensors
+from tensorcompat_nnabla import functions as F, settings, tensors
 
 
 def feedable(made: Tensor) -> Tensor:
     dtype = tensors.dtype_of(made)
     out = made
     if made.parent is not None and settings.own.gradients:
+        if not tensors.has_values(made.data):
+            made.forward()
         with settings.changed(eager=False, region=None):
-            evaluation.evaluate([made])
             out = F.reshape(made, made.shape, inplace=True)
         out.parent.tags = {tensors.FEEDABLE: True}
         out.data, made.data = made.data, nn.NdArray(made.shape)

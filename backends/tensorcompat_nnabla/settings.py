@@ -25,6 +25,8 @@ class _Own(threading.local):
     gradients = True
     in_kernel = False
     in_vjp = False
+    # True while a value is read between the forward and the backward pass.
+    mid_step = False
     # Inside `tc.recompute`: the results so far whose recompute flag has been decided.
     region: list[Tensor] | None = None
 

@@ -22,6 +22,7 @@ __all__ = ["roi_align"]
 
 # The elements that the decomposition gathers at a time, unless the input has more.
 _GATHER_LIMIT = 2**24
+_LARGEST_GATHERED_IMAGE = 4096
 
 
 def _roi_align_reference(
@@ -162,6 +163,10 @@ def _roi_align(
     left, top, right, bottom = ops.split(corners, 1, 1)
     rows = _taps(top, bottom, bins[0], x.shape[2], ratio, aligned)
     columns = _taps(left, right, bins[1], x.shape[3], ratio, aligned)
+    if not backend_for(x).is_compiling():
+        reach = rows.weights.shape[2], columns.weights.shape[2]
+        if reach == tuple(x.shape)[2:] and math.prod(reach) > _LARGEST_GATHERED_IMAGE:
+            return _by_products(x, images, rows, columns)
     pixels = ops.permute(x, (0, 2, 3, 1))
     for dim in (1, 2):
         pixels = pad_zeros(pixels, dim=dim, before=0, after=1)
@@ -226,6 +231,27 @@ def _taps_by_pixel(starts: Tensor, width: Tensor, length: int) -> _Taps:
     shares = ops.clamp(ops.sub(1, ops.abs(ops.sub(places, pixels))), 0)
     shares = ops.where(ops.logical_and(inside, ops.lt(numbers, total)), shares, 0)
     return _Taps(positions, ops.sum(ops.div(shares, divisor), 3))
+
+
+def _by_products(x: Tensor, images: Tensor, rows: _Taps, columns: _Taps) -> Tensor:
+    """Where any bin may read a whole image, weights for all pixels take less room than copies."""
+    batch, channels, height, width = x.shape
+    count, bins = rows.weights.shape[:2]
+    down = cast(_spread(rows, height), dtype_of(x))
+    across = cast(_spread(columns, width), dtype_of(x))
+    chosen = ops.reshape(ops.one_hot(images, batch), (count, 1, batch, 1))
+    down = ops.reshape(ops.mul(ops.unsqueeze(down, 2), chosen), (count * bins, batch * height))
+    lines = ops.reshape(ops.permute(x, (0, 2, 1, 3)), (batch * height, channels * width))
+    strips = ops.reshape(ops.matmul(down, lines), (count, bins * channels, width))
+    sums = ops.matmul(strips, ops.transpose(across, 1, 2))
+    return ops.transpose(ops.reshape(sums, (count, bins, channels, across.shape[1])), 1, 2)
+
+
+def _spread(taps: _Taps, length: int) -> Tensor:
+    """The weight of each pixel along the axis."""
+    like = taps.weights
+    zeros = ops.zeros(*like.shape[:2], length + 1, dtype=dtype_of(like), like=like)
+    return part_of(ops.scatter_add(zeros, 2, taps.positions, taps.weights), 2, 0, length)
 
 
 def _weighted_sums(

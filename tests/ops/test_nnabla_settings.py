@@ -147,3 +147,24 @@ def test_a_hook_passes_on_single_precision_in_a_half_context():
         loss.forward()
         loss.backward()
     assert_array_equal(x.g, -2 * DATA)
+
+
+def test_a_guard_runs_on_the_cpu_whatever_the_device():
+    """Without its CUDA extension, nnabla notes this context and takes its last backend."""
+    with nn.context_scope(nn.Context(["cuda:half", "cpu:half"], "CpuCachedArray", "0")):
+        out = tc.embedding(tc.asarray([2], "nnabla"), tc.asarray(DATA, "nnabla"))
+    contexts = {}
+    out.visit(lambda function: contexts.update({function.name: function.context.backend}))
+    assert contexts["GatherNd"] == ["cpu:float"]
+    assert contexts["Embed"] == ["cuda:float", "cpu:float"]
+    with pytest.raises(tc.ArgumentError, match="from 0 to 1; got 2"):
+        tc.to_numpy(out)
+
+
+def test_ops_work_without_cached_arrays():
+    nn.prefer_cached_array(False)
+    try:
+        found = tc.to_numpy(tc.embedding(tc.arange(2, backend="nnabla"), array(DATA)))
+    finally:
+        nn.prefer_cached_array(True)
+    assert_array_equal(found, DATA)

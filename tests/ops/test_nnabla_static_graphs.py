@@ -5,6 +5,7 @@ import nnabla.functions as F
 import nnabla.parametric_functions as PF
 import numpy as np
 import pytest
+from nnabla.solvers import Sgd
 from nnabla.utils.nnp_graph import NnpLoader
 from nnabla.utils.save import save
 from numpy.testing import assert_allclose, assert_array_equal
@@ -240,3 +241,28 @@ def test_an_eager_op_reads_what_a_static_graph_was_fed():
     x.d = 5
     with nn.auto_forward():
         assert tc.add(y, 1).d == 11
+
+
+def test_a_read_between_the_passes_keeps_what_numpy_code_drew():
+    noisy = tc.numpy_function(
+        lambda x: x * np.random.uniform(1, 2, x.shape), lambda g, out, x: (g * out / x,)
+    )
+    w = variable(np.ones(9, "float32"), requires_grad=True)
+    hidden = noisy(w)
+    loss = tc.sum(tc.square(hidden))
+    loss.forward(clear_no_need_grad=True)
+    found = tc.to_numpy(hidden)
+    assert_allclose(loss.d, np.sum(found**2), rtol=1e-6)
+    loss.backward()
+    assert_allclose(w.g, 2 * found**2, rtol=1e-6)
+
+
+def test_a_created_tensor_can_be_trained():
+    w = tc.ones(2, backend="nnabla").apply(need_grad=True)
+    loss, solver = tc.sum(tc.square(w)), Sgd(0.25)
+    solver.set_parameters({"w": w})
+    for expected in (2, 0.5, 0.125):
+        solver.zero_grad()
+        assert tc.to_numpy(loss) == expected
+        loss.backward(clear_buffer=True)
+        solver.update()

@@ -12,6 +12,8 @@ from tensorcompat_nnabla.kernels.elementwise import rebuilt
 from tensorcompat_nnabla.kernels.movement import reshape
 from tensorcompat_nnabla.kernels.reductions import (
     RUNNING_SUM_LIMIT,
+    added,
+    pieces,
     stretch,
 )
 from tensorcompat_nnabla.kernels.tables import KERNELS
@@ -64,8 +66,7 @@ def _weighted_mean(scores: Tensor, value: Tensor, *, p: float) -> Tensor:
 def _blocks(x: Tensor, dim: int) -> list[Tensor]:
     """Stretches of keys. All but the last have the same length."""
     keys = x.shape[dim]
-    width = math.ceil(keys / math.ceil(keys / _KEYS_AT_ONCE))
-    return [stretch(x, dim, start, min(width, keys - start)) for start in range(0, keys, width)]
+    return pieces(x, dim, math.ceil(keys / math.ceil(keys / _KEYS_AT_ONCE)))
 
 
 def _over_blocks(scores: list[Tensor], value: Tensor, p: float) -> Tensor:
@@ -78,20 +79,15 @@ def _over_blocks(scores: list[Tensor], value: Tensor, p: float) -> Tensor:
         weights = rebuilt(F.exp(F.add2(block, stretch(shift, last, 0, block.shape[-1]))))
         sums.append(F.sum(weights, last, keepdims=True))
         products.append(ops.matmul(ops.dropout(weights, p), values))
-    divisors = _added(sums)
+    divisors = added(sums)
     # A query that may attend nowhere has weights of 0, and is divided by 1.
     divisors = F.add2(divisors, F.equal_scalar(divisors, 0).apply(need_grad=False))
-    return _scaled_rows(_added(products), F.r_div_scalar(divisors, 1))
+    return _scaled_rows(added(products), F.r_div_scalar(divisors, 1))
 
 
 def _largest(x: Tensor) -> Tensor:
     """Of each row, without a gradient. Quirk: `max` would start its search from -1e8."""
     return F.max_pooling(x, (1, x.shape[-1])).apply(need_grad=False)
-
-
-def _added(terms: list[Tensor]) -> Tensor:
-    half = len(terms) // 2
-    return F.add2(_added(terms[:half]), _added(terms[half:])) if half else terms[0]
 
 
 def _scaled_rows(x: Tensor, factors: Tensor) -> Tensor:

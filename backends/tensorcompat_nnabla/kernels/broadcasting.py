@@ -21,7 +21,7 @@ def _needs_stages(x: Tensor, shape: Shape) -> bool:
     return bool(x.need_grad and math.prod(shape) > COTANGENT_SUM_LIMIT * x.size)
 
 
-def _in_stages(x: Tensor, shape: Shape) -> Tensor:
+def expanded_in_stages(x: Tensor, shape: Shape) -> Tensor:
     x = with_rank(x, len(shape))
     for dim in reversed(range(x.ndim)):
         if x.shape[dim] != shape[dim]:
@@ -36,13 +36,13 @@ def _repeated(x: Tensor, dim: int, size: int) -> Tensor:
     divisors = (n for n in range(COTANGENT_SUM_LIMIT, 15, -1) if size % n == 0)
     block = next(divisors, COTANGENT_SUM_LIMIT)
     count = math.ceil(size / block)
-    blocks = _in_stages(reshape(x, resized(x, dim, 1, 1)), resized(x, dim, count, block))
+    blocks = expanded_in_stages(reshape(x, resized(x, dim, 1, 1)), resized(x, dim, count, block))
     return stretch(reshape(blocks, resized(x, dim, count * block)), dim, 0, size)
 
 
 @KERNELS.register("broadcast_to")
 def _broadcast_to(x: Tensor, *, shape: Shape) -> Tensor:
-    return _in_stages(x, shape) if _needs_stages(x, shape) else broadcast(x, shape)
+    return expanded_in_stages(x, shape) if _needs_stages(x, shape) else broadcast(x, shape)
 
 
 def expanded(*xs: Tensor) -> Sequence[Tensor]:
@@ -58,4 +58,4 @@ def staged(a: Tensor, b: Tensor) -> Sequence[Tensor]:
     if a.shape == b.shape:
         return a, b
     shape = np.broadcast_shapes(a.shape, b.shape)
-    return [_in_stages(x, shape) if _needs_stages(x, shape) else x for x in (a, b)]
+    return [expanded_in_stages(x, shape) if _needs_stages(x, shape) else x for x in (a, b)]

@@ -30,6 +30,17 @@ def stretch(x: Tensor, dim: int, start: int, length: int) -> Tensor:
     return KERNELS["narrow"](x, dim=dim, start=start, length=length)
 
 
+def pieces(x: Tensor, dim: int, length: int) -> list[Tensor]:
+    """Stretches of `length` along `dim`, and a last one with the rest."""
+    size = x.shape[dim]
+    return [stretch(x, dim, start, min(length, size - start)) for start in range(0, size, length)]
+
+
+def added(terms: list[Tensor]) -> Tensor:
+    half = len(terms) // 2
+    return F.add2(added(terms[:half]), added(terms[half:])) if half else terms[0]
+
+
 def _in_blocks(x: Tensor, dim: int, length: int) -> Tensor:
     """`x` with the axis `dim` split in two, and zeros to fill the last block."""
     if missing := -x.shape[dim] % length:
