@@ -123,7 +123,7 @@ def _cast(array: Array, dtype: str, *, copy: bool = True) -> Array:
 def to_numpy(x: Any) -> Any:
     """The current values, in an array of their own. Tuples, lists and dicts keep their structure.
 
-    On a static nnabla graph this is one forward pass over all the tensors given.
+    A static nnabla graph is brought up to date. It draws again only if its inputs have changed.
 
     >>> tc.to_numpy({"a": tc.asarray([1, 2])})
     {'a': array([1, 2])}
