@@ -34,12 +34,28 @@ SECTIONS = {
 }
 LONGEST_SCRIPT = 1500
 NNABLA_SOURCES = [
-    ("A function of Variables", "One: `train()` and `eval()` change nothing."),
-    ("A Module", "Both, if it has a `training` attribute."),
     (
-        "The path of an .nnp",
-        "Eval is the runtime executor's network. Train is that network with the dropout and "
-        "batch statistics of the file's training network, if it has one.",
+        "A Module, function or other callable with a flag",
+        "Both. A flag is a bool named `training`, `train`, `test`, `testing`, `eval` or "
+        "`inference`, also after `is_` or `_`. It may be a keyword's default, or an attribute, "
+        "item, closure or global that the source holds. The other mode sets all of them.",
+    ),
+    (
+        "One whose mode cannot be set",
+        "The one that it is in; the other raises. Such is `lambda x: net(x, test=True)`, a flag "
+        'among the inputs, or `phase="test"`.',
+    ),
+    ("One without a mode", "Both do what it does, with its dropout and batch statistics."),
+    (
+        "A file with a training network",
+        "Eval is the executor's network. Train is the training network up to its loss, with the "
+        "executor's final softmax or sigmoid, and without random crops, flips and the like of the "
+        "input. Train raises if it needs other inputs, or if the two networks end in other ways.",
+    ),
+    (
+        "A file without one",
+        "Eval is the executor's network. Train is the same, but raises if a function such as "
+        "batch norm is in its eval form.",
     ),
 ]
 
@@ -136,8 +152,15 @@ def nnabla_function_list() -> str:
         f"## Sources\n\n{table(('Source', 'Modes of the port'), NNABLA_SOURCES)}",
         "Weights keep nnabla's names and layouts. Parameters that the first call makes stay in "
         "their scope. An input without values gets seeded ones, which are valid indices where "
-        "they are read as such. An unlinked Variable stops gradients. A source is refused if it "
-        "reads values while it builds its graph, or keeps a Variable from one call to the next.",
+        "they are read as such. An unlinked Variable stops gradients. A source is refused if its "
+        "graph depends on the values of an input or a weight, as through `w.d`, or if it keeps a "
+        "Variable from one call to the next.",
+        "A warning names the parameters in the file or the scope that the source never "
+        "reads. If it initialises others of their shapes instead, it is refused.",
+        "In a file, a buffer gets the values of its generator or initializer. A random generator "
+        "draws in each call, and a random initializer once, with nnabla's seed. An executor's "
+        "`num_evaluations` gives the mean, deviation or last of that many runs. An axis that is "
+        "sliced in part, as by `x[:, -1]`, keeps its saved size.",
         f"## Covered\n\n{table(('Family', 'Functions'), families)}",
         "## Not covered\n\nCapturing lists each use of these, with its scope and line. The same "
         "goes for a `PythonFunction`, and so for `tc.custom_vjp` and `tc.numpy_function`.",

@@ -95,7 +95,7 @@ def framework_of(source: Any, inputs: Any) -> str | None:
     if isinstance(source, (str, os.PathLike)):
         if Path(source).suffix.lower() in (*FOREIGN_SUFFIXES, ".safetensors"):
             raise ArgumentError(
-                f"a path as the source must be of an .nnp; got {source}. "
+                f"a path as the source must be of an .nnp or .nntxt; got {source}. "
                 "Read a model file with tc.load, and load other weights into their module"
             )
         return "nnabla"

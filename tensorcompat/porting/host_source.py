@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import replace
@@ -35,7 +36,9 @@ from tensorcompat.tensors import asarray, to_numpy
 
 def is_pure_host(model: Any) -> bool:
     """False once it holds native modules or hooks, which only its framework can follow."""
-    if not hasattr(model, "_runner") or getattr(model, "_has_hooks", bool)():
+    # A model's own `__getattr__` may raise anything, or answer to any name.
+    is_host = inspect.getattr_static(model, "_runner", None) is not None
+    if not is_host or getattr(model, "_has_hooks", bool)():
         return False
     return all(map(is_pure_host, model._modules.values()))
 

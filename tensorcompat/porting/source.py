@@ -122,6 +122,6 @@ def positional_names(function: Function) -> tuple[str, ...]:
     """For `Source.positional`."""
     try:
         parameters = inspect.signature(function).parameters.values()
-    except (TypeError, ValueError):
+    except Exception:  # Also whatever a model's `__getattr__` raises.
         return ()
     return tuple(p.name for p in parameters if p.kind <= p.POSITIONAL_OR_KEYWORD)

@@ -4,6 +4,7 @@ from collections import OrderedDict
 
 import nnabla as nn
 import numpy as np
+from nnabla.utils.save import save
 
 import tensorcompat as tc
 
@@ -26,6 +27,19 @@ def native(model, *arrays):
     out = model(*map(nn.Variable.from_numpy_array, arrays))
     out.forward()
     return out.d.copy()
+
+
+def saved(path, shape, *, training=None, training_batch=None, marks_batch=True, **executors):
+    """Saves a network for each function. All but `training` get an executor of their name."""
+    networks = []
+    for name, function in {**({"training": training} if training else {}), **executors}.items():
+        batch = training_batch if name == "training" and training_batch else shape[0]
+        x = nn.Variable((batch, *shape[1:]))
+        outputs = y if isinstance(y := function(x), dict) else {"y": y}
+        networks.append({"name": name, "batch_size": batch, "names": {"x": x}, "outputs": outputs})
+    running = [{"name": x, "network": x, "data": ["x"], "output": ["y"]} for x in executors]
+    save(str(path), {"networks": networks, "executors": running}, variable_batch_size=marks_batch)
+    return path
 
 
 def assert_close(found, expected):

@@ -71,6 +71,7 @@ def test_capturing_leaves_no_trace(scope, eager):
     assert [name for name, _ in net.named_buffers()] == ["first/bn/mean", "first/bn/var"]
 
 
+@pytest.mark.filterwarnings("ignore:the source never reads the parameters inner/affine/W")
 def test_weights_are_found_wherever_the_function_keeps_them():
     own, gain, table = {}, variable(1, 2, need_grad=True), variable(1, 2, seed=1)
     PF.affine(variable(1, 5), 5, name="inner")
@@ -132,6 +133,7 @@ def test_a_module_of_parametric_function_classes():
     assert_close(net.eval()(torch.tensor(x)), native(model, x))
 
 
+@pytest.mark.filterwarnings("ignore:the port will have no train mode")
 def test_a_function_may_use_ops_and_hosts():
     host = tc.nn.build(tc.nn.Sequential(tc.nn.Linear(3, 4), tc.nn.BatchNorm1d(4)), "nnabla", seed=0)
 

@@ -246,15 +246,17 @@ def test_a_file_that_was_edited_on_windows_and_zipped_on_macos(saved, model, tmp
     np.testing.assert_array_equal(found[0], expected[0])
 
 
-def test_a_bare_network_is_told_from_a_damaged_file(tmp_path):
+def test_an_empty_network_is_refused(tmp_path):
     (tmp_path / "net.nntxt").write_text('network { name: "main" }')
-    with pytest.raises(tc.FormatError, match="have nnabla save the network as one"):
+    with pytest.raises(tc.FormatError, match="has no outputs"):
         tc.capture(tmp_path / "net.nntxt")
 
 
-def test_a_constant_that_save_has_dropped_gets_a_warning(tmp_path):
+def test_a_constant_that_save_has_dropped_becomes_an_input(tmp_path):
     mean = nn.Variable.from_numpy_array(np.float32([[[1, 2, 3]]]))
-    x, _ = saved_by_default(tmp_path / "model.nnp", lambda x: x - mean)
+    x, y = saved_by_default(tmp_path / "model.nnp", lambda x: x - mean)
     with pytest.warns(UserWarning, match="has no values for"):
         net = tc.port(tmp_path / "model.nnp", None, to="numpy")
-    np.testing.assert_array_equal(net(x), x)
+    np.testing.assert_array_equal(net(x, mean.d), y)
+    with pytest.raises(tc.ArgumentError, match="got no"):
+        net(x)

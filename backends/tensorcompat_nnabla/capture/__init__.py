@@ -6,17 +6,16 @@ import os
 from typing import Any
 
 from tensorcompat.porting.frontend import Source
-from tensorcompat_nnabla.capture.naming import is_module
 from tensorcompat_nnabla.capture.nnp import NnpSource
 from tensorcompat_nnabla.capture.recording import CONSTRUCTORS
-from tensorcompat_nnabla.capture.sources import FunctionSource, ModuleSource
+from tensorcompat_nnabla.capture.sources import FunctionSource
 from tensorcompat_nnabla.capture.translations import TRANSLATIONS
 
 
 def source_for(model: Any, executor: str | None = None) -> Source:
     if isinstance(model, (str, os.PathLike)):
         return NnpSource(model, executor)
-    return ModuleSource(model) if is_module(model) else FunctionSource(model)
+    return FunctionSource(model)
 
 
 def covered() -> dict[str, list[str]]:

@@ -22,7 +22,13 @@ _LIBRARIES = ("builtins", "nnabla", "numpy", "tensorcompat", "tensorcompat_nnabl
 
 
 def is_module(model: Any) -> bool:
-    return isinstance(model, (nn.Module, ClassModule))
+    return isinstance(model, ClassModule) or _has_scope(model)
+
+
+def _has_scope(model: Any) -> bool:
+    """An `nn.Module`, or one of the copies of that class that Sony's examples carry."""
+    members = ("parameter_scope", "submodules", "get_parameters")
+    return all(hasattr(type(model), name) for name in members)
 
 
 def modules_of(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
@@ -64,6 +70,8 @@ class Names:
         loose = list(self._search(model))
         for scope in scopes:
             self._add_scope(scope, "scope")
+        # Those in a scope or a Module.
+        self.parameters = dict(self.variables)
         for path, x in loose:
             self.add(x, path)
 
@@ -78,29 +86,30 @@ class Names:
     def _is_new(self, x: Tensor) -> bool:
         return x not in self.variables and (self._wanted is None or x in self._wanted)
 
+    def forget(self, parameters: Container[Tensor]) -> None:
+        """Takes them out of their scopes."""
+        for _, scope in self._scopes.values():
+            for name, x in list(scope.items()):
+                if isinstance(x, nn.Variable) and x in parameters:
+                    del scope[name]  # type: ignore[attr-defined]
+
     def path_of(self, scope: Mapping[str, Any] | None) -> str:
         return self._scopes.get(id(scope), ("", None))[0]
 
     def _search(self, model: Any) -> Iterator[tuple[str, Tensor]]:
         """Adds the scopes and Modules that it meets, and yields the Variables outside them."""
-        pending, seen = deque([("", model, 0)]), {}
-        while pending:
-            path, value, depth = pending.popleft()
-            if id(value) in seen or depth > _DEPTH:
-                continue
-            seen[id(value)] = value
+        for path, value in reachable(model):
             if isinstance(value, nn.Variable):
                 if value.parent is None:
                     yield path, value
-            elif is_module(value) or _is_host(value):
+            elif is_module(value) or is_host(value):
                 self._add_module(value, path)
             elif _is_scope(value):
                 self._add_scope(value, path)
-            pending += [(name, held, depth + 1) for name, held in _held_by(value, path)]
 
     def _add_module(self, module: Any, path: str) -> None:
         prefix = self._add_all(parameters_of(module), path)
-        for name, member in modules_of(module) if isinstance(module, nn.Module) else ():
+        for name, member in modules_of(module) if _has_scope(module) else ():
             self._add_paths(member.parameter_scope, _joined(prefix, name))
 
     def _add_scope(self, scope: Mapping[str, Any], path: str) -> None:
@@ -121,8 +130,28 @@ class Names:
                 self._add_paths(inner, _joined(path, name))
 
 
-def _is_host(value: Any) -> bool:
-    return hasattr(type(value), "get_parameters") and "_runner" in getattr(value, "__dict__", ())
+def reachable(model: Any) -> Iterator[tuple[str, Any]]:
+    """It and all that it holds, the nearest first, each with a path."""
+    pending, seen = deque([("", model, 0)]), {}
+    while pending:
+        path, value, depth = pending.popleft()
+        if id(value) not in seen and depth <= _DEPTH:
+            seen[id(value)] = value
+            yield path, value
+            pending += [(name, held, depth + 1) for name, held in _held_by(value, path)]
+
+
+def attributes_of(value: Any) -> Mapping[str, Any]:
+    """Without a call of its `__getattr__`, which may raise anything."""
+    try:
+        found: Mapping[str, Any] = object.__getattribute__(value, "__dict__")
+    except AttributeError:
+        return types.MappingProxyType({})
+    return found
+
+
+def is_host(value: Any) -> bool:
+    return hasattr(type(value), "get_parameters") and "_runner" in attributes_of(value)
 
 
 def _joined(path: str, name: Any) -> str:
@@ -151,7 +180,7 @@ def _held_by(value: Any, path: str) -> list[tuple[str, Any]]:
     if isinstance(value, types.MethodType):
         return [(path, value.__self__), (path, value.__func__)]
     if isinstance(value, types.FunctionType):
-        return [] if _is_from_library(value) else list(_seen_by(value).items())
+        return [] if is_from_library(value) else list(seen_by(value).items())
     if isinstance(value, functools.partial):
         arguments = [(f"argument_{at}", item) for at, item in enumerate(value.args)]
         return [(path, value.func), *arguments, *value.keywords.items()]
@@ -159,23 +188,23 @@ def _held_by(value: Any, path: str) -> list[tuple[str, Any]]:
         items: Any = enumerate(value)
     elif isinstance(value, dict):
         items = value.items()
-    elif isinstance(value, nn.Module):
+    elif _has_scope(value):
         public = [item for item in vars(value).items() if item[0] not in _MODULE_TABLES]
         items = [*public, *((f"@{name}", child) for name, child in value.submodules.items())]
-    elif isinstance(value, type) or (_is_from_library(type(value)) and not is_module(value)):
+    elif isinstance(value, type) or (is_from_library(type(value)) and not is_module(value)):
         items = vars(value).items() if isinstance(value, types.SimpleNamespace) else ()
     else:
-        items = getattr(value, "__dict__", {}).items()
+        items = attributes_of(value).items()
     return [
         (_joined(path, key), item) for key, item in items if not isinstance(item, (int, float, str))
     ]
 
 
-def _is_from_library(definition: Any) -> bool:
+def is_from_library(definition: Any) -> bool:
     return str(definition.__module__).partition(".")[0] in _LIBRARIES
 
 
-def _seen_by(function: types.FunctionType) -> dict[str, Any]:
+def seen_by(function: types.FunctionType) -> dict[str, Any]:
     """The globals that it names, its closure, and its defaults."""
     found, codes = {}, [function.__code__]
     for code in codes:

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 import nnabla as nn
 import nnabla.functions as F
+import nnabla.parametric_functions as PF
+from nnabla.initializer import ConstantInitializer
 
 from tensorcompat.extend import Array, Tensor
 from tensorcompat_nnabla import tensors
@@ -35,6 +37,15 @@ def on_copies(weights: Mapping[Tensor, str], values: Mapping[str, Array]) -> Ite
                 stack.enter_context(replaced(x, "grad", nn.NdArray(x.shape)))
                 x.grad.zero()
         yield
+
+
+def without_idle_draws() -> AbstractContextManager[None]:
+    """`PF.rnn` draws initial weights even if it has weights, which looks like a random model."""
+
+    def zeros(*_: object, **__: object) -> ConstantInitializer:
+        return ConstantInitializer()
+
+    return replaced(PF, "UniformInitializer", zeros)
 
 
 def make_runnable(trace: Trace, cleanup: ExitStack) -> None:

@@ -1,8 +1,10 @@
-"""A function of Variables, or a Module, as a Source."""
+"""A function of Variables, a Module or any other callable, as a Source."""
 
 from __future__ import annotations
 
 import functools
+import inspect
+import pickle
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -24,31 +26,38 @@ from tensorcompat.porting.frontend import (
     plain,
     positional_names,
 )
+from tensorcompat_nnabla.capture import copies, unread
 from tensorcompat_nnabla.capture.examples import completed
-from tensorcompat_nnabla.capture.naming import Names, modules_of
+from tensorcompat_nnabla.capture.modes import Switches, entry_of
+from tensorcompat_nnabla.capture.naming import Names
 from tensorcompat_nnabla.capture.reading import require_no_reading
 from tensorcompat_nnabla.capture.recording import Recording
 from tensorcompat_nnabla.capture.roles import weights_in
-from tensorcompat_nnabla.capture.running import make_runnable, on_copies, static
+from tensorcompat_nnabla.capture.running import make_runnable, on_copies, static, without_idle_draws
 from tensorcompat_nnabla.capture.tracing import Step, Trace
 from tensorcompat_nnabla.capture.translating import Translator, values_of
 
 
 class FunctionSource(Source):
-    """It does the same in both modes. Parameters that its first call makes stay in their scope."""
+    """Parameters that its first call makes stay in their scope."""
 
     backend = "nnabla"
 
     def __init__(self, model: Any) -> None:
         self._model = model
-        self.name = getattr(model, "__name__", type(model).__name__)
+        self.name = model.__name__ if inspect.isroutine(model) else type(model).__name__
         self.modes = (self.mode,)
-        self.positional = positional_names(model.call if isinstance(model, nn.Module) else model)
+        self.positional = positional_names(entry_of(model))
         self._names = Names(model, ())
         self._weights: dict[Tensor, str] = {}
         self._trained: set[str] = set()
         self._notes: list[str] = []
         self._earlier_inputs: set[Tensor] = set()
+        self._switches: Switches | None = None
+        self._existing = Names(model).variables
+        # By mode: what shows that it reads a stored copy of a weight.
+        self._stored: dict[str, str] = {}
+        self._draws = False
 
     def example(self, inputs: Any) -> Any:
         def trace_of(arguments: Any, variables: Sequence[Tensor]) -> Trace:
@@ -61,8 +70,11 @@ class FunctionSource(Source):
     def weights(self, call: Call) -> dict[str, Weight]:
         with self._exploring():
             first = self._traced(call)
+        drawn = _prng_state()
         with self._exploring():
-            traces = [first, self._traced(call), *self._in_other_modes(call)]
+            traces = [first, self._traced(call)]
+            traces += self._settle_modes(call, traces[1])
+        call, self._draws = replace(call, mode=self.mode), _prng_state() != drawn
         self._names, roles = weights_in(self._model, traces)
         with self._exploring():
             require_no_reading(traces[1], functools.partial(self._traced, call))
@@ -72,20 +84,31 @@ class FunctionSource(Source):
             f"{step.name}, at {step.made.line}, reads a Variable that has no values, as zeros"
             for step in traces[1].blank_readers()
         ]
-        self._settle_mode(first)
         self._weights = {x: name for x, name in self._names.variables.items() if name in roles}
         self._trained = {name for name, role in roles.items() if role == "trained"}
+        unread.account_for(self._offered(), self._existing, self._names, traces)
+        modes = [self.mode, *set(self.modes) - {self.mode}]
+        trained = {x: name for x, name in self._weights.items() if name in self._trained}
+        by_mode = dict(zip(modes, traces[1:], strict=False))
+        self._stored = copies.stored_copies(trained, self._names, by_mode)
         return {name: Weight(values_of(x), roles[name]) for x, name in self._weights.items()}
+
+    def holder(self, subject: Subject) -> Any:
+        # The search for generators does not enter nnabla, which keeps one for initializers.
+        return (self._model, vars(nn.random)) if self._draws else self._model
 
     def record(self, mode: str, examples: Examples) -> Graph:
         graph = inferred(self._graph, mode, examples)
+        copies.require_no_copies(self._weights, functools.partial(self._graph, examples.call(mode)))
+        if mode in self._stored:
+            copies.refuse(self._stored[mode])
         graph.notes += self._notes
         return graph
 
     @contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
         traces: list[Trace] = []
-        with on_copies(self._weights, call.weights), ExitStack() as cleanup:
+        with on_copies(self._weights, call.weights), without_idle_draws(), ExitStack() as cleanup:
 
             def forward(*args: Any, **kwargs: Any) -> Any:
                 variables = [x for x in trees.leaves((args, kwargs)) if isinstance(x, nn.Variable)]
@@ -101,17 +124,48 @@ class FunctionSource(Source):
                     call.watch(self._names.path_of(step.made.scope), values_of(step.outputs[0]))
 
     def _call(self, mode: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        return self._model(*args, **kwargs)
+        if mode == self.mode or self._switches is None:
+            return self._model(*args, **kwargs)
+        with self._switches.set_to(mode) as keywords:
+            return self._model(*args, **kwargs, **keywords)
 
-    def _settle_mode(self, trace: Trace) -> None:
-        if len(self.modes) > 1:
-            return
-        if any(map(_is_for_training, trace.steps)):
-            self.mode, self.modes = "train", ("train",)
-        if self.mode == "train" or any("batch_stat" in step.arguments for step in trace.steps):
+    def _offered(self) -> dict[Tensor, str]:
+        """The parameters that the user may have loaded for it."""
+        return Names(self._model).parameters
+
+    def _settle_modes(self, call: Call, usual: Trace) -> list[Trace]:
+        """Finds the mode that it is in. Returns its trace in the other, if it can be put in it."""
+        switches = Switches(self._model, call.signature.structure)
+        traces: dict[str, Trace] = {}
+        # While it has no mode of its own, each call sets all flags.
+        self._switches, self.mode = switches, ""
+        for mode in Source.modes if switches.mode else ():
+            with suppress(Exception):  # Recording that mode fails too, and says why.
+                traces[mode] = self._traced(replace(call, mode=mode))
+        alike = [mode for mode, trace in traces.items() if _outline(trace) == _outline(usual)]
+        is_switched = switches.mode is not None and len(alike) < len(Source.modes)
+        holder = switches.unset or ("" if is_switched else switches.fixed)
+        if switches.mode and (switches.is_own or is_switched) and (is_switched or not holder):
+            self.mode = alike[0] if alike and not switches.is_own else switches.mode
+        else:
+            self.mode = "train" if any(map(_is_for_training, usual.steps)) else "eval"
+        (other,) = set(Source.modes) - {self.mode}
+        self.modes = Source.modes if switches.mode and not holder else (self.mode,)
+        if holder:
+            self._lack(
+                other,
+                f"the source's mode is in {holder}, which a port cannot set. "
+                "Give the source a `training` attribute or keyword for that",
+            )
+        elif not switches.mode and any(map(_has_modes, usual.steps)):
             self._notes.append(
                 f"the source has only its {self.mode} form, so train() and eval() change nothing"
             )
+        return [traces[other]] if other in traces and other in self.modes else []
+
+    def _lack(self, mode: str, reason: str) -> None:
+        self.lacks = {mode: reason}
+        self._notes.append(f"there is no {mode} mode, because {reason}")
 
     @contextmanager
     def _exploring(self) -> Iterator[None]:
@@ -120,11 +174,6 @@ class FunctionSource(Source):
         untrained = {x: name for x, name in known.items() if not x.need_grad}
         with _explained(), static(known), on_copies(untrained, {}):
             yield
-
-    def _in_other_modes(self, call: Call) -> Iterator[Trace]:
-        for mode in set(self.modes) - {call.mode}:
-            with suppress(Exception):  # Recording that mode fails too, and says why.
-                yield self._traced(replace(call, mode=mode))
 
     def _graph(self, call: Call) -> Graph:
         with _explained(), on_copies(self._weights, {}):
@@ -152,21 +201,6 @@ class FunctionSource(Source):
         return trace
 
 
-class ModuleSource(FunctionSource):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model)
-        if hasattr(model, "training"):
-            self.mode, self.modes = "train" if model.training else "eval", Source.modes
-
-    def _call(self, mode: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
-        with ExitStack() as stack:
-            for _, module in modules_of(self._model) if mode != self.mode else ():
-                if hasattr(module, "training"):
-                    stack.callback(vars(module).update, training=module.training)
-                    vars(module)["training"] = mode == "train"
-            return self._model(*args, **kwargs)
-
-
 def _unlinked(x: Any) -> Any:
     return x.get_unlinked_variable().apply(info=x.info) if isinstance(x, nn.Variable) else x
 
@@ -179,6 +213,18 @@ def _explained() -> Iterator[None]:
         raise
     except Exception as error:
         raise PortError(f"the source fails: {type(error).__name__}: {error}") from error
+
+
+def _prng_state() -> bytes:
+    return pickle.dumps(nn.random.prng)
+
+
+def _outline(trace: Trace) -> list[tuple[str, str]]:
+    return [(step.name, repr(step.arguments)) for step in trace.steps]
+
+
+def _has_modes(step: Step) -> bool:
+    return _is_for_training(step) or "batch_stat" in step.arguments
 
 
 def _is_for_training(step: Step) -> bool:
