@@ -124,14 +124,15 @@ def write(checkpoint: Checkpoint, path: Path) -> None:
         checkpoint.notes.append(
             f"nnabla itself loads only ASCII after a name's last slash, so not {foreign[0]!r}"
         )
-    content = io.BytesIO()  # The HDF5 library can crash when it meets a full disk.
-    with h5py.File(content, "w") as file:
+    # In memory, as the HDF5 library does not report a full disk reliably.
+    with h5py.File(path, "w", driver="core", backing_store=False) as file:
         for index, (name, array) in enumerate(checkpoint.weights.items()):
             is_usually_trained = array.dtype.kind == "f" and not f".{name}".endswith(_STATISTICS)
             dataset = file.create_dataset(name, data=array)
             dataset.attrs["need_grad"] = checkpoint.need_grad.get(name, is_usually_trained)
             dataset.attrs["index"] = index
-    path.write_bytes(content.getbuffer())
+        file.flush()
+        path.write_bytes(file.id.get_file_image())
 
 
 def _require_fit(name: str, array: Any, checkpoint: Checkpoint) -> None:
