@@ -26,7 +26,7 @@ def test_only_what_got_worse_fails(command, check, plant):
     assert same.status == 0
     assert "0 cells changed" in same.out
     suites = ElementTree.parse("same.xml").getroot()
-    assert (suites.get("failures"), suites.get("skipped")) == ("0", str(len(failures(report))))
+    assert (suites.get("failures"), suites[0].get("skipped")) == ("0", str(len(failures(report))))
 
     plant("")
     better = command("check sin --backend faulty --baseline faulty.json")
