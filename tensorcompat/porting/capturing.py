@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import importlib
+import inspect
+import itertools
 import os
+import traceback
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -15,9 +18,10 @@ from tensorcompat import dtypes, registry, trees
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, Error, PortError
 from tensorcompat.nn import Module
-from tensorcompat.porting import axes
+from tensorcompat.porting import axes, caches
 from tensorcompat.porting.blueprint import MODES, Blueprint, Weight, first_names
 from tensorcompat.porting.builder import UntranslatableError
+from tensorcompat.porting.defaults import with_required
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.host_source import HostSource, is_pure_host
@@ -27,7 +31,7 @@ from tensorcompat.porting.original import Original
 from tensorcompat.porting.proof import DifferenceError, Proof
 from tensorcompat.porting.python_state import PythonState
 from tensorcompat.porting.source import Examples, Source
-from tensorcompat.porting.verification import Progress, silent
+from tensorcompat.porting.verification import Progress, notes_of, silent
 from tensorcompat.porting.versions import require_supported
 
 Dynamic = Mapping[int | str, int | Sequence[int]]
@@ -142,18 +146,37 @@ def _each_warning_once() -> Iterator[None]:
 @_each_warning_once()
 def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
     state = PythonState(source)
-    with state.kept():
-        return _captured(source, inputs, dynamic, state, progress)
+    with state.kept(), ExitStack() as undo:
+        model = _captured(source, inputs, dynamic, state, undo, progress)
+    for note in notes_of(model._blueprint):
+        _warn(note)
+    return model
+
+
+def _warn(message: str) -> None:
+    """At the line that called tensorcompat."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
+    own = itertools.takewhile(("tensorcompat", "contextlib").__contains__, packages)
+    warnings.warn(message, stacklevel=len(list(own)) + 1)
 
 
 def _captured(
-    source: Source, inputs: Any, dynamic: Any, state: PythonState, progress: Progress
+    source: Source,
+    inputs: Any,
+    dynamic: Any,
+    state: PythonState,
+    undo: ExitStack,
+    progress: Progress,
 ) -> Model:
     fixed = axes.examples_from(source.example(inputs), source.positional)
+    fixed = replace(fixed, signature=with_required(fixed.signature, source.model))
     requested = axes.requested_axes(fixed, dynamic)
     progress(f"Running {source.name} on the example")
     original = Original(source, _checked(source.weights(fixed.call(source.mode))))
     original.observe(fixed.call(source.mode), gradients=False)
+    if source.has_caches_emptied:
+        undo.enter_context(caches.emptied(source, original.weights, fixed.call(source.mode)))
     weights = first_names(original.weights).values()
     fixed = replace(fixed, weight_elements=sum(weight.array.size for weight in weights))
     failure: PortError | None = None
@@ -171,7 +194,7 @@ def _captured(
             reason = str(failure).partition("\n")[0]
             if isinstance(failure, DifferenceError):
                 reason = "one graph for all batch sizes gives other results than the source"
-            warnings.warn(f"the port's batch size is fixed, because {reason}", stacklevel=5)
+            _warn(f"the port's batch size is fixed, because {reason}")
         return model
     assert failure is not None
     raise PortError(str(failure)) from failure
@@ -209,6 +232,8 @@ def _in_each_mode(
                 graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
             ):
                 graphs[mode] = graphs[source.mode]
+                notes = graphs[mode].notes
+                notes += [note for note in (graph.notes if graph else ()) if note not in notes]
                 continue
             proof = Proof(original, examples, mode, graph, progress)
             own = proof.trials()
@@ -219,7 +244,6 @@ def _in_each_mode(
             if mode == source.mode:
                 raise
             refusals[mode] = str(error)
-            warnings.warn(f"the port will have no {mode} mode, because {error}", stacklevel=6)
     for trial in trials[1:]:
         trial.outputs = {}
     blueprint = Blueprint(replace(examples.signature, minimum=minimum), graphs, refusals)

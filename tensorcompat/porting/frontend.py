@@ -15,10 +15,13 @@ from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.formulas import Formulas, key_along, per_axis
 from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.history import require_no_history
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
+from tensorcompat.porting.reach import Reach
 from tensorcompat.porting.signature import plain
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
+from tensorcompat.porting.unknowns import Unknown
 
 __all__ = [
     "Alias",
@@ -31,9 +34,11 @@ __all__ = [
     "Graph",
     "Handle",
     "PortError",
+    "Reach",
     "Size",
     "Source",
     "Subject",
+    "Unknown",
     "UntranslatableError",
     "Value",
     "Weight",
@@ -49,4 +54,5 @@ __all__ = [
     "read_checkpoint",
     "read_members",
     "recipes_for",
+    "require_no_history",
 ]

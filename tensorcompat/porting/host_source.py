@@ -4,12 +4,9 @@ from __future__ import annotations
 
 import copy
 import inspect
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
 from typing import Any
-
-import numpy as np
 
 from tensorcompat import registry
 from tensorcompat.backend import Array, Function, Tensor
@@ -20,15 +17,13 @@ from tensorcompat.porting import hosted
 from tensorcompat.porting.blueprint import MODES, Role, Weight
 from tensorcompat.porting.builder import Builder, UntranslatableError
 from tensorcompat.porting.draws import giving
-from tensorcompat.porting.evidence import OUTPUT_TOLERANCE, node_error
-from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.history import require_no_history
+from tensorcompat.porting.holdings import CONTAINERS, restorer
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
-from tensorcompat.porting.observation import observe
-from tensorcompat.porting.original import Original
+from tensorcompat.porting.reach import Reach
 from tensorcompat.porting.signature import Signature, plain
-from tensorcompat.porting.sketches import sketch
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.tracing import Tracer, followed
 from tensorcompat.tensors import asarray, to_numpy
@@ -38,7 +33,7 @@ def is_pure_host(model: Any) -> bool:
     """False once it holds native modules or hooks, which only its framework can follow."""
     # A model's own `__getattr__` may raise anything, or answer to any name.
     is_host = inspect.getattr_static(model, "_runner", None) is not None
-    if not is_host or getattr(model, "_has_hooks", bool)():
+    if not is_host or model._has_hooks():
         return False
     return all(map(is_pure_host, model._modules.values()))
 
@@ -46,9 +41,11 @@ def is_pure_host(model: Any) -> bool:
 class HostSource(Source):
     def __init__(self, host: Any) -> None:
         runner = host._runner
+        self.model = host
         self._host, self._blueprint = host, hosted.blueprint_of(host)
         self.backend, self.name = runner.hosting.backend, runner.kind.__name__
         self.mode = MODES[host.training]
+        self.has_caches_emptied = self._blueprint is None
         if self._blueprint is not None:
             self.positional = self._blueprint.signature.positional
         else:
@@ -70,38 +67,9 @@ class HostSource(Source):
     def record(self, mode: str, examples: Examples) -> Graph:
         if self._blueprint is None:
             graph = inferred(self._record_at, mode, examples)
-            self._check_history(examples.call(mode, None, recipes_for(examples.arrays, graph)))
+            require_no_history(self, mode, examples, graph)
             return graph
         return _rerecorded(self._host, self._blueprint.signature, mode, examples)
-
-    def _check_history(self, call: Call) -> None:
-        """`forward` may assign to plain attributes, which a port keeps as they are now."""
-        weights, backend = self.weights(call), registry.load_backend(self.backend)
-        # These undo what an earlier call did to the buffers.
-        call = replace(call, weights={name: weight.array for name, weight in weights.items()})
-        halved = [np.asarray(x / 2) if x.dtype.kind == "f" else x for x in call.arrays]
-
-        def after_a_call(source: HostSource) -> Any:
-            with source.prepared(call) as subject:
-                observe(subject, replace(call, arrays=halved), backend, weights, gradients=False)
-                return subject.forward
-
-        try:
-            used = after_a_call(self)
-        except Exception:  # The source may refuse these inputs. If it refuses all, the proof says.
-            return
-        before, after = _settings(self._host), _settings(used)
-        changed = [name for name in after if name not in before or after[name] is not before[name]]
-        if not changed:
-            return
-        alone, later = (
-            Original(s, weights).observe(call, gradients=False) for s in (self, HostSource(used))
-        )
-        if alone.keys() != later.keys() or not all(_is_close(later[k], alone[k]) for k in alone):
-            raise UntranslatableError(
-                f"the result depends on earlier calls, through {' or '.join(changed)}; "
-                "pass that state as an input, or keep it in a buffer"
-            )
 
     def _record_at(self, call: Call) -> Graph:
         tracer = Tracer()
@@ -114,7 +82,7 @@ class HostSource(Source):
         before = hosted.tensors_of(twin)
         inputs = [followed(array, g.input(position)) for position, array in enumerate(call.arrays)]
         args, kwargs = call.signature.arrange(inputs)
-        with tracer.tracing():
+        with self._containers_kept(), tracer.tracing():
             result = plain(twin(*args, **kwargs))
         updates = {name: x for name, x in hosted.tensors_of(twin).items() if x is not before[name]}
         return g.finish(tracer.stored(result), tracer.stored(updates))
@@ -123,18 +91,31 @@ class HostSource(Source):
     def prepared(self, call: Call) -> Iterator[Subject]:
         hosting, substitutes = self._host._runner.hosting, call.draws.substitutes()
 
-        def stand_in(member: Member) -> Tensor:
-            tensor = asarray(call.weights.get(member.name, member.tensor), self.backend)
+        def stand_in(member: Member, weights: Mapping[str, Array] = call.weights) -> Tensor:
+            tensor = asarray(weights.get(member.name, member.tensor), self.backend)
             return tensor if member.is_buffer else hosting.parameter(tensor, member.is_trained)
+
+        def reset() -> None:
+            for own, copied in zip(members(self._host), members(twin), strict=True):
+                copied.table[copied.key] = stand_in(own, {})
 
         def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
             return substitutes.get(op, function)(*args, **kwargs)
 
         backend = registry.load_backend(self.backend)
-        with backend.mode(backend.modes[0]):
+        with self._containers_kept(), backend.mode(backend.modes[0]):
             twin = self._twin(call.mode, hosting, stand_in)
             with intercepting(with_draws) if self._blueprint is None else giving(call.draws):
-                yield Subject(twin, lambda: hosted.tensors_of(twin))
+                yield Subject(twin, lambda: hosted.tensors_of(twin), reset)
+
+    @contextmanager
+    def _containers_kept(self) -> Iterator[None]:
+        """A twin has attributes of its own, but shares the lists and dicts that they hold."""
+        held = [value for _, value in Reach(self._host, code=False).objects.values()]
+        with ExitStack() as undo:
+            for container in (value for value in held if isinstance(value, CONTAINERS)):
+                undo.callback(restorer(container))
+            yield
 
     def _twin(self, mode: str, hosting: Hosting, stand_in: Callable[[Member], Tensor]) -> Any:
         """A host of the same description, which holds other tensors."""
@@ -149,6 +130,9 @@ class HostSource(Source):
                 twins[id(host)] = twin = hosting.Host(runner)
                 twin.training = host.training if mode == self.mode else mode == "train"
                 twin._path = path
+                # In the host's order, and with those that have been set to None.
+                twin._parameters.update(dict.fromkeys(host._parameters))
+                twin._buffers.update(dict.fromkeys(host._buffers))
                 for key, child in host._modules.items():
                     twin._modules[key] = twin_of(child, f"{path}.{key}".lstrip("."))
             return twins[id(host)]
@@ -174,7 +158,7 @@ class _Naming(PlainHost):
         self._builder = builder
 
     def _has_hooks(self) -> bool:
-        return True  # So that its parent calls it, and not its description.
+        return not self._runner.path  # So that its parent calls it, and not its description.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         outer, self._builder.module = self._builder.module, self._path
@@ -195,19 +179,6 @@ def _rerecorded(host: Any, old: Signature, mode: str, examples: Examples) -> Gra
         inputs.append(g.input(at) if fits else g.astype(g.input(at), slot.dtype))
     graph = hosted.graph_of(host, mode, [examples.arrays[at] for at in given])
     return g.finish(*g.inline(graph, inputs))
-
-
-def _settings(host: Any, prefix: str = "") -> dict[str, Any]:
-    found = {prefix + name: value for name, value in host._runner.settings.items()}
-    for key, child in host._modules.items():
-        found |= _settings(child, f"{prefix}{key}.")
-    return found
-
-
-def _is_close(found: Array, expected: Array) -> bool:
-    if found.shape != expected.shape:
-        return False
-    return node_error(sketch(found), sketch(expected)) <= OUTPUT_TOLERANCE
 
 
 def _role(member: Member) -> Role:

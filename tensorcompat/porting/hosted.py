@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat import nn, registry
+from tensorcompat import nn, ops, registry, trees
 from tensorcompat.backend import Array, Backend, Tensor
-from tensorcompat.dispatch import backend_for
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.dispatch import backend_for, find_backend
+from tensorcompat.dtypes import FLOATS, HALVES, is_float
 from tensorcompat.errors import UnsupportedError
 from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.nn.hosts import members
@@ -68,12 +68,12 @@ class _Prepared:
         return self._programs[mode, floats]
 
     def floats(self, backend: Backend, given: Callable[[str, Any], Tensor]) -> str | None:
-        """The dtype that stands for all floats: on nnabla, and after `double()` or `float()`."""
+        """The dtype that stands for all floats: on nnabla, and after `double()` or the like."""
         if (only := only_float(backend)) or self.gauge is None:
             return only
         x = given(self.gauge.op, self.gauge.name)
         dtype = backend_for(x).dtype_of(x)
-        return dtype if dtype != self.gauge.dtype and dtype in FLOATS else None
+        return dtype if dtype != self.gauge.dtype and is_float(dtype) else None
 
     def constant(
         self, array: Array, name: str, floats: str | None, backend: Backend, like: Tensor
@@ -121,9 +121,16 @@ class Ported(nn.Module):
                 return binding.cells[name].read() if name in updated else binding.cells[name].stored
             return vars(self)[name]
 
+        def widened(op: str, name: Any) -> Tensor:
+            return _with_float(given(op, name), "float32")
+
         floats = prepared.floats(backend, given)
+        # The graph does not tell which steps the source would keep in float32, so all stay so.
+        half, floats = (floats, "float32") if floats in HALVES else (None, floats)
         draws = None if backend.is_compiling() else given_draws.get()
-        context = Context(given, like, {} if draws is None else draws.substitutes())
+        context = Context(
+            widened if half else given, like, {} if draws is None else draws.substitutes()
+        )
         try:
             outputs, updates = prepared.program(mode, floats).run(context)
         except SizeRefusedError as error:
@@ -133,7 +140,12 @@ class Ported(nn.Module):
         for name, value in updates.items():
             first, *others = (binding.cells[tied] for tied in prepared.ties.get(name, [name]))
             first.assign(value, others)
-        return outputs
+        return trees.map_leaves(lambda x: _with_float(x, half), outputs) if half else outputs
+
+
+def _with_float(x: Any, dtype: str) -> Any:
+    backend = find_backend(x)
+    return ops.astype(x, dtype) if backend is not None and is_float(backend.dtype_of(x)) else x
 
 
 def _require_one_mode(host: Any) -> None:

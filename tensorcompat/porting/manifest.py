@@ -46,6 +46,7 @@ def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
         "by_position": signature.by_position,
         "arguments": _encoded(signature.structure),
         "inputs": [[slot.name, slot.dtype, slot.shape] for slot in signature.slots],
+        "required": signature.required,
         "minimum": signature.minimum,
         "graphs": [_graph_json(graph) for graph in graphs],
         "modes": {mode: [*map(id, graphs)].index(id(g)) for mode, g in blueprint.graphs.items()},
@@ -119,6 +120,7 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
         _a(int, manifest["by_position"]),
         slots,
         _table(int, manifest["minimum"]),
+        required=_all(str, manifest.get("required", ())),
     )
     graphs = [_graph(entry, arrays) for entry in manifest["graphs"]]
     by_mode = {mode: graphs[at] for mode, at in _table(int, manifest["modes"]).items()}

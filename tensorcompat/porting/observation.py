@@ -73,6 +73,16 @@ def observe(
     return found
 
 
+def are_close(found: Mapping[Any, Array], expected: Mapping[Any, Array]) -> bool:
+    """For two runs of one model. A kernel that runs in threads may add in another order."""
+
+    def is_close(x: Array, wanted: Array) -> bool:
+        scale = np.abs(wanted[np.isfinite(wanted)], dtype=np.float64).max(initial=0)
+        return x.shape == wanted.shape and np.allclose(x, wanted, 0, 1e-6 * scale, equal_nan=True)
+
+    return found.keys() == expected.keys() and all(is_close(found[k], expected[k]) for k in found)
+
+
 def recording(backend: Backend) -> AbstractContextManager[Any]:
     """The caller may have turned gradients off."""
     autodiff = backend.autodiff

@@ -61,6 +61,9 @@ class Snapshot:
             v.name for v in self.variables if id(v.value) in mutated or _differ(v.get(), v.value)
         }
 
+    def names_beyond(self, earlier: Snapshot) -> set[str]:
+        return {v.name for v in self.variables} - {v.name for v in earlier.variables}
+
     def _mutated(self) -> dict[int, str]:
         return {id(x): name for name, x, summary in self._summaries if _summary(x) != summary}
 

@@ -7,7 +7,7 @@ import functools
 import itertools
 import sys
 import types
-from collections import deque
+from collections import OrderedDict, deque
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import Any, NamedTuple
@@ -27,7 +27,7 @@ _LONGEST = 10_000
 
 
 class Variable(NamedTuple):
-    """`value` is what it held when it was found."""
+    """`value` is what it held when it was found. To set it to ABSENT deletes it from a dict."""
 
     name: str
     value: Any
@@ -36,9 +36,14 @@ class Variable(NamedTuple):
 
 
 class Reach:
-    """Runs none of the source's code, so a lazy module stays unloaded."""
+    """Runs none of the source's code, so a lazy module stays unloaded.
 
-    def __init__(self, root: Any) -> None:
+    Without `code`, it finds only what `root` holds, and enters no function or class.
+    """
+
+    def __init__(self, root: Any, *, code: bool = True, stop: tuple[type, ...] = ()) -> None:
+        # Objects of these types are found, but not entered.
+        self._stop = stop if code else (*stop, type, types.FunctionType)
         self.variables: list[Variable] = []
         # Everything that was found but plain values, each once, by id: its name and itself.
         self.objects: dict[int, tuple[str, Any]] = {}
@@ -51,7 +56,8 @@ class Reach:
     def _add(self, name: str, value: Any) -> None:
         if type(value) not in PLAIN and id(value) not in self.objects:
             self.objects[id(value)] = name, value
-            self._pending.append((name, value))
+            if not issubclass(type(value), self._stop):
+                self._pending.append((name, value))
 
     def _variable(self, name: str, get: Callable[[], Any], set_: Callable[[Any], None]) -> None:
         def value_now() -> Any:
@@ -64,10 +70,15 @@ class Reach:
         self._add(name, value)
 
     def _item(self, name: str, kind: Any, container: Any, key: Any) -> None:
-        get, set_ = (
-            functools.partial(f, container, key) for f in (kind.__getitem__, kind.__setitem__)
-        )
-        self._variable(name, get, set_)
+        def set_(value: Any) -> None:
+            # An OrderedDict keeps its order apart from the dict that it derives from.
+            owner = OrderedDict if isinstance(container, OrderedDict) else kind
+            if value is ABSENT and kind is dict:
+                owner.pop(container, key, None)
+            else:
+                owner.__setitem__(container, key, value)
+
+        self._variable(name, functools.partial(kind.__getitem__, container, key), set_)
 
     def _search(self, name: str, value: Any) -> None:
         kind = type(value)

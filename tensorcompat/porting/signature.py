@@ -45,6 +45,8 @@ class Signature:
     slots: tuple[Slot, ...]
     # The least value of each variable size, where that is not 1.
     minimum: dict[str, int] = field(default_factory=dict)
+    # The parameters that a call must give, beside those that hold a tensor.
+    required: tuple[str, ...] = ()
 
     def arrange(self, leaves: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
         """The `args` and `kwargs` of a call like the example, with one leaf for each slot."""
@@ -84,6 +86,11 @@ class Signature:
                 tensors += _tensors_in(given[name], model, name)
             elif any(isinstance(leaf, Ref) for leaf in trees.leaves(model)):
                 raise self._misfit(f"no {name}")
+            elif name in self.required:
+                raise ArgumentError(
+                    f"pass {name}={model!r}: it was fixed to that at capture, "
+                    "which is not known to be the source's default"
+                )
         return tensors
 
     def _misfit(self, got: str) -> ArgumentError:
@@ -112,6 +119,12 @@ class Signature:
         return _converted(x, found.dtype_of(x), slot, backend)
 
 
+def is_fixed_to(value: Any, fixed: Any) -> bool:
+    leaves = trees.matching_leaves(value, fixed)
+    pairs = zip(leaves or (), trees.leaves(fixed), strict=False)
+    return leaves is not None and all(isinstance(x, SETTINGS) and x == y for x, y in pairs)
+
+
 def _tensors_in(value: Any, model: Any, name: str) -> list[Tensor]:
     leaves = trees.matching_leaves(value, model)
     if leaves is None:
@@ -120,7 +133,7 @@ def _tensors_in(value: Any, model: Any, name: str) -> list[Tensor]:
         )
     pairs = list(zip(leaves, trees.leaves(model), strict=True))
     for leaf, fixed in pairs:
-        if not isinstance(fixed, Ref) and not (isinstance(leaf, SETTINGS) and leaf == fixed):
+        if not isinstance(fixed, Ref) and not is_fixed_to(leaf, fixed):
             raise ArgumentError(f"{name} was fixed at capture to {fixed!r}; got {leaf!r}")
     return [leaf for leaf, fixed in pairs if isinstance(fixed, Ref)]
 

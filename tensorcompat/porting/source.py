@@ -68,6 +68,8 @@ class Subject(NamedTuple):
     forward: Function
     # The parameters and buffers as they are now, by name. A trained one starts with no gradient.
     tensors: Callable[[], Mapping[str, Tensor]]
+    # Gives the parameters and buffers the source's own values again, and leaves all else.
+    reset: Callable[[], None] = lambda: None
 
 
 class Source(ABC):
@@ -84,6 +86,8 @@ class Source(ABC):
     positional: tuple[str, ...] = ()
     # Whether `record` finds each of the model's conditions on sizes, and does not only sample them.
     has_rules = False
+    # Whether the core is to empty what it has cached from its weights, before it is recorded.
+    has_caches_emptied = False
     # The user's own object. The core sets it.
     model: Any = None
 

@@ -191,5 +191,7 @@ def describe_node(graph: Graph, index: int) -> str:
 
 def notes_of(blueprint: Blueprint) -> list[str]:
     notes = [note for graph in blueprint.graphs.values() for note in graph.notes]
-    notes += [f"it has no {mode} mode, because {why}" for mode, why in blueprint.refusals.items()]
+    notes += [
+        f"the port has no {mode} mode, because {why}" for mode, why in blueprint.refusals.items()
+    ]
     return list(dict.fromkeys(notes))

@@ -129,7 +129,7 @@ def test_a_module_cannot_have_a_mode_of_its_own(model):
 
 def test_a_setting_is_fixed():
     net = tc.port(host_of(lambda self, x, k: x * k), (X, 2), to="numpy")
-    assert_same([net(X), net(X, k=2)], [X * 2] * 2)
+    assert_same([net(X, 2), net(X, k=2)], [X * 2] * 2)
     with pytest.raises(tc.ArgumentError, match="k was fixed at capture to 2; got 3"):
         net(X, 3)
 

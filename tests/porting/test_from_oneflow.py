@@ -222,13 +222,17 @@ def test_what_a_models_own_train_does_is_recorded_and_undone():
     assert ops_of(recorded(model)) == ["exp", "stop_gradient", "linear", "mul"]
     assert model.linear.weight.requires_grad and model.scale.tolist() == [1] * 4
     model.training = True
-    assert "scale is a constant in the port" in recorded(model).notes[0]
+    assert ops_of(recorded(model)) == ["exp", "linear", "mul"]
 
 
-def test_parameters_that_only_share_memory_are_noted():
+def test_tensors_that_only_share_memory_are_refused():
     model = Net(lambda self, x: self.linear(x) @ self.mirror)
-    model.mirror = nn.Parameter(model.linear.weight.t())
-    assert "mirror and linear.weight share memory" in recorded(model).notes[0]
+    model.mirror = model.linear.weight.detach().t()
+    with pytest.raises(tc.PortError, match=r"shares its memory with linear\.weight"):
+        recorded(model)
+    model.mirror = nn.Parameter(model.mirror)
+    with pytest.raises(tc.PortError, match=r"mirror and linear\.weight are two tensors in one"):
+        recorded(model)
 
 
 def test_a_capture_under_no_grad_still_proves_the_gradients():
@@ -274,12 +278,16 @@ def _carrying(self, x):
         (lambda self, x: x[:, 0].zero_(), "fills the wrong elements"),
         (lambda self, x: x.to(flow.uint8), "the dtype uint8"),
         (lambda self, x: (flow.manual_seed(1), F.dropout(x))[1], "manual_seed inside forward"),
+        (lambda self, x: (self.own.manual_seed(1), x)[1], "manual_seed inside forward"),
+        (lambda self, x: x + flow.rand(4, generator=self.own), "a generator of its own"),
+        (lambda self, x: x + flow.rand(4, generator=flow.Generator()), "the same in each call"),
+        (lambda self, x: nn.Dropout()(x), "the same in each call"),
     ],
 )
 def test_a_refusal_gives_the_reason_and_the_line(body, reason):
     stream = (x for x in [flow.ones(4)])
     model = Net(body, stream=stream, state=flow.ones(4), loose=[nn.Parameter(flow.ones(4))])
-    before = state_of(model)
+    model.own, before = flow.Generator(), state_of(model)
     with pytest.raises(tc.PortError, match=f"{reason}.*{__file__}:{body.__code__.co_firstlineno}"):
         recorded(model)
     assert state_of(model) == before and model.state.tolist() == [1] * 4
@@ -303,8 +311,6 @@ def test_all_refusals_come_at_once_with_their_modules():
         (lambda self, x: x.relu().add_(1), "backward pass of relu may read"),
         (lambda self, x: x.log().amax(1), "drop a NaN"),
         (lambda self, x: F.batch_norm(x + 1e4, None, None, training=True), "variance's digits"),
-        (lambda self, x: (setattr(self, "kept", x), x), "changes kept"),
-        (lambda self, x: x + flow.rand(4, generator=flow.Generator()), "gives rand a generator"),
         (lambda self, x: flow.nansum(x), "passes a gradient to a NaN"),
         (lambda self, x: x[None].diagonal(0, 1, 2), "diagonal can have a wrong gradient"),
     ],
@@ -348,7 +354,7 @@ def test_other_threads_are_left_alone():
         return x.sin()
 
     assert ops_of(recorded(Net(body))) == ["sin"]
-    assert seen == [True]
+    assert set(seen) == {True}
 
 
 def test_a_size_that_would_end_the_process_only_fixes_the_batch():
@@ -364,6 +370,8 @@ def test_a_size_that_would_end_the_process_only_fixes_the_batch():
         lambda self, x: F.conv1d(x[None], flow.ones(1, 3, 5)),
         lambda self, x: F.max_pool2d(x[None], 2),
         lambda self, x: x[None] @ x[0],
+        lambda self, x: x + None,
+        lambda self, x: flow.cat([x, None]),
         lambda self, x: x[flow.tensor([3])],
         lambda self, x: F.embedding(flow.tensor([3]), x),
         lambda self, x: x.gather(1, flow.zeros(4, 1).long()),

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 import numpy as np
-import oneflow as flow
 
 from tensorcompat.extend import Tensor
 from tensorcompat_oneflow.capture.entries import Entry
@@ -14,7 +13,6 @@ from tensorcompat_oneflow.capture.traced import Operand, Traced, Writer
 
 _DROPPING_NAN = "amax amin max min maximum minimum argmax argmin sort topk softmax log_softmax"
 _REPEATED = ("dropout", "uniform", "normal", "running_statistics")
-_GENERATOR = type(flow.default_generator)
 # From this ratio of mean to spread, float32 keeps fewer than three digits of the variance.
 _CANCELLING = 100
 
@@ -31,15 +29,6 @@ def note_call(g: Writer, entry: Entry, operands: Sequence[Operand], result: Tens
         g.note("Over more than two axes, OneFlow's diagonal can have a wrong gradient.")
     if entry.name in ("negative", "sign", "square") and result.is_floating_point() > x.is_float:
         g.note(f"OneFlow's {entry.label} makes float32 of integers, and so does the port.")
-
-
-def note_generator(g: Writer, entry: Entry, arguments: Sequence[object]) -> None:
-    # Every Dropout layer makes a generator of its own.
-    if entry.name != "dropout" and any(isinstance(x, _GENERATOR) for x in arguments):
-        g.note(
-            f"The source gives {entry.label} a generator. The port draws from its framework's, "
-            "anew in each call, even if the source seeds that generator."
-        )
 
 
 def note_cancellation(g: Writer, x: Operand) -> None:

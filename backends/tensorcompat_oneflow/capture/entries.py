@@ -65,6 +65,14 @@ _METADATA = """
 """
 _READERS = "__bool__ __float__ __int__ __index__ __array__ numpy to_numpy tolist item"
 _PRINTERS = "__repr__ __str__ __format__"
+_GPU_QUERIES = "get_device_name get_device_properties get_device_capability"
+# By the id of a type such as `cuda.FloatTensor`: that of the CPU.
+GPU_TYPES = {
+    id(kind): getattr(flow, name)
+    for name, kind in vars(flow.cuda).items()
+    if isinstance(kind, type(flow.FloatTensor))
+}
+GENERATOR = type(flow.default_generator)
 # The layers that OneFlow computes in pieces: each one's translation, and the attributes it takes.
 _LAYERS = {
     flow.nn.Linear: ("functional.linear", "weight", "bias"),
@@ -90,7 +98,14 @@ def _functions() -> Iterator[Entry]:
     yield Entry("region", "checkpoint", checkpoint)
     yield Entry("custom", "a custom gradient", apply_function, "composite")
     yield Entry("read", "to_dlpack", flow.to_dlpack)
-    for function in (flow.manual_seed, flow.set_rng_state):
+    for name, kind in vars(flow.cuda).items():
+        if id(kind) in GPU_TYPES:
+            yield Entry("tensor", name, kind)
+    for name in _GPU_QUERIES.split():
+        yield Entry("gpu", f"cuda.{name}", getattr(flow.cuda, name))
+    yield Entry("generator", "Generator", flow.Generator)
+    seeding = flow.manual_seed, flow.cuda.manual_seed, flow.cuda.manual_seed_all
+    for function in (*seeding, flow.set_rng_state):
         yield Entry("seed", function.__name__, function)
     for function in (flow.autograd.grad, flow.autograd.backward):
         yield Entry("differentiate", "a backward pass inside forward", function)
@@ -129,6 +144,10 @@ FUNCTIONS = list(_functions())
 METHODS: dict[tuple[type, str], Entry] = {
     **{(flow.Tensor, name): entry for name, entry in _methods()},
     **{(owner, "forward"): _layer(owner, *rest) for owner, rest in _LAYERS.items()},
+    **{
+        (GENERATOR, name): Entry("seed", name, getattr(GENERATOR, name))
+        for name in ("manual_seed", "set_state")
+    },
     (flow.nn.Module, "__call__"): Entry("module", "a module", flow.nn.Module.__call__),
     (OneFlowAutodiff, "recompute"): Entry(
         "region", "tc.recompute", OneFlowAutodiff.recompute, arrange=lambda _, run, __: (run,)

@@ -13,7 +13,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import ArgumentError, Table, Tensor
-from tensorcompat.porting.frontend import per_axis
+from tensorcompat.porting.frontend import Unknown, per_axis
 from tensorcompat_oneflow.capture.entries import Entry
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
 
@@ -24,6 +24,8 @@ _TRACKING_ALL = ("deconv1d", "deconv2d", "deconv3d", "linalg_cross", "fmod")
 
 
 def check(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
+    if _lacks_a_tensor(entry, (*args, *kwargs.values())):
+        raise ArgumentError(f"OneFlow's {entry.label} would end the process: an operand is missing")
     guard = GUARDS.get(entry.name)
     if guard is None:
         return
@@ -42,6 +44,24 @@ def check(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> None:
             f"OneFlow's {entry.label} would end the process, or read foreign memory, "
             f"with these arguments; got {', '.join(given)}"
         )
+
+
+def _lacks_a_tensor(entry: Entry, arguments: Sequence[Any]) -> bool:
+    """Quirk: of a list of tensors, only the first is checked. `add` makes such a list."""
+    if entry.name in ("add", "reshape_like"):
+        lists = [arguments[:2]]
+    elif entry.name in ("getitem", "setitem"):
+        lists = []
+    else:
+        lists = [part for part in arguments if isinstance(part, (list, tuple))]
+    if entry.name in ("concat", "stack") and not all(lists):
+        return True
+    return any(
+        x is None or isinstance(x, Unknown)
+        for items in lists
+        if any(isinstance(first, flow.Tensor) for first in items[:1])
+        for x in items
+    )
 
 
 def survivable(entry: Entry, arguments: Any) -> Any:

@@ -13,7 +13,7 @@ import oneflow as flow
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value, holdings
 from tensorcompat_oneflow.capture import defects
-from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES, UNSHARED
 from tensorcompat_oneflow.capture.running import Runner
@@ -51,6 +51,7 @@ class Recorder:
     def __init__(self, runner: Runner) -> None:
         self.g, self.runner = Writer(), runner
         self.traced: dict[int, Traced] = {}
+        self._new_generators: list[Any] = []
 
     def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if entry.name == "module":
@@ -64,12 +65,28 @@ class Recorder:
             return self._region(entry, args, kwargs)
         if entry.name == "seed":
             self.refuse(f"{entry.label} inside forward, since a port cannot repeat its draws")
-            return None
-        defects.note_generator(self.g, entry, (*args, *kwargs.values()))
+            return self.runner(entry, args, kwargs)
+        if entry.name == "generator":
+            self._new_generators.append(self.runner(entry, args, kwargs))
+            return self._new_generators[-1]
+        self._check_generators(entry, args, kwargs)
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
         with handled_by(None):
             return self._record(entry, args, kwargs)
+
+    def _check_generators(
+        self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> None:
+        """Every Dropout layer has one of its own, so that is let pass."""
+        for generator in (x for x in (*args, *kwargs.values()) if type(x) is GENERATOR):
+            if any(generator is new for new in self._new_generators):
+                self.refuse(
+                    f"{entry.label} with a generator or layer that is made inside forward, "
+                    "and so draws the same in each call"
+                )
+            elif entry.name != "dropout" and generator is not flow.default_generator:
+                self.refuse(f"{entry.label} with a generator of its own, which a port cannot keep")
 
     def _region(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         start = len(self.g.nodes)

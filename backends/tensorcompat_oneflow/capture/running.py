@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import oneflow as flow
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Call
-from tensorcompat_oneflow.capture import guards
-from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture import devices, guards
+from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES
 from tensorcompat_oneflow.capture.tensors import (
@@ -32,6 +33,7 @@ class Runner:
         # The first name of each parameter and buffer, by its id.
         self.members = {id(member.tensor): member for member in reversed(list(members_of(model)))}
         self.copies: dict[int, Tensor] = {}
+        self._buffers = [(m._buffers, dict(m._buffers)) for _, m in modules_of(model)]
         self._drawing_ops = call.draws.substitutes()
 
     def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
@@ -41,14 +43,19 @@ class Runner:
             # OneFlow's checkpoint would move batch norm's statistics again in the backward pass.
             (function, *rest), _ = entry.arguments(args, kwargs)
             return function(*rest, **kwargs)
+        if entry.name == "seed":
+            # Every draw is given, and the recorder refuses the call. Generators stay as they are.
+            return args[0] if args and type(args[0]) is GENERATOR else flow.default_generator
         if entry.name in REWRITES:
+            devices.on_cpu(entry, args, kwargs)  # A rewrite would drop a placement.
             args, kwargs = entry.arguments(args, kwargs)
             return REWRITES[entry.name](entry.writes, *args, **kwargs)
         return self.execute(entry, args, kwargs)
 
     def execute(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with handled_by(None):
-            args, kwargs = map_tensors(self.stand_in, (args, kwargs))
+            entry, arguments = devices.on_cpu(entry, args, kwargs)
+            args, kwargs = map_tensors(self.stand_in, arguments)
             if entry.kind == "op":
                 name = entry.name.removeprefix("tc.")
                 return self._drawing_ops.get(name, entry.native)(*args, **kwargs)
@@ -78,6 +85,14 @@ class Runner:
         with flow.no_grad():
             # The inputs are on the CPU, wherever the model is.
             return x.clone().cpu().requires_grad_(trained)
+
+    def reset(self) -> None:
+        """Later calls get the model's own weights again."""
+        self.call = replace(self.call, weights={})
+        for key in self.members:
+            self.copies.pop(key, None)
+        for buffers, own in self._buffers:
+            buffers.update(own)
 
     def tensors(self) -> dict[str, Tensor]:
         return {member.name: self.stand_in(member.tensor) for member in members_of(self.model)}

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import functools
-import itertools
+import re
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -17,12 +17,14 @@ from tensorcompat.porting.frontend import (
     Examples,
     Graph,
     PortError,
+    Reach,
     Source,
     Subject,
     Weight,
     inferred,
     plain,
     positional_names,
+    require_no_history,
 )
 from tensorcompat_oneflow.capture import state
 from tensorcompat_oneflow.capture.belongings import Belongings
@@ -46,23 +48,33 @@ def source_for(model: Any) -> Source:
     return OneFlowSource(model)
 
 
-class _Function(flow.nn.Module):  # type: ignore[misc]
-    """A function of tensors, as a module without weights."""
-
-    def __init__(self, function: Function) -> None:
-        super().__init__()
-        self.forward, self.training = function, False
+def _owner(source: Function) -> Any:
+    """The module itself, a method's module, or one that holds the modules that a function uses."""
+    if isinstance(bound := getattr(source, "__self__", source), flow.nn.Module):
+        return bound
+    owner = flow.nn.Module()
+    for name, value in Reach(source, stop=(flow.nn.Module,)).objects.values():
+        if issubclass(type(value), (flow.nn.Module, flow.nn.Parameter)):
+            table = owner._modules if isinstance(value, flow.nn.Module) else owner._parameters
+            key = re.sub(r"\W+", "_", name).strip("_") or "module"
+            while key in owner._modules or key in owner._parameters:
+                key += "_"
+            table[key] = value
+    owner.training = any(child.training for child in owner._modules.values())
+    owner.function = source
+    return owner
 
 
 class OneFlowSource(Source):
     backend = "oneflow"
+    has_caches_emptied = True
 
     def __init__(self, model: Any) -> None:
-        is_module = isinstance(model, flow.nn.Module)
         self.name = getattr(model, "__name__", type(model).__name__)
-        self._model = model if is_module else _Function(model)
+        self.model, self._model = model, _owner(model)
         self.mode = "train" if self._model.training else "eval"
-        self.positional = positional_names(self._model.forward)
+        self.positional = positional_names(model.forward if model is self._model else model)
+        self._sharing: state.Sharing | None = None
 
     def weights(self, call: Call) -> dict[str, Weight]:
         members, found = list(members_of(self._model)), {}
@@ -74,7 +86,9 @@ class OneFlowSource(Source):
         return {member.name: found[id(member.tensor)] for member in members}
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        return inferred(self._record_at, mode, examples)
+        graph = inferred(self._record_at, mode, examples)
+        require_no_history(self, mode, examples, graph)
+        return graph
 
     @contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:
@@ -85,10 +99,10 @@ class OneFlowSource(Source):
                 # The model may write to its inputs, which autograd forbids for a leaf.
                 args, kwargs = map_tensors(flow.Tensor.clone, (args, kwargs))
                 with handled_by(runner):
-                    result = self._model(*args, **kwargs)
+                    result = self.model(*args, **kwargs)
                 return map_tensors(runner.stand_in, plain(result))
 
-            yield Subject(forward, runner.tensors)
+            yield Subject(forward, runner.tensors, runner.reset)
 
     @contextmanager
     def _running(self, call: Call) -> Iterator[Runner]:
@@ -104,7 +118,11 @@ class OneFlowSource(Source):
     def _record_at(self, call: Call) -> Graph:
         with self._running(call) as runner:
             recorder = Recorder(runner)
+            if self._sharing is None:
+                self._sharing = state.sharing_in(runner)
             self._set_mode(call.mode, recorder)
+            if call.mode == self.mode:
+                state.renew(recorder)
             before = state.attributes_of(self._model)
             g, inputs = recorder.g, [_input(array) for array in call.arrays]
             traced = [
@@ -114,7 +132,7 @@ class OneFlowSource(Source):
             args, kwargs = call.signature.arrange(inputs)
             try:
                 with handled_by(recorder):
-                    result = self._model(*args, **kwargs)
+                    result = self.model(*args, **kwargs)
             except Exception as error:
                 g.finish(None)  # What was refused on the way may be the cause.
                 shapes = ", ".join(str(array.shape) for array in call.arrays)
@@ -127,19 +145,11 @@ class OneFlowSource(Source):
                 if x.memory.written:
                     g.note(f"The source writes to its input {slot.name}. The port does not.")
             state.check_attributes(recorder, before)
-            state.check_caches(recorder)
             updates = state.updates(recorder)
-        for first, second in self._overlapping:
-            g.note(f"{first} and {second} share memory, but are not tied. In the port they do not.")
+            state.check_sharing(recorder, self._sharing, updates)
         for name in self._hooked:
             g.refuse(f"the gradient hook on the parameter {name}")
         return g.finish(outputs, updates)
-
-    @functools.cached_property
-    def _overlapping(self) -> list[tuple[str, str]]:
-        members = {id(m.tensor): m for m in members_of(self._model) if m.tensor.numel()}.values()
-        pairs = itertools.combinations([(m.name, m.tensor.numpy()) for m in members], 2)
-        return [(name, other) for (name, x), (other, y) in pairs if np.may_share_memory(x, y)]
 
     @functools.cached_property
     def _hooked(self) -> list[str]:

@@ -2,26 +2,34 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from typing import Any
 
+import numpy as np
 import oneflow as flow
 
+from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Value, holdings
+from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.recorder import Recorder
+from tensorcompat_oneflow.capture.running import Runner
 from tensorcompat_oneflow.capture.tensors import members_of, modules_of, tensors_in
 from tensorcompat_oneflow.capture.traced import Traced
 
-_NUMBERS = (bool, int, float)
+_TABLES = ("_parameters", "_buffers", "_modules")
+
+Sharing = list[tuple[holdings.Member, Tensor]]
 
 
-def attributes_of(model: Any) -> dict[str, Any]:
-    """The plain attributes of the user's own modules: their numbers, and lists of their tensors."""
+def attributes_of(model: Any) -> dict[str, list[Tensor]]:
+    """The tensors in each plain attribute of the user's own modules."""
     return {
-        holdings.joined(path, name): value if type(value) in _NUMBERS else tensors_in(value)
+        holdings.joined(path, name): tensors_in(value)
         for path, module in modules_of(model)
         if not type(module).__module__.startswith("oneflow.")
         for name, value in vars(module).items()
-        if name not in ("_parameters", "_buffers", "_modules", "training")
+        if name not in _TABLES
     }
 
 
@@ -48,35 +56,71 @@ def updates(recorder: Recorder) -> dict[str, Value]:
     return found
 
 
-def check_attributes(recorder: Recorder, before: dict[str, Any]) -> None:
+def check_attributes(recorder: Recorder, before: dict[str, list[Tensor]]) -> None:
     for name, new in attributes_of(recorder.runner.model).items():
-        old = before.get(name, [])
-        if not isinstance(new, list):
-            changed = repr(new) != repr(old) and not isinstance(old, list)
-        else:
-            old = old if isinstance(old, list) else []
-            added = [recorder.traced.get(id(x)) for x in new if id(x) not in recorder.runner.held]
-            changed = any(traced is not None and traced.memory.varies for traced in added)
-            plain = [x for x in old if id(x) not in recorder.runner.members]
-            if added and any(_if_used(recorder, x) for x in plain if id(x) not in map(id, new)):
-                recorder.g.refuse(f"{name} carries a tensor from call to call; make it a buffer")
-        if changed:
-            recorder.g.note(
-                f"The source changes {name} when it is called. The port keeps no such state: "
-                "each of its calls computes what the source's next call would."
+        added = any(id(x) not in recorder.runner.held for x in new)
+        plain = [x for x in before.get(name, []) if id(x) not in recorder.runner.members]
+        if added and any(_if_used(recorder, x) for x in plain if id(x) not in map(id, new)):
+            recorder.g.refuse(f"{name} carries a tensor from call to call; make it a buffer")
+
+
+def check_sharing(recorder: Recorder, sharing: Sharing, updated: Collection[str]) -> None:
+    """In the source, a change to one of two tensors in one memory changes the other."""
+    members = recorder.runner.members
+    for member, other in sharing:
+        if id(other) not in members:
+            if _if_used(recorder, other):
+                recorder.g.refuse(
+                    f"a tensor that shares its memory with {member.name}, and would become a "
+                    "constant; take that view inside forward"
+                )
+        elif member.role == "trained" or member.name in updated:
+            recorder.g.refuse(
+                f"{member.name} and {members[id(other)].name} are two tensors in one memory; "
+                "tie them by assigning the same Parameter to both"
             )
 
 
-def check_caches(recorder: Recorder) -> None:
-    """A module's own `train` may renew a tensor from its weights, as LeViT's attention does."""
-    for path, module in modules_of(recorder.runner.model):
+def sharing_in(runner: Runner) -> Sharing:
+    """Each parameter or buffer, with each other tensor of the model that lies in its memory."""
+    tensors = {key: x for key, x in runner.held.items() if x.is_local and x.numel()}
+    arrays = {key: x.numpy() for key, x in tensors.items() if _has_host_memory(x)}
+    return [
+        (member, tensors[other])
+        for key, member in runner.members.items()
+        for other, array in (arrays.items() if key in arrays else ())
+        if other != key and np.shares_memory(arrays[key], array)
+    ]
+
+
+def _has_host_memory(x: Tensor) -> bool:
+    return not x.is_cuda and x.dtype is not flow.bfloat16
+
+
+def renew(recorder: Recorder) -> None:
+    """Runs a module's own `train`, which may compute tensors from the weights, as LeViT's does.
+
+    All else that it sets is put back, since the user may have set that otherwise since.
+    """
+    runner = recorder.runner
+    modules = [module for _, module in modules_of(runner.model)]
+    if runner.held.keys() <= runner.members.keys():
+        return
+
+    def keeping_flags(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        is_flag = entry.name == "requires_grad" and id(args[0]) in runner.members
+        return args[0] if is_flag else recorder(entry, args, kwargs)
+
+    for module in modules:
         if type(module).train is not flow.nn.Module.train:
-            for name, x in vars(module).items():
-                if isinstance(x, flow.Tensor) and _if_used(recorder, x):
-                    recorder.g.note(
-                        f"{holdings.joined(path, name)} is a constant in the port. If the module's "
-                        "train() renews it from the weights, capture the model in its other mode."
-                    )
+            settings = [
+                (vars(each), {key: x for key, x in vars(each).items() if not tensors_in(x)})
+                for _, each in modules_of(module)
+            ]
+            with handled_by(keeping_flags):
+                module.train(module.training)
+            for attributes, saved in settings:
+                attributes.update(saved)
 
 
 def _if_used(recorder: Recorder, given: Any) -> Traced | None:

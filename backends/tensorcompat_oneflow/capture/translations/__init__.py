@@ -75,4 +75,6 @@ def uncovered() -> list[str]:
     """Of the functions that `oneflow` and `oneflow.nn.functional` export."""
     public = {id(x) for module in (flow, flow.nn.functional) for x in vars(module).values()}
     names = {e.name for e in entries.FUNCTIONS if e.kind == "kernel" and id(e.native) in public}
-    return sorted(names - {*_TRANSLATIONS, *REWRITES, "read", "seed", "broadcast_shapes"})
+    return sorted(
+        names - {*_TRANSLATIONS, *REWRITES, "read", "seed", "generator", "broadcast_shapes"}
+    )
