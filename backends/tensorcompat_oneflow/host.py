@@ -6,6 +6,7 @@ from collections.abc import Callable
 from typing import Any
 
 import oneflow as flow
+from oneflow.nn.utils.weight_norm import WeightNorm
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat_oneflow.kernels.moments import offer, sharing_moments
@@ -22,8 +23,30 @@ class Host(flow.nn.Module):  # type: ignore[misc]
         with sharing_moments():
             return self._runner.run(self, args, kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if "_runner" in vars(self) and name in self._runner.settings:
+                return self._runner.settings[name]
+            raise
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_member = isinstance(value, (flow.nn.Module, flow.nn.Parameter))
+        if is_member or "_runner" not in vars(self) or not self._runner.set(self, name, value):
+            super().__setattr__(name, value)
+
     def _has_hooks(self) -> bool:
-        return bool(self._forward_pre_hooks or self._forward_hooks)
+        return bool(self._forward_pre_hooks or self._forward_hooks or "forward" in self.__dict__)
+
+    def _ran_weight_hooks(self) -> bool:
+        """Runs the hooks, if all that they do is to compute weights. That needs no inputs."""
+        hooks = list(self._forward_pre_hooks.values())
+        if self._forward_hooks or not all(isinstance(hook, WeightNorm) for hook in hooks):
+            return False
+        for hook in hooks:
+            hook(self, ())
+        return True
 
     def _get_name(self) -> str:
         return str(self._runner.kind.__name__)

@@ -9,8 +9,14 @@ from types import FunctionType
 from typing import Any
 
 import torch
+from torch.nn.modules import module as modules
+from torch.nn.utils.prune import BasePruningMethod
+from torch.nn.utils.spectral_norm import SpectralNorm
+from torch.nn.utils.weight_norm import WeightNorm
 
 from tensorcompat.extend import Function, Tensor
+
+_WEIGHT_HOOKS = (BasePruningMethod, SpectralNorm, WeightNorm)
 
 
 class _Host(torch.nn.Module):  # type: ignore[misc]
@@ -21,9 +27,42 @@ class _Host(torch.nn.Module):  # type: ignore[misc]
     def forward(self, *args: Any, **kwargs: Any) -> Any:
         return self._runner.run(self, args, kwargs)
 
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return super().__getattr__(name)
+        except AttributeError:
+            if "_runner" in vars(self) and name in self._runner.settings:
+                return self._runner.settings[name]
+            raise
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        is_member = isinstance(value, (torch.nn.Module, torch.nn.Parameter, torch.nn.Buffer))
+        if is_member or "_runner" not in vars(self) or not self._runner.set(self, name, value):
+            super().__setattr__(name, value)
+
     def _has_hooks(self) -> bool:
-        forward = self._forward_pre_hooks or self._forward_hooks
-        return bool(forward or self._backward_pre_hooks or self._backward_hooks)
+        return bool(self._forward_pre_hooks) or self._has_more_than_pre_hooks()
+
+    def _has_more_than_pre_hooks(self) -> bool:
+        return bool(
+            self._forward_hooks
+            or self._backward_pre_hooks
+            or self._backward_hooks
+            or "forward" in self.__dict__
+            or modules._global_forward_pre_hooks
+            or modules._global_forward_hooks
+            or modules._global_backward_pre_hooks
+            or modules._global_backward_hooks
+        )
+
+    def _ran_weight_hooks(self) -> bool:
+        """Runs the hooks, if all that they do is to compute weights. That needs no inputs."""
+        hooks = list(self._forward_pre_hooks.values())
+        if self._has_more_than_pre_hooks() or not all(isinstance(h, _WEIGHT_HOOKS) for h in hooks):
+            return False
+        for hook in hooks:
+            hook(self, ())
+        return True
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _blank, (self._runner.kind,), self.__getstate__()

@@ -10,6 +10,7 @@ from tensorcompat import checks, registry
 from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import public
 from tensorcompat.errors import ArgumentError
+from tensorcompat.nn.edits import keys_of
 from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.nn.hosts import PlainHost
 from tensorcompat.nn.module import Module
@@ -69,6 +70,11 @@ class _Builder:
             self._hosts[id(module)] = host = self._empty_host(type(module))
             for name, value in vars(module).items():
                 self._add(host, name, value)
+            for each in (
+                host,
+                *(place.holder(host)._modules[place.key] for place, _ in host._runner.holders),
+            ):
+                each._runner.keys = keys_of(each)
             self._unfinished.remove(id(module))
         return self._hosts[id(module)]
 
@@ -79,9 +85,11 @@ class _Builder:
             return
         *path, key = name.split(".")
         place, holder = Place(tuple(path), key), host
-        for step in path:
+        for depth, step in enumerate(path):
             if step not in holder._modules:
-                holder._modules[step] = self._empty_host(Module)
+                holder._modules[step] = new = self._empty_host(Module)
+                new._runner.path = ".".join(path[: depth + 1])
+                runner.holders.append((Place(tuple(path[:depth]), step), new._runner.path))
             holder = holder._modules[step]
         if any(key in table for table in (holder._parameters, holder._buffers, holder._modules)):
             raise ArgumentError(f"two attributes of {runner.kind.__name__} have the name {name!r}")

@@ -47,6 +47,11 @@ class _Layers(Module):
             self.append(layer)
         return self
 
+    def _take(self, name: str, layer: Any) -> None:
+        super()._take(name, layer)
+        if callable(layer) and name not in self._names:
+            vars(self)["_names"] = (*self._names, name)
+
     def _put(self, name: str, layer: Layer) -> None:
         with checks_of(self):
             if not callable(layer) or isinstance(layer, type):

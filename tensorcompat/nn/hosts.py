@@ -7,6 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcompat import checks
 from tensorcompat.backend import Tensor
+from tensorcompat.nn.edits import EditError, refuse
+from tensorcompat.nn.module import Module
+from tensorcompat.nn.state import State
 
 if TYPE_CHECKING:
     from tensorcompat.nn.running import Runner
@@ -95,12 +98,28 @@ class PlainHost:
         for table in ("_parameters", "_buffers", "_modules"):
             if name in vars(self).get(table, ()):
                 return vars(self)[table][name]
+        if "_runner" in vars(self) and name in self._runner.settings:
+            return self._runner.settings[name]
         raise AttributeError(f"the host has no attribute {name!r}")
 
     def __setattr__(self, name: str, value: Any) -> None:
-        if name != "training" and not name.startswith("_"):
-            raise AttributeError(f"cannot assign to {name!r}; use tc.nn.load_state_dict")
-        object.__setattr__(self, name, value)
+        if name == "training" or name.startswith("_"):
+            object.__setattr__(self, name, value)
+        elif name in self._parameters or name in self._buffers:
+            raise EditError(f"cannot assign to {name!r}; use tc.nn.load_state_dict")
+        elif (
+            name == "forward"
+            or isinstance(value, (PlainHost, Module, State))
+            or not self._runner.set(self, name, value)
+        ):
+            refuse(self._runner, f"take another {name!r}")
+
+    def __delattr__(self, name: str) -> None:
+        refuse(self._runner, f"do without {name!r}")
+
+    def _has_hooks(self) -> bool:
+        """Whether a call of the host does more than its description's `forward`."""
+        return False
 
     def __repr__(self) -> str:
         return f"<{self._runner.kind.__name__} on {self._runner.hosting.backend}>"

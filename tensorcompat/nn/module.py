@@ -31,6 +31,8 @@ class Module:
 
     training: bool = True
     _binding: Binding | None = None
+    # Whether `forward` would take no notice of a new attribute, as a port's does not.
+    _is_fixed = False
 
     # Lets a subclass define `forward` with any signature.
     forward: Any
@@ -39,6 +41,10 @@ class Module:
     def _pure_state(host: Any) -> Hashable:
         """All that `forward` depends on beside its inputs and tensors; None if unknown."""
         return None
+
+    def _take(self, name: str, layer: Any) -> None:
+        """On the copy that `forward` sees: the host has been given a new layer or tensor."""
+        vars(self)[name] = layer
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         if self._binding is None:

@@ -14,6 +14,7 @@ from tensorcompat.autodiff import is_replaying, remembered
 from tensorcompat.backend import Tensor
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, UnsupportedError
+from tensorcompat.nn import edits
 from tensorcompat.nn.hooks import HookChain
 from tensorcompat.nn.hosting import Graphs, Hosting
 from tensorcompat.nn.hosts import members
@@ -28,12 +29,7 @@ class Place(NamedTuple):
 
     def holder(self, host: Any) -> Any:
         for step in self.path:
-            host = host._modules.get(step)
-            if not hasattr(host, "_runner"):
-                raise UnsupportedError(
-                    f"{'.'.join(self.path)} only holds weights for its model, so it cannot be "
-                    "replaced; change the source and port it again"
-                )
+            host = host._modules[step]
         return host
 
 
@@ -47,10 +43,22 @@ class Runner:
         self.buffers: dict[str, Place] = {}
         self.children: dict[str, Place] = {}
         self.tied_buffers: tuple[str, ...] = ()
+        # The keys of the host's three tables, as it was built.
+        self.keys: tuple[str, ...] = ()
+        # The modules that stand for parts of dotted names, outermost first, with their paths.
+        self.holders: list[tuple[Place, str]] = []
+        # Empty, unless the host is such a holder itself.
+        self.path = ""
         # By key, where the framework's parameters have no hooks of their own.
         self.hooks: dict[str, HookChain] = {}
         # The parameter's name for each hook that the framework holds.
         self.native_hooks: dict[object, str] = {}
+
+    def set(self, host: Any, name: str, value: Any) -> bool:
+        """For a host's `__setattr__`. False if the attribute is the host's own to keep."""
+        if is_setting := edits.is_setting(self, host, name):
+            self.settings[name] = value
+        return is_setting
 
     def run(
         self,
@@ -59,6 +67,8 @@ class Runner:
         kwargs: Mapping[str, Any],
         substitutes: Mapping[str, Tensor] | None = None,
     ) -> Any:
+        if self.path:
+            edits.refuse(self, "be called")
         by_identity = {} if substitutes is None else _by_identity(host, substitutes)
         if self.graphs is None:
             return Call(self, by_identity).bind(host).forward(*args, **kwargs)
@@ -92,7 +102,11 @@ def _by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tens
 
 def _read(holder: Any, table: Mapping[str, Any], key: str) -> Any:
     # Pruning and parametrizations take a tensor out of its table, and leave an attribute.
-    return table[key] if key in table else getattr(holder, key)
+    if key in table:
+        return table[key]
+    if (found := getattr(holder, key, table)) is table:
+        edits.refuse(holder._runner, f"do without {key!r}")
+    return found
 
 
 class Call:
@@ -104,6 +118,8 @@ class Call:
 
     def bind(self, host: Any) -> Module:
         runner: Runner = host._runner
+        for place, path in runner.holders:
+            edits.holder_in(place.holder(host), place.key, path)
         cells = {name: Cell(host, name, self.substitutes) for name in runner.buffers}
         self._cells += cells.values()
         attributes = {**runner.settings, "training": remembered(lambda: host.training)}
@@ -111,9 +127,13 @@ class Call:
         for name, place in runner.parameters.items():
             attributes[name] = self._parameter(place.holder(host), place.key)
         for name, place in runner.children.items():
-            attributes[name] = self._child(place.holder(host)._modules[place.key])
+            holder = place.holder(host)
+            attributes[name] = self._child(_read(holder, holder._modules, place.key))
         module = object.__new__(runner.kind)
         module.__dict__.update(attributes)
+        if edits.keys_of(host) != runner.keys:
+            for name, member in edits.added(runner, host).items():
+                module._take(name, self._child(member))
         return module
 
     def _parameter(self, holder: Any, key: str) -> Tensor:
@@ -132,7 +152,7 @@ class Call:
             return host
         if host not in self._bound:
             self._bound[host] = module = self.bind(host)
-            if hasattr(host, "_has_hooks") and host._has_hooks():
+            if host._has_hooks():
                 module.__dict__["forward"] = host
         return self._bound[host]
 

@@ -5,13 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat import nn, ops, registry, trees
-from tensorcompat.backend import Array, Backend, Tensor
+import numpy as np
+
+from tensorcompat import checks, nn, ops, registry, trees
+from tensorcompat.backend import Array, Backend, Shape, Tensor
 from tensorcompat.dispatch import backend_for, find_backend
 from tensorcompat.dtypes import FLOATS, HALVES, is_float
 from tensorcompat.errors import UnsupportedError
 from tensorcompat.nn.hosting import hosting_for
 from tensorcompat.nn.hosts import members
+from tensorcompat.nn.running import Cell
 from tensorcompat.nn.state import State
 from tensorcompat.porting.blueprint import MODES, Blueprint, Weight
 from tensorcompat.porting.draws import given_draws
@@ -20,7 +23,7 @@ from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.sharing import with_outputs_of_their_own
 from tensorcompat.porting.signature import Signature
 from tensorcompat.porting.vocabulary import SizeRefusedError
-from tensorcompat.tensors import asarray
+from tensorcompat.tensors import asarray, to_numpy
 
 RESERVED_NAMES = ("training", "forward", "_binding", "_blueprint")
 
@@ -43,9 +46,15 @@ class _Prepared:
     """A blueprint's programs and constants on one backend, made on first use."""
 
     def __init__(
-        self, blueprint: Blueprint, backend: str, ties: Mapping[str, list[str]], gauge: Gauge | None
+        self,
+        blueprint: Blueprint,
+        backend: str,
+        ties: Mapping[str, list[str]],
+        gauge: Gauge | None,
+        shapes: Mapping[str, Shape],
     ) -> None:
         self.blueprint, self.backend, self.ties, self.gauge = blueprint, backend, ties, gauge
+        self.shapes = shapes
         self._programs: dict[tuple[str, str | None], Program] = {}
         self._constants: dict[tuple[str, str, str], Tensor] = {}
         # These are made beforehand, since a compiler could not follow that.
@@ -59,7 +68,7 @@ class _Prepared:
             self.program(mode, only_float(registry.load_backend(backend)))
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return type(self), (self.blueprint, self.backend, self.ties, self.gauge)
+        return type(self), (self.blueprint, self.backend, self.ties, self.gauge, self.shapes)
 
     def program(self, mode: str, floats: str | None) -> Program:
         if (mode, floats) not in self._programs:
@@ -96,6 +105,7 @@ class Ported(nn.Module):
     """Its result depends on nothing but its inputs, its weights, its mode and its random draws."""
 
     _blueprint: _Prepared
+    _is_fixed = True
 
     @staticmethod
     def _pure_state(host: Any) -> Hashable:
@@ -111,6 +121,7 @@ class Ported(nn.Module):
         inputs = prepared.blueprint.signature.bind(args, kwargs, backend)
         like = backend_for(inputs[0]).unwrapped(inputs[0])
         updated = prepared.updated[mode]
+        self._require_own_weights(binding.cells, backend)
 
         def given(op: str, name: Any) -> Tensor:
             if op == "input":
@@ -142,6 +153,26 @@ class Ported(nn.Module):
             first.assign(value, others)
         return trees.map_leaves(lambda x: _with_float(x, half), outputs) if half else outputs
 
+    def _require_own_weights(self, cells: Mapping[str, Cell], backend: Backend) -> None:
+        """The graph holds the weights' sizes as numbers, and reads tied ones by one name."""
+        prepared, own = self._blueprint, vars(self)
+        for name, shape in prepared.shapes.items():
+            x = cells[name].stored if name in cells else own[name]
+            if getattr(x, "shape", None) != shape:
+                raise UnsupportedError(
+                    f"{name} of a port must stay a tensor of shape {shape}; got "
+                    f"{checks.describe(x)}. Change the source and port it again"
+                )
+        for name, (first, *_) in prepared.ties.items():
+            x, y = (cells[key].stored if key in cells else own[key] for key in (name, first))
+            if x is y or backend.is_compiling():
+                continue
+            # A conversion gives each name of a buffer a tensor of its own.
+            if name not in cells or not np.array_equal(to_numpy(x), to_numpy(y), equal_nan=True):
+                raise UnsupportedError(
+                    f"{name} and {first} are tied in this port, so both must be given one tensor"
+                )
+
 
 def _with_float(x: Any, dtype: str) -> Any:
     backend = find_backend(x)
@@ -159,6 +190,8 @@ def _require_one_mode(host: Any) -> None:
 
 def _in_other_mode(module: Any, training: bool) -> str | None:
     for key, child in module._modules.items():
+        if key == "parametrizations":  # These are torch's, and have a mode of their own.
+            continue
         if child.training != training:
             return str(key)
         if child._modules and (path := _in_other_mode(child, training)) is not None:
@@ -192,7 +225,10 @@ def build(
         names.setdefault(weight, []).append(name)
         vars(module)[name] = states[weight]
     ties = {name: tied for tied in names.values() if len(tied) > 1 for name in tied}
-    module._blueprint = _Prepared(blueprint, backend, ties, _gauge(blueprint.signature, weights))
+    shapes = {name: weight.array.shape for name, weight in weights.items()}
+    module._blueprint = _Prepared(
+        blueprint, backend, ties, _gauge(blueprint.signature, weights), shapes
+    )
     host = nn.build(module, backend, device=device)
     host.train(mode == "train")
     return host
