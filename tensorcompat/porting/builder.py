@@ -15,6 +15,7 @@ from tensorcompat import dtypes
 from tensorcompat.backend import Array
 from tensorcompat.errors import PortError
 from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_values
+from tensorcompat.porting.interrupts import interruptible
 from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
 
 _PLAIN = (bool, int, float, str, type(None), type(...))
@@ -177,6 +178,7 @@ class Builder:
         self._refusals.setdefault(what, []).append(place)
         return self.call("zeros", ())
 
+    @interruptible
     def finish(self, outputs: Any, updates: Mapping[str, Value] | None = None) -> Graph:
         """`outputs` has the structure that `plain` gave. Raises if anything was refused."""
         if self._refusals:

@@ -18,7 +18,7 @@ from tensorcompat import dtypes, registry, trees
 from tensorcompat.dispatch import find_backend
 from tensorcompat.errors import ArgumentError, Error, PortError
 from tensorcompat.nn import Module
-from tensorcompat.porting import axes, caches
+from tensorcompat.porting import axes, caches, interrupts
 from tensorcompat.porting.blueprint import MODES, Blueprint, Weight, first_names
 from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.defaults import with_required
@@ -39,6 +39,7 @@ Dynamic = Mapping[int | str, int | Sequence[int]]
 FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".onnx", ".h5")
 
 
+@interrupts.held()
 def port(
     source: Any,
     inputs: Any = None,
@@ -64,6 +65,7 @@ def port(
     return model.build(target)
 
 
+@interrupts.held()
 def capture(
     source: Any, inputs: Any = None, dynamic: Dynamic | None = None, *, executor: str | None = None
 ) -> Model:
@@ -143,6 +145,7 @@ def _each_warning_once() -> Iterator[None]:
         warnings.showwarning = show
 
 
+@interrupts.held()
 @_each_warning_once()
 def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
     state = PythonState(source)

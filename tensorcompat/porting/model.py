@@ -11,7 +11,7 @@ from typing import Any
 from tensorcompat import registry
 from tensorcompat.backend import Array
 from tensorcompat.errors import ArgumentError
-from tensorcompat.porting import hosted
+from tensorcompat.porting import hosted, interrupts
 from tensorcompat.porting.blueprint import Blueprint, Weight
 from tensorcompat.porting.evidence import Trial
 from tensorcompat.porting.source import Examples
@@ -59,6 +59,7 @@ class Model:
         """Writes one safetensors file. If that fails, `path` stays as it was."""
         _module("storage").write(self, _as_path(path))
 
+    @interrupts.held()
     def _verify_here(self, backend: str, progress: Progress = silent) -> Report:
         verifier = Verifier(self._blueprint, self._weights, self._examples, backend)
         return verifier.verify(self._trials, progress)

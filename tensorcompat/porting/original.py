@@ -15,6 +15,7 @@ from tensorcompat.porting import fresh, sketches
 from tensorcompat.porting.blueprint import Weight, first_names
 from tensorcompat.porting.draws import stream
 from tensorcompat.porting.evidence import Expected, Trial, compare, largest_difference
+from tensorcompat.porting.interrupts import interruptible
 from tensorcompat.porting.observation import NUMBER, OUTPUT, Observation, observe
 from tensorcompat.porting.source import Call, Examples, Sizes, Source
 
@@ -34,6 +35,7 @@ class Original:
     def __init__(self, source: Source, weights: Mapping[str, Weight]) -> None:
         self.source, self.weights = source, weights
 
+    @interruptible
     def observe(self, call: Call, *, gradients: bool = True) -> Observation:
         backend = registry.load_backend(self.source.backend)
         try:

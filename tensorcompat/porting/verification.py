@@ -19,6 +19,7 @@ from tensorcompat.porting.draws import giving
 from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.hosted import plain_tensor
+from tensorcompat.porting.interrupts import interruptible
 from tensorcompat.porting.observation import GRADIENT, observe, recording
 from tensorcompat.porting.program import Context, Program
 from tensorcompat.porting.source import Call, Examples, Subject
@@ -112,6 +113,7 @@ class Verifier:
     def call(self, trial: Trial) -> Call:
         return self.examples.call(trial.mode, trial.sizes, trial.recipes)
 
+    @interruptible
     def compare(self, trial: Trial, *, gradients: bool = True) -> list[Comparison]:
         call = self.call(trial)
         with self._prepared(call) as subject:
