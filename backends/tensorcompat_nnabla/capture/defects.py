@@ -40,7 +40,7 @@ DEFECTS = {
     "Prod": "gives a factor of 0 no gradient, and neither does the port",
     "NormNormalization": "ignores its eps on a CPU, and so does the port",
     "SigmoidCrossEntropy": "cuts its targets to integers, and so does the port",
-    "RoiAlign": "samples a box that has no area, where the port gives 0",
+    "RoiAlign": "gives NaN for a box that has no area, unless given a `sampling_ratio`; the port 0",
     "Mod2": "has no gradient, and the port gives it none",
     "Sort": (
         "moves gradients by the sorting permutation and not by its inverse, which is wrong, and "

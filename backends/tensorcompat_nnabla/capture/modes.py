@@ -109,8 +109,11 @@ def _parameters_of(function: Any) -> dict[str, inspect.Parameter]:
 
 
 def _is_flag(name: Any, value: Any) -> bool:
-    is_boolean = isinstance(value, (int, np.bool_)) and value in (0, 1)
-    return is_boolean and isinstance(name, str) and name.lower() in _FLAGS
+    if not isinstance(name, str) or name.lower() not in _FLAGS:
+        return False
+    # Under a name such as "test", a number is more likely a count or a label.
+    is_bit = type(value) is int and value in (0, 1) and name.endswith("ing")
+    return is_bit or isinstance(value, (bool, np.bool_))
 
 
 def _parts(value: Any) -> Iterator[Any]:
