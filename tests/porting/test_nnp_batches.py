@@ -25,6 +25,7 @@ FREE = {
     "tile": lambda h: F.concatenate(h, F.tile(token(), (h.shape[0], 1))),
     "square constant": lambda h: F.affine(h, F.constant(2, (4, 4))),
     "table": lambda h: F.affine(h, F.concatenate(*[F.constant(1, (1, 4)), token()] * 2, axis=0)),
+    "tiled mean": lambda h: F.tile(F.mean(h, 0, keepdims=True), (h.shape[0], 1)),
     "mean": lambda h: h - F.mean(h, 0, keepdims=True),
 }
 TIED = {
@@ -56,6 +57,12 @@ def test_the_saved_batch_is_replaced(tmp_path, name, batch, marks_batch):
 def test_a_network_that_is_tied_to_its_batch_takes_no_other(tmp_path, name):
     net, model = port_of(tmp_path, TIED[name], 4, True)
     assert_close(net(values(4, 3)), native(model, values(4, 3)))
+    with pytest.raises(tc.ArgumentError):
+        net(values(6, 3))
+
+
+def test_a_count_of_one_row_is_not_broadcast(tmp_path):
+    net, _ = port_of(tmp_path, lambda h: h + F.reshape(F.arange(0, h.shape[0]), (-1, 1)), 1, True)
     with pytest.raises(tc.ArgumentError):
         net(values(6, 3))
 

@@ -124,8 +124,11 @@ def _guessed(layer: Layer, batch: int, saved: Shapes, data: set[str]) -> Layer:
     first, *rest = layer.arguments.get(key) or [0]
     if layer.type in ("Constant", "Broadcast") and first == batch:
         return layer.given(shape=[BATCH, *rest])
-    if layer.type == "Tile" and first == batch and layer.inputs[0] not in data:
-        return layer.given(reps=[BATCH, *rest])
+    if layer.type == "Tile" and first == batch:
+        # Of a result, it is a row such as the batch's mean. In a batch of 1, all are one row.
+        is_row = saved[layer.inputs[0]][:1] == (1,) and (batch > 1 or set(rest) <= {1})
+        if is_row or layer.inputs[0] not in data:
+            return layer.given(reps=[BATCH, *rest])
     if layer.type == "Reshape" and layer.inputs[0] in data and first is not BATCH and first > 0:
         if first == batch:
             return layer.given(shape=[BATCH, *rest])
@@ -144,6 +147,10 @@ def _obstacle(network: Network, saved: Shapes, doubled: Shapes) -> str:
         what = f"the {layer.type} {layer.name!r}"
         if not doubled.keys() >= {*layer.inputs, *layer.outputs}:
             return f"{what} was saved for that size"
+        # A count of any other length would not fit a larger batch. This one would broadcast.
+        is_count = layer.type in ("Arange", "Linspace") and saved[layer.outputs[0]] == (1,)
+        if is_count and network.batch_size == 1:
+            return f"{what} may count the rows"
         axes = [_doubled_axes(saved[name], doubled[name]) for name in layer.inputs]
         if layer.type == "Reshape" and axes[0]:
             if math.prod(saved[layer.inputs[0]][: axes[0][0]]) > 1 or layer.inputs[0] in joined:
