@@ -40,14 +40,6 @@ sys.modules.setdefault("nnabla.nnabla.variable", nn.variable)
 _LOOPS = ("gru", "gru_scan", "lstm", "lstm_scan")
 
 
-def _holding(array: Array, dtype: str, like: Tensor, *, is_input: bool) -> Tensor:
-    # Integers are stored as such, so an index table is exact until arithmetic touches it.
-    data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
-    if isinstance(like, nn.NdArray):
-        return data
-    return tensors.as_variable(data, dtype, is_input=is_input)
-
-
 def _as_operand(x: Tensor) -> Tensor:
     if not settings.own.gradients and x.need_grad and x.parent is None:
         # A parameter. Kernels may then choose functions for their forward pass alone.
@@ -72,14 +64,14 @@ class NnablaBackend(Backend):
         self, array: Array, *, like: Tensor = None, device: Any = None, requires_grad: bool = False
     ) -> Tensor:
         tensors.require_exact(array)
-        x = _holding(array, array.dtype.name, None if requires_grad else like, is_input=True)
+        x = tensors.holding(array, array.dtype.name, None if requires_grad else like)
         if requires_grad:
             x.need_grad = True
             x.grad.zero()
         return x
 
     def constant(self, array: Array, dtype: str, like: Tensor) -> Tensor:
-        return _holding(array, dtype, like, is_input=False)
+        return tensors.holding(array, dtype, like, is_input=False)
 
     def depending_on(self, x: Tensor, empty: Sequence[Tensor]) -> Tensor:
         record_empty(empty)
@@ -183,14 +175,7 @@ class NnablaBackend(Backend):
     def call_numpy(
         self, function: Function, xs: Sequence[Tensor], shapes: Sequence[Shape] | None
     ) -> Sequence[Tensor]:
-        variables = [x for x in xs if isinstance(x, nn.Variable)]
-        if variables and not settings.is_eager():
-            lifted = [x if isinstance(x, nn.Variable) else tensors.as_variable(x) for x in xs]
-            return callbacks.call_in_graph(function, lifted, shapes)
-        for x in variables:
-            evaluation.prepare(x)
-        results = function([tensors.read(x) for x in xs])
-        return [self.from_numpy(result, like=(variables or xs)[0]) for result in results]
+        return callbacks.call_numpy(function, xs, shapes)
 
     def manual_seed(self, seed: int) -> None:
         nn.seed(seed % 2**31)

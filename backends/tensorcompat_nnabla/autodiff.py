@@ -13,7 +13,6 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import nnabla as nn
-from nnabla.backward_functions import registry as native_rules
 
 from tensorcompat.extend import (
     Autodiff,
@@ -29,6 +28,7 @@ from tensorcompat.extend import (
     rule_step,
 )
 from tensorcompat_nnabla import callbacks, evaluation, functions as F, guards, settings, tensors
+from tensorcompat_nnabla.native_gradients import native_gradients
 from tensorcompat_nnabla.recompute import run_region
 
 
@@ -100,42 +100,20 @@ def _alias(x: Tensor) -> Tensor:
 
 
 def _native_step(function: Any, wanted: Mapping[int, Tensor]) -> Step:
-    name, inputs, outputs = function.info.type_name, function.inputs, function.outputs
+    # Holding them keeps their values under auto_forward.
+    inputs, outputs = function.inputs, function.outputs
 
     def pullback(cotangents: Sequence[Tensor | None]) -> Iterator[tuple[Hashable, Tensor]]:
         filled = [
             F.constant(0, out.shape) if cotangent is None else cotangent
             for out, cotangent in zip(outputs, cotangents, strict=True)
         ]
-        try:
-            gradients = native_rules[name](
-                filled,
-                _kept(inputs, function, "input"),
-                [x.shape for x in inputs],
-                _kept(outputs, function, "output"),
-                [x.shape for x in outputs],
-                **function.info.args,
-            )
-        except (KeyError, NotImplementedError, AttributeError, TypeError) as error:
-            raise UnsupportedError(
-                f"nnabla cannot build the gradient of its function {name}; use tc ops in its place"
-            ) from error
-        listed = gradients if isinstance(gradients, (tuple, list)) else [gradients]
-        for position, gradient in enumerate(listed):
-            if gradient is not None and position in wanted:
-                yield wanted[position], gradient
+        gradients = native_gradients(NnablaAutodiff(), function, list(wanted), filled)
+        for position, gradient in zip(wanted, gradients, strict=True):
+            if gradient is not None:
+                yield inputs[position], gradient
 
     return Step(outputs, pullback)
-
-
-def _kept(variables: Sequence[Tensor], function: Any, side: str) -> list[Tensor]:
-    """None for those that nnabla may have cleared, so that no rule can read them by mistake."""
-    tests = [getattr(function, f"{prefix}grad_depends_{side}_data") for prefix in ("", "auto_")]
-    needs = range(len(function.inputs))
-    return [
-        x if any(test(need, position) for test in tests for need in needs) else None
-        for position, x in enumerate(variables)
-    ]
 
 
 def _steps(

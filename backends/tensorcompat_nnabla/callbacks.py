@@ -178,7 +178,20 @@ class _NumpyFunction(_Callback):
         _zero_gradients(self, inputs, outputs, needed, add)
 
 
-def call_in_graph(
+def call_numpy(function: Function, xs: Variables, shapes: Sequence[Shape] | None) -> list[Tensor]:
+    variables = [x for x in xs if isinstance(x, nn.Variable)]
+    if variables and not settings.is_eager():
+        lifted = [x if isinstance(x, nn.Variable) else tensors.as_variable(x) for x in xs]
+        return _call_in_graph(function, lifted, shapes)
+    for x in variables:
+        evaluation.prepare(x)
+    results = function([tensors.read(x) for x in xs])
+    for result in results:
+        tensors.require_exact(result)
+    return [tensors.holding(x, x.dtype.name, (variables or xs)[0]) for x in results]
+
+
+def _call_in_graph(
     function: Function, inputs: Variables, shapes: Sequence[Shape] | None
 ) -> list[Tensor]:
     """A function of a static graph. Unless they are given, a trial run finds its shapes."""

@@ -69,6 +69,14 @@ def as_variable(data: Tensor, dtype: str | None = None, *, is_input: bool = True
     return x
 
 
+def holding(array: Array, dtype: str, like: Tensor, *, is_input: bool = True) -> Tensor:
+    # Integers are stored as such, so an index table is exact until arithmetic touches it.
+    data = nn.NdArray.from_numpy_array(np.asarray(array, dtype=dtype, order="C"))
+    if isinstance(like, nn.NdArray):
+        return data
+    return as_variable(data, dtype, is_input=is_input)
+
+
 def empty(shape: Shape, dtype: str, guards: tuple[Tensor, ...] = ()) -> Tensor:
     return as_variable(nn.NdArray(shape), dtype).apply(info=Tag(dtype, True, guards=guards))
 
