@@ -35,7 +35,7 @@ _RULE_AGREES = {
     *("PowScalar", "Exp", "Log", "Sin", "Cos", "Tanh", "Sigmoid", "ReLU", "LeakyReLU", "Abs"),
     *("Identity", "Reshape", "Transpose", "Broadcast", "Concatenate", "Stack", "Split", "Slice"),
     *("Sum", "Mean", "Softmax", "LogSoftmax", "Affine", "BatchMatmul", "Where"),
-    *("Convolution", "Deconvolution", "MaxPooling", "AveragePooling"),
+    *("Convolution", "Deconvolution", "AveragePooling"),
     # These have no backward pass, and a gradient of 0.
     *(*_LOGIC, *(f"{name}Scalar" for name in _LOGIC), "LogicalNot", "IsNaN", "IsInf"),
 }
