@@ -133,7 +133,7 @@ def test_a_module_of_parametric_function_classes():
     assert_close(net.eval()(torch.tensor(x)), native(model, x))
 
 
-@pytest.mark.filterwarnings("ignore:the port will have no train mode")
+@pytest.mark.filterwarnings("ignore:the port has no train mode")
 def test_a_function_may_use_ops_and_hosts():
     host = tc.nn.build(tc.nn.Sequential(tc.nn.Linear(3, 4), tc.nn.BatchNorm1d(4)), "nnabla", seed=0)
 

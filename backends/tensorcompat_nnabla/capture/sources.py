@@ -165,7 +165,6 @@ class FunctionSource(Source):
 
     def _lack(self, mode: str, reason: str) -> None:
         self.lacks = {mode: reason}
-        self._notes.append(f"there is no {mode} mode, because {reason}")
 
     @contextmanager
     def _exploring(self) -> Iterator[None]:
