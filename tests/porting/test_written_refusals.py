@@ -161,6 +161,7 @@ def test_it_is_called_as_its_source_is(encoder, args, kwargs):
         ((IDS, 0.5, PAIRS, SQUARE), {}),
         ((IDS, 0.5, PAIRS), {}),
         ((IDS, 0.5), BIAS),
+        ((IDS,), {"pairs": PAIRS, **BIAS}),
         ((IDS, 0.5, PAIRS), {"shift": 1, **BIAS}),
         ((IDS, 1.0, PAIRS), BIAS),
         ((IDS, torch.tensor(0.5), PAIRS), BIAS),
@@ -180,6 +181,16 @@ def test_it_refuses_the_calls_that_the_port_refuses(encoder, args, kwargs):
         port(*args, **kwargs)
     with pytest.raises((ValueError, TypeError)):
         net(*args, **kwargs)
+
+
+def test_a_fixed_argument_may_be_left_out_only_if_that_gives_it(tmp_path):
+    def source(x, shift=1.0, scale=1.0):
+        return x * scale + shift
+
+    _, net = written(tc.capture(source, (torch.ones(2, 3), 1.0, 2.0)), tmp_path)
+    assert net(torch.ones(1, 3), scale=2.0).tolist() == [[3, 3, 3]]
+    with pytest.raises(ValueError, match="scale was fixed at capture to 2"):
+        net(torch.ones(1, 3))
 
 
 def test_two_axes_of_one_input_that_vary_together(tmp_path):

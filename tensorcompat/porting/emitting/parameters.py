@@ -31,6 +31,7 @@ class Parameters:
             positional=tuple(self._names[name] for name in leading),
             structure={own: signature.structure[name] for name, own in self._names.items()},
             by_position=len(leading),
+            required=tuple(self._names[name] for name in signature.required),
         )
         self._paths = {
             slot: path
@@ -49,7 +50,7 @@ class Parameters:
         for at, (name, tree) in enumerate(self.signature.structure.items()):
             if at == self.signature.by_position:
                 parts, follows_default = [*parts, "*"], False
-            if not refs(tree):
+            if not refs(tree) and name not in self.signature.required:
                 parts.append(f"{name}={literal(tree)}")
                 follows_default = at < self.signature.by_position
             else:
