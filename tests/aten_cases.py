@@ -151,13 +151,13 @@ def _assert_close(found, wanted, what, tolerance):
     np.testing.assert_allclose(found, wanted, 0, tolerance * scale, err_msg=what)
 
 
-def assert_ports(expression, backend="numpy"):
+def assert_ports(expression, backend="numpy", *, gradients=True):
     function, names = _function_of(expression)
     arrays = _arrays(names, TRIED)
     wanted, wanted_gradients = _observed(function, arrays, "torch")
-    found, gradients = _observed(build(recorded(expression), {}, backend, "eval"), arrays, backend)
+    found, slopes = _observed(build(recorded(expression), {}, backend, "eval"), arrays, backend)
     for position, (result, original) in enumerate(zip(found, wanted, strict=True)):
         assert result.dtype == original.dtype, f"result {position}"
         _assert_close(result, original, f"result {position}", 1e-5)
-    for name, original in wanted_gradients.items():
-        _assert_close(gradients[name], original, f"gradient of {name}", 2e-5)
+    for name, original in wanted_gradients.items() if gradients else ():
+        _assert_close(slopes[name], original, f"gradient of {name}", 2e-5)

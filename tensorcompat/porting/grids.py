@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -14,8 +15,8 @@ from tensorcompat.porting.formulas import Formulas
 # The slope of Keys' cubic kernel that PyTorch and OneFlow take.
 CUBIC = -0.75
 
-# An integer position along one axis, and its weight.
-Tap = tuple[Any, Any]
+# An integer position along one axis, its weight, and whether it lies in the image.
+Tap = tuple[Any, Any, Any]
 
 
 def cubic(g: Formulas, distance: Value, slope: float = CUBIC) -> Any:
@@ -63,7 +64,7 @@ class Axis:
     def _tap(self, place: Value, weight: Value) -> Tap:
         g = self.g
         inside = g.logical_and(g.ge(place, 0), g.lt(place, self.length))
-        return g.astype(g.where(inside, place, 0.0), "int64"), g.where(inside, weight, 0.0)
+        return g.astype(g.where(inside, place, 0.0), "int64"), g.where(inside, weight, 0.0), inside
 
 
 def sampled(g: Formulas, pixels: Value, image: Value, axes: Sequence[tuple[Any, list[Tap]]]) -> Any:
@@ -71,10 +72,12 @@ def sampled(g: Formulas, pixels: Value, image: Value, axes: Sequence[tuple[Any, 
     total = None
     for corner in itertools.product(*(taps for _, taps in axes)):
         row = image
-        for (length, _), (place, _) in zip(axes, corner, strict=True):
+        for (length, _), (place, _, _) in zip(axes, corner, strict=True):
             row = row * length + place
-        weight = math.prod((weight for _, weight in corner[1:]), start=corner[0][1])
-        term = g.embedding(row, pixels) * g.unsqueeze(weight, -1)
+        weight = math.prod((weight for _, weight, _ in corner[1:]), start=corner[0][1])
+        # A weight of 0 would not hide a NaN in the pixel that stands in for one outside.
+        inside = g.unsqueeze(functools.reduce(g.logical_and, (tap[2] for tap in corner)), -1)
+        term = g.where(inside, g.embedding(row, pixels), 0.0) * g.unsqueeze(weight, -1)
         total = term if total is None else total + term
     return total
 

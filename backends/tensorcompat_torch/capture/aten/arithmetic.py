@@ -91,7 +91,9 @@ def _rad2deg(g: Writer, x: Operand) -> Any:
 
 @translates("hypot")
 def _hypot(g: Writer, x: Operand, other: Operand) -> Any:
-    return length_of(g, paired(g, x, other))
+    sides = paired(g, x, other)
+    # An infinite side decides, even beside a NaN.
+    return g.masked_fill(length_of(g, sides), g.any(g.isinf(sides), -1), math.inf)
 
 
 @translates("fmod")

@@ -3,11 +3,19 @@
 from __future__ import annotations
 
 import functools
+import math
 import string
 from typing import Any
 
 from tensorcompat_torch.capture.aten.formulas import is_exactly, same_arguments, scaled
-from tensorcompat_torch.capture.aten.table import Operand, Value, Writer, translates
+from tensorcompat_torch.capture.aten.table import (
+    Operand,
+    UntranslatableError,
+    Value,
+    Writer,
+    translates,
+    translates_complex,
+)
 
 same_arguments("matmul", "dot", "vdot", "mv")
 
@@ -54,14 +62,28 @@ def _added(g: Writer, x: Operand, product: Value, beta: Any, alpha: Any) -> Any:
     return product if is_exactly(beta, 0) else scaled(x, beta) + product
 
 
+def _unless_zero(g: Writer, product: Value, alpha: Any) -> Any:
+    """With an `alpha` of 0, BLAS reads neither factor, so no NaN in them reaches the result."""
+    if isinstance(alpha, (int, float)) and alpha != 0:
+        return product
+    return g.masked_fill(product, g.eq(g.full((), alpha), 0), 0)
+
+
 @translates("addmv", "addmm", "baddbmm")
 def _add_product(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
-    return _added(g, x, g.matmul(a, b), beta, alpha)
+    return _added(g, x, _unless_zero(g, g.matmul(a, b), alpha), beta, alpha)
+
+
+@translates_complex("addmv", "addmm", "baddbmm")
+def _add_complex_product(g: Writer, *_: Operand, beta: Any, alpha: Any) -> Any:
+    if alpha == 0:
+        raise UntranslatableError("its alpha is 0; leave the product out")
+    return NotImplemented
 
 
 @translates("addbmm")
 def _addbmm(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
-    return _added(g, x, g.einsum("bij,bjk->ik", a, b), beta, alpha)
+    return _added(g, x, _unless_zero(g, g.einsum("bij,bjk->ik", a, b), alpha), beta, alpha)
 
 
 @translates("addr")
@@ -107,7 +129,10 @@ def _pairwise_distance(
 
 
 def _distances(g: Writer, x: Operand, other: Operand, order: float) -> Any:
-    return g.vector_norm(g.unsqueeze(x, -2) - g.unsqueeze(other, -3), order, -1)
+    gaps = g.unsqueeze(x, -2) - g.unsqueeze(other, -3)
+    lengths = g.vector_norm(gaps, order, -1)
+    # Unlike a norm, this count of differing elements is NaN if one of them is.
+    return g.masked_fill(lengths, g.any(g.isnan(gaps), -1), math.nan) if order == 0 else lengths
 
 
 @translates("cdist", "_cdist_forward")

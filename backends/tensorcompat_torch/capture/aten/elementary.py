@@ -67,16 +67,21 @@ def _logaddexp2(g: Writer, x: Operand, other: Operand) -> Any:
     return g.logsumexp(paired(g, x, other) * _LOG_2, -1) / _LOG_2
 
 
+def _is_ignored(g: Writer, x: Value, y: Value, pole: float) -> Any:
+    """A factor of 0 hides a logarithm that is not finite, unless `y` is NaN itself."""
+    return g.logical_and(g.eq(x, 0), g.logical_or(g.le(y, pole), g.eq(y, math.inf)))
+
+
 @translates("xlogy", "special_xlogy")
 def xlogy(g: Writer, x: Any, y: Any) -> Any:
     x, y = as_tensor(g, x), as_tensor(g, y)
-    return x * g.log(g.where(g.logical_and(g.eq(x, 0), g.le(y, 0)), 1.0, y))
+    return x * g.log(g.where(_is_ignored(g, x, y, 0), 1.0, y))
 
 
 @translates("special_xlog1py")
 def _xlog1py(g: Writer, x: Any, y: Any) -> Any:
     x, y = as_tensor(g, x), as_tensor(g, y)
-    return x * g.log1p(g.where(g.logical_and(g.eq(x, 0), g.le(y, -1)), 0.0, y))
+    return x * g.log1p(g.where(_is_ignored(g, x, y, -1), 0.0, y))
 
 
 @translates("special_entr")

@@ -86,13 +86,18 @@ def _nll_loss(
     return g.nll_loss(x, min(x.rank - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
 
 
+def _positive(g: Writer, x: Value) -> Any:
+    """torch adds up only the terms that exceed 0, which leaves out a NaN."""
+    return g.where(g.gt(x, 0), x, 0.0)
+
+
 @translates("multi_margin_loss")
 def _multi_margin_loss(
     g: Writer, x: Operand, target: Operand, power: int, margin: float, weight: Any, reduction: int
 ) -> Any:
     classes = x.shape[-1] if x.rank else 1
     scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, 1))
-    excess = g.relu(margin - g.gather(scores, 1, labels) + scores)
+    excess = _positive(g, margin - g.gather(scores, 1, labels) + scores)
     excess = g.masked_fill(g.pow(excess, power), g.eq(g.arange(classes), labels), 0.0)
     excess = excess if weight is None else excess * g.getitem(weight, labels)
     return g.reshape(reduced(g, g.mean(excess, 1), reduction), g.result.shape)
@@ -105,7 +110,7 @@ def _multilabel_margin_loss(g: Writer, x: Operand, target: Operand, reduction: i
     # A row of labels ends at its first negative one.
     listed = g.eq(g.cumsum(g.lt(labels, 0), 1), 0)
     uses = g.scatter_add(g.zeros_like(scores), 1, labels * listed, g.astype(listed, x.dtype))
-    excess = g.relu(1 - g.unsqueeze(scores, 2) + g.unsqueeze(scores, 1))
+    excess = _positive(g, 1 - g.unsqueeze(scores, 2) + g.unsqueeze(scores, 1))
     pairs = g.unsqueeze(uses, 2) * g.unsqueeze(g.eq(uses, 0), 1)
-    losses = g.sum(excess * pairs, (1, 2)) / classes
+    losses = g.sum(g.where(g.gt(pairs, 0), excess, 0.0) * pairs, (1, 2)) / classes
     return g.reshape(reduced(g, losses, reduction), g.result.shape)
