@@ -6,14 +6,25 @@ BIN := $(ENVIRONMENT)/bin
 unexport PYTHONDONTWRITEBYTECODE
 unexport PYTHONPATH
 
-.PHONY: check test lint docs bench zoo setup clean
+# What can differ between versions of torch.
+TORCH_TESTS := tests/test_torch_versions.py tests/test_torch.py tests/test_quirks.py \
+	tests/test_devices.py tests/test_torch_shortcuts.py \
+	$(addprefix tests/porting/test_,from_torch.py from_torch_refusals.py aten_elementwise.py)
+
+.PHONY: check test test-torch lint docs bench zoo setup clean
 
 check: setup  ## Check every op on all four backends. ARGS="sin --seed 1" passes arguments.
 	"$(BIN)/tensorcompat" check $(ARGS)
 
-test: setup  ## Run the tests.
+test: setup  ## Run the tests, and then test-torch. ARGS="-k clamp" runs only those tests.
 	@$(PYTHON) scripts/environment.py browser
 	"$(BIN)/pytest" -q -n 2 --dist loadfile $(ARGS)
+	$(if $(ARGS),,$(MAKE) test-torch)
+
+test-torch: setup  ## Run torch's tests on the oldest and the newest version that is supported.
+	@$(PYTHON) scripts/environment.py torch-ends
+	"$(ENVIRONMENT)/torch-oldest/bin/pytest" -q -n 2 --dist loadfile $(TORCH_TESTS) $(ARGS)
+	"$(ENVIRONMENT)/torch-newest/bin/pytest" -q -n 2 --dist loadfile $(TORCH_TESTS) $(ARGS)
 
 lint: setup  ## Run ruff, mypy and import-linter.
 	"$(BIN)/ruff" check .

@@ -1,5 +1,7 @@
 """Builds the development environment: Python 3.10 with all three frameworks and the test tools.
 
+Two smaller ones have the oldest and the newest torch that is supported.
+
 It runs before anything is installed, so it uses the standard library alone.
 """
 
@@ -12,6 +14,7 @@ import runpy
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -19,7 +22,8 @@ CONSTRAINTS = CHECKOUT / "constraints.txt"
 HOME = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "tensorcompat-dev"
 # An environment holds an editable install, so each checkout has its own. uv links their files.
 ENVIRONMENT = HOME / hashlib.sha256(bytes(CHECKOUT)).hexdigest()[:12]
-STAMP = ENVIRONMENT / "installed"
+# The Python of each end of torch's range. Each has a constraints file, and a folder in ENVIRONMENT.
+TORCH_ENDS = {"torch-oldest": "3.10", "torch-newest": "3.13"}
 
 
 def run(*command: str | Path) -> None:
@@ -73,29 +77,41 @@ def configure_uv() -> None:
     os.environ.setdefault("UV_HTTP_TIMEOUT", "300")
 
 
-def add_packages(*packages: str) -> None:
-    target = ("--python", ENVIRONMENT / "bin" / "python", "--constraint", CONSTRAINTS.name)
+def add_packages(*packages: str, folder: Path = ENVIRONMENT, pins: Path = CONSTRAINTS) -> None:
+    target = ("--python", folder / "bin" / "python", "--constraint", pins.name)
     run(provide_uv(), "pip", "install", *target, *packages)
 
 
-def install() -> None:
-    recipe = CONSTRAINTS.read_bytes() + (CHECKOUT / "pyproject.toml").read_bytes()
+def build(folder: Path, version: str, pins: Path, packages: Sequence[str], notice: str) -> None:
+    """Does nothing if the environment was built from the same files."""
+    recipe = pins.read_bytes() + (CHECKOUT / "pyproject.toml").read_bytes()
     fingerprint = hashlib.sha256(recipe).hexdigest()
-    python = ENVIRONMENT / "bin" / "python"
-    if python.exists() and STAMP.exists() and STAMP.read_text() == fingerprint:
+    python, stamp = folder / "bin" / "python", folder / "installed"
+    if python.exists() and stamp.exists() and stamp.read_text() == fingerprint:
         return
-    print(
-        f"Setting up torch, OneFlow and nnabla in {ENVIRONMENT}.\n"
-        "Unless uv has them cached, this downloads up to 5 GB and takes 9 GB of disk.",
-        flush=True,
-    )
+    print(notice, flush=True)
     uv = provide_uv()
-    STAMP.unlink(missing_ok=True)
+    stamp.unlink(missing_ok=True)
     if not python.exists():
-        shutil.rmtree(ENVIRONMENT, ignore_errors=True)
-        run(uv, "venv", "--quiet", "--python", provide_python("3.10", uv), ENVIRONMENT)
-    add_packages("--editable", ".[all,dask]", "--group", "dev")
-    STAMP.write_text(fingerprint)
+        shutil.rmtree(folder, ignore_errors=True)
+        run(uv, "venv", "--quiet", "--python", provide_python(version, uv), folder)
+    add_packages("--editable", *packages, folder=folder, pins=pins)
+    stamp.write_text(fingerprint)
+
+
+def install() -> None:
+    notice = (
+        f"Setting up torch, OneFlow and nnabla in {ENVIRONMENT}.\n"
+        "Unless uv has them cached, this downloads up to 5 GB and takes 9 GB of disk."
+    )
+    build(ENVIRONMENT, "3.10", CONSTRAINTS, (".[all,dask]", "--group", "dev"), notice)
+
+
+def install_torch_ends() -> None:
+    for name, version in TORCH_ENDS.items():
+        folder, pins = ENVIRONMENT / name, CHECKOUT / f"constraints-{name}.txt"
+        notice = f"Setting up {folder}, which takes up to 7 GB of disk."
+        build(folder, version, pins, (".[torch]", "--group", "torch-tests"), notice)
 
 
 def add_zoo() -> None:
@@ -132,6 +148,8 @@ def main(command: str) -> None:
             shutil.rmtree(ENVIRONMENT, ignore_errors=True)
         elif command == "browser":
             provide_browser()
+        elif command == "torch-ends":
+            install_torch_ends()
         elif command == "zoo":
             add_zoo()
         elif command == "bench":

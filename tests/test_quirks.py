@@ -6,7 +6,9 @@ from tensorcompat.extend import load_backend
 from tensorcompat.quirks import quirks_of
 from tensorcompat.workers.client import Worker, WorkerLostError
 
-FRAMEWORKS = [load_backend(name).name for name in ("torch", "oneflow", "nnabla")]
+# The environments of the oldest and the newest torch have no other framework.
+FRAMEWORKS = [name for name in ("torch", "oneflow", "nnabla") if name in tc.available_backends()]
+VERSIONS = {name: load_backend(name).version.partition("+")[0] for name in FRAMEWORKS}
 # These mean that the reproducer itself is broken.
 MISTAKES = ("NameError", "SyntaxError", "IndentationError")
 
@@ -53,7 +55,9 @@ def test_the_framework_is_still_wrong_and_tensorcompat_is_right(workers, name, q
 
     native = outcome(workers[name], quirk.native)
     assert native.get("error") not in MISTAKES, native
-    if quirk.right == "ArgumentError":
+    if VERSIONS[name] not in quirk.versions:
+        assert any(VERSIONS[name] in other.versions for other in quirks_of(name)), "a new version"
+    elif quirk.right == "ArgumentError":
         assert "error" not in native, "the framework now refuses this call itself"
     else:
         assert not is_right(native, quirk.right), "the framework now gets this right"

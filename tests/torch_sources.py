@@ -7,7 +7,8 @@ import torch
 
 import tensorcompat as tc
 
-TARGETS = ("numpy", "nnabla", "oneflow")
+# The environments of the oldest and the newest torch have no other framework.
+TARGETS = [name for name in ("numpy", "nnabla", "oneflow") if name in tc.available_backends()]
 
 
 class Net(torch.nn.Module):

@@ -108,6 +108,17 @@ QUIRKS = [
         right=[2],
     ),
     quirk(
+        ops=("clamp",),
+        when="an element lies on a bound, from 2.14",
+        reason="It gets no gradient, or half where the bound is a tensor.",
+        native="x = array([0.0], requires_grad=True)\n"
+        "torch.autograd.grad(x.clamp(0, 1) + x.clamp(array([0.0])), x)[0]",
+        portable="x = array([0.0], requires_grad=True)\n"
+        "torch.autograd.grad(tc.clamp(x, 0, 1) + tc.clamp(x, array([0.0])), x)[0]",
+        right=[2],
+        versions=("2.14.1", "2.16.0"),
+    ),
+    quirk(
         ops=("sinh", "cosh"),
         when="the result is near the largest number, on the CPU",
         reason="The vectorised kernel overflows first.",
