@@ -140,21 +140,38 @@ def test_a_cache_that_would_go_stale_in_training_costs_that_mode(kind):
         tc.capture(source, (tc.asarray(X, kind.rpartition(" ")[2]),))
 
 
-def test_what_a_oneflow_modules_train_computes_follows_the_ports_weights():
-    class Attention(flow.nn.Module):
-        def __init__(self):
-            super().__init__()
-            self.bias = flow.nn.Parameter(flow.ones(4))
+class Renewing(flow.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.bias = flow.nn.Parameter(flow.ones(4))
 
-        @flow.no_grad()
-        def train(self, mode=True):
-            self.table = None if mode else self.bias * 2
-            return super().train(mode)
+    @flow.no_grad()
+    def train(self, mode=True):
+        self.table = None if mode else self.bias * 2
+        return super().train(mode)
 
-        def forward(self, x):
-            return x + (self.bias * 2 if self.training else self.table)
+    def forward(self, x):
+        return x + (self.bias * 2 if self.training else self.table)
 
-    net = tc.port(Attention().eval(), (flow.tensor(X),), to="numpy")
+
+class Marking(Renewing):
+    is_fresh = False
+
+    def train(self, mode=True):
+        self.is_fresh &= not mode
+        return flow.nn.Module.train(self, mode)
+
+    def forward(self, x):
+        if not (self.training or self.is_fresh):
+            self.table, self.is_fresh = self.bias.detach() * 2, True
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("kind", [Renewing, Marking])
+def test_what_a_oneflow_modules_train_renews_follows_the_ports_weights(kind):
+    source, x = kind().eval(), flow.tensor(X)
+    source(x)
+    net = tc.port(source, (x,), to="numpy")
     set_bias(net, 5)
     assert_allclose(net(X), X + 10)
 

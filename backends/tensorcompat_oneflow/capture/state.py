@@ -98,29 +98,26 @@ def _has_host_memory(x: Tensor) -> bool:
 
 
 def renew(recorder: Recorder) -> None:
-    """Runs a module's own `train`, which may compute tensors from the weights, as LeViT's does.
+    """Runs a module's own `train`, which may compute from the weights, as LeViT's does.
 
-    All else that it sets is put back, since the user may have set that otherwise since.
+    Modes and frozen flags stay as they are, since the user may have set them since.
     """
     runner = recorder.runner
-    modules = [module for _, module in modules_of(runner.model)]
-    if runner.held.keys() <= runner.members.keys():
-        return
 
     def keeping_flags(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         is_flag = entry.name == "requires_grad" and id(args[0]) in runner.members
         return args[0] if is_flag else recorder(entry, args, kwargs)
 
-    for module in modules:
+    for _, module in list(modules_of(runner.model)):
         if type(module).train is not flow.nn.Module.train:
-            settings = [
-                (vars(each), {key: x for key, x in vars(each).items() if not tensors_in(x)})
-                for _, each in modules_of(module)
-            ]
+            modes = [(each, each.training) for _, each in modules_of(module)]
+            has_tensors = any(attributes_of(module).values())
             with handled_by(keeping_flags):
-                module.train(module.training)
-            for attributes, saved in settings:
-                attributes.update(saved)
+                if has_tensors:  # Only the other mode may mark them as out of date.
+                    module.train(not modes[0][1])
+                module.train(modes[0][1])
+            for each, training in modes:
+                each.training = training
 
 
 def _if_used(recorder: Recorder, given: Any) -> Traced | None:
