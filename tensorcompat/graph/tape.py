@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any
 
@@ -34,6 +34,8 @@ class Tape:
         self.level = next(_levels)
         self.steps: list[Step] = []
         self._aside = _Aside()
+        # The keys of the tensors that were made inside a region.
+        self.made_aside: set[Hashable] = set()
 
     def holds(self, x: object) -> bool:
         return type(x) is Traced and x.tape is self
@@ -55,6 +57,7 @@ class Tape:
     def note(self, action: object, read: Sequence[Any], made: Sequence[Traced]) -> None:
         for journal in self._aside.regions:
             journal.note(action, read, made)
+            self.made_aside.update(x.key for x in made)
 
     @contextmanager
     def aside(self) -> Iterator[Journal]:
@@ -65,6 +68,15 @@ class Tape:
             yield journal
         finally:
             self._aside.regions = outer
+
+    @contextmanager
+    def outside_regions(self) -> Iterator[None]:
+        """What is recorded inside comes before the running regions, and is not run again."""
+        regions, self._aside.regions = self._aside.regions, ()
+        try:
+            yield
+        finally:
+            self._aside.regions = regions
 
 
 def innermost_tape(values: Sequence[Any]) -> Tape | None:

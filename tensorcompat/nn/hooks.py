@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
 
 from tensorcompat import ops
-from tensorcompat.autodiff import autodiff_for, is_replaying
+from tensorcompat.autodiff import autodiff_for, remembered
 from tensorcompat.backend import Function, Rule, Tensor
 from tensorcompat.checks import checks_of
 from tensorcompat.custom.rules import checked_gradient
-from tensorcompat.dispatch import backend_for
+from tensorcompat.graph.traced import Traced
 
 
 class Handle:
@@ -53,10 +54,20 @@ class HookChain:
 
     def attach(self, x: Tensor) -> Tensor:
         """A stand-in for `x`. All uses on one tape share it, so that the hooks see their sum."""
-        if is_replaying() or not backend_for(x).wraps:
+        layers, inner = list[Traced](), x
+        while type(inner) is Traced:
+            layers, inner = [*layers, inner], inner.value
+        if not layers or any(layer.key in layer.tape.made_aside for layer in layers):
             return self._hooked(x)
+        return remembered(lambda: self._shared(x, layers))
+
+    def _shared(self, x: Tensor, layers: Sequence[Traced]) -> Tensor:
+        """`layers` are `x` on each of its tapes."""
         if self._attached[0] is not x:
-            self._attached = x, self._hooked(x)
+            with ExitStack() as stack:
+                for layer in layers:
+                    stack.enter_context(layer.tape.outside_regions())
+                self._attached = x, self._hooked(x)
         return self._attached[1]
 
     def _hooked(self, x: Tensor) -> Tensor:

@@ -32,7 +32,7 @@ def _defaults(model: Any) -> Mapping[str, Any]:
         own = blueprint.signature
         return {name: x for name, x in own.structure.items() if name not in own.required}
     try:
-        parameters = inspect.signature(function).parameters.values()  # type: ignore[arg-type]
+        parameters = inspect.signature(function).parameters.values()
     except Exception:  # Also whatever a model's `__getattr__` raises.
         return {}
     return {p.name: p.default for p in parameters if p.default is not p.empty}

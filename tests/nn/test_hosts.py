@@ -1,5 +1,7 @@
 """What holds for a built model on every backend."""
 
+import functools
+
 import numpy as np
 import pytest
 import torch
@@ -269,6 +271,29 @@ def test_a_hook_sees_the_whole_gradient_and_may_replace_it(place):
     tc.nn.load_state_dict(net, {name: x * 0 + 1 for name, x in tc.nn.state_dict(net).items()})
     loss, gradients = loss_and_gradients(net, total(place, [1.0]))
     assert (loss, gradients["first.weight"].item()) == (1, 1)
+
+
+def test_a_hook_sees_the_sum_over_regions_that_each_call_the_host(place):
+    net, seen = tc.nn.build(Tied(), place), []
+    tc.nn.grad_hook(net, "first.weight", lambda g: seen.append(tc.to_numpy(g).item()))
+
+    def loss(net):
+        x = net(tc.asarray([1.0], place))
+        return tc.sum(tc.recompute(net, x) + tc.recompute(lambda x: tc.recompute(net, x), x))
+
+    assert seen == [loss_and_gradients(net, loss)[1]["first.weight"].item()] == [3456]
+
+
+def test_a_hook_sees_the_sum_if_its_first_use_is_in_a_region():
+    net, seen = tc.nn.build(Tied(), "numpy"), []
+    tc.nn.grad_hook(net, "first.weight", lambda g: seen.append(g.item()))
+
+    def loss(own, x):
+        call = functools.partial(net, parameters=own)
+        return tc.sum(tc.recompute(call, x) + tc.recompute(call, x) + call(x))
+
+    tc.grad(lambda both: loss(*both))((net.get_parameters(), tc.ones(1)))
+    assert seen == [3 * 36]
 
 
 def test_a_hook_sees_each_pass_and_not_what_has_accumulated(framework):
