@@ -153,8 +153,8 @@ def nnabla_function_list() -> str:
         "Weights keep nnabla's names and layouts. Parameters that the first call makes stay in "
         "their scope. An input without values gets seeded ones, which are valid indices where "
         "they are read as such. An unlinked Variable stops gradients. A source is refused if its "
-        "graph depends on the values of an input or a weight, as through `w.d`, or if it keeps a "
-        "Variable from one call to the next.",
+        "graph depends on the values of an input or a weight, as through `w.d` or a cache, or if "
+        "it keeps a Variable from one call to the next.",
         "A warning names the parameters in the file or the scope that the source never "
         "reads. If it initialises others of their shapes instead, it is refused.",
         "In a file, a buffer gets the values of its generator or initializer. A random generator "

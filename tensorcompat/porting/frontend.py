@@ -18,12 +18,13 @@ from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.history import require_no_history
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
-from tensorcompat.porting.reach import Reach
+from tensorcompat.porting.reach import ABSENT, Reach
 from tensorcompat.porting.signature import plain
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.unknowns import Unknown
 
 __all__ = [
+    "ABSENT",
     "Alias",
     "Builder",
     "Call",

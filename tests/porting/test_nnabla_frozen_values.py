@@ -49,6 +49,18 @@ def evaluated(h):
     return nn.Variable.from_numpy_array(h.d.copy())
 
 
+def caching(compute):
+    cache = {}
+
+    def model(x):
+        if not cache:
+            cache.update(value=compute(gain().d), is_filled=True)
+        value = cache["value"]
+        return x * gain() * (nn.Variable.from_numpy_array(value) if np.ndim(value) else value)
+
+    return model
+
+
 class Cached(nn.Module):
     def call(self, x):
         if self.training:
@@ -72,12 +84,20 @@ def after_one_inference():
         lambda: lambda x: x * gain() / float(np.abs(gain().data.get_data("r")).max()),
         lambda: lambda x: x * gain() + evaluated(F.tanh(gain())),
         lambda: lambda x: x * gain() if gain().d.max() < 50 else x,
+        lambda: caching(np.tanh),
+        lambda: caching(lambda w: float(np.linalg.norm(w))),
         after_one_inference,
     ],
 )
 def test_a_copy_of_a_weight_is_refused(make):
     with pytest.raises(tc.PortError, match="would not follow that weight"):
         tc.capture(make(), (variable(2, 3),))
+
+
+def test_a_cached_table_that_is_made_of_no_weight_is_kept():
+    model = caching(lambda _: np.float32([[0.1, 0.2, 0.3]]))
+    net = tc.capture(model, (variable(2, 3),)).build("numpy")
+    assert_close(net(values(4, 3)), native(model, values(4, 3)))
 
 
 def test_a_source_may_load_and_print_its_weights():

@@ -55,8 +55,6 @@ class FunctionSource(Source):
         self._earlier_inputs: set[Tensor] = set()
         self._switches: Switches | None = None
         self._existing = Names(model).variables
-        # By mode: what shows that it reads a stored copy of a weight.
-        self._stored: dict[str, str] = {}
         self._draws = False
 
     def example(self, inputs: Any) -> Any:
@@ -87,10 +85,6 @@ class FunctionSource(Source):
         self._weights = {x: name for x, name in self._names.variables.items() if name in roles}
         self._trained = {name for name, role in roles.items() if role == "trained"}
         unread.account_for(self._offered(), self._existing, self._names, traces)
-        modes = [self.mode, *set(self.modes) - {self.mode}]
-        trained = {x: name for x, name in self._weights.items() if name in self._trained}
-        by_mode = dict(zip(modes, traces[1:], strict=False))
-        self._stored = copies.stored_copies(trained, self._names, by_mode)
         return {name: Weight(values_of(x), roles[name]) for x, name in self._weights.items()}
 
     def holder(self, subject: Subject) -> Any:
@@ -99,9 +93,8 @@ class FunctionSource(Source):
 
     def record(self, mode: str, examples: Examples) -> Graph:
         graph = inferred(self._graph, mode, examples)
-        copies.require_no_copies(self._weights, functools.partial(self._graph, examples.call(mode)))
-        if mode in self._stored:
-            copies.refuse(self._stored[mode])
+        record = functools.partial(self._graph, examples.call(mode))
+        copies.require_no_copies(self._model, self._weights, record)
         graph.notes += self._notes
         return graph
 
