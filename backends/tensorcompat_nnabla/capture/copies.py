@@ -62,7 +62,9 @@ def _numbers_in(graph: Graph, weights: Iterable[Tensor]) -> Array:
     scalars = [x for x in arguments if isinstance(x, (float, np.floating))]
     frozen = [values_of(x) for x in weights if not x.need_grad]
     parts: list[Any] = [scalars, *graph.constants.values(), *frozen]
-    return np.unique(np.concatenate([np.ravel(part).astype(np.float32) for part in parts]))
+    return np.asarray(
+        np.unique(np.concatenate([np.ravel(part).astype(np.float32) for part in parts]))
+    )
 
 
 def _require_no_cache(
@@ -108,9 +110,9 @@ def _items(value: Any) -> Iterable[Any]:
 
 def _may_be_cached(value: Any, parameters: Container[Tensor]) -> bool:
     if isinstance(value, nn.Variable):
-        return value.parent is None and not value.need_grad and value not in parameters
+        return bool(value.parent is None and not value.need_grad and value not in parameters)
     if isinstance(value, np.ndarray):
-        return value.dtype.kind == "f"
+        return bool(value.dtype.kind == "f")
     # A setting has few digits.
     return isinstance(value, (float, np.floating)) and bool(float(f"{value:.6g}") != value)
 
