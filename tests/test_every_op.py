@@ -10,6 +10,7 @@ import torch
 import tensorcompat as tc
 from tensorcompat import trees
 from tensorcompat.dispatch import OPS
+from tensorcompat.tolerance import noise_level
 from tensorcompat_conformance.catalog import catalog
 from tensorcompat_conformance.generation import valid_source
 
@@ -80,6 +81,12 @@ def test_it_runs_on_the_meta_device(op):
         assert all(x.is_meta for x in found) or not leaves
 
 
+# A free size may be long, so an export takes the way that eager calls take only on long axes.
+SUMMED_OTHERWISE_IF_FREE = (
+    *("cross_entropy", "einsum", "interpolate", "log_softmax", "scatter_add"),
+)
+
+
 class Caller(torch.nn.Module):
     def __init__(self, case):
         super().__init__()
@@ -103,4 +110,10 @@ def test_it_compiles_as_one_graph_and_exports_with_dynamic_sizes(op):
 
     dynamic = [dict.fromkeys(range(x.ndim), torch.export.Dim.AUTO) for x in tensors]
     exported = torch.export.export(caller, (tensors,), dynamic_shapes=(dynamic,))
-    assert_same(as_lists(exported.module()(tensors)), expected)
+    found = as_lists(exported.module()(tensors))
+    if op not in SUMMED_OTHERWISE_IF_FREE:
+        assert_same(found, expected)
+    for one, other in zip(found, expected, strict=True):
+        peak = np.abs(other[np.isfinite(other)] * 1.0).max(initial=0)
+        assert one.dtype == other.dtype
+        np.testing.assert_allclose(one, other, 0, noise_level("float32") * peak)

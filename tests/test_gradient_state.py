@@ -111,6 +111,17 @@ def test_a_region_that_takes_a_gradient(name):
     close(gradient(tc.recompute), gradient(lambda fn, x: fn(x)))
 
 
+def test_a_tensor_that_an_inner_gradient_stored_still_serves_the_outer(array):
+    def outer(x):
+        stored = []
+        tc.grad(lambda y: stored.append(tc.square(y)) or y)(x)
+        return stored[0]
+
+    gradient = tc.grad(outer)(array(3.0))
+    close(gradient, 6)
+    assert type(gradient) is type(array(3.0))
+
+
 @pytest.fixture
 def in_threads():
     interval = sys.getswitchinterval()

@@ -90,6 +90,29 @@ def test_draws_of_another_thread_are_not_rewound(name):
     assert len({*drawn, np.random.random()}) == 3
 
 
+def test_numpy_code_that_draws_inside_a_region(array):
+    rng = np.random.default_rng(0)
+    noisy = tc.numpy_function(lambda x: x * rng.random(SIZE), lambda g, out, x: (g * out / x,))
+    x = array(np.ones(SIZE, "float32"), requires_grad=True)
+
+    def region(x):
+        return tc.square(tc.mul(noisy(x), 1.5))
+
+    if array.backend != "nnabla":
+        with pytest.raises(tc.ArgumentError, match="must do the same"):
+            gradient_of(region, x)
+        return
+    out, gradient = gradient_of(region, x)
+    assert_allclose(gradient, 2 * out, rtol=1e-5)
+    if hasattr(x, "d"):
+        out = tc.recompute(region, x)
+        out.forward(clear_no_need_grad=True)
+        values = out.d.copy()
+        x.grad.zero()
+        out.backward(clear_buffer=True)
+        assert_allclose(x.g, 2 * values, rtol=1e-5)
+
+
 def test_a_compiled_region_that_falls_back_to_eager_is_checked():
     rng = np.random.default_rng(0)
     noisy = torch.compiler.disable(lambda x: times(rng.random(SIZE), x))

@@ -203,6 +203,9 @@ def _call_in_graph(
         node = _NumpyFunction(function, inputs, [result.shape for result in results])
         node.latest, node.is_trial = (_checksums(arrays), results), True
         outputs = node.connect(inputs, [result.dtype.name for result in results])
+    # NumPy code may draw, so a region keeps its results and does not run it again.
+    for out in outputs if settings.own.region is not None else ():
+        out.apply(recompute=False, persistent=True)
     return [out.apply(need_grad=False) for out in outputs]
 
 

@@ -6,7 +6,7 @@ elements. Autograd detaches every tensor that it saves.
 
 from __future__ import annotations
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Tensor, UnsupportedError
 
 # Above this many axes, some kernels give wrong results or end the process. They get a reshape.
 SAFE_RANK = 7
@@ -14,6 +14,8 @@ SAFE_RANK = 7
 
 def packed(x: Tensor) -> Tensor:
     """`x` in contiguous memory, with no offset."""
+    if x.is_lazy:
+        raise UnsupportedError("ops cannot run inside oneflow.nn.Graph, which hides their values")
     contiguous = x.is_contiguous()
     if (contiguous and not x.storage_offset()) or 0 in x.shape:
         return x

@@ -8,7 +8,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order, shortcuts
 from tensorcompat_oneflow.kernels import KERNELS
-from tensorcompat_oneflow.kernels.convolution import CONVOLUTIONS
+from tensorcompat_oneflow.kernels.convolution import CONVOLUTIONS, LONGEST_BATCH
 from tensorcompat_oneflow.kernels.tables import BY_RULES, BY_RULES_FOR_SECOND
 from tensorcompat_oneflow.layout import SAFE_RANK
 
@@ -46,7 +46,9 @@ def _shape_in_any_layout(x: Any) -> Shape | None:
     if type(x) not in _TYPES or x.dtype is not _FLOAT32 or x.is_cuda:
         return None
     shape: Shape = x.shape
-    return None if 0 in shape or (x.requires_grad and derivative_order() > 1) else shape
+    if 0 in shape or (x.requires_grad and derivative_order() > 1):
+        return None
+    return None if len(shape) > 2 and shape[0] > LONGEST_BATCH else shape
 
 
 def _convolution(stride: Shape, padding: Shape, dilation: Shape, groups: int) -> Function:

@@ -33,9 +33,14 @@ class Tape:
     def __init__(self) -> None:
         self.level = next(_levels)
         self.steps: list[Step] = []
+        self.is_running = True
         self._aside = _Aside()
         # The keys of the tensors that were made inside a region.
         self.made_aside: set[Hashable] = set()
+
+    @property
+    def is_recording(self) -> bool:
+        return self.is_running or bool(self._aside.regions)
 
     def holds(self, x: object) -> bool:
         return type(x) is Traced and x.tape is self
@@ -84,13 +89,23 @@ def innermost_tape(values: Sequence[Any]) -> Tape | None:
     return max(tapes, key=lambda tape: tape.level, default=None)
 
 
+def _off_ended_tapes(x: Any) -> Any:
+    """A function may have stored one of its tensors, which then counts as the value beneath."""
+    while type(x) is Traced and not x.tape.is_recording:
+        x = x.value
+    return x
+
+
 class TapeAutodiff(Autodiff):
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
     ) -> tuple[Sequence[Tensor], FlatFunction]:
         tape = Tape()
         inputs = [Traced(primal, tape) for primal in primals]
-        outputs = function(inputs)
+        try:
+            outputs = [_off_ended_tapes(out) for out in function(inputs)]
+        finally:
+            tape.is_running = False
         # Taking the steps off the tape breaks a cycle, so that memory goes with the pullback.
         steps, tape.steps = tape.steps, []
 
@@ -183,7 +198,7 @@ class TapeBackend(Backend):
             for position, x in enumerate(operands)
             if tape.holds(x) and kernel.has_gradient(position)
         }
-        if not keys or not dtypes.is_float(backend_for(out).dtype_of(out)):
+        if not (keys and tape.is_recording) or not dtypes.is_float(backend_for(out).dtype_of(out)):
             return out
         traced = Traced(out, tape)
         tape.record([kernel_step(kernel, values, params, out, traced.key, keys)])

@@ -63,12 +63,13 @@ class HookChain:
 
     def _shared(self, x: Tensor, layers: Sequence[Traced]) -> Tensor:
         """`layers` are `x` on each of its tapes."""
-        if self._attached[0] is not x:
+        attached = self._attached  # Another thread may replace it.
+        if attached[0] is not x:
             with ExitStack() as stack:
                 for layer in layers:
                     stack.enter_context(layer.tape.outside_regions())
-                self._attached = x, self._hooked(x)
-        return self._attached[1]
+                attached = self._attached = x, self._hooked(x)
+        return attached[1]
 
     def _hooked(self, x: Tensor) -> Tensor:
         rule = Rule(lambda cotangents, *_: [self.apply(cotangents[0])], reads_values=False)

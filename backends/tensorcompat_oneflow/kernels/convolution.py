@@ -12,6 +12,8 @@ from tensorcompat_oneflow.layout import packed, viewable
 
 # Below this size, one slow call takes less time than several fast ones.
 _LARGE = 2**14
+# Quirk: the weight's gradient is a running sum over the batch.
+LONGEST_BATCH = 4096
 _TRANSPOSED = {1: flow._C.deconv1d, 2: flow._C.deconv2d}
 # Quirk: the gradient ends the process if the weight needs none.
 BY_RULES.add("transposed_convolution")
@@ -73,6 +75,11 @@ def _convolution(
         if after != before:
             x = CORE["pad_zeros"](x, dim=dim, before=0, after=after - before)
     padding = [before for before, _ in pads]
+    if x.shape[0] > LONGEST_BATCH and weight.requires_grad and x.dtype is flow.float32:
+        wide = [None if y is None else y.double() for y in (x, weight, bias)]
+        return CONVOLUTIONS[len(stride)](
+            *wide, list(stride), padding, list(dilation), groups
+        ).float()
     return CONVOLUTIONS[len(stride)](x, weight, bias, list(stride), padding, list(dilation), groups)
 
 

@@ -87,7 +87,7 @@ def _put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
 def _repeats_often(index: Tensor) -> bool:
     if index.shape[0] <= MOST_FLOAT32_TERMS:
         return False
-    return bool(index.is_lazy or np.bincount(index.numpy()).max() > MOST_FLOAT32_TERMS)
+    return bool(np.bincount(index.numpy()).max() > MOST_FLOAT32_TERMS)
 
 
 @KERNELS.register("unfold")

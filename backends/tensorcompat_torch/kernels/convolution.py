@@ -10,6 +10,8 @@ import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order
 from tensorcompat_torch import tf32
+from tensorcompat_torch.kernels.long_convolutions import Geometry, convolve, may_drift
+from tensorcompat_torch.kernels.running_sums import exceeds
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
     KERNELS,
@@ -27,21 +29,20 @@ _TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
 def _may_read_only_padding(x: Tensor, stride: Any, dilation: Any) -> bool:
     """Quirk: if no dilated window meets the last axis, oneDNN ends the process on some CPUs."""
     step, gap = (value if type(value) is int else value[-1] for value in (stride, dilation))
-    return bool(gap > 1 and not torch.compiler.is_compiling() and max(step, gap) > x.shape[-1])
+    return bool(gap > 1 and exceeds(max(step, gap), x.shape[-1]))
 
 
 def _strides_only_across(weight: Tensor, stride: Shape) -> bool:
     """Quirk: with channels last, oneDNN then gets a result of one column wrong on some CPUs."""
-    if len(stride) != 2 or torch.compiler.is_compiling():
-        return False
-    return bool(stride[0] == 1 < stride[1] and weight.shape[1] == 1)
+    return bool(len(stride) == 2 and stride[0] == 1 < stride[1] and weight.shape[1] == 1)
 
 
 def _has_unclear_layout(x: Tensor, weight: Tensor) -> bool:
     """Quirk: with an axis of size 1, a transposed convolution's gradient can raise."""
-    if not (weight.requires_grad and x.is_cpu) or torch.compiler.is_compiling():
+    if not (weight.requires_grad and x.is_cpu):
         return False
-    return x.ndim == 3 or 1 in x.shape[1:] or 1 in weight.shape
+    sizes = (*x.shape[1:], *weight.shape)
+    return x.ndim == 3 or not all(exceeds(size, 1) for size in sizes)
 
 
 def _in_float32(kernel: Function) -> Function:
@@ -68,22 +69,25 @@ def _convolution(
     dilation: Shape,
     groups: int,
 ) -> Tensor:
+    def native(x: Tensor, stride: Shape, padding: Shape) -> Tensor:
+        return convolve(x, weight, bias, Geometry(stride, padding, dilation, False, zeros, groups))
+
+    zeros = (0,) * len(stride)
     # To compare traced pads would tie an exported program to the parity of its example's sizes.
     is_traced = any(isinstance(after, torch.SymInt) for _, after in pads)
     if _strides_only_across(weight, stride):
         spare = x.shape[3] + sum(pads[1]) - dilation[1] * (weight.shape[3] - 1) - 1
-        if spare < stride[1]:
+        if exceeds(stride[1], spare, if_unknown=False):
             x = torch.constant_pad_nd(x, [*pads[1], *pads[0]])
             x = x.narrow(3, 0, x.shape[3] - spare)
-            return torch.conv2d(x, weight, bias, 1, 0, dilation, groups)
+            return native(x, (1, 1), zeros)
     if is_traced or _may_read_only_padding(x, stride, dilation):
         x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
-        return _NATIVE[len(stride)](x, weight, bias, stride, 0, dilation, groups)
+        return native(x, stride, zeros)
     if any(after != before for before, after in pads):
         extra = [pad for before, after in reversed(pads) for pad in (0, after - before)]
         x = torch.constant_pad_nd(x, extra)
-    padding = [before for before, _ in pads]
-    return _NATIVE[len(stride)](x, weight, bias, stride, padding, dilation, groups)
+    return native(x, stride, tuple(before for before, _ in pads))
 
 
 @KERNELS.register("transposed_convolution")
@@ -94,7 +98,7 @@ def _transposed_convolution(
     if any(output_padding) and derivative_order() > 1:
         return NotImplemented
     # Its gradient is a convolution that strides only across.
-    if _strides_only_across(weight, params["stride"]) and x.shape[3] == 1:
+    if _strides_only_across(weight, params["stride"]) and not exceeds(x.shape[3], 1):
         if output_padding[1]:
             return NotImplemented
         params["stride"] = (1, 1)
@@ -115,10 +119,9 @@ def _transposed(
 ) -> Any:
     if _has_unclear_layout(x, weight):
         x, weight = (y.reshape(-1).contiguous().view(y.shape) for y in (x, weight))
-    padding = [before for before, _ in pads]
-    out = _TRANSPOSED[len(stride)](
-        x, weight, bias, stride, padding, output_padding, groups, dilation
-    )
+    padding = tuple(before for before, _ in pads)
+    geometry = Geometry(stride, padding, dilation, True, output_padding, groups)
+    out = convolve(x, weight, bias, geometry)
     for dim, (before, after) in enumerate(pads, 2):
         if after != before:
             out = out.narrow(dim, 0, out.shape[dim] - after + before)
@@ -142,7 +145,7 @@ def _are_plain(count: int, least: int, *arguments: Any) -> bool:
 def _convolution_shortcut(spatial: int) -> Function:
     native = _NATIVE[spatial]
 
-    def convolve(
+    def call(
         x: Tensor,
         weight: Tensor,
         bias: Tensor,
@@ -155,6 +158,8 @@ def _convolution_shortcut(spatial: int) -> Function:
         if x.is_meta or weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
             return NotImplemented
         if x.is_cuda and tf32.would_round(x):
+            return NotImplemented
+        if may_drift(x, weight, bias):
             return NotImplemented
         # Parsing the defaults would cost torch a tenth of a small call.
         if dilation is groups is ONE:
@@ -169,11 +174,11 @@ def _convolution_shortcut(spatial: int) -> Function:
             return NotImplemented
         return native(x, weight, bias, stride, padding, dilation, groups)
 
-    return convolve
+    return call
 
 
 def _transposed_shortcut(spatial: int) -> Function:
-    def convolve(
+    def call(
         x: Tensor,
         weight: Any,
         bias: Any,
@@ -192,11 +197,11 @@ def _transposed_shortcut(spatial: int) -> Function:
         growth = stride**spatial * math.prod(weight.shape[1:])
         if 2 * padding >= min(weight.shape[2:]) or not has_room(x, growth):
             return NotImplemented
-        if _has_unclear_layout(x, weight) or tf32.would_round(x):
+        if _has_unclear_layout(x, weight) or tf32.would_round(x) or may_drift(x, weight, bias):
             return NotImplemented
         return _TRANSPOSED[spatial](x, weight, bias, stride, padding)
 
-    return convolve
+    return call
 
 
 for _spatial in (1, 2):

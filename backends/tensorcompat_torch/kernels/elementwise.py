@@ -17,25 +17,31 @@ from tensorcompat.extend import (
     derivative_order,
     dtypes,
 )
-from tensorcompat_torch.kernels.reductions import needs_gradient
+from tensorcompat_torch.kernels.running_sums import needs_gradient
+from tensorcompat_torch.kernels.split_sums import broadcasting
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
     FLOATS,
     KERNELS,
     has_values,
+    may_branch_on,
+    raising_if,
     shortcut,
 )
 from tensorcompat_torch.kinks import CONVENTIONS
 
 _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
-_OF_ANY_DTYPE = (
+_TO_FLOATS = (
     *("sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "tanh", "sigmoid"),
-    *("sign", "square", "isnan", "isinf", "logical_not"),
 )
+_OF_ANY_DTYPE = ("sign", "square", "isnan", "isinf", "logical_not")
 # The method skips the argument parser that the function goes through.
 for _name in _OF_ANY_DTYPE:
     KERNELS[_name] = shortcut(_name)(getattr(torch.Tensor, _name))
+# torch would turn integers into its default dtype, which a program can change.
+for _name in _TO_FLOATS:
+    KERNELS[_name] = shortcut(_name, FLOATS)(getattr(torch.Tensor, _name))
 for _name in ("neg", "abs", "floor", "ceil", "relu"):
     KERNELS[_name] = shortcut(_name, _NUMERIC)(getattr(torch.Tensor, _name))
 for _name in ("relu6", "silu", "hardswish"):
@@ -44,11 +50,11 @@ for _name in ("round", "maximum", "minimum", "atan2", "fmod", "remainder"):
     KERNELS[_name] = getattr(torch, _name)
 
 KERNELS.update(
-    add=operator.add,
-    sub=operator.sub,
-    mul=operator.mul,
+    add=broadcasting(operator.add),
+    sub=broadcasting(operator.sub),
+    mul=broadcasting(operator.mul),
     # `number / tensor` multiplies by the reciprocal, which rounds twice and can overflow.
-    div=torch.div,
+    div=broadcasting(torch.div),
     # Quirk: torch.floor_divide has no gradient.
     floor_divide=lambda a, b: torch.div(a, b, rounding_mode="floor"),
     trunc_divide=lambda a, b: torch.div(a, b, rounding_mode="trunc"),
@@ -73,10 +79,10 @@ def _hyperbolic(native: Function, from_halves: Function) -> Function:
 
     def kernel(x: Tensor) -> Tensor:
         out = native(x)
-        if x.dtype not in _EARLY_OVERFLOW or not (has_values(x) and x.is_cpu):
+        if x.dtype not in _EARLY_OVERFLOW or not x.is_cpu:
             return out
         # The sum is the quickest pass that shows an infinity.
-        if math.isfinite(out.detach().sum()):
+        if may_branch_on(x) and math.isfinite(out.detach().sum()):
             return out
         is_high = x.abs() > _EARLY_OVERFLOW[x.dtype]
         return torch.where(
@@ -140,11 +146,10 @@ def fitted(value: Any, dtype: torch.dtype) -> Any:
 
 @KERNELS.register("refuse_where")
 def _refuse_where(x: Tensor, bad: Tensor, *, rule: str) -> Tensor:
-    if torch.compiler.is_compiling():
+    if not may_branch_on(bad):
         # Compiled code has no checks of its own, so it must not divide by what is refused.
-        torch._assert_async(~bad.any(), rule)
-        return torch.where(bad, 1, x)
-    if has_values(bad) and bad.any():
+        return torch.where(bad, 1, x) + raising_if(bad, rule).to(x.dtype)
+    if bad.any():
         raise ArgumentError(rule)
     return x
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Function, Tensor
+from tensorcompat.extend import MOST_FLOAT32_TERMS, Function, Tensor
 from tensorcompat_torch.kernels.elementwise import clamp_to_numbers
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
@@ -32,8 +32,17 @@ def _is_plain_tensor(x: Tensor, other: Any) -> bool:
         isinstance(other, torch.Tensor)
         and other.dtype is x.dtype
         and not torch.compiler.is_compiling()
-        and (x.shape == other.shape or x.numel() * other.numel() <= _SMALL)
+        and (x.shape == other.shape or _broadcast_plainly(x, other))
     )
+
+
+def _broadcast_plainly(x: Tensor, other: Tensor) -> bool:
+    if x.numel() * other.numel() > _SMALL:
+        return False
+    # With three axes or more, the gradient may have a scattered sum.
+    if not (x.requires_grad or other.requires_grad) or max(x.ndim, other.ndim) < 3:
+        return True
+    return bool(max(x.numel(), other.numel()) <= 2 * MOST_FLOAT32_TERMS)
 
 
 def _binary_shortcut(method: Function) -> Function:

@@ -12,12 +12,12 @@ import torch
 
 from tensorcompat.extend import MOST_FLOAT32_TERMS, Tensor
 from tensorcompat_torch.kernels.running_sums import gradient_drifts, in_float64, sum_drifts
-from tensorcompat_torch.kernels.tables import KERNELS, has_values
+from tensorcompat_torch.kernels.tables import KERNELS, may_branch_on
 
 
 def _may_repeat_often(index: Tensor) -> bool:
     """`index` has one axis, and is within its bounds."""
-    if not has_values(index) or torch.jit.is_tracing():
+    if not may_branch_on(index):
         return True
     return bool(index.bincount().max() > MOST_FLOAT32_TERMS)
 
@@ -26,7 +26,7 @@ def _may_repeat_often(index: Tensor) -> bool:
 def take(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
     if not (gradient_drifts(x, index.shape[0]) and _may_repeat_often(index)):
         return x.index_select(dim, index)
-    if has_values(x):  # A large table is widened only where it is read.
+    if may_branch_on(x):  # A large table is widened only where it is read.
         used, index = index.unique(return_inverse=True)
         x = x.index_select(dim, used)
     return in_float64(torch.index_select, x, dim, index)

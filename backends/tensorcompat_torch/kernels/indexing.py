@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import ArgumentError, Tensor, require_within
-from tensorcompat_torch.kernels.tables import DTYPES, KERNELS, has_values
+from tensorcompat_torch.kernels.tables import DTYPES, KERNELS, may_branch_on, raising_if
 
 KERNELS.update(
     listed=lambda like, values, dtype: torch.tensor(
@@ -19,14 +19,13 @@ KERNELS.update(
 
 @KERNELS.register("check_index")
 def _check_index(index: Tensor, *, size: int, negative: bool, complaint: str) -> Tensor:
-    if has_values(index):
+    if may_branch_on(index):
         lowest, highest = torch.stack(index.aminmax()).tolist()
         require_within(lowest, highest, size, negative, complaint)
         return index % size if lowest < 0 else index
-    # torch's own kernels check their bounds, but compiled ones count a negative index from the end.
-    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
-        inside = (index >= (-size if negative else 0)) & (index < size)
-        torch._assert_async(inside.all(), complaint or "an index is out of bounds")
+    # Some of torch's kernels count a negative index from the end, or read another row's elements.
+    outside = (index < (-size if negative else 0)) | (index >= size)
+    index = index + raising_if(outside, complaint or "an index is out of bounds")
     return torch.where(index < 0, index + size, index) if negative else index
 
 

@@ -10,7 +10,14 @@ from torch.nn import functional
 from tensorcompat.extend import Function, Tensor, checked_index, derivative_order
 from tensorcompat_torch.kernels.reductions import log_softmax_drifts, softmax_drifts
 from tensorcompat_torch.kernels.running_sums import needs_gradient
-from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, has_room, is_like, shortcut
+from tensorcompat_torch.kernels.tables import (
+    FLOATS,
+    KERNELS,
+    has_room,
+    has_values,
+    is_like,
+    shortcut,
+)
 
 KERNELS.update(mse_loss=functional.mse_loss, l1_loss=functional.l1_loss)
 
@@ -36,9 +43,11 @@ def _cross_entropy(
     if x.ndim > 2 and derivative_order() > 2:
         return NotImplemented
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
-    if not x.is_cpu or torch.compiler.is_compiling():
-        labels = target.masked_fill(target == ignore_index, 0)
-        checked_index(labels, x.shape[axis])
+    if not (x.is_cpu and has_values(x)):
+        is_ignored = target == ignore_index
+        target = target.where(
+            is_ignored, checked_index(target.masked_fill(is_ignored, 0), x.shape[axis])
+        )
     try:
         return functional.cross_entropy(
             x,

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Shape, Tensor
 from tensorcompat_torch.kernels.gathering import put
+from tensorcompat_torch.kernels.running_sums import gradient_drifts, in_float64, sum_drifts
+from tensorcompat_torch.kernels.split_sums import partly_expanded
 from tensorcompat_torch.kernels.tables import KERNELS, ONE, shortcut
 
 KERNELS.update(
     reshape=lambda x, shape: x.reshape(shape),
     permute=lambda x, dims: x.permute(dims),
-    broadcast_to=lambda x, shape: x.expand(shape),
+    broadcast_to=lambda x, shape: partly_expanded(x, shape).expand(shape),
     cat=lambda *parts, dim: torch.cat(parts, dim),
     narrow=lambda x, dim, start, length: x.narrow(dim, start, length),
     stack=lambda *parts, dim: torch.stack(parts, dim),
@@ -52,6 +55,8 @@ def _pad(x: Tensor, *, pads: tuple[tuple[int, int], ...], mode: str, value: floa
         return torch.constant_pad_nd(x, widths, value) if fits else NotImplemented
     if len(pads) > 3 or x.dtype == torch.bool or x.numel() == 0:
         return NotImplemented
+    if mode == "replicate" and gradient_drifts(x, math.prod([1 + sum(pair) for pair in pads])):
+        return in_float64(_pad, x, pads=pads, mode=mode, value=value)
     batch, sizes = x.shape[: -len(pads)], x.shape[-len(pads) :]
     if len(batch) in (1, 2):
         return torch.nn.functional.pad(x, widths, mode)
@@ -61,6 +66,9 @@ def _pad(x: Tensor, *, pads: tuple[tuple[int, int], ...], mode: str, value: floa
 
 @KERNELS.register("as_strided")
 def _as_strided(flat: Tensor, *, size: Shape, stride: Shape, offset: int) -> Tensor:
+    reach = 1 + sum((length - 1) * step for length, step in zip(size, stride, strict=True))
+    if 0 not in size and gradient_drifts(flat, math.prod(size) // reach):
+        return in_float64(_as_strided, flat, size=size, stride=stride, offset=offset)
     # as_strided reads storage, from the offset of the tensor that it is given. A compiler chooses
     # layouts itself, so there it gets a copy.
     tail = flat.contiguous()[offset:]
@@ -69,6 +77,8 @@ def _as_strided(flat: Tensor, *, size: Shape, stride: Shape, offset: int) -> Ten
 
 @KERNELS.register("unfold")
 def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tensor:
+    if gradient_drifts(x, size // step) and gradient_drifts(x, (x.shape[dim] - size) // step):
+        return in_float64(_unfold, x, dim=dim, size=size, step=step, dilation=dilation)
     # Quirk: a step that is never taken still becomes a stride, which can overflow.
     if type(step) is int and step >= 2**31:
         step = min(step, x.shape[dim])
@@ -79,6 +89,8 @@ def _unfold(x: Tensor, *, dim: int, size: int, step: int, dilation: int) -> Tens
 @KERNELS.register("overlap_add")
 def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) -> Tensor:
     count, size = x.shape[dim], x.shape[-1]
+    if sum_drifts(x, size // step) and sum_drifts(x, count):
+        return in_float64(_overlap_add, x, dim=dim, step=step, dilation=dilation, length=length)
     if dilation == 1 and x.is_floating_point() and x.numel() > 0:
         reach = (count - 1) * step + size
         shape = (*x.shape[:dim], reach, *x.shape[dim + 1 : -1])

@@ -8,14 +8,20 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Shape, Tensor, derivative_order, dtypes
-from tensorcompat_torch.kernels.running_sums import GRADIENT_SUMS, SINGLE_SUM, needs_gradient
+from tensorcompat_torch.kernels.running_sums import (
+    GRADIENT_SUMS,
+    SINGLE_SUM,
+    SUMS_OVER_A_BATCH,
+    needs_gradient,
+)
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
     KERNELS,
     are_ints,
     has_room,
-    has_values,
     is_like,
+    may_branch_on,
+    raising_if,
     shortcut,
 )
 
@@ -30,7 +36,9 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
         return NotImplemented
     if (weight is None and bias is not None) or tail[-1] <= _PAIR:
         return NotImplemented
-    if x.requires_grad and _gradient_drifts(x, math.prod(tail)):
+    if _gradient_drifts(x, math.prod(tail)):
+        return NotImplemented
+    if _has_many_rows(x, x.shape[: -len(tail)], weight, bias):
         return NotImplemented
     return torch.layer_norm(x, tail, weight, bias, eps)
 
@@ -42,7 +50,22 @@ def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: fl
     # Quirk: of one element, the weight's gradient is rounding noise over the root of eps.
     if math.prod(tail) == 1 or _gradient_drifts(x, math.prod(tail)):
         return NotImplemented
+    if _has_many_rows(x, x.shape[: -len(tail)], weight, bias):
+        return _affine(torch.layer_norm(x, tail, None, None, eps), weight, bias)
     return torch.layer_norm(x, tail, _scale(weight, bias), bias, eps)
+
+
+def _has_many_rows(x: Tensor, batch: Shape, *weights: Tensor | None) -> bool:
+    """Quirk: the gradients of the weight and bias are running sums over them."""
+    return needs_gradient(*weights) and SUMS_OVER_A_BATCH.is_passed(
+        x, math.prod(batch), in_gradient=True
+    )
+
+
+def _affine(x: Tensor, weight: Tensor | None, bias: Tensor | None) -> Tensor:
+    if weight is None or bias is None:
+        return x + bias if weight is None else x * weight
+    return torch.addcmul(bias, x, weight)
 
 
 def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
@@ -91,8 +114,15 @@ def _scale(weight: Tensor | None, bias: Tensor | None) -> Tensor | None:
 
 def _folds_to_nan(*vectors: Tensor | None) -> bool:
     """Quirk: the CPU folds these into a scale and a shift, where an infinity would meet another."""
-    readable = [x for x in vectors if x is not None and x.is_cpu and has_values(x)]
-    return not (torch.jit.is_tracing() or all(math.isfinite(x.detach().sum()) for x in readable))
+    readable = [x for x in vectors if x is not None and x.is_cpu and may_branch_on(x)]
+    return not all(math.isfinite(x.detach().sum()) for x in readable)
+
+
+def _finite(x: Tensor | None) -> Tensor | None:
+    """A vector that `_folds_to_nan` could not read, such that an infinity in it raises."""
+    if x is None or not x.is_cpu or may_branch_on(x):
+        return x
+    return x + raising_if(x.isinf(), "a compiled norm takes no infinite weight or mean")
 
 
 def _laid_out(x: Tensor) -> Tensor:
@@ -105,7 +135,7 @@ def _native_batch_norm(
 ) -> Tensor:
     # Quirk: with channels last, as in a matrix, the CPU keeps its running sums in float32.
     has_sums = mean is None or needs_gradient(weight, bias)
-    if has_sums and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1]):
+    if has_sums and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1], in_gradient=mean is not None):
         if x.shape[0] * x.shape[1] == x.numel():
             rows = x.flatten(1).T.contiguous()[None]
             out = _native_batch_norm(rows, weight, bias, mean, var, eps)
@@ -126,7 +156,7 @@ def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: f
     # Quirk: its running sums are in float64, which is too little for float64 itself.
     if x.dtype == torch.float64 and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1]):
         return NotImplemented
-    return _native_batch_norm(x, weight, bias, None, None, eps)
+    return _native_batch_norm(x, _finite(weight), bias, None, None, eps)
 
 
 @KERNELS.register("frozen_batch_norm")
@@ -136,7 +166,7 @@ def _frozen_batch_norm(
     # torch has no gradient for the statistics.
     if needs_gradient(mean, var) or x.numel() == 0 or _folds_to_nan(weight, mean):
         return NotImplemented
-    return _native_batch_norm(x, weight, bias, mean, var, eps)
+    return _native_batch_norm(x, _finite(weight), bias, _finite(mean), var, eps)
 
 
 @KERNELS.register("group_norm")
@@ -151,10 +181,12 @@ def _group_norm(
         return NotImplemented
     if _gradient_drifts(x, x.numel() // x.shape[0] // groups, weight, bias):
         return NotImplemented
+    if _has_many_rows(x, x.shape[:1], weight, bias):
+        return NotImplemented
     # Quirk: with channels last, the CPU's variance cancels, and its gradient can end the process.
     # `contiguous` would keep the strides of axes of size 1, by which the kernel tells the layout.
     x = x.reshape(-1).contiguous().view(x.shape) if x.is_cpu else _laid_out(x)
-    return torch.group_norm(x, groups, _scale(weight, bias), bias, eps)
+    return torch.group_norm(x, groups, _scale(_finite(weight), bias), bias, eps)
 
 
 def _suit_channels(x: Tensor, eps: Any, *vectors: Any) -> bool:

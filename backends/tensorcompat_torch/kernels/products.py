@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import MEMORY_LIMIT, Tensor
+from tensorcompat_torch.kernels.running_sums import exceeds
 from tensorcompat_torch.kernels.tables import FLOATS, KERNELS, shortcut
 from tensorcompat_torch.kernels.thin_products import (
     has_long_gradient,
@@ -37,13 +38,11 @@ def _einsum(*operands: Tensor, terms: tuple[str, ...], output: str) -> Any:
 
 
 def _has_long_sum(operands: tuple[Tensor, ...], terms: tuple[str, ...], output: str) -> bool:
-    if torch.compiler.is_compiling():
-        return False
     sizes = {
         label: size
         for x, term in zip(operands, terms, strict=True)
         for label, size in zip(term, x.shape, strict=True)
-        if size != 1
+        if exceeds(size, 1)
     }
 
     def terms_of(kept: str) -> int:

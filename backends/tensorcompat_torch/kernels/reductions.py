@@ -15,6 +15,7 @@ from tensorcompat_torch.kernels.running_sums import (
     VECTOR_OF_SUMS,
     needs_gradient,
 )
+from tensorcompat_torch.kernels.split_sums import axis_by_axis, is_scattered
 from tensorcompat_torch.kernels.tables import DTYPES, FLOATS, KERNELS, shortcut
 
 
@@ -41,8 +42,6 @@ def log_softmax_drifts(x: Tensor, dim: int) -> bool:
 
 
 KERNELS.update(
-    sum=lambda x, dims: x.sum(dims, keepdim=True, dtype=_own_dtype(x)),
-    mean=lambda x, dims: x.mean(dims, keepdim=True),
     amax=lambda x, dims: x.amax(dims, keepdim=True),
     amin=lambda x, dims: x.amin(dims, keepdim=True),
     any=lambda x, dims: x.any(dims, keepdim=True),
@@ -53,10 +52,24 @@ KERNELS.update(
 )
 
 
+@KERNELS.register("sum")
+def _sum(x: Tensor, *, dims: Shape) -> Tensor:
+    if is_scattered(x, dims):
+        return axis_by_axis(torch.sum, x, dims)
+    return x.sum(dims, keepdim=True, dtype=_own_dtype(x))
+
+
+@KERNELS.register("mean")
+def _mean(x: Tensor, *, dims: Shape) -> Tensor:
+    if is_scattered(x, dims):
+        return axis_by_axis(torch.mean, x, dims)
+    return x.mean(dims, keepdim=True)
+
+
 @KERNELS.register("logsumexp")
 def _logsumexp(x: Tensor, *, dims: Shape) -> Any:
     # Quirk: the gradient subtracts the rounded result, which shows if that is large.
-    return NotImplemented if needs_gradient(x) else x.logsumexp(dims, keepdim=True)
+    return NotImplemented if needs_gradient(x) or is_scattered(x, dims) else x.logsumexp(dims, True)
 
 
 def _variance_drifts(x: Tensor, dims: Shape) -> bool:
@@ -115,7 +128,8 @@ def _is_plain(x: Tensor, dim: Any, keepdim: Any) -> bool:
 
 def _with_dtype(method: Function) -> Function:
     def reduction(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
-        if dtype is None and _is_plain(x, dim, keepdim):
+        is_one_stretch = dim is not None or torch.compiler.is_compiling() or x.is_contiguous()
+        if dtype is None and _is_plain(x, dim, keepdim) and is_one_stretch:
             return method(x, dim, keepdim)
         return NotImplemented
 
@@ -142,7 +156,7 @@ def _along_axis(method: Function, loses_digits: Function) -> Function:
 
 @shortcut("prod", FLOATS)
 def _prod_shortcut(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
-    if dim is not None and dtype is None and _is_plain(x, dim, keepdim) and not x.requires_grad:
+    if dim is not None and dtype is None and _is_plain(x, dim, keepdim) and not needs_gradient(x):
         return x.prod(dim, keepdim)
     return NotImplemented
 
@@ -160,7 +174,7 @@ def _vector_norm_shortcut(x: Tensor, order: Any, dim: Any, keepdim: bool, *, dty
 
 @shortcut("logsumexp", FLOATS)
 def _logsumexp_shortcut(x: Tensor, dim: Any, keepdim: bool) -> Any:
-    if dim is not None and _is_plain(x, dim, keepdim) and x.ndim and not x.requires_grad:
+    if dim is not None and _is_plain(x, dim, keepdim) and x.ndim and not needs_gradient(x):
         return x.logsumexp(dim, keepdim)
     return NotImplemented
 

@@ -17,6 +17,8 @@ from tensorcompat_torch.kernels.tables import (
     has_room,
     has_values,
     is_like,
+    may_branch_on,
+    raising_if,
     shortcut,
 )
 
@@ -116,7 +118,7 @@ def _read_between(x: Tensor, dim: int, places: Tensor) -> Tensor:
 
 @KERNELS.register("upper_bound")
 def _upper_bound(x: Tensor, *, ceiling: int) -> Any:
-    if not has_values(x) or torch.jit.is_tracing() or not x.numel():
+    if not may_branch_on(x) or not x.numel():
         return NotImplemented
     return int(max(min(ceiling, x.max().item()), 1))
 
@@ -136,7 +138,11 @@ def _roi_align(
         return NotImplemented
     if x.is_meta or corners.dtype != x.dtype or not corners.shape[0]:
         return NotImplemented
-    if has_values(x) and (corners.abs().max() * scale > _LARGEST_SIDE):
+    is_far = corners.abs() * scale > _LARGEST_SIDE
+    if not may_branch_on(x):
+        complaint = f"a compiled roi_align takes no corner beyond {_LARGEST_SIDE} pixels"
+        images = images + raising_if(is_far, complaint)
+    elif is_far.any():
         return NotImplemented
     # An exported program has no check of its own, and torchvision would read foreign memory.
     images = torch.arange(x.shape[0], dtype=x.dtype, device=x.device).index_select(0, images)
@@ -175,7 +181,7 @@ def _native_roi_align(
     if aligned and not ratio:
         # Quirk: a box that is inverted along one axis asks for a negative number of samples.
         rois = torch.cat([rois[:, :3], rois[:, 3:].maximum(rois[:, 1:3])], 1)
-    if torch.compiler.is_compiling() or not x.requires_grad:
+    if torch.compiler.is_compiling() or torch.jit.is_tracing() or not x.requires_grad:
         return torch.ops.torchvision.roi_align(x, rois, scale, *bins, ratio, aligned)
     return _RoiAlign.apply(x, rois, (scale, bins, x.shape, ratio, aligned), False)
 

@@ -42,6 +42,8 @@ VECTOR_OF_SUMS = Limit(4096, 1024)
 COTANGENT_SUMS = Limit(1024, 1024)
 # The gradients of attention and of the norms, where the terms vary with the cotangent.
 GRADIENT_SUMS = Limit(16384, 1024)
+# The gradient of a layer's weight has a term for each row or position of the batch.
+SUMS_OVER_A_BATCH = Limit(8192, 8192)
 # A sum of powers has rounded terms, and its root magnifies the error.
 SUM_OF_POWERS = Limit(64, 64)
 # Blocks cost time, so the layers of ordinary models stay below this one.
@@ -52,7 +54,9 @@ def needs_gradient(*tensors: Tensor | None) -> bool:
     for x in tensors:
         if x is not None and x.requires_grad:
             return bool(torch.is_grad_enabled())
-    return False
+    # Under vmap, no tensor tells that it needs one.
+    is_hidden = torch._C._are_functorch_transforms_active() and torch.is_grad_enabled()
+    return bool(is_hidden and any(x is not None and x.is_floating_point() for x in tensors))
 
 
 def can_widen(x: Tensor) -> bool:

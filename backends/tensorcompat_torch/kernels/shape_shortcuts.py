@@ -11,7 +11,14 @@ import torch
 from tensorcompat.extend import MEMORY_LIMIT, Function, Tensor, dtypes
 from tensorcompat_torch.kernels.gathering import gather, scatter_add
 from tensorcompat_torch.kernels.running_sums import gradient_drifts
-from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS, are_ints, has_room, shortcut
+from tensorcompat_torch.kernels.tables import (
+    DTYPES,
+    SHORTCUTS,
+    are_ints,
+    has_room,
+    has_values,
+    shortcut,
+)
 
 
 @shortcut("reshape")
@@ -60,6 +67,8 @@ def _unbind(x: Tensor, dim: Any) -> Any:
 def _broadcast_to(x: Tensor, size: Any) -> Any:
     # A size of 0 or -1 would hide how large the result is.
     if are_ints(size) and size and has_room(x) and min(size) > 0:
+        if x.requires_grad and len(size) > 2:  # Its gradient may have a scattered sum.
+            return NotImplemented
         return x.expand(size) if 8 * math.prod(size) <= MEMORY_LIMIT else NotImplemented
     return NotImplemented
 
@@ -142,6 +151,8 @@ def _as_strided(x: Tensor, size: Any, stride: Any, offset: Any) -> Any:
         count *= length
     if offset < 0 or last >= x.numel() or 8 * count > MEMORY_LIMIT:
         return NotImplemented
+    if gradient_drifts(x, count // (last - offset + 1)):
+        return NotImplemented
     return (x.view(-1)[offset:] if offset else x).as_strided(size, stride)
 
 
@@ -187,7 +198,7 @@ def _checks_bounds(x: Tensor, index: Any) -> bool:
     return (
         type(index) is torch.Tensor
         and type(x) in (torch.Tensor, torch.nn.Parameter)
-        and not torch.compiler.is_compiling()
+        and has_values(index)
         and x.is_cpu
         and index.is_cpu
         and x.numel() > 0
@@ -225,8 +236,11 @@ def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: 
     return NotImplemented
 
 
-@shortcut("one_hot", ["int64"])
+@shortcut("one_hot", dtypes.INTEGERS)
 def _one_hot(x: Tensor, count: Any) -> Any:
+    # A trace would keep the count that its example has.
+    if torch.jit.is_tracing() and type(count) is int and count == -1:
+        return torch.nn.functional.one_hot(x.long())
     if type(count) is int and _checks_bounds(x, x) and has_room(x, count):
-        return torch.nn.functional.one_hot(x, count)
+        return torch.nn.functional.one_hot(x.long(), count)
     return NotImplemented

@@ -56,6 +56,27 @@ def has_values(x: Tensor) -> bool:
     )
 
 
+def may_branch_on(x: Tensor) -> bool:
+    """Whether the values are at hand, and no trace would keep the branch that they select."""
+    return has_values(x) and not torch.jit.is_tracing()
+
+
+def is_saving() -> bool:
+    """Whether the call is recorded into a program that is kept."""
+    return bool(torch.compiler.is_exporting() or torch.jit.is_tracing())
+
+
+def raising_if(fault: Tensor, complaint: str) -> Tensor:
+    """An int64 zero that cannot be computed if any of `fault` is true, though nobody reads it."""
+    found = fault.any()
+    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+        torch._assert_async(~found, complaint)
+        return found.long()
+    # Traces drop an assertion, and vmap has none, but all of them check an index.
+    position = found.long().reshape(1)
+    return position.index_select(0, position).reshape(())
+
+
 def is_like(x: Tensor, other: Any) -> bool:
     """Whether `other` is a tensor with the dtype and device of `x`."""
     return isinstance(other, torch.Tensor) and other.dtype is x.dtype and other.device == x.device

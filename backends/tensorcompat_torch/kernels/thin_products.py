@@ -2,12 +2,18 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import torch
 
 from tensorcompat.extend import Tensor
-from tensorcompat_torch.kernels.running_sums import THIN_PRODUCT
+from tensorcompat_torch.kernels.running_sums import (
+    THIN_PRODUCT,
+    exceeds,
+    in_float64,
+    needs_gradient,
+)
 
 # From this width on, BLAS works in blocks of its own.
 _WIDE = 16
@@ -17,7 +23,7 @@ _BLOCK = 512
 def product_drifts(a: Tensor, b: Tensor) -> bool:
     """Whether such a sum goes into `a @ b` or a gradient of it. A matrix `b` may be transposed."""
     if torch.compiler.is_compiling():
-        return False
+        return _traced_product_drifts(a, b)
     rows, columns = a.numel(), b.numel()
     if not (rows and columns and is_long(a, max(rows, columns))):
         return False
@@ -29,23 +35,40 @@ def product_drifts(a: Tensor, b: Tensor) -> bool:
     return is_long(a, inner) or has_long_gradient(b, rows) or has_long_gradient(a, columns)
 
 
-def is_long(x: Tensor, terms: int) -> bool:
+def _traced_product_drifts(a: Tensor, b: Tensor) -> bool:
+    """An exported program's free size may be long, but it does not count as thin."""
+    if a.dtype != torch.float32 or b.dtype != a.dtype or not (a.ndim and b.ndim):
+        return False
+    sides = (*a.shape[-2:], *b.shape[-2:])
+    if is_long(a, a.shape[-1]):
+        drifts = True
+    else:
+        drifts = has_long_gradient(b, math.prod(a.shape[:-1])) or any(
+            has_long_gradient(a, side) for side in b.shape[-2:]
+        )
+    is_vector = min(a.ndim, b.ndim) == 1
+    return drifts and (is_vector or not all(exceeds(side, _WIDE - 1) for side in sides))
+
+
+def is_long(x: Tensor, terms: int, *, in_gradient: bool = False) -> bool:
     """Partial sums in a half dtype would lose more than they gain."""
     return (
-        THIN_PRODUCT.is_passed(x, terms)
+        THIN_PRODUCT.is_passed(x, terms, in_gradient=in_gradient)
         and x.is_floating_point()
         and not torch.is_autocast_enabled("cpu")
     )
 
 
 def has_long_gradient(x: Tensor, terms: int) -> bool:
-    return x.requires_grad and is_long(x, terms) and torch.is_grad_enabled()
+    return needs_gradient(x) and is_long(x, terms, in_gradient=True)
 
 
 def matmul(a: Tensor, b: Tensor) -> Any:
     """`a @ b`, for two or more axes each."""
     if not product_drifts(a, b):
         return torch.matmul(a, b)
+    if torch.compiler.is_compiling():  # Blocks would tie the graph to its sizes.
+        return in_float64(torch.matmul, a, b)
     if a.ndim > b.ndim == 2:
         return matmul(a.flatten(0, -2), b).unflatten(0, a.shape[:-1])
     if is_long(a, a.shape[-1]):
