@@ -6,10 +6,11 @@ again, and from what.
 
 from __future__ import annotations
 
+import functools
+import gc
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from tensorcompat.backend import Array
 from tensorcompat.porting.blueprint import Weight
 from tensorcompat.porting.builder import UntranslatableError
 from tensorcompat.porting.observation import Observation, are_close, observe
-from tensorcompat.porting.reach import ABSENT, Reach, Variable, is_tensor
+from tensorcompat.porting.reach import ABSENT, Variable, is_memoized, is_tensor
 from tensorcompat.porting.source import Call, Source
 from tensorcompat.tensors import to_numpy
 
@@ -30,8 +31,10 @@ def emptied(source: Source, weights: Mapping[str, Weight], call: Call) -> Iterat
     probe = _Probe(source, weights, call)
     with ExitStack() as undo:
         inside: set[int] = set()
-        for variable in Reach(source.model).variables if weights else ():
-            if id(variable.value) in inside or not (tensors := _tensors_in(variable.value)):
+        for variable in source.variables(source.model) if weights else ():
+            if id(variable.value) in inside or not (tensors := tensors_in(variable.value)):
+                continue
+            if variable.name in probe.overwritten:
                 continue
             for blank in _blanks(variable.value):
                 if probe.is_cache(variable, blank):
@@ -41,8 +44,11 @@ def emptied(source: Source, weights: Mapping[str, Weight], call: Call) -> Iterat
         yield
 
 
-def _tensors_in(value: Any) -> list[Any]:
-    """Of a tensor, or of a container that holds no others."""
+def tensors_in(value: Any) -> list[Any]:
+    """Of a tensor, an `lru_cache`, or a container that holds no others."""
+    if is_memoized(value):
+        # It shows its results only to the garbage collector: in a dict, unless it has a limit.
+        return [x for part in gc.get_referents(value) for x in tensors_in(part)]
     if isinstance(value, (dict, list, tuple)):
         items = value.values() if isinstance(value, dict) else value
         parts = [x for item in items for x in (item if type(item) is tuple else [item])]
@@ -52,6 +58,8 @@ def _tensors_in(value: Any) -> list[Any]:
 
 def _blanks(value: Any) -> list[Any]:
     """What the variable may have held before it was filled."""
+    if is_memoized(value):
+        return [functools.cache(value.__wrapped__)]
     return [*(kind() for kind in (dict, list) if isinstance(value, kind)), None, ABSENT]
 
 
@@ -87,7 +95,16 @@ class _Probe:
             )
         return True
 
-    @cached_property
+    @functools.cached_property
+    def overwritten(self) -> set[str]:
+        """The tensors that a call replaces anyway, as the hook of weight norm does."""
+        backend = registry.load_backend(self._source.backend)
+        with self._source.prepared(self._call) as subject:
+            variables = self._source.variables(self._source.holder(subject))
+            observe(subject, self._call, backend, self._weights, gradients=False)
+            return {v.name for v in variables if is_tensor(v.value) and v.get() is not v.value}
+
+    @functools.cached_property
     def _results_as_it_is(self) -> Observation:
         return self._run(self._call, None)[0]
 
@@ -103,8 +120,8 @@ class _Probe:
         backend = registry.load_backend(self._source.backend)
         with self._source.prepared(call) as subject:
             results = observe(subject, call, backend, self._weights, gradients=False)
-            variables = Reach(self._source.holder(subject)).variables if name else []
-            made = [_tensors_in(variable.value) for variable in variables if variable.name == name]
+            variables = self._source.variables(self._source.holder(subject)) if name else []
+            made = [tensors_in(variable.value) for variable in variables if variable.name == name]
             return results, dict(enumerate(to_numpy(trees.leaves(made))))
 
 

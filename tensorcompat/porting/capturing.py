@@ -180,6 +180,8 @@ def _captured(
     original.observe(fixed.call(source.mode), gradients=False)
     if source.has_caches_emptied:
         undo.enter_context(caches.emptied(source, original.weights, fixed.call(source.mode)))
+        # A buffer that was a cache is no weight.
+        original = Original(source, _checked(source.weights(fixed.call(source.mode))))
     weights = first_names(original.weights).values()
     fixed = replace(fixed, weight_elements=sum(weight.array.size for weight in weights))
     failure: PortError | None = None
@@ -229,6 +231,7 @@ def _in_each_mode(
         try:
             progress(f"Recording {mode} mode")
             if mode in source.modes:
+                source.settle(mode, examples)
                 state.check(mode, examples)
             graph = source.record(mode, examples) if mode in source.modes else None
             if graph is None or (

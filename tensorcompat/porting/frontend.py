@@ -8,6 +8,7 @@ from tensorcompat.porting import grids, holdings
 from tensorcompat.porting.aliases import Alias
 from tensorcompat.porting.blueprint import Weight
 from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.porting.caches import tensors_in
 from tensorcompat.porting.checkpoints.formats import read_checkpoint
 from tensorcompat.porting.checkpoints.nnp import read_members
 from tensorcompat.porting.distributions import random_integers
@@ -18,7 +19,7 @@ from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.history import require_no_history
 from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
-from tensorcompat.porting.reach import ABSENT, Reach
+from tensorcompat.porting.reach import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.signature import plain
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.unknowns import Unknown
@@ -42,11 +43,13 @@ __all__ = [
     "Unknown",
     "UntranslatableError",
     "Value",
+    "Variable",
     "Weight",
     "grids",
     "holdings",
     "inferred",
     "intercepting",
+    "is_memoized",
     "key_along",
     "per_axis",
     "plain",
@@ -56,4 +59,5 @@ __all__ = [
     "read_members",
     "recipes_for",
     "require_no_history",
+    "tensors_in",
 ]

@@ -93,6 +93,10 @@ class Reach:
             self._add(name, getattr(value, "__func__", None))
         elif kind in (staticmethod, classmethod):
             self._add(name, value.__func__)
+        elif is_memoized(value):
+            self._add(name, value.__wrapped__)
+        elif kind is functools.cached_property:
+            self._add(name, value.func)
         elif kind is property:
             self._add(name, value.fget)
         elif kind is functools.partial:
@@ -177,6 +181,10 @@ def names_in(code: types.CodeType) -> list[str]:
     """The globals and attributes that `code` names, or a function inside it."""
     inner = (names_in(part) for part in code.co_consts if isinstance(part, types.CodeType))
     return list(dict.fromkeys(itertools.chain(code.co_names, *inner)))
+
+
+def is_memoized(value: Any) -> bool:
+    return type(value) is functools._lru_cache_wrapper
 
 
 def is_tensor(value: Any) -> bool:

@@ -15,6 +15,7 @@ from tensorcompat.porting import fresh
 from tensorcompat.porting.blueprint import MODES, Weight
 from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.graph import Graph
+from tensorcompat.porting.reach import Reach, Variable
 from tensorcompat.porting.signature import Signature
 
 Sizes = Mapping[str, int]
@@ -94,6 +95,13 @@ class Source(ABC):
     def holder(self, subject: Subject) -> Any:
         """The object from which a call of `subject` reaches its Python state."""
         return self.model
+
+    def variables(self, holder: Any) -> list[Variable]:
+        """Where the source may have cached a tensor."""
+        return Reach(holder).variables
+
+    def settle(self, mode: str, examples: Examples) -> None:  # noqa: B027
+        """Comes before any other use of a mode. It may raise UntranslatableError."""
 
     def example(self, inputs: Any) -> Any:
         """The user's `inputs`, for a source that can fill in what they leave out."""

@@ -60,7 +60,7 @@ def test_names_ties_and_roles_are_kept():
 def test_capturing_leaves_the_source_and_its_inputs_as_they_were():
     def forward(m, x):
         m.last = m.norm(m.linear(x.relu_()))
-        m.log.append(len(m.log))
+        m.log.append("called")
         return F.dropout(m.last, 0.5, m.training)
 
     source = Net(forward, linear=nn.Linear(3, 3), norm=nn.BatchNorm1d(3, momentum=None), log=[])

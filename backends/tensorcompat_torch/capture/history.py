@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,13 +12,16 @@ import torch
 from tensorcompat.extend import Array, Tensor, trees
 from tensorcompat.porting.frontend import (
     Call,
+    Draws,
     Examples,
     Graph,
     Source,
     UntranslatableError,
     recipes_for,
 )
+from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import sizes_above_one
+from tensorcompat_torch.capture.state import named_tensors
 
 # Of the largest value. A kernel that runs in threads may add in another order.
 _ROUNDING = 1e-6
@@ -35,38 +39,57 @@ class History:
         # An example of zeros may leave the state as it was, so fresh values come first.
         for recipes in (recipes_for(examples.arrays, graph), ()):
             call = examples.call(mode, sizes_above_one(examples), recipes)
-            if (alone := self._outcome(call, [call.arrays])) is not None:
+            if (alone := self._outcome(call, None)) is not None:
                 break
         else:
             return  # The proof reports that the source fails.
         others = [x / 2 if x.dtype.kind == "f" else x for x in call.arrays]
-        later = self._outcome(call, [others, call.arrays])
-        if later is None or not _alike(later, alone):
+        later = self._outcome(call, others)
+        if later is None or not alike(later, alone):
             raise UntranslatableError(
                 f"the result depends on earlier calls, through {' or '.join(self.changed)}; "
                 "pass that state as an input, or keep it in a buffer"
             )
 
-    def _outcome(self, call: Call, inputs: Sequence[Sequence[Array]]) -> list[Tensor] | None:
-        """After several calls, with the buffers reset before each. None if the source fails."""
+    def _outcome(self, call: Call, earlier: Sequence[Array] | None) -> list[Tensor] | None:
+        """The results of `call`, after one on the inputs `earlier`. None if the source fails."""
         with self.source.prepared(call) as subject, torch.no_grad():
-            saved = {name: x.clone() for name, x in self.root.named_buffers()}
+
+            def run(arrays: Sequence[Array]) -> Any:
+                args, kwargs = call.signature.arrange([torch.tensor(x) for x in arrays])
+                return subject.forward(*args, **kwargs)
+
             try:
-                for arrays in inputs:
-                    for name, x in saved.items():
-                        self.root.get_buffer(name).copy_(x)
-                    args, kwargs = call.signature.arrange([torch.tensor(x) for x in arrays])
-                    result = subject.forward(*args, **kwargs)
+                if earlier is not None:
+                    with self._as_in_an_earlier_step(call):
+                        run(earlier)
+                result = run(call.arrays)
             except Exception:
                 return None
             return [x.clone() for x in trees.leaves(result) if torch.is_tensor(x)]
 
+    @contextmanager
+    def _as_in_an_earlier_step(self, call: Call) -> Iterator[None]:
+        """With other draws and, in training, other parameters. The weights are then put back."""
+        members = list(named_tensors(self.root))
+        saved = {name: x.clone() for name, x, _ in members}
+        for _, x, role in members:
+            if role == "trained" and call.mode == "train":
+                x.mul_(0.875).add_(2.0**-6)
+        with GivenDraws(Draws(call.draws.seed + 1)):
+            yield
+        for name, x, _ in named_tensors(self.root):
+            if name in saved:
+                x.copy_(saved[name])
 
-def _alike(found: Sequence[Tensor], expected: Sequence[Tensor]) -> bool:
+
+def alike(
+    found: Sequence[Tensor], expected: Sequence[Tensor], tolerance: float = _ROUNDING
+) -> bool:
     if [x.shape for x in found] != [x.shape for x in expected]:
         return False
     for x, wanted in zip(found, expected, strict=True):
         scale = wanted.double().nan_to_num(0, 0, 0).abs().max() if wanted.numel() else 0
-        if not torch.allclose(x.double(), wanted.double(), 0, _ROUNDING * float(scale), True):
+        if not torch.allclose(x.double(), wanted.double(), 0, tolerance * float(scale), True):
             return False
     return True

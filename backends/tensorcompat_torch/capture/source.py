@@ -18,6 +18,8 @@ from tensorcompat.porting.frontend import (
     PortError,
     Source,
     Subject,
+    UntranslatableError,
+    Variable,
     Weight,
     plain,
     positional_names,
@@ -26,6 +28,7 @@ from tensorcompat_torch import backend
 from tensorcompat_torch.capture.history import History
 from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import recorded
+from tensorcompat_torch.capture.refreshing import is_stale, reload, switch_modes
 from tensorcompat_torch.capture.state import (
     attributes,
     borrowed,
@@ -33,14 +36,18 @@ from tensorcompat_torch.capture.state import (
     lenient_gradient_flags,
     named_tensors,
 )
+from tensorcompat_torch.capture.variables import Variables
 
 
 class TorchSource(Source):
     backend = "torch"
-    has_rules = True
+    has_rules = has_caches_emptied = True
 
     def __init__(self, model: Function) -> None:
         self._function, self._root = model, _owner(model)
+        self._variables = Variables(model)
+        # The modes in which each call starts by having the source renew what it has cached.
+        self._refreshed: set[str] = set()
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
         self.positional = positional_names(getattr(model, "forward", model))
@@ -69,11 +76,35 @@ class TorchSource(Source):
             weights[name] = copies[id(tensor)]
         return weights
 
+    def variables(self, holder: Any) -> list[Variable]:
+        return [*super().variables(holder), *self._variables.unsaved_buffers(self._root)]
+
+    def settle(self, mode: str, examples: Examples) -> None:
+        call = examples.call(mode)
+        if mode in self._refreshed or not is_stale(self, self._root, call, moved=True):
+            return
+        if is_stale(self, self._root, call, moved=False):
+            raise UntranslatableError(
+                f"the source gives other results after load_state_dict or {mode}(), as if it had "
+                f"cached a value from other weights; call {mode}() before it is captured"
+            )
+        self._refreshed.add(mode)
+        if is_stale(self, self._root, call, moved=True):
+            raise UntranslatableError(
+                "the source computes a value from its weights while they are loaded, which a port "
+                "would not repeat; compute it in forward"
+            )
+
+    def _called(self, mode: str, /, *args: Any, **kwargs: Any) -> Any:
+        if mode in self._refreshed:
+            switch_modes(self._root)
+        return self._function(*args, **kwargs)
+
     def record(self, mode: str, examples: Examples) -> Graph:
         with self._in_mode(mode):
-            before = attributes(self._root)
-            graph = recorded(self._function, self._root, mode, examples)
-            changed = changed_attributes(self._root, before)
+            before = attributes(self._root, self._variables)
+            graph = recorded(functools.partial(self._called, mode), self._root, mode, examples)
+            changed = changed_attributes(self._root, self._variables, before)
         if changed:
             History(self, self._root, changed).check(mode, examples, graph)
         return graph
@@ -86,7 +117,7 @@ class TorchSource(Source):
         def forward(*args: Any, **kwargs: Any) -> Any:
             # The model may write into its inputs, which autograd allows only in a copy.
             args, kwargs = trees.map_leaves(_copied, (args, kwargs))
-            result = self._function(*args, **kwargs)
+            result = self._called(call.mode, *args, **kwargs)
             buffers = self._root.named_buffers(remove_duplicate=False)
             buffers_after.update({name: x.detach().clone() for name, x in buffers})
             return plain(result, torch.is_tensor)
@@ -96,8 +127,10 @@ class TorchSource(Source):
 
         with self._in_mode(call.mode), GivenDraws(call.draws), lenient_gradient_flags():
             current = tensors()
-            for name, array in call.weights.items():
-                current[name].detach().copy_(torch.from_numpy(array))
+            # A buffer that is a cache may have been emptied.
+            for name in call.weights.keys() & current.keys():
+                if current[name].numel():
+                    current[name].detach().copy_(torch.from_numpy(call.weights[name]))
             if call.watch is not None:
                 for path, module in self._root.named_modules():
                     module.register_forward_hook(functools.partial(_show, call.watch, path))
@@ -105,12 +138,14 @@ class TorchSource(Source):
 
     @contextlib.contextmanager
     def _in_mode(self, mode: str) -> Iterator[None]:
-        with borrowed(self._root):
+        with borrowed(self._root, self._variables):
             if mode != self.mode:
                 try:
                     self._root.train(mode == "train")
                 except NotImplementedError as error:
                     raise PortError(f"the source cannot change its mode: {error}") from error
+            if mode in self._refreshed:
+                reload(self._root)
             yield
 
 

@@ -14,6 +14,7 @@ import torch
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import holdings
+from tensorcompat_torch.capture.variables import Variables
 
 _ABSENT = object()
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
@@ -27,7 +28,7 @@ def named_tensors(root: Any) -> Iterator[holdings.Member]:
 
 
 @contextlib.contextmanager
-def borrowed(root: Any) -> Iterator[None]:
+def borrowed(root: Any, variables: Variables) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         if torch.get_default_device().type != "cpu":
@@ -40,7 +41,9 @@ def borrowed(root: Any) -> Iterator[None]:
         stack.enter_context(_without_attention_fast_path())
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         storages: dict[Any, Any] = {}
-        held = list(_reachable(root, set()))
+        stack.enter_context(variables.kept())
+        elsewhere = [x for x in variables.tensors() if torch.is_tensor(x) and not x.is_cpu]
+        held = list(_reachable((root, *elsewhere), set()))
         for container in held:
             if isinstance(container, holdings.CONTAINERS):
                 stack.callback(holdings.restorer(container))
@@ -110,11 +113,11 @@ def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
     return patched(torch.Tensor, "requires_grad", property(flag.__get__, assign))
 
 
-def attributes(root: Any) -> dict[str, list[Any]]:
-    """What the modules hold beside parameters and children. Of a buffer, only if it is set."""
+def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:
+    """What the source holds beside parameters and children. Of a buffer, only if it is set."""
     modules = dict(root.named_modules())
     seen = {id(module) for module in modules.values()}
-    found = {}
+    found = variables.filled()
     for path, module in modules.items():
         held = {**vars(module), **{name: x is None for name, x in module._buffers.items()}}
         for name in sorted(held.keys() - {"_parameters", "_buffers", "_modules"}):
@@ -122,14 +125,14 @@ def attributes(root: Any) -> dict[str, list[Any]]:
                 x for x in _reachable(held[name], seen) if isinstance(x, holdings.CONTAINERS)
             ]
             contents = [x for container in containers for x in _values(container)]
-            found[f"{path}.{name}".lstrip(".")] = [held[name], *contents]
+            found.setdefault(holdings.joined(path, name), []).extend([held[name], *contents])
     return found
 
 
-def changed_attributes(root: Any, before: dict[str, list[Any]]) -> list[str]:
+def changed_attributes(root: Any, variables: Variables, before: dict[str, list[Any]]) -> list[str]:
     return [
         name
-        for name, now in attributes(root).items()
+        for name, now in attributes(root, variables).items()
         if not holdings.identical(now, before.get(name, []))
     ]
 

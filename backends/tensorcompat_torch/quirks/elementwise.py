@@ -106,6 +106,7 @@ QUIRKS = [
         portable="x = array([1.0], requires_grad=True)\n"
         "torch.autograd.grad(tc.clamp(array([0.0]), x, array([[2.0], [3.0]])).sum(), x)[0]",
         right=[2],
+        versions=("2.8.0", "2.13.0"),
     ),
     quirk(
         ops=("clamp",),
@@ -125,6 +126,7 @@ QUIRKS = [
         native="torch.cosh(torch.full((64,), 89.25))[0] / 1e38",
         portable="tc.cosh(torch.full((64,), 89.25))[0] / 1e38",
         right=2.8823885,
+        versions=("2.8.0", "2.13.0"),
     ),
     quirk(
         ops=("gelu",),

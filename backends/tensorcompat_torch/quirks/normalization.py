@@ -122,6 +122,7 @@ QUIRKS = [
         native=_ONLY_THE_WEIGHT.format("torch.nn.functional"),
         portable=_ONLY_THE_WEIGHT.format("tc"),
         right=[1, 1],
+        versions=("2.8.0", "2.13.0"),
     ),
     quirk(
         ops=("group_norm", "instance_norm"),

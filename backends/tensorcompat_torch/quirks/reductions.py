@@ -130,6 +130,7 @@ QUIRKS = [
         native=_gradient("[50.0]", _WEIGHTED.format("torch.nn.functional")),
         portable=_gradient("[50.0]", _WEIGHTED.format("tc")),
         right=[0.5],
+        versions=("2.8.0", "2.13.0", "2.14.1"),
     ),
     quirk(
         ops=("binary_cross_entropy_with_logits",),

@@ -43,6 +43,7 @@ QUIRKS = [
         portable="x = array([[[[0.0], [4]]]])\n"
         'tc.interpolate(x, (4, 1), mode="bilinear", antialias=True).flatten()',
         right=[0, 1, 3, 4],
+        versions=("2.8.0", "2.13.0", "2.14.1"),
     ),
     quirk(
         ops=("interpolate",),
