@@ -64,6 +64,8 @@ REFUSED = {
     "dtype float16": lambda m, x: x.half().float(),
     "inside the model": lambda m, x: tc.grad(lambda y: tc.sum(tc.sin(y)))(x),
     "pack_padded_sequence": packing,
+    "other results under no_grad": lambda m, x: x if torch.is_grad_enabled() else x * 2,
+    "than with gradients": lambda m, x: x if x.requires_grad else x.softmax(1),
 }
 
 

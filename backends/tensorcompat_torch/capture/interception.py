@@ -49,9 +49,6 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
         return custom.applied(tracer, function, args)
 
     patches = [
-        # Libraries leave out their checks of values, and their caches, when they see these.
-        (torch.compiler, "_is_compiling_flag", True),
-        (torch.compiler, "_is_exporting_flag", True),
         (torch.distributions.Distribution, "_validate_args", False),
         # It compares the mask's values, only to choose a faster kernel.
         (torch.nn.modules.transformer, "_detect_is_causal_mask", _is_declared_causal),
@@ -65,8 +62,23 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
     with contextlib.ExitStack() as stack:
         for patch in patches:
             stack.enter_context(patched(*patch))
-        with _Methods(tracer), tracer.active():
+        with _as_if_exporting(), _Methods(tracer), tracer.active():
             yield
+
+
+@contextlib.contextmanager
+def _as_if_exporting() -> Iterator[None]:
+    """Libraries then leave out their checks of values, and their caches."""
+    compiler = torch.compiler
+    if hasattr(compiler, "_session_flags"):  # Newer versions keep them for each thread.
+        with compiler._session_flags(compiler._IS_COMPILING, compiler._IS_EXPORTING):
+            yield
+        return
+    with (
+        patched(compiler, "_is_compiling_flag", True),
+        patched(compiler, "_is_exporting_flag", True),
+    ):
+        yield
 
 
 def _diverting(apply: Function) -> Function:

@@ -25,6 +25,7 @@ from tensorcompat.porting.frontend import (
     positional_names,
 )
 from tensorcompat_torch import backend
+from tensorcompat_torch.capture.grad_modes import require_one_result
 from tensorcompat_torch.capture.history import History
 from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import recorded
@@ -81,6 +82,7 @@ class TorchSource(Source):
 
     def settle(self, mode: str, examples: Examples) -> None:
         call = examples.call(mode)
+        require_one_result(self, call)
         if mode in self._refreshed or not is_stale(self, self._root, call, moved=True):
             return
         if is_stale(self, self._root, call, moved=False):
