@@ -71,6 +71,15 @@ def test_capture_ignores_the_default_device(setting):
     assert_close(model.build("torch")(x), source(x))
 
 
+def test_a_source_that_names_a_gpu_is_captured_on_the_cpu():
+    def source(x):
+        moved = x.cuda() + x.to("cuda:1") + x.to(torch.device("cuda"), torch.float64).float()
+        return moved + x.to(device=0) + torch.ones(3, device="cuda")
+
+    x = torch.randn(2, 3)
+    assert_close(tc.port(source, (x,), to="torch")(x), 4 * x + 1)
+
+
 def test_data_parallel_is_captured_as_the_module_inside():
     source, x = nn.DataParallel(nn.Linear(3, 2)), torch.randn(4, 3)
     # As on a machine with two GPUs.

@@ -14,6 +14,7 @@ import torch
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import holdings
+from tensorcompat_torch.capture.devices import OnCpu
 from tensorcompat_torch.capture.variables import Variables
 
 _ABSENT = object()
@@ -33,6 +34,7 @@ def borrowed(root: Any, variables: Variables) -> Iterator[None]:
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         if torch.get_default_device().type != "cpu":
             stack.enter_context(torch.device("cpu"))
+        stack.enter_context(OnCpu())
         stack.enter_context(torch.inference_mode(False))
         stack.enter_context(torch.enable_grad())
         stack.enter_context(torch.autocast("cpu", enabled=False))
