@@ -16,7 +16,7 @@ from tensorcompat.porting.source import Examples, Sizes
 from tensorcompat.tensors import dtype_of, to_numpy
 
 BATCH = "batch"
-# One for verification, and three to infer a graph's sizes and prove them.
+# Verification takes the first that the graph serves.
 _OTHER_SIZES = 4
 _MOST_GUESSES = 32
 _LARGEST_MULTIPLIED = 8
@@ -94,12 +94,12 @@ def requested_axes(examples: Examples, dynamic: Any) -> list[Axis]:
 
 
 def variable_examples(
-    examples: Examples, requested: Sequence[Axis], runs: Runs, *, has_rules: bool
+    examples: Examples, requested: Sequence[Axis], runs: Runs
 ) -> Iterator[Examples]:
     """With a variable batch, if the source takes one, and then without."""
     taken = (
         (batch, sizes)
-        for sizes in _batch_sizes(examples, has_rules=has_rules)
+        for sizes in _batch_sizes(examples)
         for batch in _batch_axes(examples)
         if runs(_with_groups(examples, {BATCH: batch}), {BATCH: sizes[0]})
     )
@@ -142,12 +142,11 @@ def _batch_axes(examples: Examples) -> Iterator[list[Axis]]:
         yield [(first, 0), *guess]
 
 
-def _batch_sizes(examples: Examples, *, has_rules: bool) -> Iterator[list[int]]:
+def _batch_sizes(examples: Examples) -> Iterator[list[int]]:
     """Small ones, which are cheap. Then multiples, for a source that takes pairs or triplets."""
     batch = next((array.shape[0] for array in examples.arrays if array.ndim), 0)
     yield [n for n in (2, 3, 4, 5, 7) if n != batch][:_OTHER_SIZES]
-    # Only a graph with the source's rules would refuse the sizes in between.
-    if has_rules and 1 < batch <= _LARGEST_MULTIPLIED:
+    if 1 < batch <= _LARGEST_MULTIPLIED:
         yield [batch * factor for factor in range(2, 2 + _OTHER_SIZES)]
 
 

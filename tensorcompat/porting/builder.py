@@ -5,7 +5,8 @@ from __future__ import annotations
 import functools
 import hashlib
 import itertools
-from collections.abc import Callable, Iterator, Mapping
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import Any, NoReturn
 
@@ -14,8 +15,13 @@ import numpy as np
 from tensorcompat import dtypes
 from tensorcompat.backend import Array
 from tensorcompat.errors import PortError
-from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_values
+from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs, map_values, values
 from tensorcompat.porting.interrupts import interruptible
+from tensorcompat.porting.signature import Signature
+from tensorcompat.porting.sizes.algebra import Formula
+from tensorcompat.porting.sizes.shapes import Shapes
+from tensorcompat.porting.sizes.symbolic import SymbolicNumber, symbolic_sizes, variables_in
+from tensorcompat.porting.sizes.tracker import SizeTracker
 from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
 
 _PLAIN = (bool, int, float, str, type(None), type(...))
@@ -84,10 +90,18 @@ class Size(Handle):
 
 
 class Builder:
-    """Set `module` to the path of the source's module before adding its nodes."""
+    """Set `module` to the path of the source's module before adding its nodes.
 
-    def __init__(self) -> None:
-        self.module = ""
+    With a `tracker`, it takes symbolic numbers as arguments, and knows the shapes of its values.
+    """
+
+    def __init__(
+        self, signature: Signature | None = None, tracker: SizeTracker | None = None
+    ) -> None:
+        self.signature, self.module = signature, ""
+        self._slots = signature.slots if signature else ()
+        self._shapes = Shapes(tracker) if tracker and tracker.followed else None
+        self._formulas: dict[Formula, Any] = {}
         self.nodes: list[Node] = []
         self._regions: tuple[int, ...] = ()
         self._region_numbers = itertools.count()
@@ -102,8 +116,8 @@ class Builder:
         return functools.partial(self.call, op)
 
     def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
-        node = Node(op, _stored(args), _stored(kwargs), self.module, self._regions)
-        arguments_of(node)
+        node = Node(op, self._stored(args), self._stored(kwargs), self.module, self._regions)
+        arguments = arguments_of(node)
         if node.is_size and op != "size" and not node.reads():
             return VOCABULARY[op](*node.args)
         key = repr((op, node.args)) if node.is_size or op in (*GIVEN, "require") else None
@@ -113,7 +127,72 @@ class Builder:
         handle = (Size if node.is_size else Value)(self, len(self.nodes) - 1)
         if key is not None:
             self._shared[key] = handle
+        if self._shapes is not None:
+            self._shapes.add(node, arguments)
+            if op == "input":
+                slot = self._slots[args[0]]
+                self.declare(
+                    handle, slot.shape_at(symbolic_sizes(self._shapes.tracker)), slot.dtype
+                )
         return handle
+
+    def declare(self, value: Handle, shape: Sequence[Any], dtype: str) -> Any:
+        """Tells the shape of a value that no op computes, such as a weight."""
+        if self._shapes is not None:
+            self._shapes.declare(value.node, shape, dtype)
+        return value
+
+    def shape(self, value: Value, actual: Sequence[int]) -> tuple[Any, ...]:
+        """With a symbolic number for each size that varies. `actual` is the source's own shape."""
+        return tuple(actual) if self._shapes is None else self._shapes.shape(value.node, actual)
+
+    def variables_of(self, tree: Any) -> frozenset[str]:
+        """The variable sizes on which these values and numbers may depend."""
+        if self._shapes is None:
+            return frozenset()
+        nodes = (x.node for x in values(tree) if isinstance(x, Handle))
+        return variables_in(tree).union(*(self._shapes.variables[node] for node in nodes))
+
+    def specialize(self, tree: Any) -> None:
+        """Says that the graph depends on what these values and numbers are in this recording."""
+        if self._shapes is not None:
+            self._shapes.tracker.specialize(self.variables_of(tree))
+
+    @property
+    def variable_sizes(self) -> dict[str, tuple[int, int]]:
+        """By name: the first input and axis that have the size."""
+        return {
+            name: (position, axis)
+            for position, slot in reversed(list(enumerate(self._slots)))
+            for axis, name in reversed(list(enumerate(slot.shape)))
+            if isinstance(name, str)
+        }
+
+    def variable_size(self, name: str) -> Any:
+        position, axis = self.variable_sizes[name]
+        return self.size(self.input(position), axis)
+
+    def computed(self, x: Any) -> Any:
+        """The Size of a formula."""
+        if not isinstance(x, Formula):
+            return x
+        if x not in self._formulas:
+            if x.function == "variable":
+                self._formulas[x] = self.variable_size(*x.operands)
+            elif x.function == "polynomial":
+                self._formulas[x] = self._polynomial(x)
+            else:
+                self._formulas[x] = self.call(f"size.{x.function}", *map(self.computed, x.operands))
+        return self._formulas[x]
+
+    def _polynomial(self, x: Formula) -> Any:
+        total = None
+        for factors, by in sorted(x.terms.items(), key=lambda term: term[1] < 0):
+            scale = by if total is None else abs(by)
+            parts = [*[scale] * (scale != 1 or not factors), *map(self.computed, factors)]
+            term = functools.reduce(operator.mul, parts)
+            total = term if total is None else total + term if by > 0 else total - term
+        return total
 
     def items(self, results: Value, count: int) -> list[Any]:
         return [self.call("item", results, position) for position in range(count)]
@@ -128,7 +207,7 @@ class Builder:
             return self.call("full", array.shape, array.flat[0], dtype=array.dtype.name)
         digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode() + array.tobytes())
         self._constants[key := digest.hexdigest()[:16]] = array
-        return self.call("constant", key)
+        return self.declare(self.call("constant", key), array.shape, array.dtype.name)
 
     def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
         """`value`, through which gradients pass as through `surrogate`, which must be finite."""
@@ -154,6 +233,10 @@ class Builder:
                 handles.append(self.call(node.op, *filled(node.args), **filled(node.kwargs)))
         self.module, self._regions = outer
         return filled(graph.outputs), filled(graph.updates)
+
+    def finish_with(self, graph: Graph) -> Graph:
+        """`graph`, after the nodes that have been added so far."""
+        return self.finish(*self.inline(graph, [*map(self.input, range(len(self._slots)))]))
 
     @contextmanager
     def recomputed(self) -> Iterator[None]:
@@ -188,17 +271,18 @@ class Builder:
                 for place in dict.fromkeys(places)
             ]
             raise UntranslatableError("\n  ".join(["these calls cannot be ported:", *lines]))
-        results = _stored(outputs), _stored(dict(updates or {}))
+        results = self._stored(outputs), self._stored(dict(updates or {}))
         return Graph(self.nodes, *results, self._constants, list(self._notes)).pruned()
 
+    def _stored(self, tree: Any) -> Any:
+        def store(value: Any) -> Any:
+            if type(value) is SymbolicNumber:
+                value = self.computed(value.formula) if value.tracker.is_active else value.value
+            if isinstance(value, Handle):
+                return Ref(value.node)
+            value = value.item() if isinstance(value, np.generic) else value
+            if type(value) not in _PLAIN:
+                raise UntranslatableError(f"it has an argument of type {type(value).__name__}")
+            return value
 
-def _stored(tree: Any) -> Any:
-    def store(value: Any) -> Any:
-        if isinstance(value, Handle):
-            return Ref(value.node)
-        value = value.item() if isinstance(value, np.generic) else value
-        if type(value) not in _PLAIN:
-            raise UntranslatableError(f"it has an argument of type {type(value).__name__}")
-        return value
-
-    return map_values(store, tree)
+        return map_values(store, tree)

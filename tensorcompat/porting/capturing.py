@@ -30,6 +30,7 @@ from tensorcompat.porting.model import Model
 from tensorcompat.porting.original import Original
 from tensorcompat.porting.proof import DifferenceError, Proof
 from tensorcompat.porting.python_state import PythonState
+from tensorcompat.porting.sizes.rules import with_least_sizes
 from tensorcompat.porting.source import Examples, Source
 from tensorcompat.porting.verification import Progress, notes_of, silent
 from tensorcompat.porting.versions import require_supported
@@ -185,9 +186,7 @@ def _captured(
     weights = first_names(original.weights).values()
     fixed = replace(fixed, weight_elements=sum(weight.array.size for weight in weights))
     failure: PortError | None = None
-    for examples in axes.variable_examples(
-        fixed, requested, original.runs, has_rules=source.has_rules
-    ):
+    for examples in axes.variable_examples(fixed, requested, original.runs):
         try:
             model = _in_each_mode(original, examples, state, progress)
         except UntranslatableError:
@@ -226,7 +225,7 @@ def _in_each_mode(
     graphs: dict[str, Graph] = {}
     refusals = dict(source.lacks)
     trials: list[Trial] = []
-    minimum: dict[str, int] = {}
+    least: dict[str, dict[str, int]] = {}
     for mode in sorted(set(MODES) - refusals.keys(), key=lambda mode: mode != source.mode):
         try:
             progress(f"Recording {mode} mode")
@@ -243,7 +242,7 @@ def _in_each_mode(
                 continue
             proof = Proof(original, examples, mode, graph, progress)
             own = proof.trials()
-            minimum.update(proof.least_sizes(own[-1]))
+            least[mode] = proof.least_sizes(own[-1])
             trials += own
             graphs[mode] = graph
         except Error as error:
@@ -252,6 +251,11 @@ def _in_each_mode(
             refusals[mode] = str(error)
     for trial in trials[1:]:
         trial.outputs = {}
+    # Batch norm, for one, needs two samples only in train mode.
+    minimum = dict(sorted(set.intersection(*(set(sizes.items()) for sizes in least.values()))))
+    for mode, sizes in least.items():
+        own_least = {name: size for name, size in sizes.items() if name not in minimum}
+        graphs[mode] = with_least_sizes(graphs[mode], examples.signature, own_least)
     blueprint = Blueprint(replace(examples.signature, minimum=minimum), graphs, refusals)
     origin = {"name": source.name, "backend": source.backend}
     return Model(blueprint, dict(original.weights), examples.arrays, trials, source.mode, origin)

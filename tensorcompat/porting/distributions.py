@@ -20,7 +20,7 @@ def random_integers(uniform: Callable[[], Tensor], low: Any, high: Any) -> Tenso
 
     span = high - low
     # A span that follows a size is no int, and comparing it would limit that size.
-    if not isinstance(span, int) or span <= _WIDEST:
+    if type(span) is not int or span <= _WIDEST:
         return ops.add(below(span), low)
     bits = below(_DIGIT)
     for _ in range(2):

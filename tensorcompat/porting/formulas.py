@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.builder import Builder, Value
+from tensorcompat.porting.sizes.symbolic import value_of
 
 # From here up, `1 - erf(x)` has lost digits, and a continued fraction converges fast.
 _TAIL = 1.5
@@ -134,7 +135,7 @@ class Formulas(Builder):
     def cumprod(self, x: Value, dim: int, length: int) -> Any:
         """Doubles the span at each step. Logarithms would fail at zeros and at negative values."""
         found, span = x, 1
-        while span < length:
+        while span < value_of(length):
             head, tail, earlier = (
                 self.getitem(found, key_along(dim, part))
                 for part in (slice(span), slice(span, None), slice(-span))

@@ -17,10 +17,16 @@ from tensorcompat.porting.formulas import Formulas, key_along, per_axis
 from tensorcompat.porting.fresh import recipes_for
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.history import require_no_history
-from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.reach import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.signature import plain
+from tensorcompat.porting.sizes import symbolic
+from tensorcompat.porting.sizes.recording import record_for_all_sizes
+from tensorcompat.porting.sizes.rules import without_sizes_of_one
+from tensorcompat.porting.sizes.shape_rules import broadcast_shape, resolved_shape
+from tensorcompat.porting.sizes.stand_ins import keeping_numbers_symbolic, standing_in
+from tensorcompat.porting.sizes.symbolic import always_equal
+from tensorcompat.porting.sizes.tracker import SizeTracker, is_library
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.unknowns import Unknown
 
@@ -38,6 +44,7 @@ __all__ = [
     "PortError",
     "Reach",
     "Size",
+    "SizeTracker",
     "Source",
     "Subject",
     "Unknown",
@@ -45,11 +52,14 @@ __all__ = [
     "Value",
     "Variable",
     "Weight",
+    "always_equal",
+    "broadcast_shape",
     "grids",
     "holdings",
-    "inferred",
     "intercepting",
+    "is_library",
     "is_memoized",
+    "keeping_numbers_symbolic",
     "key_along",
     "per_axis",
     "plain",
@@ -58,6 +68,11 @@ __all__ = [
     "read_checkpoint",
     "read_members",
     "recipes_for",
+    "record_for_all_sizes",
     "require_no_history",
+    "resolved_shape",
+    "standing_in",
+    "symbolic",
     "tensors_in",
+    "without_sizes_of_one",
 ]

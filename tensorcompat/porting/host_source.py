@@ -20,10 +20,10 @@ from tensorcompat.porting.draws import giving
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.history import require_no_history
 from tensorcompat.porting.holdings import CONTAINERS, restorer
-from tensorcompat.porting.inference import inferred
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.reach import Reach
 from tensorcompat.porting.signature import Signature, plain
+from tensorcompat.porting.sizes.recording import record_for_all_sizes
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.tracing import Tracer, followed
 from tensorcompat.tensors import asarray, to_numpy
@@ -66,18 +66,18 @@ class HostSource(Source):
 
     def record(self, mode: str, examples: Examples) -> Graph:
         if self._blueprint is None:
-            graph = inferred(self._record_at, mode, examples)
+            graph = record_for_all_sizes(self._record_at, mode, examples)
             require_no_history(self, mode, examples, graph)
             return graph
         return _rerecorded(self._host, self._blueprint.signature, mode, examples)
 
     def _record_at(self, call: Call) -> Graph:
-        tracer = Tracer()
+        tracer = Tracer(call)
         g = tracer.builder
         twin = self._twin(
             call.mode,
             Hosting("numpy", Host=lambda runner: _Naming(runner, g), statistics=tracer.statistics),
-            lambda member: followed(to_numpy(member.tensor), g.weight(member.name)),
+            lambda member: tracer.weight(member.name, to_numpy(member.tensor)),
         )
         before = hosted.tensors_of(twin)
         inputs = [followed(array, g.input(position)) for position, array in enumerate(call.arrays)]

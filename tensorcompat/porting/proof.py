@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -16,6 +16,7 @@ from tensorcompat.porting.evidence import Comparison, Trial
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.observation import OUTPUT
 from tensorcompat.porting.original import Original, SourceFailedError
+from tensorcompat.porting.sizes.rules import other_sizes
 from tensorcompat.porting.source import Examples, Sizes
 from tensorcompat.porting.verification import Progress, Verifier, describe_node, divergence
 from tensorcompat.porting.vocabulary import SizeRefusedError
@@ -110,7 +111,7 @@ class Proof:
 
     def _fresh_trial(self) -> Trial:
         failure: Error | None = None
-        for sizes in self._other_sizes():
+        for sizes in other_sizes(self._graph, self._examples):
             for recipes in dict.fromkeys([self._recipes, ("tiled",) * len(self._recipes)]):
                 try:
                     trial = self._trial(sizes, recipes)
@@ -125,11 +126,6 @@ class Proof:
                         f"the port cannot run on fresh inputs {sizes}: {error}"
                     ) from error
         raise PortError(str(failure))
-
-    def _other_sizes(self) -> Iterator[Sizes]:
-        others = self._examples.others
-        for turn in range(max(map(len, others.values()), default=1)):
-            yield {name: sizes[min(turn, len(sizes) - 1)] for name, sizes in others.items()}
 
     def _first_wrong_module(self, trial: Trial) -> list[str]:
         """Finds the first of the source's intermediate results that no node of the graph gives."""

@@ -30,6 +30,9 @@ class Slot:
     dtype: str
     shape: tuple[int | str, ...]
 
+    def shape_at(self, sizes: Mapping[str, Any]) -> tuple[Any, ...]:
+        return tuple(sizes[size] if isinstance(size, str) else size for size in self.shape)
+
     def describe_shape(self) -> str:
         return f"({', '.join(map(str, self.shape))})"
 

@@ -17,6 +17,7 @@ from tensorcompat.porting.draws import Draws
 from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.reach import Reach, Variable
 from tensorcompat.porting.signature import Signature
+from tensorcompat.porting.sizes.tracker import SizeTracker
 
 Sizes = Mapping[str, int]
 
@@ -34,6 +35,8 @@ class Call:
     weights: Mapping[str, Array] = field(default_factory=dict)
     # watch(module path, tensor) is shown the source's intermediate results, in order.
     watch: Callable[[str, Array], None] | None = None
+    # For a recording: the sizes to follow through the source.
+    tracker: SizeTracker = field(default_factory=lambda: SizeTracker({}))
 
 
 @dataclass(frozen=True)
@@ -52,13 +55,18 @@ class Examples:
         """The value of each variable size in the example."""
         return self.signature.sizes(self.arrays)
 
+    @property
+    def sizes_above_one(self) -> dict[str, int]:
+        """To record at. A size of 1 broadcasts and is squeezed away, as no other does."""
+        return {name: n if n > 1 else self.others[name][0] for name, n in self.sizes.items()}
+
     def call(self, mode: str, sizes: Sizes | None = None, recipes: Sequence[str] = ()) -> Call:
         """The example, repeated or cut to `sizes`; with `recipes`, other values too."""
         chosen = {**self.sizes, **(sizes or {})}
         arrays = []
         for at, (slot, example) in enumerate(zip(self.signature.slots, self.arrays, strict=True)):
-            shape = [chosen[size] if isinstance(size, str) else size for size in slot.shape]
-            arrays.append(fresh.made(example, recipes[at] if recipes else "tiled", shape, at))
+            recipe = recipes[at] if recipes else "tiled"
+            arrays.append(fresh.made(example, recipe, slot.shape_at(chosen), at))
         return Call(mode, self.signature, arrays, Draws(int(bool(recipes))))
 
 
@@ -85,8 +93,6 @@ class Source(ABC):
     lacks: Mapping[str, str] = MappingProxyType({})
     # The names of its positional parameters, as far as they are known.
     positional: tuple[str, ...] = ()
-    # Whether `record` finds each of the model's conditions on sizes, and does not only sample them.
-    has_rules = False
     # Whether the core is to empty what it has cached from its weights, before it is recorded.
     has_caches_emptied = False
     # The user's own object. The core sets it.

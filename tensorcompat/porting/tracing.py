@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import inspect
+import math
+import operator
 import traceback
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -19,6 +21,9 @@ from tensorcompat.porting.builder import Builder, UntranslatableError, Value
 from tensorcompat.porting.graph import map_values
 from tensorcompat.porting.interception import intercepting
 from tensorcompat.porting.interpolation import has_rounded_positions
+from tensorcompat.porting.sizes.stand_ins import keeping_numbers_symbolic
+from tensorcompat.porting.sizes.symbolic import SymbolicShape, value_of
+from tensorcompat.porting.source import Call
 from tensorcompat.porting.vocabulary import PLACING
 from tensorcompat.tensors import to_numpy
 
@@ -38,6 +43,20 @@ class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
     def _read(self, *_: Any) -> NoReturn:
         _refuse("control flow that depends on a tensor's values")
 
+    @property
+    def shape(self) -> Any:  # type: ignore[override]
+        actual = _plain(self).shape
+        if self.value is None:
+            _refuse("a NumPy method")
+        return SymbolicShape(self.value.builder.shape(self.value, actual))
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return operator.index(self.shape[0])
+
     __bool__ = __float__ = __int__ = __index__ = item = tolist = _read
 
     def __array_function__(self, function: Function, *_: Any) -> NoReturn:
@@ -51,12 +70,16 @@ def followed(array: Array, value: Value) -> Followed:
 
 
 class Tracer(Autodiff):
-    def __init__(self) -> None:
-        self.builder = Builder()
+    def __init__(self, call: Call) -> None:
+        self.builder, self._tracker = Builder(call.signature, call.tracker), call.tracker
+
+    def weight(self, name: str, array: Array) -> Followed:
+        g = self.builder
+        return followed(array, g.declare(g.weight(name), array.shape, array.dtype.name))
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
-        with intercepting(self._record), standing_in(self):
+        with intercepting(self._record), standing_in(self), keeping_numbers_symbolic(self._tracker):
             try:
                 yield
             except (AttributeError, TypeError) as error:
@@ -85,7 +108,7 @@ class Tracer(Autodiff):
     ) -> Any:
         signature = inspect.signature(function)
         bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in PLACING})
-        plain_args, plain_kwargs = map_values(_plain, (bound.args, bound.kwargs))
+        plain_args, plain_kwargs = map_values(_plain, value_of((bound.args, bound.kwargs)))
         result = function(*plain_args, **plain_kwargs)
         if bound.arguments.get("dtype") is not None:
             bound.arguments["dtype"] = dtypes.parse(bound.arguments["dtype"])

@@ -62,7 +62,7 @@ def _check_inputs(model: Model) -> None:
     _require(given == list(signature.positional[: len(given)]), "its arguments are out of order")
     sizes = model._examples.sizes
     for slot, array in zip(signature.slots, arrays, strict=True):
-        shape = tuple(sizes[size] if isinstance(size, str) else size for size in slot.shape)
+        shape = slot.shape_at(sizes)
         fits = slot.dtype in dtypes.DTYPES and (slot.dtype, shape) == (array.dtype, array.shape)
         _require(fits, f"the example does not fit the input {slot.name}")
 

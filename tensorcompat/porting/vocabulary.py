@@ -90,6 +90,8 @@ SIZE_FUNCTIONS: dict[str, Function] = {
     "int": lambda a, /: int(a),
     "float": lambda a, /: float(a),
     "log": lambda a, /: math.log(a),
+    "log2": lambda a, /: math.log2(a),
+    "round": lambda a, digits, /: round(a, digits),
     "choose": lambda condition, a, b, /: a if condition else b,
 }
 

@@ -159,34 +159,33 @@ class TestSizes:
         net = tc.port(source, (noise(batch, 2, 4), noise(1, batch, 2)), to="numpy")
         assert_same(net(noise(6, 2, 4), noise(1, 6, 2)), source(noise(6, 2, 4), noise(1, 6, 2)))
 
-    def test_a_branch_on_a_large_batch_limits_it(self):
+    def test_a_clamped_size_is_followed_past_its_limit(self):
         net = tc.port(host_of(lambda self, x: x * min(len(x), 10)), (X,), to="numpy")
         assert_same(net(noise(6, 4)), noise(6, 4) * 6)
-        with pytest.raises(tc.ArgumentError, match="batch <= 7"):
-            net(noise(13, 4))
+        assert_same(net(noise(13, 4)), noise(13, 4) * 10)
 
     def test_results_that_swap_at_a_large_batch_limit_it(self):
-        source = host_of(lambda self, x: (tc.sin(x), tc.cos(x))[:: 1 if len(x) < 20 else -1])
-        model = tc.capture(source, (X,))
-        assert "at a batch of 1031 the source goes another way" in str(model.verify("numpy"))
-        with pytest.raises(tc.ArgumentError, match="batch <= 7"):
-            model.build("numpy")(noise(20, 4))
+        source = host_of(lambda self, x: (tc.sin(x), tc.cos(x))[:: 1 if len(x) < 2000 else -1])
+        net = tc.port(source, (X,), to="numpy")
+        assert_same(net(noise(1999, 4)), source(noise(1999, 4)))
+        with pytest.raises(tc.ArgumentError, match="batch <= 1999"):
+            net(noise(2000, 4))
 
-    def test_a_failure_at_a_large_batch_is_told_as_such(self):
+    def test_a_table_limits_the_size_that_slices_it(self):
         source = host_of(lambda self, x: x + self.table[: len(x)], table=tc.nn.Buffer(noise(9, 4)))
-        report = tc.capture(source, (X,)).verify("numpy")
-        assert "at a batch of 1031 recording the source fails (ArgumentError: " in str(report)
+        net = tc.port(source, (X,), to="numpy")
+        assert_same(net(noise(9, 4)), source(noise(9, 4)))
+        with pytest.raises(tc.ArgumentError, match="batch <= 9"):
+            net(noise(10, 4))
 
-    def test_the_large_batch_follows_from_the_sizes_alone(self):
-        seen = []
-        tc.capture(host_of(lambda self, x: seen.append(len(x)) or x + 1), (noise(2, 2**14),))
-        assert max(seen) == 128
+    def test_a_size_among_the_results_follows_the_input(self):
+        net = tc.port(host_of(lambda self, x: (x + 1, max(len(x), 4))), (X,), to="numpy")
+        assert [net(noise(rows, 4))[1] for rows in (1, 4, 50)] == [4, 4, 50]
 
-    @pytest.mark.parametrize("plain", [lambda n: n > 3, lambda n: max(n, 4), lambda n: [0] * n])
-    def test_a_plain_result_that_follows_no_rule_fixes_the_batch(self, plain):
+    def test_a_result_whose_length_follows_the_batch_fixes_it(self):
         with pytest.warns(UserWarning, match="batch size is fixed"):
-            net = tc.port(host_of(lambda self, x: (x + 1, plain(len(x)))), (X,), to="numpy")
-        assert net(X)[1] == plain(3)
+            net = tc.port(host_of(lambda self, x: (x + 1, [0] * len(x))), (X,), to="numpy")
+        assert net(X)[1] == [0] * 3
 
     def test_an_empty_axis_cannot_vary(self):
         source = host_of(lambda self, x, past: tc.cat([past, x], 1))

@@ -1,7 +1,6 @@
 """Functions and Modules of nnabla as sources."""
 
 import functools
-import warnings
 
 import nnabla as nn
 import nnabla.functions as F
@@ -135,7 +134,6 @@ def test_a_module_of_parametric_function_classes():
 
 
 def test_a_function_may_use_ops_and_hosts():
-    warnings.filterwarnings("ignore", "the port has no train mode, because the number")
     host = tc.nn.build(tc.nn.Sequential(tc.nn.Linear(3, 4), tc.nn.BatchNorm1d(4)), "nnabla", seed=0)
 
     host.eval()

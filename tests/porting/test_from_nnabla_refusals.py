@@ -28,7 +28,7 @@ scope = pytest.fixture(fresh_scope, autouse=True, name="scope")
 def test_a_batch_that_would_end_the_process_is_only_refused(model):
     net = tc.port(model, (variable(6, 2),))
     assert_close(net(torch.tensor(values(6, 2))), native(model, values(6, 2)))
-    with pytest.raises(tc.ArgumentError, match="must have shape"):
+    with pytest.raises(tc.ArgumentError, match=r"batch >= 6|index must be from 0 to 1"):
         net(torch.ones(2, 2))
 
 

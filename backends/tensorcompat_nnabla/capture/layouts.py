@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import Value, key_along
+from tensorcompat.porting.frontend import Value, always_equal, key_along
 from tensorcompat_nnabla.capture.table import Operand
 
 
@@ -72,4 +72,4 @@ def along(x: Value, axis: int, key: Any) -> Any:
 def padded(x: Value, pairs: Sequence[tuple[Any, Any]], **options: Any) -> Any:
     """`pairs` are for the last axes, in their order."""
     widths = tuple(width for pair in reversed(pairs) for width in pair)
-    return x.builder.pad(x, widths, **options) if any(width != 0 for width in widths) else x
+    return x.builder.pad(x, widths, **options) if not always_equal(widths, [0] * len(widths)) else x

@@ -22,9 +22,9 @@ from tensorcompat.porting.frontend import (
     Subject,
     UntranslatableError,
     Weight,
-    inferred,
     plain,
     positional_names,
+    record_for_all_sizes,
 )
 from tensorcompat_nnabla.capture import copies, unread
 from tensorcompat_nnabla.capture.examples import completed
@@ -92,7 +92,7 @@ class FunctionSource(Source):
         return (self._model, vars(nn.random)) if self._draws else self._model
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        graph = inferred(self._graph, mode, examples)
+        graph = record_for_all_sizes(self._graph, mode, examples, computes=False)
         record = functools.partial(self._graph, examples.call(mode))
         copies.require_no_copies(self._model, self._weights, record)
         graph.notes += self._notes
@@ -175,7 +175,9 @@ class FunctionSource(Source):
     def _traced(self, call: Call, recording: Recording | None = None) -> Trace:
         if recording is None:
             make = load_backend("nnabla").from_numpy
-            recording = Recording([make(x, requires_grad=x.dtype.kind == "f") for x in call.arrays])
+            recording = Recording(
+                [make(x, requires_grad=x.dtype.kind == "f") for x in call.arrays], call=call
+            )
         return self._trace(call.mode, recording, *call.signature.arrange(recording.inputs))
 
     def _trace(self, mode: str, recording: Recording, args: Any, kwargs: Any) -> Trace:

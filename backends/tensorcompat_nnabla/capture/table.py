@@ -1,7 +1,8 @@
 """What a translation is given, and the table of them all.
 
 A translation takes a Writer, the function's inputs, and its arguments under nnabla's names. It
-returns a value for each output. Which nodes it adds must not depend on a size that could vary.
+returns a value for each output. Sizes and arguments may be symbolic, and comparing those limits the
+sizes that the port serves. To choose between two forms that are both right, ask `always_equal`.
 """
 
 from __future__ import annotations
@@ -9,7 +10,7 @@ from __future__ import annotations
 import sys
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import NamedTuple, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from tensorcompat.extend import Function, Shape
 from tensorcompat.porting.frontend import Formulas, Value
@@ -60,9 +61,9 @@ class Operand(Value):
 
 
 class Writer(Formulas):
-    def __init__(self) -> None:
-        super().__init__()
-        # Of the outputs of the function that is being translated.
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__(*sizes)
+        # Of the outputs of the function that is being translated, at the sizes of this recording.
         self.shapes: list[Shape] = []
         self.buffers: set[str] = set()
         self.updates: dict[str, Value] = {}

@@ -31,7 +31,7 @@ class Step:
         inputs, outputs, name = function.inputs, function.outputs, function.info.type_name
         if function.name == "Callback":  # It may have any name, also one of nnabla's.
             name = f"the PythonFunction {name}"
-        arguments = function.info.args
+        arguments = {**function.info.args, **made.symbolic}
         if name == "ScatterNd" and len(inputs) > 2 and (maker := inputs[2].parent) is not None:
             # After `x[key] = y`, the function that made the old `x` reads the new one's gradient.
             arguments = {**arguments, "shares_gradient": outputs[0] in maker.outputs}

@@ -17,7 +17,7 @@ from tensorcompat_nnabla.capture.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.capture.naming import Names
 from tensorcompat_nnabla.capture.op_calls import OpCall
 from tensorcompat_nnabla.capture.recording import Origin
-from tensorcompat_nnabla.capture.table import Kind, Operand, Writer
+from tensorcompat_nnabla.capture.table import Kind, Operand
 from tensorcompat_nnabla.capture.tracing import Step, Trace
 from tensorcompat_nnabla.capture.translations import TRANSLATIONS
 
@@ -31,7 +31,7 @@ class Translator:
         self, trace: Trace, names: Names, weights: Mapping[Tensor, str], trained: set[str]
     ) -> None:
         self._trace, self._names, self._weights, self._trained = trace, names, weights, trained
-        self.g = Writer()
+        self.g, self._shapes = trace.recording.shapes.writer(), trace.recording.shapes
         self._results: dict[Origin, Operand] = {}
         self._leaves: dict[Tensor, Operand] = {}
         self._converted: dict[tuple[int, str], Any] = {}
@@ -111,7 +111,9 @@ class Translator:
         if found.is_tracked and not passes and dtype == "float32":
             value = self._cast(found, "detached")
         is_tracked = found.is_tracked and passes
-        return Operand(value, dtype, x.shape, is_tracked=is_tracked, weight=found.weight)
+        return Operand(
+            value, dtype, tuple(self._shapes.of(x)), is_tracked=is_tracked, weight=found.weight
+        )
 
     def _cast(self, x: Operand, form: str) -> Any:
         """`form` is a dtype, or "detached"."""
@@ -127,7 +129,9 @@ class Translator:
         if x in self._trace.inputs:
             return Operand(g.input(self._trace.inputs[x]), dtype, is_tracked=dtype == "float32")
         if (name := self._weights.get(x)) is not None:
-            value = g.updates[name] if name in g.updates else g.weight(name)
+            value = (
+                g.updates[name] if name in g.updates else g.declare(g.weight(name), x.shape, dtype)
+            )
             return Operand(value, is_tracked=name in self._trained, weight=name)
         if x not in self._leaves:
             self._leaves[x] = Operand(constant(g, values_of(x, dtype)), dtype)

@@ -18,7 +18,7 @@ _CANCELLING = 100
 
 
 def note_call(g: Writer, entry: Entry, operands: Sequence[Operand], result: Tensor) -> None:
-    if not operands or 0 in operands[0].shape:
+    if not operands or 0 in operands[0].traced.tensor.shape:
         return
     x = operands[0]
     if entry.name in _DROPPING_NAN.split() and np.isnan(x.example()).any():
@@ -33,7 +33,7 @@ def note_call(g: Writer, entry: Entry, operands: Sequence[Operand], result: Tens
 
 def note_cancellation(g: Writer, x: Operand) -> None:
     """For a batch norm that trains."""
-    channels = np.moveaxis(x.example(), 1, 0).reshape(x.shape[1], -1)
+    channels = np.moveaxis(x.example(), 1, 0).reshape(x.traced.tensor.shape[1], -1)
     if (np.abs(channels.mean(1)) > _CANCELLING * np.sqrt(channels.var(1) + 1e-5)).any():
         g.note(
             f"In {g.module or 'the model'}, the mean is much larger than the spread, and "

@@ -6,6 +6,7 @@ A capture tries sizes and inputs that the model's author never did, so it must b
 from __future__ import annotations
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,7 +16,13 @@ import oneflow as flow
 from tensorcompat.extend import ArgumentError, Table, Tensor
 from tensorcompat.porting.frontend import Unknown, per_axis
 from tensorcompat_oneflow.capture.entries import Entry
-from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
+from tensorcompat_oneflow.capture.tensors import (
+    BACKEND,
+    array_of,
+    map_tensors,
+    tensors_in,
+    unpooled_shape,
+)
 
 # guard(*arguments) gives True for a call that is safe to make, and may raise for one that is not.
 GUARDS = Table()
@@ -145,17 +152,30 @@ def _batch_norm(x: Tensor, *args: Any, is_training: bool = False, **_: Any) -> b
     return True
 
 
+def _unpooling(x: Tensor, indices: Tensor, *args: Any, **kwargs: Any) -> bool:
+    return _within(indices, math.prod(unpooled_shape(tuple(x.shape), *args, **kwargs)[2:]))
+
+
+@GUARDS.register("unfold")
+def _image_to_columns(
+    x: Tensor, kernel_size: Any, dilation: Any = 1, padding: Any = 0, *_: Any, **__: Any
+) -> bool:
+    return _windows_fit(x, *(per_axis(part, 2) for part in (kernel_size, padding, dilation)))
+
+
 def _has_rank(rank: int, x: Tensor, *_: Any, **__: Any) -> bool:
     return bool(x.ndim == rank and 0 not in x.shape)
 
 
 for _axes in (1, 2, 3):
     GUARDS[f"conv{_axes}d"], GUARDS[f"deconv{_axes}d"] = _convolution, _deconvolution
+    GUARDS[f"max_unpool{_axes}d"] = _unpooling
     for _kind in ("max", "avg"):
         GUARDS[f"{_kind}_pool{_axes}d"] = functools.partial(_pooling, _axes, _kind == "max")
         GUARDS[f"adaptive_{_kind}_pool{_axes}d"] = functools.partial(_has_rank, _axes + 2)
 
 GUARDS["softmax"] = GUARDS["log_softmax"] = lambda x, dim=None: x.ndim > 0
+GUARDS["sparse_softmax_cross_entropy"] = lambda x, labels: _within(labels, x.shape[-1])
 GUARDS["gather"] = lambda x, indices, axis: _within(indices, x.shape[axis])
 GUARDS["embedding"] = lambda weight, indices, *_, **__: _within(indices, weight.shape[0])
 GUARDS["index_select"] = lambda x, dim, index: _within(index, x.shape[dim])

@@ -15,6 +15,7 @@ import oneflow as flow
 from tensorcompat.extend import Function
 from tensorcompat_oneflow.capture import entries
 from tensorcompat_oneflow.capture.entries import Entry
+from tensorcompat_oneflow.capture.sizes import READERS
 
 Handler = Callable[[Entry, tuple[Any, ...], dict[str, Any]], Any]
 
@@ -67,6 +68,16 @@ class _Front:
         return hash(self.__wrapped__)
 
 
+def _size_reader(name: str, native: Function) -> Function:
+    def front(x: Any, *args: Any, **kwargs: Any) -> Any:
+        # Only a recorder knows symbolic sizes.
+        read = getattr(_active.handler, "read_size", None)
+        found = NotImplemented if read is None else read(name, x, *args, **kwargs)
+        return native(x, *args, **kwargs) if found is NotImplemented else found
+
+    return front
+
+
 def _type(x: Any, *args: Any, **kwargs: Any) -> Any:
     return _cast(x, *(_NATIVES.get(id(kind), kind) for kind in args), **kwargs)
 
@@ -77,6 +88,8 @@ FRONTS: dict[int, Function] = {id(entry.native): _Front(entry) for entry in entr
 _NATIVES = {id(FRONTS[id(entry.native)]): entry.native for entry in entries.FUNCTIONS}
 _ATTRIBUTES: dict[tuple[type, str], Any] = {
     **{place: _front(entry) for place, entry in entries.METHODS.items()},
+    **{(flow.Tensor, name): _size_reader(name, vars(flow.Tensor)[name]) for name in READERS},
+    (flow.Tensor, "shape"): property(_size_reader("shape", flow.Tensor.shape.__get__)),
     (flow.Tensor, "type"): _type,
     (flow.autograd.Function, "apply"): classmethod(_front(entries.FUNCTION_APPLY)),
     (flow.Tensor, "data"): property(_front(entries.GET_DATA), _front(entries.SET_DATA)),

@@ -11,12 +11,13 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
-from tensorcompat.porting.frontend import UntranslatableError, Value, holdings
+from tensorcompat.porting.frontend import UntranslatableError, Value, holdings, symbolic
 from tensorcompat_oneflow.capture import defects
 from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES, UNSHARED
 from tensorcompat_oneflow.capture.running import Runner
+from tensorcompat_oneflow.capture.sizes import READERS, Size
 from tensorcompat_oneflow.capture.tensors import BACKEND, array_of, map_tensors, tensors_in
 from tensorcompat_oneflow.capture.traced import Operand, Traced, Writer
 from tensorcompat_oneflow.capture.translations import is_translated, translate, why_untranslated
@@ -49,7 +50,7 @@ class Recorder:
     """A handler. It keeps every tensor alive, since it knows them by their ids."""
 
     def __init__(self, runner: Runner) -> None:
-        self.g, self.runner = Writer(), runner
+        self.g, self.runner = Writer(runner.call.signature, runner.call.tracker), runner
         self.traced: dict[int, Traced] = {}
         self._new_generators: list[Any] = []
 
@@ -73,7 +74,29 @@ class Recorder:
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
         with handled_by(None):
-            return self._record(entry, args, kwargs)
+            try:
+                return self._record(entry, args, kwargs)
+            except Exception:
+                # The source may catch it, as a loop over a tensor's rows does at their end.
+                self._specialize((args, kwargs))
+                raise
+
+    def read_size(self, name: str, x: Tensor, *args: Any, **kwargs: Any) -> Any:
+        """NotImplemented where OneFlow's own answer stands."""
+        if id(x) not in self.traced:
+            return NotImplemented
+        with handled_by(None):
+            shape = self.traced[id(x)].shape
+            if not symbolic.variables_in(shape):
+                return NotImplemented
+            if (found := READERS[name](Size(shape), *args, **kwargs)) is NotImplemented:
+                self._specialize(x)
+            return found
+
+    def _specialize(self, arguments: Any) -> None:
+        """For a call whose result the graph takes from this recording."""
+        known = [self.traced[id(x)] for x in tensors_in(arguments) if id(x) in self.traced]
+        self.g.specialize([arguments, *(x.latest for x in known)])
 
     def _check_generators(
         self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]
@@ -108,7 +131,7 @@ class Recorder:
         if id(x) in self.traced:
             return self.traced[id(x)]
         if member := self.runner.members.get(id(given)):
-            weight = self.g.weight(member.name)
+            weight = self.g.declare(self.g.weight(member.name), x.shape, BACKEND.dtype_of(x))
             return self.bind(x, weight, varies=True, differentiable=member.is_parameter)
         if x is given:
             problem = "a tensor of unknown origin: make it a buffer or an attribute of the module"
@@ -146,10 +169,10 @@ class Recorder:
             self._wrote(entry, arguments, has_history=target.grad_fn is not history)
         elif tensors_in(result) and entry.name != "read":
             result = self._gave(entry, arguments, result)
-        elif not is_translated(entry) and any(
-            self.find(x).memory.varies for x in tensors_in(arguments)
-        ):
-            self.refuse(f"{entry.label} reads values that depend on inputs or weights")
+        elif not is_translated(entry):
+            self._specialize(arguments)
+            if any(self.find(x).memory.varies for x in tensors_in(arguments)):
+                self.refuse(f"{entry.label} reads values that depend on inputs or weights")
         for x in map(self.runner.stand_in, tensors_in((arguments, result)) if saved else ()):
             if id(x) in self.traced:
                 alike = [(entry.label, kept) for kept in saved if kept.shape == x.shape]
@@ -242,6 +265,7 @@ class Recorder:
             elif varies:
                 raise UntranslatableError(why_untranslated(entry))
             else:
+                self.g.specialize(arguments)
                 values = [self.g.constant(array_of(x)) for x in results]
         except UntranslatableError as error:
             self._refuse_results(f"{entry.label}: {error}", result)

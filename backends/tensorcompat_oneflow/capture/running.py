@@ -9,7 +9,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Tensor
-from tensorcompat.porting.frontend import Call
+from tensorcompat.porting.frontend import Call, symbolic
 from tensorcompat_oneflow.capture import devices, guards
 from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
@@ -54,7 +54,7 @@ class Runner:
 
     def execute(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with handled_by(None):
-            entry, arguments = devices.on_cpu(entry, args, kwargs)
+            entry, arguments = devices.on_cpu(entry, *symbolic.value_of((args, kwargs)))
             args, kwargs = map_tensors(self.stand_in, arguments)
             if entry.kind == "op":
                 name = entry.name.removeprefix("tc.")

@@ -21,9 +21,10 @@ from tensorcompat.porting.frontend import (
     Source,
     Subject,
     Weight,
-    inferred,
+    keeping_numbers_symbolic,
     plain,
     positional_names,
+    record_for_all_sizes,
     require_no_history,
 )
 from tensorcompat_oneflow.capture import state
@@ -86,7 +87,7 @@ class OneFlowSource(Source):
         return {member.name: found[id(member.tensor)] for member in members}
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        graph = inferred(self._record_at, mode, examples)
+        graph = record_for_all_sizes(self._record_at, mode, examples)
         require_no_history(self, mode, examples, graph)
         return graph
 
@@ -131,7 +132,7 @@ class OneFlowSource(Source):
             ]
             args, kwargs = call.signature.arrange(inputs)
             try:
-                with handled_by(recorder):
+                with handled_by(recorder), keeping_numbers_symbolic(call.tracker):
                     result = self.model(*args, **kwargs)
             except Exception as error:
                 g.finish(None)  # What was refused on the way may be the cause.

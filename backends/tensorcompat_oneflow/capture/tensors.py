@@ -9,7 +9,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import Array, Tensor, load_backend, trees
-from tensorcompat.porting.frontend import holdings
+from tensorcompat.porting.frontend import holdings, per_axis
 
 BACKEND = load_backend("oneflow")
 
@@ -41,6 +41,20 @@ def shape_of(*size: Any) -> tuple[int, ...]:
 def class_axis(ndim: int, dim: int | None) -> int:
     """The axis of a softmax, which need not name one."""
     return int(ndim not in (0, 1, 3)) if dim is None else dim
+
+
+def unpooled_shape(
+    shape: Sequence[Any],
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    output_size: Any = None,
+) -> tuple[Any, ...]:
+    count = len(shape) - 2
+    window = (per_axis(part, count) for part in (kernel_size, stride or kernel_size, padding))
+    axes = zip(shape[2:], *window, strict=True)
+    sizes = [(size - 1) * step - 2 * pad + kernel for size, kernel, step, pad in axes]
+    return *shape[:2], *tuple(output_size or sizes)[-count:]
 
 
 def overlap(x: Tensor, other: Tensor) -> bool:

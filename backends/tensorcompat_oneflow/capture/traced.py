@@ -6,7 +6,7 @@ tensor on that memory has the new values, and still passes its gradient on as it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,6 +43,15 @@ class Traced:
         self.has_lost_offset = False
         self._alias = Alias(value, tensor.ndim)
         self._value = self._seen = value
+
+    @property
+    def latest(self) -> Value:
+        """Its values, whatever becomes of their gradient."""
+        return self._alias.read()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self._value.builder.shape(self._value, self.tensor.shape)
 
     def become_view(self, base: Traced, step: Callable[[Value], Value]) -> None:
         self.memory, self._alias = base.memory, base._alias.view(step)
@@ -82,13 +91,17 @@ class Traced:
 class Operand(Value):
     """A translation's argument: a value, with what the source's tensor says about it."""
 
-    __slots__ = ("dtype", "ndim", "shape", "traced")
+    __slots__ = ("_actual_shape", "dtype", "ndim", "traced")
 
     def __init__(self, value: Value, traced: Traced) -> None:
         super().__init__(value.builder, value.node)
         self.traced, self.dtype = traced, traced.dtype
-        self.shape: tuple[int, ...] = tuple(traced.tensor.shape)
-        self.ndim = len(self.shape)
+        self._actual_shape = tuple(traced.tensor.shape)
+        self.ndim = len(self._actual_shape)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.builder.shape(self, self._actual_shape)
 
     @property
     def is_float(self) -> bool:
@@ -105,21 +118,32 @@ class Operand(Value):
     def known(self, use: str) -> Array:
         if self.varies:
             raise UntranslatableError(f"{use} depends on the values of inputs or weights")
+        self.builder.specialize(self)
         return self.example()
 
 
 class Writer(Formulas):
     """A builder that also knows the tensors that the call in hand gave, or wrote to."""
 
+    arguments: Any = ()
     results: Sequence[Tensor] = ()
 
     @property
-    def out(self) -> Tensor:
-        return self.results[0]
+    def out_ndim(self) -> int:
+        return len(self.results[0].shape)
 
     @property
     def out_dtype(self) -> str:
-        return BACKEND.dtype_of(self.out)
+        return BACKEND.dtype_of(self.results[0])
+
+    def out_values(self) -> Array:
+        """They are those of this recording, so the sizes in the arguments cannot be followed."""
+        self.specialize(self.arguments)
+        return array_of(self.results[0])
+
+    def sizes(self, x: Value, axes: Iterable[int]) -> tuple[Any, ...]:
+        """As they will be when the port runs."""
+        return tuple(self.size(x, axis) for axis in axes)
 
     def cast(self, x: Any, dtype: str | None = None) -> Any:
         """An operand in `dtype`, or else in the result's. A number stays as it is."""

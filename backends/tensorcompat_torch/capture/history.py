@@ -20,7 +20,6 @@ from tensorcompat.porting.frontend import (
     recipes_for,
 )
 from tensorcompat_torch.capture.randomness import GivenDraws
-from tensorcompat_torch.capture.recording import sizes_above_one
 from tensorcompat_torch.capture.state import named_tensors
 
 # Of the largest value. A kernel that runs in threads may add in another order.
@@ -38,7 +37,7 @@ class History:
         """Refuses a source whose result an earlier call changes."""
         # An example of zeros may leave the state as it was, so fresh values come first.
         for recipes in (recipes_for(examples.arrays, graph), ()):
-            call = examples.call(mode, sizes_above_one(examples), recipes)
+            call = examples.call(mode, examples.sizes_above_one, recipes)
             if (alone := self._outcome(call, None)) is not None:
                 break
         else:

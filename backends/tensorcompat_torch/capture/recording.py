@@ -16,6 +16,8 @@ from tensorcompat.extend import Function, Tensor, UnsupportedError, trees
 from tensorcompat.porting.frontend import Examples, Graph, PortError, UntranslatableError, plain
 from tensorcompat_torch.capture.interception import intercepted
 from tensorcompat_torch.capture.memory import Gradient, fresh
+from tensorcompat_torch.capture.ones import Branches
+from tensorcompat_torch.capture.python_numbers import python_numbers
 from tensorcompat_torch.capture.sizes import SYMBOLIC
 from tensorcompat_torch.capture.state import named_tensors
 from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
@@ -23,7 +25,15 @@ from tensorcompat_torch.capture.tracer import Tracer, ValueBranchError
 _NEEDS_VALUES = "Python code that depends on a tensor's values, such as a branch"
 
 
-def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Graph:
+def recorded(
+    function: Function,
+    root: Any,
+    mode: str,
+    examples: Examples,
+    branches: Branches,
+    *,
+    converts: bool,
+) -> Graph:
     with _without_logging():
         tracer = Tracer(root)
         args, kwargs = examples.signature.arrange(_inputs(tracer, examples))
@@ -33,7 +43,12 @@ def recorded(function: Function, root: Any, mode: str, examples: Examples) -> Gr
         generator = torch.get_rng_state()
         try:
             # The source has run eagerly before, so its own warnings have been shown.
-            with warnings.catch_warnings(), intercepted(tracer):
+            with (
+                warnings.catch_warnings(),
+                intercepted(tracer),
+                branches.watching(tracer.sizes.symbols),
+                python_numbers(converts=converts),
+            ):
                 warnings.simplefilter("ignore")
                 result = function(*args, **kwargs)
         except Exception as error:
@@ -63,13 +78,8 @@ def _without_logging() -> Iterator[None]:
         logging.disable(disabled)
 
 
-def sizes_above_one(examples: Examples) -> dict[str, int]:
-    """A symbolic size is never 1."""
-    return {name: n if n > 1 else examples.others[name][0] for name, n in examples.sizes.items()}
-
-
 def _inputs(tracer: Tracer, examples: Examples) -> list[Tensor]:
-    hints, inputs = sizes_above_one(examples), []
+    hints, inputs = examples.sizes_above_one, []
     for position, slot in enumerate(examples.signature.slots):
         value = tracer.g.input(position)
         shape = [

@@ -43,6 +43,8 @@ _DIRECT = {
     "CeilToInt": "ceil",
     "ceiling": "ceil",
     "OpaqueUnaryFn_log": "log",
+    "OpaqueUnaryFn_log2": "log2",
+    "RoundDecimal": "round",
     "Equality": "eq",
     "Unequality": "ne",
     "StrictLessThan": "lt",
@@ -59,9 +61,7 @@ _COMPOSED: dict[str, Function] = {
     "TruncToFloat": lambda do, a: do("float", do("int", a)),
     "OpaqueUnaryFn_sqrt": lambda do, a: do("pow", a, 0.5),
     "OpaqueUnaryFn_exp": lambda do, a: do("pow", math.e, a),
-    "OpaqueUnaryFn_log2": lambda do, a: do("log", a) / math.log(2),
-    # A half goes to the even neighbour.
-    "RoundToInt": lambda do, a: do("floor", a + 0.5) - do("int", do("eq", a % 2, 0.5)),
+    "RoundToInt": lambda do, a: do("round", a, None),
 }
 
 
@@ -93,6 +93,7 @@ class Sizes:
         self.environment.guards = _Guards(self._require)
         # Why the graph does not hold for the sizes that were to vary.
         self.problems: list[str] = []
+        self.symbols: dict[str, Any] = {}
         self._variables: dict[str, Any] = {}
         self._names: dict[Any, Any] = {}
         self._known: dict[Any, Any] = {}
@@ -103,6 +104,7 @@ class Sizes:
             source = ConstantSource(f"size_{len(self._variables)}")
             symbol = self.environment.create_symbol(example, source, DimDynamic.DYNAMIC)
             self._variables[name] = self.environment.create_symintnode(symbol, hint=example)
+            self.symbols[name] = symbol
             self._names[symbol] = sympy.Symbol(name, integer=True)
             self._known[symbol] = self._g.size(x, axis)
         return self._variables[name]

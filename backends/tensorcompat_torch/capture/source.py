@@ -27,6 +27,7 @@ from tensorcompat.porting.frontend import (
 from tensorcompat_torch import backend
 from tensorcompat_torch.capture.grad_modes import require_one_result
 from tensorcompat_torch.capture.history import History
+from tensorcompat_torch.capture.ones import Branches, checked_at_one
 from tensorcompat_torch.capture.randomness import GivenDraws
 from tensorcompat_torch.capture.recording import recorded
 from tensorcompat_torch.capture.refreshing import is_stale, reload, switch_modes
@@ -42,7 +43,7 @@ from tensorcompat_torch.capture.variables import Variables
 
 class TorchSource(Source):
     backend = "torch"
-    has_rules = has_caches_emptied = True
+    has_caches_emptied = True
 
     def __init__(self, model: Function) -> None:
         self._function, self._root = model, _owner(model)
@@ -103,13 +104,25 @@ class TorchSource(Source):
         return self._function(*args, **kwargs)
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        with self._in_mode(mode):
-            before = attributes(self._root, self._variables)
-            graph = recorded(functools.partial(self._called, mode), self._root, mode, examples)
-            changed = changed_attributes(self._root, self._variables, before)
-        if changed:
-            History(self, self._root, changed).check(mode, examples, graph)
-        return graph
+        if examples.sizes:
+            with contextlib.suppress(PortError):  # The source may need `int` as a dtype.
+                return self._recorded(mode, examples, converts=True)
+        return self._recorded(mode, examples, converts=False)
+
+    def _recorded(self, mode: str, examples: Examples, *, converts: bool) -> Graph:
+        function = functools.partial(self._called, mode)
+
+        def trace(branches: Branches) -> Graph:
+            with self._in_mode(mode):
+                before = attributes(self._root, self._variables)
+                graph = recorded(function, self._root, mode, examples, branches, converts=converts)
+                changed = changed_attributes(self._root, self._variables, before)
+            if changed:
+                History(self, self._root, changed).check(mode, examples, graph)
+            return graph
+
+        branches = Branches()
+        return checked_at_one(trace(branches), branches, trace, examples)
 
     @contextlib.contextmanager
     def prepared(self, call: Call) -> Iterator[Subject]:

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 
 _SAME = {
@@ -31,7 +31,9 @@ translates("AddN")(lambda g, *terms: functools.reduce(g.add, terms))
 translates("MulN")(lambda g, *factors: functools.reduce(g.mul, factors))
 translates("AddScalar")(lambda g, x, val, inplace: x + val)
 translates("MulScalar")(lambda g, x, val, inplace: x * val)
-translates("PowScalar")(lambda g, x, val, inplace: g.sqrt(x) if val == 0.5 else g.pow(x, val))
+translates("PowScalar")(
+    lambda g, x, val, inplace: g.sqrt(x) if always_equal(val, 0.5) else g.pow(x, val)
+)
 translates("RSubScalar")(lambda g, x, val: g.neg(x) + val)
 translates("RDivScalar")(lambda g, x, val: g.reciprocal(x) * val)
 translates("RPowScalar")(lambda g, x, val: g.pow(g.full((), val), x))

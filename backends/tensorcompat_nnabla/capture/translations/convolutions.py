@@ -134,7 +134,7 @@ def _fused(
     options.update(base_axis=base_axis, pad=pad, channel_last=channel_last)
     y = convolution(g, x, weight, own[0] if count == 1 else None, **options)
     if count == 4:
-        axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shapes[0])
+        axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shape(y, g.shapes[0]))
         y = batch_normalization(
             g, y, *own, axes=axes, decay_rate=decay_rate, eps=eps, batch_stat=batch_stat
         )

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, symbolic
 from tensorcompat_nnabla.capture.layouts import sizes
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.capture.translations.arithmetic import straight_through
@@ -15,8 +16,14 @@ translates("Linspace")(lambda g, start, stop, num: g.linspace(start, stop, num, 
 
 @translates("Arange")
 def _arange(g: Writer, *, start: float, stop: float, step: float) -> Any:
-    counted = g.arange(g.shapes[0][0], dtype="float32")
-    return counted if (start, step) == (0, 1) else counted * step + start
+    count, numbers = g.shapes[0][0], (start, stop, step)
+    first, last, stride = whole = [*map(math.floor, numbers)]
+    if not symbolic.always_equal([symbolic.apply("float", n) for n in whole], numbers):
+        symbolic.specialized(numbers)  # With fractions, float32's rounding decides the length.
+    elif symbolic.variables_in(numbers):
+        count = -((first - last) // stride)
+    counted = g.arange(count, dtype="float32")
+    return counted if symbolic.always_equal((start, step), (0, 1)) else counted * step + start
 
 
 @translates("EyeLike", takes=[Kind.FIXED])

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.frontend import UntranslatableError, Value, grids
+from tensorcompat.porting.frontend import UntranslatableError, Value, grids, symbolic
 from tensorcompat_nnabla.capture.layouts import moved, sizes
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.capture.translations.activations import clipped
@@ -54,7 +54,9 @@ def _interpolate(
         raise UntranslatableError(f"nnabla has no mode {mode!r} for it")
     rank, is_centred = len(output_size), half_pixel_for_nn and mode == "nearest"
     y = source = _first(x, rank, channel_last)
-    has_op = rank == x.ndim - 2 <= 2 and min(output_size) > 1
+    # Whether the op finds nnabla's positions depends on the sizes, so these must be known.
+    is_known = not symbolic.variables_in((source.shape[-rank:], output_size))
+    has_op = rank == x.ndim - 2 <= 2 and is_known and min(output_size) > 1
     name = "linear" if rank == 1 else "bilinear"
     is_linear_op = has_op and mode == "linear" and max(source.shape[2:]) <= _LONGEST_AXIS
     if is_linear_op and align_corners != half_pixel:
@@ -77,7 +79,11 @@ def _interpolate(
             if is_centred:
                 positions = _positions(g, new, old / new, 0.5)
             else:
-                scale = 0.0 if new == 1 else (old - 1) / (new - 1) if align_corners else old / new
+                scale = (old - 1) / symbolic.larger(new - 1, 1) if align_corners else old / new
+                if symbolic.variables_in(new):
+                    scale = g.call("size.choose", g.call("size.eq", new, 1), 0.0, scale)
+                elif new == 1:
+                    scale = 0.0
                 positions = _positions(g, new, scale, 0.5 * half_pixel)
                 positions = g.relu(positions - 0.5) if half_pixel else positions
             y = _resampled(g, y, axis, positions, old, is_linear=mode == "linear")

@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
 from tensorcompat_nnabla.capture.layouts import axes_of, flat, merged, moved, other_axes, sizes
 from tensorcompat_nnabla.capture.table import Operand, Writer, translates
 from tensorcompat_nnabla.capture.translations.arithmetic import straight_through
@@ -91,7 +91,11 @@ def _layer(
     beta, gamma = _shift_and_scale(learned, no_bias, no_scale)
     axes = other_axes(x, batch_axis)
     first = x.ndim - len(axes)
-    if axes and axes[0] == first and all(set(p.shape[:first]) <= {1} for p in learned):
+    if (
+        axes
+        and axes[0] == first
+        and all(always_equal(math.prod(p.shape[:first]), 1) for p in learned)
+    ):
         shape = x.shape[first:]
         weight, bias = (None if p is None else g.reshape(p, shape) for p in (gamma, beta))
         y = g.layer_norm(x, shape, weight, bias, eps)
@@ -115,7 +119,11 @@ def _instance(
 ) -> Any:
     is_usual = channel_axis % x.ndim == 1 and axes_of(x, batch_axis) == (0,) and len(g.shapes) == 1
     # The op refuses a channel of one value, and nnabla also takes a scale for each sample.
-    if is_usual and math.prod(x.shape[2:]) > 1 and all(p.shape[0] == 1 for p in learned):
+    if (
+        is_usual
+        and math.prod(x.shape[2:]) > 1
+        and all(always_equal(p.shape[0], 1) for p in learned)
+    ):
         beta, gamma = _shift_and_scale(learned, options["no_bias"], options["no_scale"])
         return g.instance_norm(x, weight=flat(gamma), bias=flat(beta), eps=options["eps"])
     return _tensor(g, x, *learned, axes=[*batch_axis, channel_axis], **options)

@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
 from tensorcompat_nnabla.capture.layouts import merged, moved, padded, sizes, unmerged
 from tensorcompat_nnabla.capture.table import Operand, Writer, translates
 
@@ -27,7 +27,7 @@ class _Windows(NamedTuple):
             2 * p > k for k, p in zip(self.kernel, self.pad, strict=True)
         ):
             return False
-        return self.ignore_border or (self.kernel == self.stride and not any(self.pad))
+        return self.ignore_border or (always_equal(self.kernel, self.stride) and not any(self.pad))
 
     @property
     def borders(self) -> list[tuple[int, int]]:
@@ -61,9 +61,9 @@ def _pooling(
         raise UntranslatableError("some of its windows hold nothing but padding")
     if channel_last:
         x = moved(x, -1, -len(kernel) - 1)
-    windows = _fitted(g, x, windows)
+    windows = _fitted(x, windows)
     # This is how nnabla's models pool globally.
-    is_whole = windows.kernel == x.shape[2:] and ignore_border and not any(pad)
+    is_whole = always_equal(windows.kernel, x.shape[2:]) and ignore_border and not any(pad)
     if kind == "average" and is_whole and len(kernel) == 2:
         y = g.adaptive_avg_pool2d(x, 1)
     elif windows.is_usual:
@@ -77,13 +77,12 @@ def _pooling(
     return moved(Operand(y, shape=x.shape), -len(kernel) - 1, -1) if channel_last else y
 
 
-def _fitted(g: Writer, x: Operand, windows: _Windows) -> _Windows:
+def _fitted(x: Operand, windows: _Windows) -> _Windows:
     """A kernel that is larger than the input still makes one window, if the stride is long."""
     kernel = list(windows.kernel)
     for axis in range(-len(kernel), 0) if windows.ignore_border else ():
         if kernel[axis] > (room := x.shape[axis] + 2 * windows.pad[axis]):
-            kernel[axis], size = room, x.shape[axis]
-            g.require(g.call("size.eq", g.size(x, axis), size), f"a pooled axis has size {size}")
+            kernel[axis] = room
     return windows._replace(kernel=tuple(kernel))
 
 

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Iterator, Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat.porting.frontend import Value
+from tensorcompat.porting.frontend import Value, symbolic
 from tensorcompat_nnabla.capture.table import Operand, Writer, translates
 
 
@@ -96,8 +96,7 @@ def _rnn(
     """No op has this cell, so it is unrolled."""
     _note_dropout(g, num_layers, dropout, training)
     layers, directions, _, size = h.shape
-    steps, cells = x.shape[0], list(_cells(g, h, weights))
-    g.require(g.call("size.eq", g.size(x, 0), steps), f"an RNN has {steps} steps")
+    steps, cells = symbolic.guarded(x.shape[0]), list(_cells(g, h, weights))
     states = g.flatten(h, 0, 1)
     y, finals = g.unrolled_rnn(nonlinearity, x, states, cells, steps=steps, directions=directions)
     return y, g.reshape(finals, (layers, directions, -1, size))

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, always_equal, resolved_shape
 from tensorcompat_nnabla.capture.hazards import NO_BOUND
 from tensorcompat_nnabla.capture.layouts import axes_of, like, merged, padded, permuted, sizes
 from tensorcompat_nnabla.capture.table import Kind, Operand, Writer, translates
@@ -29,14 +29,18 @@ translates("Shape", takes=[Kind.FIXED])(
 @moves("Reshape")
 def _reshape(g: Writer, x: Operand, *, shape: Sizes, inplace: bool) -> Any:
     """Where it can, it names no size, so that it serves all."""
-    (target,) = g.shapes
+    target = resolved_shape(x.shape, shape)
     if len(target) > x.ndim and (added := _extra_ones(target, x.shape)) and len(added) == 1:
         return like(g.unsqueeze(x, added[0]), x)
     if len(target) < x.ndim and (removed := _extra_ones(x.shape, target)) and 0 not in removed:
         return like(g.squeeze(x, tuple(removed)), x)
-    if 1 < len(target) < x.ndim and target[:-1] == x.shape[: len(target) - 1] and shape[0] >= 0:
+    if (
+        1 < len(target) < x.ndim
+        and always_equal(target[:-1], x.shape[: len(target) - 1])
+        and shape[0] >= 0
+    ):
         return merged(x, len(target) - 1)
-    return like(g.reshape(x, tuple(max(size, -1) for size in shape)), x)
+    return like(g.reshape(x, tuple(-1 if size < 0 else size for size in shape)), x)
 
 
 def _extra_ones(longer: Sizes, shorter: Sizes) -> list[int]:
@@ -44,8 +48,8 @@ def _extra_ones(longer: Sizes, shorter: Sizes) -> list[int]:
     extra: list[int] = []
     for axis, size in enumerate(longer):
         at = axis - len(extra)
-        if at >= len(shorter) or size != shorter[at]:
-            if size != 1:
+        if at >= len(shorter) or not always_equal(size, shorter[at]):
+            if not always_equal(size, 1):
                 return []
             extra.append(axis)
     return extra
@@ -91,13 +95,17 @@ def _slice(g: Writer, x: Operand, *, start: Sizes, stop: Sizes, step: Sizes) -> 
     key = [slice(None)] * (x.ndim - len(start))
     for size, first, last, stride in zip(x.shape[len(key) :], start, stop, step, strict=True):
         # `x[:]` arrives with the size of the axis as its bound.
-        is_open = last in (NO_BOUND, -size - 1 if stride < 0 else size)
-        starts_open = first in (NO_BOUND, -1 if stride < 0 else 0)
+        is_open = _is_one_of(last, NO_BOUND, -size - 1 if stride < 0 else size)
+        starts_open = _is_one_of(first, NO_BOUND, -1 if stride < 0 else 0)
         bounds = None if starts_open else first, None if is_open else last
-        key.append(slice(*bounds, None if stride in (1, NO_BOUND) else stride))
-    while key and key[-1] == slice(None):
+        key.append(slice(*bounds, None if _is_one_of(stride, 1, NO_BOUND) else stride))
+    while key and always_equal(key[-1], slice(None)):
         key.pop()
     return like(g.getitem(x, tuple(key)), x) if key else x
+
+
+def _is_one_of(number: Any, *others: Any) -> bool:
+    return any(always_equal(number, other) for other in others)
 
 
 @translates("Pad")
@@ -108,14 +116,15 @@ def pad(g: Writer, x: Operand, *, pad_width: Sizes, mode: str, constant_value: f
     if mode not in ("reflect", "repeat"):
         raise UntranslatableError(f"nnabla has no mode {mode!r} for it")
     first = x.ndim - len(pairs)
-    while pairs and pairs[0] == (0, 0):
+    while pairs and always_equal(pairs[0], (0, 0)):
         pairs, first = pairs[1:], first + 1
-    fits = all(max(pair) < size for pair, size in zip(pairs, x.shape[first:], strict=True))
-    if first in (1, 2) and len(pairs) <= 2 and (fits or mode == "repeat"):
+    axes = zip(pairs, x.shape[first:], strict=True)
+    fits = mode == "repeat" or all(width < size for pair, size in axes for width in pair)
+    if first in (1, 2) and len(pairs) <= 2 and fits:
         return padded(x, pairs, mode="reflect" if mode == "reflect" else "replicate")
     y: Any = x
     for axis, (before, after) in enumerate(pairs, first):
-        if before or after:
+        if not always_equal((before, after), (0, 0)):
             size = g.size(x, axis)
             y = g.index_select(y, axis, _folded(g, g.arange(-before, size + after), size, mode))
     return y
@@ -134,7 +143,7 @@ def _folded(g: Writer, positions: Any, size: Any, mode: str) -> Any:
 def _shift(g: Writer, x: Operand, *, shifts: Sizes, border_mode: str) -> Any:
     y: Any = x
     for axis, shift in enumerate(shifts, x.ndim - len(shifts)):
-        if shift:
+        if not always_equal(shift, 0):
             size = g.size(x, axis)
             positions = g.arange(-shift, size - shift)
             if border_mode == "reflect":  # Unlike Pad's reflection, this one repeats the ends.
@@ -154,7 +163,11 @@ def _matrix_diag(g: Writer, x: Operand) -> Any:
     return g.where(g.eye(g.size(x, -1), dtype="bool"), g.unsqueeze(x, -1), 0.0)
 
 
-translates("MatrixDiagPart")(lambda g, x: g.diagonal(x, 0, -2, -1))
+@translates("MatrixDiagPart")
+def _matrix_diag_part(g: Writer, x: Operand) -> Any:
+    if x.shape[-2] != x.shape[-1]:
+        raise UntranslatableError("nnabla reads other elements of a matrix that is not square")
+    return g.diagonal(x, 0, -2, -1)
 
 
 @translates("Meshgrid")

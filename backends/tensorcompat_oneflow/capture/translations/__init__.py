@@ -36,7 +36,7 @@ def translate(
     """`result` is what the call gave, or the tensor that it wrote to."""
     if not is_translated(entry):
         raise UntranslatableError(why_untranslated(entry))
-    g.results = tensors_in(result)
+    g.arguments, g.results = (args, kwargs), tensors_in(result)
     kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
     try:
         if entry.kind == "op":

@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.extend import Function, dtypes
+from tensorcompat.porting.frontend import broadcast_shape
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family
 
@@ -108,7 +109,7 @@ def _fmod(g: Writer, x: Operand, other: Any) -> Any:
 
 @TABLE.register("logaddexp")
 def _logaddexp(g: Writer, x: Operand, y: Operand) -> Any:
-    pair = [g.broadcast_to(g.cast(part), tuple(g.out.shape)) for part in (x, y)]
+    pair = [g.broadcast_to(g.cast(part), broadcast_shape(x.shape, y.shape)) for part in (x, y)]
     return g.logsumexp(g.stack(pair), 0)
 
 

@@ -35,8 +35,7 @@ def _convolution(
     y = g.conv2d(
         planes, g.flatten(weight, 1, 2), bias, stride[1:], padding[1:], dilation[1:], groups
     )
-    _, channels, depth, *plane = g.out.shape
-    return g.transpose(g.reshape(y, (-1, depth, channels, *plane)), 1, 2)
+    return g.transpose(g.reshape(y, (x.shape[0], -1, *g.sizes(y, (1, 2, 3)))), 1, 2)
 
 
 def _transposed(
@@ -62,7 +61,7 @@ def _transposed(
     y = g.conv_transpose2d(
         planes, kernels, None, stride[1:], padding[1:], extra[1:], groups, dilation[1:]
     )
-    _, channels, _, *plane = g.out.shape
+    channels, plane = weight.shape[1] * groups, g.sizes(y, (2, 3))
     slabs = g.reshape(y, (-1, x.shape[2], channels, weight.shape[2], *plane))
     y = g.overlap_add(g.permute(slabs, (0, 2, 1, 4, 5, 3)), 2, stride[0], dilation[0])
     y = g.pad(g.pad(y, (0, 0, 0, 0, 0, extra[0])), (0, 0, 0, 0, -padding[0], -padding[0]))

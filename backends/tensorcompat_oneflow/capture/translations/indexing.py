@@ -8,9 +8,15 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.extend import trees
-from tensorcompat.porting.frontend import UntranslatableError, Value, key_along
+from tensorcompat.porting.frontend import (
+    UntranslatableError,
+    Value,
+    always_equal,
+    key_along,
+    symbolic,
+)
 from tensorcompat_oneflow.capture.traced import Operand, Writer
-from tensorcompat_oneflow.capture.translations.table import family
+from tensorcompat_oneflow.capture.translations.table import family, number_as
 
 TABLE = family("Indexing")
 
@@ -45,7 +51,7 @@ def _parts(g: Writer, part: Any) -> list[Any]:
     elif isinstance(part, Operand):
         return [_long(g, part)]
     elif isinstance(part, (list, tuple, np.ndarray)):
-        part = np.asarray(trees.map_leaves(g.number, part))
+        part = np.asarray(symbolic.specialized(trees.map_leaves(g.number, part)))
     else:
         return [int(part) if isinstance(part, np.integer) else part]
     arrays = np.nonzero(part) if part.dtype == bool else [part]
@@ -59,7 +65,7 @@ def _keys(g: Writer, key: Any) -> list[tuple[Any, ...]]:
     )
     given = key if isinstance(key, tuple) or is_spread else [key]
     parts = tuple(found for part in given for found in _parts(g, part))
-    if all(part is ... or (isinstance(part, slice) and part == _ALL) for part in parts):
+    if all(part is ... or (isinstance(part, slice) and always_equal(part, _ALL)) for part in parts):
         return []
     if not all(any(isinstance(part, kind) for part in parts) for kind in (int, Value)):
         return [parts]
@@ -77,20 +83,18 @@ def _getitem(g: Writer, x: Any, key: Any) -> Any:
 
 @TABLE.register("setitem")
 def _setitem(g: Writer, x: Operand, key: Any, value: Any) -> Any:
-    if _is_mask(key) and (not isinstance(value, Operand) or value.shape in ((), (1,))):
+    if _is_mask(key) and (
+        not isinstance(value, Operand) or always_equal(value.shape, [1] * min(value.ndim, 1))
+    ):
         mask = g.getitem(key, (..., *[None] * (x.ndim - key.ndim))) if x.ndim > key.ndim else key
         if isinstance(value, Operand):
             return g.where(mask, g.cast(value), x)
-        return g.masked_fill(x, mask, _of_dtype(value, x))
-    value = g.cast(value) if isinstance(value, Operand) else _of_dtype(value, x)
+        return g.masked_fill(x, mask, number_as(value, x.dtype))
+    value = g.cast(value) if isinstance(value, Operand) else number_as(value, x.dtype)
     first, *others = _keys(g, key) or [(...,)]
     for inner in others:
         value = g.setitem(g.getitem(x, first), inner, value)
     return g.setitem(x, first, value)
-
-
-def _of_dtype(number: Any, x: Operand) -> Any:
-    return float(number) if x.is_float else bool(number) if x.dtype == "bool" else int(number)
 
 
 @TABLE.register("narrow")

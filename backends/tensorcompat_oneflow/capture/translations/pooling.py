@@ -6,6 +6,7 @@ import math
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, key_along, per_axis
+from tensorcompat_oneflow.capture.tensors import unpooled_shape
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import channels_first, family
 
@@ -18,11 +19,11 @@ def _window(x: Operand, kernel: Any, stride: Any, *rest: Any) -> list[tuple[int,
 
 def _as_columns(g: Writer, x: Operand, planes: Any) -> Any:
     """From (batch, channels * depth, h, w) to (batch, channels, depth, h * w)."""
-    return g.reshape(planes, (-1, *x.shape[1:3], math.prod(g.out.shape[3:])))
+    return g.reshape(planes, (-1, *x.shape[1:3], math.prod(g.sizes(planes, (2, 3)))))
 
 
-def _as_volume(g: Writer, columns: Any) -> Any:
-    return g.reshape(columns, (-1, *g.out.shape[1:]))
+def _as_volume(g: Writer, columns: Any, planes: Any) -> Any:
+    return g.reshape(columns, (*g.sizes(columns, range(3)), *g.sizes(planes, (2, 3))))
 
 
 def _max_pool(
@@ -49,9 +50,9 @@ def _max_pool(
     planes, places = pooled("max_pool2d", g.flatten(x, 1, 2), [part[1:] for part in window])
     in_depth = [(part[0], neutral) for part, neutral in zip(window, (1, 1, 0, 1), strict=True)]
     y, chosen = pooled("max_pool2d", _as_columns(g, x, planes), in_depth)
-    depth = g.floor_divide(chosen, math.prod(g.out.shape[3:]))
+    depth = g.floor_divide(chosen, g.size(chosen, 3))
     indices = depth * math.prod(x.shape[3:]) + g.gather(_as_columns(g, x, places), 2, depth)
-    return _as_volume(g, y), _as_volume(g, indices)
+    return _as_volume(g, y, planes), _as_volume(g, indices, planes)
 
 
 def _avg_pool(
@@ -77,15 +78,17 @@ def _avg_pool(
     planes = g.avg_pool2d(g.flatten(x, 1, 2), *in_plane, *options, divisor_override or None)
     in_depth = [(part[0], neutral) for part, neutral in zip(window, (1, 1, 0), strict=True)]
     divisor = 1 if divisor_override else None
-    return _as_volume(g, g.avg_pool2d(_as_columns(g, x, planes), *in_depth, *options, divisor))
+    columns = g.avg_pool2d(_as_columns(g, x, planes), *in_depth, *options, divisor)
+    return _as_volume(g, columns, planes)
 
 
 def _adaptive_avg_pool(g: Writer, x: Operand, output_size: Any) -> Any:
-    sizes = tuple(g.out.shape)[2:]
+    sizes = per_axis(output_size, x.ndim - 2)
     if x.ndim < 5:
         return g.call(f"adaptive_avg_pool{x.ndim - 2}d", x, sizes)
-    columns = _as_columns(g, x, g.adaptive_avg_pool2d(g.flatten(x, 1, 2), sizes[1:]))
-    return _as_volume(g, g.adaptive_avg_pool2d(columns, (sizes[0], math.prod(sizes[1:]))))
+    planes = g.adaptive_avg_pool2d(g.flatten(x, 1, 2), sizes[1:])
+    columns = g.adaptive_avg_pool2d(_as_columns(g, x, planes), (sizes[0], math.prod(sizes[1:])))
+    return _as_volume(g, columns, planes)
 
 
 def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
@@ -94,7 +97,7 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
     places = g.reshape(g.arange(math.prod(x.shape[2:])), x.shape[2:])
     places = g.broadcast_to(places, x.shape)
     for dim in reversed(range(2, x.ndim)):
-        size, count, chosen = g.size(x, dim), g.out.shape[dim], []
+        size, count, chosen = g.size(x, dim), per_axis(output_size, x.ndim - 2)[dim - 2], []
         for at in range(count):
             start, stop = at * size // count, ((at + 1) * size + count - 1) // count
             window = g.getitem(y, key_along(dim, slice(start, stop)))
@@ -104,11 +107,12 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
     return y, places
 
 
-def _max_unpool(g: Writer, x: Operand, indices: Operand, *_: Any, **__: Any) -> Any:
-    batch, channels, *sizes = g.out.shape
+def _max_unpool(g: Writer, x: Operand, indices: Operand, *args: Any, **kwargs: Any) -> Any:
+    batch, channels, *sizes = unpooled_shape(x.shape, *args, **kwargs)
     blank = g.zeros((batch, channels, math.prod(sizes)), dtype=x.dtype)
     places, values = g.flatten(indices, 2), g.flatten(x, 2)
-    return _as_volume(g, g.scattered(blank, 2, places, values, 3, is_float=x.is_float))
+    filled = g.scattered(blank, 2, places, values, 3, is_float=x.is_float)
+    return g.reshape(filled, (batch, channels, *sizes))
 
 
 for _axes in (1, 2, 3):

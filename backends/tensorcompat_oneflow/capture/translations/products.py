@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
+from tensorcompat.porting.frontend import broadcast_shape
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family
 
@@ -65,14 +66,17 @@ def _tensordot(g: Writer, a: Operand, b: Operand, dims_a: Any, dims_b: Any = Non
     size = math.prod(a.shape[axis] for axis in left)
     rows = g.permute(a, (*(axis for axis in range(a.ndim) if axis not in left), *left))
     columns = g.permute(b, (*right, *(axis for axis in range(b.ndim) if axis not in right)))
+    kept = [
+        n for x, axes in ((a, left), (b, right)) for at, n in enumerate(x.shape) if at not in axes
+    ]
     product = g.matmul(g.reshape(rows, (-1, size)), g.reshape(columns, (size, -1)))
-    return g.reshape(product, tuple(g.out.shape))
+    return g.reshape(product, tuple(kept))
 
 
 @TABLE.register("linalg_cross")
 def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Any:
-    axis = tuple(g.out.shape).index(3) if dim is None else dim
-    return g.cross(x, other, axis % g.out.ndim - g.out.ndim)
+    axis = broadcast_shape(x.shape, other.shape).index(3) if dim is None else dim
+    return g.cross(x, other, axis % g.out_ndim - g.out_ndim)
 
 
 @TABLE.register("bias_add")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, symbolic
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family
 
@@ -19,7 +19,7 @@ def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: A
     p = p if training and layers > 1 else 0.0
     if op in ("tanh", "relu"):
         # There is no op for the plain network, so the length of its sequence is fixed.
-        steps, count = x.shape[int(batch_first)], 4 if has_biases else 2
+        steps, count = symbolic.guarded(x.shape[int(batch_first)]), 4 if has_biases else 2
         cells = [weights[at : at + count] for at in range(0, len(weights), count)]
         x = g.transpose(x, 0, 1) if batch_first else x
         y, h = g.unrolled_rnn(

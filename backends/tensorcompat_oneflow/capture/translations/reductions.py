@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tensorcompat.extend import Function
-from tensorcompat.porting.frontend import UntranslatableError, key_along
+from tensorcompat.porting.frontend import UntranslatableError, always_equal, key_along
 from tensorcompat_oneflow.capture.tensors import BACKEND
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family, single
@@ -178,7 +178,7 @@ def _normalize(
 
 @TABLE.register("cosine_similarity")
 def _cosine_similarity(g: Writer, x: Any, y: Any, dim: int = 1, eps: float = 1e-8) -> Any:
-    if x.shape != y.shape:
+    if not always_equal(x.shape, y.shape):
         x, y = x + g.zeros_like(y), y + g.zeros_like(x)
     squares = g.sum(g.square(x), dim) * g.sum(g.square(y), dim)
     return g.sum(x * y, dim) / g.sqrt(g.clamp(squares, eps * eps))

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import functools
+import math
 from typing import Any
 
 import numpy as np
 
 from tensorcompat.extend import Array
-from tensorcompat.porting.frontend import grids
+from tensorcompat.porting.frontend import grids, symbolic
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import channels_first, family
 
@@ -26,19 +27,15 @@ def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> An
     names = (*scales, *["align_corners"] * (mode != "nearest"), "output_size", "data_format")
     given = dict(zip(names, args, strict=False)) | kwargs
     channels_first(given.get("data_format", "channels_first"))
-    sizes, aligned = tuple(g.out.shape)[2:], bool(given.get("align_corners"))
-    factors = None if given.get("output_size") else tuple(float(given[name]) for name in scales)
-
-    lengths = x.shape[2:]
-    if factors and sizes == lengths and x.ndim < 5:
-        # OneFlow copies the input, whatever the factors.
-        for dim, by in enumerate(factors, 2):
-            grown = g.call("size.floor", g.size(x, dim) * by)
-            g.require(g.call("size.eq", grown, g.size(x, dim)), f"a factor of {by} adds nothing")
-        return x
+    lengths, aligned, factors = x.shape[2:], bool(given.get("align_corners")), None
+    if not (sizes := tuple(map(g.number, given.get("output_size") or ()))):
+        factors = tuple(symbolic.apply("float", given[name]) for name in scales)
+        sizes = tuple(math.floor(n * by) for n, by in zip(lengths, factors, strict=True))
+    if factors and x.ndim < 5 and sizes == lengths:
+        return x  # OneFlow copies the input, whatever the factors.
     axes = list(zip(lengths, sizes, factors or [None] * len(sizes), strict=True))
     # The op leaves an axis alone if its length stays. OneFlow moves the samples all the same.
-    shifted = any(length == size and factor not in (None, 1) for length, size, factor in axes)
+    shifted = any(factor not in (None, 1) and length == size for length, size, factor in axes)
     if not (shifted or mode in ("bicubic", "trilinear")):
         corners = None if mode == "nearest" else aligned
         if mode == "linear":  # Unlike the bilinear kernel, it rounds only the step to float32.
@@ -46,6 +43,7 @@ def _upsample(mode: str, g: Writer, x: Operand, *args: Any, **kwargs: Any) -> An
             return g.interpolate_exactly(x, asked, factors, mode, corners, rounded_step=True)
         return g.interpolate(x, None if factors else sizes, factors, mode, corners)
     y: Any = x
+    axes = symbolic.specialized(axes)
     if mode == "nearest":
         for dim, (length, size, factor) in enumerate(axes, 2):
             places = (np.arange(size) / factor).astype(np.float32).astype(np.int64)
@@ -82,7 +80,7 @@ TABLE["upsample_trilinear_3d"] = functools.partial(_upsample, "trilinear")
 @TABLE.register("affine_grid")
 def _affine_grid(g: Writer, theta: Operand, size: Any, align_corners: bool) -> Any:
     grid = grids.affine_grid(g, theta, theta.dtype, size[2:], align_corners)
-    return g.reshape(grid, (-1, *g.out.shape[1:]))
+    return g.reshape(grid, (-1, *size[2:], len(size) - 2))
 
 
 @TABLE.register("grid_sample")
@@ -95,4 +93,4 @@ def _grid_sample(
         pairs = zip(axes, places, strict=True)
         places = [g.rounded_away(axis.folded(place), x.dtype) for axis, place in pairs]
     found = grids.read_at(g, x, axes, places, interpolation_mode)
-    return g.reshape(found, (-1, *g.out.shape[1:]))
+    return g.reshape(found, (-1, x.shape[1], *grid.shape[1:-1]))

@@ -3,11 +3,18 @@
 from __future__ import annotations
 
 import itertools
+import math
 from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.extend import Function, trees
-from tensorcompat.porting.frontend import UntranslatableError, key_along, per_axis
+from tensorcompat.porting.frontend import (
+    UntranslatableError,
+    always_equal,
+    broadcast_shape,
+    key_along,
+    per_axis,
+)
 from tensorcompat_oneflow.capture.tensors import shape_of
 from tensorcompat_oneflow.capture.traced import Operand, Writer
 from tensorcompat_oneflow.capture.translations.table import family, same_as, single
@@ -41,12 +48,12 @@ TABLE["unbind"] = lambda g, x, dim=0: g.items(g.unbind(x, dim), len(g.results))
 
 def _filled(tensors: Sequence[Operand]) -> Sequence[Operand]:
     """A tensor of shape (0,) may be joined to any other."""
-    return [x for x in tensors if x.shape != (0,)] or tensors
+    return [x for x in tensors if not always_equal(x.shape, (0,))] or tensors
 
 
 @TABLE.register("flatten")
 def _flatten(g: Writer, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Any:
-    return x if g.out.ndim == x.ndim else g.flatten(x, start_dim, end_dim)
+    return x if g.out_ndim == x.ndim else g.flatten(x, start_dim, end_dim)
 
 
 @TABLE.register("transpose")
@@ -66,8 +73,10 @@ def _movedim(g: Writer, x: Operand, source: Any, destination: Any) -> Any:
 
 @TABLE.register("expand")
 @TABLE.register("broadcast_to")
-def _expand(g: Writer, x: Operand, *_: Any, **__: Any) -> Any:
-    return g.broadcast_to(x, tuple(g.out.shape))
+def _expand(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
+    sizes = _sizes(g, args, kwargs)
+    pairs = enumerate(sizes, -len(sizes))
+    return g.broadcast_to(x, tuple(x.shape[axis] if size < 0 else size for axis, size in pairs))
 
 
 @TABLE.register("broadcast_like")
@@ -80,7 +89,7 @@ def _broadcast_like(g: Writer, x: Operand, like: Operand, broadcast_axes: Any = 
 
 @TABLE.register("broadcast_tensors")
 def _broadcast_tensors(g: Writer, tensors: Sequence[Operand]) -> Any:
-    return [_expand(g, x) for x in tensors]
+    return [g.broadcast_to(x, broadcast_shape(*(y.shape for y in tensors))) for x in tensors]
 
 
 @TABLE.register("meshgrid")
@@ -88,58 +97,54 @@ def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> An
     axes = list(range(len(tensors)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
+    shape = tuple(math.prod(tensors[axis].shape) for axis in axes)
     return [
-        _expand(g, g.reshape(x, (-1, *[1] * (len(axes) - 1 - axis))))
+        g.broadcast_to(g.reshape(x, (-1, *[1] * (len(axes) - 1 - axis))), shape)
         for x, axis in zip(tensors, axes, strict=True)
     ]
 
 
-def _as_results(g: Writer, *tensors: Any) -> Any:
-    pairs = zip(trees.leaves(tensors), g.results, strict=True)
-    return [x if y.ndim == x.ndim else g.reshape(x, tuple(y.shape)) for x, y in pairs]
+def _at_least(new_axes: dict[int, tuple[Any, ...]]) -> Function:
+    """`new_axes` has the key that lifts a tensor of too low a rank."""
+    return lambda g, *tensors: [
+        g.getitem(x, new_axes[x.ndim]) if x.ndim in new_axes else x for x in trees.leaves(tensors)
+    ]
 
 
-TABLE.update({f"atleast_{rank}d": _as_results for rank in (1, 2, 3)})
+_TO_1D = {0: (None,)}
+_TO_2D = {0: (None, None), 1: (None,)}
+_TO_3D = {0: (None,) * 3, 1: (None, ..., None), 2: (..., None)}
+TABLE.update({f"atleast_{n}d": _at_least(to) for n, to in enumerate((_TO_1D, _TO_2D, _TO_3D), 1)})
 
 
 def _stacking(dim: int, new_axes: dict[int, tuple[Any, ...]]) -> Function:
-    """`new_axes` has the key that lifts a tensor of too low a rank."""
-
     def translation(g: Writer, tensors: Sequence[Operand]) -> Any:
         parts = [
             g.getitem(g.cast(x), new_axes[x.ndim]) if x.ndim in new_axes else g.cast(x)
             for x in tensors
         ]
-        return g.cat(parts, min(dim, g.out.ndim - 1))
+        return g.cat(parts, min(dim, g.out_ndim - 1))
 
     return translation
 
 
-TABLE["hstack"] = _stacking(1, {0: (None,)})
-TABLE["vstack"] = TABLE["row_stack"] = _stacking(0, {0: (None, None), 1: (None,)})
+TABLE["hstack"] = _stacking(1, _TO_1D)
+TABLE["vstack"] = TABLE["row_stack"] = _stacking(0, _TO_2D)
 TABLE["column_stack"] = _stacking(1, {0: (None, None), 1: (..., None)})
-TABLE["dstack"] = _stacking(2, {0: (None,) * 3, 1: (None, ..., None), 2: (..., None)})
-
-
-def _pieces(g: Writer, x: Operand, results: Any, dim: int) -> Any:
-    """At another size there may be another number of them, which the graph would not notice."""
-    pieces = g.items(results, len(g.results))
-    total = sum(g.size(piece, dim) for piece in pieces)
-    g.require(g.call("size.eq", total, g.size(x, dim)), f"a split gives {len(pieces)} pieces")
-    return pieces
+TABLE["dstack"] = _stacking(2, _TO_3D)
 
 
 @TABLE.register("split")
 def _split(g: Writer, x: Operand, split_size_or_sections: Any, dim: int = 0) -> Any:
-    if isinstance(split_size_or_sections, int):
-        return _pieces(g, x, g.split(x, split_size_or_sections, dim), dim)
-    return g.items(g.split(x, tuple(split_size_or_sections), dim), len(g.results))
+    sizes = split_size_or_sections
+    return g.items(
+        g.split(x, sizes if isinstance(sizes, int) else tuple(sizes), dim), len(g.results)
+    )
 
 
 @TABLE.register("chunk")
 def _chunk(g: Writer, x: Operand, chunks: int, dim: int = 0) -> Any:
-    results = g.chunk(x, chunks, dim)
-    return g.items(results, chunks) if len(g.results) == chunks else _pieces(g, x, results, dim)
+    return g.items(g.chunk(x, chunks, dim), len(g.results))
 
 
 @TABLE.register("tensor_split")
@@ -164,7 +169,7 @@ def _repeat_interleave(g: Writer, x: Any, repeats: Any, dim: int | None = None, 
         positions = [at for at, count in enumerate(counts) for _ in range(count)]
         return g.index_select(x, dim, g.constant(positions))
     return g.flatten(
-        g.tile(g.unsqueeze(x, dim + 1), (repeats, *[1] * (g.out.ndim - dim - 1))), dim, dim + 1
+        g.tile(g.unsqueeze(x, dim + 1), (repeats, *[1] * (g.out_ndim - dim - 1))), dim, dim + 1
     )
 
 
@@ -191,8 +196,11 @@ def _pad(g: Writer, x: Operand, pad: Any, mode: str = "constant", value: Any = 0
 
 @TABLE.register("pixel_shuffle")
 def _pixel_shuffle(g: Writer, x: Operand, h_upscale_factor: int, w_upscale_factor: int) -> Any:
-    blocks = (-1, g.out.shape[1], h_upscale_factor, w_upscale_factor, *x.shape[2:])
-    return g.reshape(g.permute(g.reshape(x, blocks), (0, 1, 4, 2, 5, 3)), (-1, *g.out.shape[1:]))
+    _, channels, height, width = x.shape
+    channels //= h_upscale_factor * w_upscale_factor
+    blocks = g.reshape(x, (-1, channels, h_upscale_factor, w_upscale_factor, height, width))
+    shape = (-1, channels, height * h_upscale_factor, width * w_upscale_factor)
+    return g.reshape(g.permute(blocks, (0, 1, 4, 2, 5, 3)), shape)
 
 
 @TABLE.register("unfold")
@@ -227,9 +235,11 @@ def _columns_to_image(
     kernel, spacing, pads, steps = (
         per_axis(v, 2) for v in (kernel_size, dilation, padding, stride)
     )
-    sizes = [size + 2 * pad for size, pad in zip(g.out.shape[2:], pads, strict=True)]
+    sizes = [size + 2 * pad for size, pad in zip(per_axis(output_size, 2), pads, strict=True)]
     counts = [(sizes[at] - spacing[at] * (kernel[at] - 1) - 1) // steps[at] + 1 for at in (0, 1)]
-    x = g.permute(g.reshape(x, (-1, g.out.shape[1], *kernel, *counts)), (0, 1, 4, 5, 2, 3))
+    x = g.permute(
+        g.reshape(x, (-1, x.shape[-2] // math.prod(kernel), *kernel, *counts)), (0, 1, 4, 5, 2, 3)
+    )
     for at in (1, 0):
         x = g.overlap_add(x, 2 + at, steps[at], spacing[at], length=sizes[at])
     return g.pad(x, (-pads[1], -pads[1], -pads[0], -pads[0])) if any(pads) else x

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat.extend import Function, Table
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.extend import Function, Table, dtypes
+from tensorcompat.porting.frontend import UntranslatableError, symbolic
 
 FAMILIES: dict[str, Table] = {}
 
@@ -22,6 +22,12 @@ def same_as(op: str) -> Function:
 def channels_first(layout: str) -> None:
     if layout != "channels_first":
         raise UntranslatableError(f"its layout is {layout}")
+
+
+def number_as(number: Any, dtype: str) -> Any:
+    if dtype == "bool":
+        return bool(number)
+    return symbolic.apply("float" if dtypes.is_float(dtype) else "int", number)
 
 
 def single(values: Any) -> Any:

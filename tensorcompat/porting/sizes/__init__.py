@@ -1,0 +1,1 @@
+"""Establishes how a graph depends on the sizes of its inputs."""
