@@ -43,7 +43,7 @@ class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
     def _read(self, *_: Any) -> NoReturn:
         _refuse("control flow that depends on a tensor's values")
 
-    @property
+    @property  # type: ignore[misc]
     def shape(self) -> Any:  # type: ignore[override]
         actual = _plain(self).shape
         if self.value is None:

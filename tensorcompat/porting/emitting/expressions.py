@@ -36,7 +36,7 @@ def dtype_code(name: str) -> Code:
 
 _SIZE_OPERATORS = {**OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
 _SIZE_OPERATORS |= {"and": "and", "or": "or"}
-_FRACTIONAL = ("truediv", "pow", "float", "log")
+_FRACTIONAL = ("truediv", "pow", "float", "log", "log2")
 _LIKE_OPERANDS = ("add", "sub", "mul", "floordiv", "mod", "min", "max", "and", "or", "choose")
 _FUNCTIONAL = frozenset(
     """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
@@ -117,7 +117,11 @@ def _is_float(number: Any) -> bool:
 def may_raise(node: Node) -> bool:
     """For arithmetic on sizes. Such a step must not stand where `and`, `or` or `if` may skip it."""
     divides = node.op in ("size.floordiv", "size.mod", "size.truediv")
-    return isinstance(node.args[1], Ref) if divides else node.op in ("size.pow", "size.log")
+    return (
+        isinstance(node.args[1], Ref)
+        if divides
+        else node.op in ("size.pow", "size.log", "size.log2")
+    )
 
 
 def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
@@ -138,6 +142,7 @@ def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]
 
 def _size_expression(name: str, *operands: Any) -> Code:
     is_float = name in _FRACTIONAL or (name in _LIKE_OPERANDS and any(map(_is_float, operands)))
+    is_float |= name == "round" and operands[1] is not None and _is_float(operands[0])
     return replace(_arithmetic(name, *operands), number=float if is_float else int)
 
 
@@ -149,7 +154,9 @@ def _arithmetic(name: str, *operands: Any) -> Code:
         return Code(f"not {texts[0]}", is_atom=False)
     if name == "choose":
         return Code(f"{texts[1]} if {texts[0]} else {texts[2]}", is_atom=False)
-    return call(f"math.{name}" if name in ("pow", "floor", "ceil", "log") else name, *operands)
+    return call(
+        f"math.{name}" if name in ("pow", "floor", "ceil", "log", "log2") else name, *operands
+    )
 
 
 def _steps_back(key: Any) -> bool:

@@ -223,7 +223,7 @@ def _split(x: Dims, split_size_or_sections: Any, dim: int) -> list[Dims]:
 
 
 @_rule("chunk")
-def _chunk(x: Dims, chunks: Any, dim: int) -> list[Dims]:
+def _chunk(x: Dims, chunks: Any, dim: int) -> Any:
     if x.shape[dim] == 0:
         return [x] * guarded(chunks)
     return _split(x, _ceil_div(x.shape[dim], chunks), dim)
@@ -370,8 +370,8 @@ def _pooling(
     rank: int, x: Dims, kernel_size: Any, stride: Any, padding: Any, ceil_mode: bool, **options: Any
 ) -> Any:
     stride = kernel_size if stride is None or not _listed(stride) else stride
-    axes = _per_axis(x, rank, kernel_size, stride, padding, options.get("dilation", 1))
-    pooled = Dims((*x.shape[:-rank], *(_windows(*axis, ceil=ceil_mode) for axis in axes)))
+    axes = _per_axis(x, rank, kernel_size, stride, padding, options.get("dilation", 1), ceil_mode)
+    pooled = Dims((*x.shape[:-rank], *(_windows(*axis) for axis in axes)))
     return [pooled, pooled] if options.get("return_indices") else pooled
 
 

@@ -72,7 +72,7 @@ def standing_in(stand_ins: StandIns, libraries: tuple[str, ...] = ()) -> Iterato
     seen: set[tuple[CodeType, int]] = set()
     debugger = sys.gettrace()
 
-    def on_call(frame: FrameType, event: str, argument: Any) -> Any:
+    def on_call(frame: FrameType, event: Any, argument: Any) -> Any:
         names = frame.f_globals
         if (frame.f_code, id(names)) not in seen:
             seen.add((frame.f_code, id(names)))

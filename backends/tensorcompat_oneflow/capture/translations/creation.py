@@ -19,7 +19,6 @@ _KEEPING = "to cast copy clone contiguous detach identity pin_memory"
 
 TABLE.update(dict.fromkeys(_KEEPING.split(), lambda g, x, *_, **__: g.cast(x)))
 TABLE["eye"] = lambda g, n, m=None, **_: g.eye(n, n if m is None else m, dtype=g.out_dtype)
-TABLE["Tensor.copy_"] = lambda g, x, value: _filled(g, x.shape, value)
 
 
 @TABLE.register("zero")
@@ -38,6 +37,9 @@ def _filled(g: Writer, shape: Any, value: Any, **_: Any) -> Any:
     if not isinstance(value, (bool, int, float)):
         return g.constant(g.out_values())
     return g.full(_shape(g, shape), number_as(value, g.out_dtype), dtype=g.out_dtype)
+
+
+TABLE["Tensor.copy_"] = lambda g, x, value: _filled(g, x.shape, value)
 
 
 def _shape(g: Writer, *size: Any) -> tuple[Any, ...]:

@@ -21,6 +21,9 @@ from tensorcompat_oneflow.capture.translations.table import family, same_as, sin
 
 TABLE = family("Shapes")
 
+# By rank: the key that lifts a tensor which has too few axes.
+NewAxes = dict[int, tuple[Any, ...]]
+
 
 def _sizes(g: Writer, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, ...]:
     return tuple(map(g.number, shape_of(*args, *kwargs.values())))
@@ -104,20 +107,19 @@ def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> An
     ]
 
 
-def _at_least(new_axes: dict[int, tuple[Any, ...]]) -> Function:
-    """`new_axes` has the key that lifts a tensor of too low a rank."""
+def _at_least(new_axes: NewAxes) -> Function:
     return lambda g, *tensors: [
         g.getitem(x, new_axes[x.ndim]) if x.ndim in new_axes else x for x in trees.leaves(tensors)
     ]
 
 
-_TO_1D = {0: (None,)}
-_TO_2D = {0: (None, None), 1: (None,)}
-_TO_3D = {0: (None,) * 3, 1: (None, ..., None), 2: (..., None)}
+_TO_1D: NewAxes = {0: (None,)}
+_TO_2D: NewAxes = {0: (None, None), 1: (None,)}
+_TO_3D: NewAxes = {0: (None,) * 3, 1: (None, ..., None), 2: (..., None)}
 TABLE.update({f"atleast_{n}d": _at_least(to) for n, to in enumerate((_TO_1D, _TO_2D, _TO_3D), 1)})
 
 
-def _stacking(dim: int, new_axes: dict[int, tuple[Any, ...]]) -> Function:
+def _stacking(dim: int, new_axes: NewAxes) -> Function:
     def translation(g: Writer, tensors: Sequence[Operand]) -> Any:
         parts = [
             g.getitem(g.cast(x), new_axes[x.ndim]) if x.ndim in new_axes else g.cast(x)
