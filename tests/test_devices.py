@@ -12,6 +12,7 @@ from tensorcompat.dispatch import OPS
 from tensorcompat_conformance.catalog import catalog
 from tensorcompat_conformance.generation import valid_source
 from tensorcompat_torch import tf32
+from tensorcompat_torch.capture.devices import require_movable
 from torch_sources import Net, assert_close, captured
 from written_models import Tagger, tagger_inputs
 
@@ -90,6 +91,29 @@ def test_data_parallel_is_captured_as_the_module_inside():
     assert "forward" not in vars(source)
 
 
+def test_distributed_training_goes_on_after_a_capture(tmp_path, monkeypatch):
+    def averaged(_, bucket):
+        steps.append(torch.futures.Future())
+        steps[-1].set_result(bucket.buffer())
+        return steps[-1]
+
+    monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    torch.distributed.init_process_group(
+        "gloo", (tmp_path / "store").as_uri(), world_size=1, rank=0
+    )
+    try:
+        source, x = nn.parallel.DistributedDataParallel(nn.Linear(3, 2)), torch.randn(4, 3)
+        steps = []
+        source.register_comm_hook(None, averaged)
+        assert_close(tc.port(source, (x,), to="torch")(x), source.module(x))
+        source(x).sum().backward()
+        assert len(steps) == 1
+        with pytest.raises(tc.PortError, match="distributed training"):
+            require_movable(nn.Linear(3, 2, device="meta").parameters())
+    finally:
+        torch.distributed.destroy_process_group()
+
+
 def test_tf32_is_off_in_each_derivative_and_on_again_afterwards():
     def settings():
         return [getattr(layer, tf32._SETTING) for layer in tf32._LAYERS]
@@ -110,3 +134,31 @@ def test_tf32_is_off_in_each_derivative_and_on_again_afterwards():
     assert slopes == [12, 12, 6]
     assert {setting for each in seen for setting in each} == {tf32._OFF}
     assert settings() == before == [tf32._ON] * len(before)
+
+
+@pytest.mark.parametrize(
+    ("function", "shapes"),
+    [
+        (
+            lambda x, w, b: tc.conv2d(x, w, b, padding="same").relu_(),
+            [(2, 2, 4, 4), (3, 2, 2, 2), (3,)],
+        ),
+        (lambda x, w: tc.conv_transpose1d(x, w, stride=2), [(2, 2, 4), (2, 3, 2)]),
+        (lambda x, w: tc.recompute(tc.conv1d, x, w, None, 1, "same"), [(2, 2, 4), (3, 2, 2)]),
+        (lambda x, *w: tc.gru(x, None, list(w))[0], [(4, 2, 3), (6, 3), (6, 2)]),
+        (lambda x, *w: tc.lstm(x, None, list(w))[1][1], [(4, 2, 3), (8, 3), (8, 2)]),
+    ],
+)
+def test_the_route_without_tf32_gives_the_same_derivatives(function, shapes, monkeypatch):
+    operands = [torch.randn(shape, dtype=torch.float64, requires_grad=True) for shape in shapes]
+
+    def derivatives():
+        y = function(*operands)
+        first = torch.autograd.grad(y.sin().sum(), operands, create_graph=True)
+        return y, first, torch.autograd.grad(sum(x.square().sum() for x in first), operands)
+
+    expected, calls, unrounded = derivatives(), [], tf32.unrounded
+    monkeypatch.setattr(tf32, "would_round", lambda x: True)
+    monkeypatch.setattr(tf32, "unrounded", lambda *args: calls.append(1) or unrounded(*args))
+    torch.testing.assert_close(derivatives(), expected)
+    assert calls

@@ -2,10 +2,14 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from typing import Any
 
 import torch
 from torch.overrides import TorchFunctionMode
+
+from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import PortError
 
 
 class OnCpu(TorchFunctionMode):  # type: ignore[misc]
@@ -18,6 +22,16 @@ class OnCpu(TorchFunctionMode):  # type: ignore[misc]
         if "device" in kwargs:
             kwargs["device"] = _cpu(kwargs["device"])
         return function(*args, **kwargs)
+
+
+def require_movable(tensors: Iterable[Tensor]) -> None:
+    """A parameter that changes device loses the hook by which DDP averages its gradient."""
+    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if is_distributed and any(x.requires_grad and not x.is_cpu for x in tensors):
+        raise PortError(
+            "capturing a model on a GPU would stop distributed training from averaging its "
+            "gradients; capture copy.deepcopy(module).cpu() of the module inside"
+        )
 
 
 def _cpu(device: Any) -> Any:

@@ -14,7 +14,7 @@ import torch
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import holdings
-from tensorcompat_torch.capture.devices import OnCpu
+from tensorcompat_torch.capture.devices import OnCpu, require_movable
 from tensorcompat_torch.capture.variables import Variables
 
 _ABSENT = object()
@@ -54,6 +54,7 @@ def borrowed(root: Any, variables: Variables) -> Iterator[None]:
             if isinstance(wrapper, _PARALLEL):
                 wrapper.forward = wrapper.module.__call__
         tensors = list(filter(_has_own_values, held))
+        require_movable(tensors)
         # Otherwise a backward pass that the user has yet to run would think them overwritten.
         counted = tuple(x for x in tensors if not x.is_inference())
         stack.enter_context(torch.autograd._unsafe_preserve_version_counter(counted))
