@@ -7,9 +7,9 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport PYTHONPATH
 
 # What can differ between versions of torch.
-TORCH_TESTS := tests/test_torch_versions.py tests/test_torch.py tests/test_quirks.py \
-	tests/test_devices.py tests/test_torch_shortcuts.py \
-	$(addprefix tests/porting/test_,from_torch.py from_torch_refusals.py aten_elementwise.py)
+TORCH_TESTS := tests/backends/torch/test_torch_versions.py tests/backends/torch/test_torch.py tests/backends/test_quirks.py \
+	tests/backends/test_devices.py tests/backends/torch/test_torch_shortcuts.py \
+	$(addprefix tests/backends/torch/test_,from_torch.py from_torch_refusals.py aten_elementwise.py)
 
 .PHONY: check test test-torch lint docs bench zoo setup clean
 

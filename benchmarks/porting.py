@@ -18,7 +18,7 @@ from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verification import silent
+from tensorcompat.porting.verify.verifier import silent
 
 Row = tuple[str, float, float | None]
 

@@ -13,14 +13,14 @@ from pathlib import Path
 
 import numpy as np
 
-from tensorcompat.dispatch import OPS
-from tensorcompat.quirks import quirks_of
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.quirks import quirks_of
 from tensorcompat.workers.client import Worker, WorkerLostError
-from tensorcompat_conformance import saved
-from tensorcompat_conformance.coverage import classes_of
-from tensorcompat_conformance.native import arguments, symptoms
+from tensorcompat_conformance.generate.coverage import classes_of
+from tensorcompat_conformance.native import arguments, failure_kinds
 from tensorcompat_conformance.native.trial import execute
-from tensorcompat_conformance.verdicts import judge_results
+from tensorcompat_conformance.oracle.verdicts import judge_results
+from tensorcompat_conformance.report import saved
 
 TESTS = Path(__file__).parent.parent / "tests"
 # A finding of a wrong result has each of these traits if, and only if, the record's `when` says so.
@@ -133,7 +133,7 @@ def facts_of(finding):
         *(name for name, holds in computed.items() if holds),
         *(f"{name}={value!r}" for name, value in given.items()),
         *classes_of(case) - {"large", "tiny", "halves"},
-        *symptoms.traits_of(case),
+        *failure_kinds.traits_of(case),
         *case.layouts,
         case.dtype,
         f"op {case.op}",
@@ -161,7 +161,7 @@ def check_of(quirk):
 
 
 def outcome_of(script, worker):
-    worker.send("quirk_probe:evaluate", script=script)
+    worker.send("support.quirk_probe:evaluate", script=script)
     try:
         return worker.receive()
     except WorkerLostError as lost:
@@ -172,15 +172,15 @@ def symptoms_of(quirk, worker):
     """Those of a finding that fails as the record's own reproducer does."""
     found = outcome_of(quirk.native, worker)
     if quirk.right == "ArgumentError":
-        rule = symptoms.rule_of(outcome_of(quirk.portable, worker)["message"])
+        rule = failure_kinds.rule_of(outcome_of(quirk.portable, worker)["message"])
         return [f"{'crash' if 'lost' in found else 'accepts'}: {rule}"]
     if "lost" in found:
-        return [symptoms.of_crash(found["lost"])]
+        return [failure_kinds.of_crash(found["lost"])]
     # Where a term is dropped the graph ends early, which a finding's script reads as zeros.
     if re.search("does not require grad|not have been used", found.get("message", "")):
         return ["value"]
     if "error" in found:
-        return [symptoms.of_error(judge_results(found, []).detail)]
+        return [failure_kinds.of_error(judge_results(found, []).detail)]
     misshapen = found["value"].shape != np.shape(quirk.right)
     return ["form" if misshapen or "result is float32" in quirk.reason else "value"]
 

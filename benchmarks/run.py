@@ -21,7 +21,7 @@ from typing import Any
 
 from chart import Bar, draw
 
-from tensorcompat.files import write_text
+from tensorcompat.core.files import write_text
 
 FOLDER = Path(__file__).resolve().parent
 PAGE = FOLDER.parent / "docs" / "performance.md"

@@ -14,8 +14,8 @@ import torchvision
 from measuring import keep_freed_memory, print_table, time_ratio
 
 import tensorcompat as tc
-from tensorcompat import trees
-from tensorcompat.dispatch import OPS
+from tensorcompat.core import trees
+from tensorcompat.core.dispatch import OPS
 
 TARGET = 1.05
 # These only describe a view, in microseconds whatever the size, so the checks outweigh them.

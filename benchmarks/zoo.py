@@ -23,11 +23,11 @@ from ruff.__main__ import find_ruff_bin
 from run import TABLE, with_table
 
 import tensorcompat as tc
-from tensorcompat import trees
-from tensorcompat.files import write_text
+from tensorcompat.core import trees
+from tensorcompat.core.files import write_text
 from tensorcompat.porting import exporting
-from tensorcompat.porting.evidence import GRADIENT_TOLERANCE, OUTPUT_TOLERANCE
-from tensorcompat.porting.verification import Report, silent
+from tensorcompat.porting.verify.tolerances import GRADIENT_TOLERANCE, OUTPUT_TOLERANCE
+from tensorcompat.porting.verify.verifier import Report, silent
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "zoo.md"
 HEADING = "| Model | From | To | Outputs | Gradients, eval | Gradients, train | Time |"
@@ -57,7 +57,7 @@ def inference(backend: str) -> Iterator[None]:
 def seconds(net: Any, model: Any, backend: str) -> float:
     """The best of a few calls on the example. On nnabla the graph is built beforehand."""
     tensors = [tc.asarray(array, backend) for array in model._examples.arrays]
-    args, kwargs = model._blueprint.signature.arrange(tensors)
+    args, kwargs = model._program.signature.arrange(tensors)
 
     def outputs() -> list[Any]:
         return [x for x in trees.leaves(net(*args, **kwargs)) if hasattr(x, "shape")]
@@ -87,7 +87,7 @@ def check(label: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         tc.capture(source, inputs, *dynamic).save(path := Path(folder, "model.safetensors"))
         model = tc.load(path)
-        assert not model._blueprint.refusals and "batch" in model._examples.sizes, model
+        assert not model._program.refusals and "batch" in model._examples.sizes, model
         own_time = seconds(source, model, origin)
         for target in TARGETS[origin]:
             report = model.verify(target)

@@ -18,11 +18,11 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorcompat import files
-from tensorcompat.dispatch import OPS
-from tensorcompat.quirks import quirks_of
-from tensorcompat.registry import load_backend
-from tensorcompat_conformance.report import MISSING, worst_outcome
+from tensorcompat.core import files
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.plugins import load_backend
+from tensorcompat.core.quirks import quirks_of
+from tensorcompat_conformance.report.results import MISSING, worst_outcome
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 FRAMEWORKS = {"torch": "PyTorch", "oneflow": "OneFlow", "nnabla": "nnabla"}
@@ -122,7 +122,7 @@ def title(family: str) -> str:
 
 def torch_op_list() -> str:
     load_backend("torch")
-    covered = importlib.import_module("tensorcompat_torch.capture").covered()
+    covered = importlib.import_module("tensorcompat_torch.frontend").covered()
     families = [(title(name), listed(names)) for name, names in covered.items()]
     return page(
         "PyTorch's ops",
@@ -136,8 +136,8 @@ def torch_op_list() -> str:
 
 def nnabla_function_list() -> str:
     load_backend("nnabla")
-    frontend = importlib.import_module("tensorcompat_nnabla.capture")
-    defects = importlib.import_module("tensorcompat_nnabla.capture.defects").DEFECTS
+    frontend = importlib.import_module("tensorcompat_nnabla.frontend")
+    defects = importlib.import_module("tensorcompat_nnabla.frontend.defects").DEFECTS
     families = [(title(name), listed(names)) for name, names in frontend.covered().items()]
     by_defect = defaultdict(list)
     for name, defect in sorted(defects.items()):

@@ -7,12 +7,17 @@ other module is private.
 import typing as _typing
 from importlib import import_module as _import_module
 
-from tensorcompat.autodiff import grad as grad, jvp as jvp, recompute as recompute, vjp as vjp
-from tensorcompat.custom.arrays import numpy_function as numpy_function
-from tensorcompat.custom.hooks import grad_hook as grad_hook
-from tensorcompat.custom.perturbation import spsa as spsa
-from tensorcompat.custom.rules import custom_vjp as custom_vjp
-from tensorcompat.errors import (
+from tensorcompat.autodiff.custom.arrays import numpy_function as numpy_function
+from tensorcompat.autodiff.custom.hooks import grad_hook as grad_hook
+from tensorcompat.autodiff.custom.perturbation import spsa as spsa
+from tensorcompat.autodiff.custom.rules import custom_vjp as custom_vjp
+from tensorcompat.autodiff.transforms import (
+    grad as grad,
+    jvp as jvp,
+    recompute as recompute,
+    vjp as vjp,
+)
+from tensorcompat.core.errors import (
     ArgumentError as ArgumentError,
     BackendUnavailableError as BackendUnavailableError,
     Error as Error,
@@ -20,9 +25,8 @@ from tensorcompat.errors import (
     PortError as PortError,
     UnsupportedError as UnsupportedError,
 )
-from tensorcompat.ops import *
-from tensorcompat.registry import available_backends as available_backends
-from tensorcompat.tensors import (
+from tensorcompat.core.plugins import available_backends as available_backends
+from tensorcompat.core.tensors import (
     asarray as asarray,
     backend_of as backend_of,
     dtype_of as dtype_of,
@@ -30,21 +34,22 @@ from tensorcompat.tensors import (
     strides as strides,
     to_numpy as to_numpy,
 )
+from tensorcompat.ops import *
 
 __version__ = "0.1.0"
 
 # Imported on first use, to keep `import tensorcompat` quick.
 _LAZY = {
-    "capture": "porting.capturing",
+    "capture": "porting.api",
     "load": "porting.model",
-    "load_weights": "porting.checkpoints",
-    "port": "porting.capturing",
+    "load_weights": "checkpoints",
+    "port": "porting.api",
 }
 
 if _typing.TYPE_CHECKING:
     from tensorcompat import nn as nn
-    from tensorcompat.porting.capturing import capture as capture, port as port
-    from tensorcompat.porting.checkpoints import load_weights as load_weights
+    from tensorcompat.checkpoints import load_weights as load_weights
+    from tensorcompat.porting.api import capture as capture, port as port
     from tensorcompat.porting.model import load as load
 else:
     __all__ = [name for name, value in globals().items() if callable(value) and name[0] != "_"]

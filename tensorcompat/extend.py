@@ -3,9 +3,26 @@
 The names in `__all__` are public. The others serve the built-in adapters, and may change.
 """
 
-from tensorcompat import dtypes as dtypes, ops, shortcuts as shortcuts, trees as trees
-from tensorcompat.autodiff import derivative_order as derivative_order, remembered as remembered
-from tensorcompat.backend import (
+from tensorcompat import ops, shortcuts as shortcuts
+from tensorcompat.autodiff.eager import EagerAutodiff as EagerAutodiff
+from tensorcompat.autodiff.repeating import (
+    Fingerprint as Fingerprint,
+    Generator as Generator,
+    rewound as rewound,
+)
+from tensorcompat.autodiff.reverse import (
+    Step as Step,
+    backpropagate as backpropagate,
+    kernel_step as kernel_step,
+    rule_step as rule_step,
+)
+from tensorcompat.autodiff.saved_tensors import Region as Region
+from tensorcompat.autodiff.transforms import (
+    derivative_order as derivative_order,
+    remembered as remembered,
+)
+from tensorcompat.core import dtypes as dtypes, trees as trees
+from tensorcompat.core.backend import (
     Array,
     Autodiff,
     Backend,
@@ -16,23 +33,13 @@ from tensorcompat.backend import (
     Table,
     Tensor,
 )
-from tensorcompat.checks import MEMORY_LIMIT as MEMORY_LIMIT
-from tensorcompat.discovery import import_folder as import_folder
-from tensorcompat.errors import ArgumentError, UnsupportedError
-from tensorcompat.graph.eager import EagerAutodiff as EagerAutodiff
-from tensorcompat.graph.repeating import (
-    Fingerprint as Fingerprint,
-    Generator as Generator,
-    rewound as rewound,
-)
-from tensorcompat.graph.reverse import (
-    Step as Step,
-    backpropagate as backpropagate,
-    kernel_step as kernel_step,
-    rule_step as rule_step,
-)
-from tensorcompat.graph.saved import Region as Region
-from tensorcompat.kernel import KERNELS, Kernel
+from tensorcompat.core.checks import MEMORY_LIMIT as MEMORY_LIMIT
+from tensorcompat.core.discovery import import_folder as import_folder
+from tensorcompat.core.errors import ArgumentError, UnsupportedError
+from tensorcompat.core.kernel import KERNELS, Kernel
+from tensorcompat.core.plugins import load_backend
+from tensorcompat.core.quirks import Quirk as Quirk
+from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
 from tensorcompat.ops.bounds import checked_index as checked_index, require_within
 from tensorcompat.ops.creation import spaced_integers as spaced_integers
 from tensorcompat.ops.resampling import (
@@ -40,9 +47,6 @@ from tensorcompat.ops.resampling import (
     rounds_to_a_multiple as rounds_to_a_multiple,
 )
 from tensorcompat.ops.windows import windows_of as windows_of
-from tensorcompat.quirks import Quirk as Quirk
-from tensorcompat.registry import load_backend
-from tensorcompat.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
 
 __all__ = [
     "KERNELS",

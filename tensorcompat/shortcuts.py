@@ -11,9 +11,9 @@ import math
 from collections.abc import Callable
 from typing import Any, TypeAlias
 
-from tensorcompat import dtypes
-from tensorcompat.backend import Function, Shape, Tensor
-from tensorcompat.checks import MEMORY_LIMIT
+from tensorcompat.core import dtypes
+from tensorcompat.core.backend import Function, Shape, Tensor
+from tensorcompat.core.checks import MEMORY_LIMIT
 from tensorcompat.ops.convolution import checked_geometry
 from tensorcompat.ops.movement import resized
 from tensorcompat.ops.products import LARGEST_RANK

@@ -12,19 +12,21 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from tensorcompat import files
 from tensorcompat.cli import names, outputs, terminal
 from tensorcompat.cli.parser import DEFAULT_EXAMPLES
 from tensorcompat.cli.status import INTERRUPTED
-from tensorcompat.dispatch import OPS
-from tensorcompat.dtypes import DTYPES
-from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat.registry import backend_names
-from tensorcompat_conformance import baseline, cluster, junit, local, page, runner
-from tensorcompat_conformance.baseline import Baseline, Change
-from tensorcompat_conformance.catalog import catalog
-from tensorcompat_conformance.plan import FRAMEWORKS, Plan
-from tensorcompat_conformance.report import Report, versions_of
+from tensorcompat.core import files
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
+from tensorcompat.core.plugins import backend_names
+from tensorcompat_conformance.generate.catalog import catalog
+from tensorcompat_conformance.report import baseline, junit, page
+from tensorcompat_conformance.report.baseline import Baseline, Change
+from tensorcompat_conformance.report.results import Report, versions_of
+from tensorcompat_conformance.run import runner
+from tensorcompat_conformance.run.plan import FRAMEWORKS, Plan
+from tensorcompat_conformance.schedulers import cluster, local
 
 Renderer = Callable[[Report, Sequence[Change] | None], str]
 

@@ -8,11 +8,11 @@ from contextlib import ExitStack
 
 from tensorcompat import __version__
 from tensorcompat.cli.remedies import remedy
-from tensorcompat.errors import BackendUnavailableError
-from tensorcompat.registry import backend_names
+from tensorcompat.core.errors import BackendUnavailableError
+from tensorcompat.core.plugins import backend_names
 from tensorcompat.workers import pool
 from tensorcompat.workers.client import Worker
-from tensorcompat.workers.trouble import trouble_with
+from tensorcompat.workers.smoke_test import trouble_with
 
 
 def run(arguments: Namespace) -> int:

@@ -7,7 +7,7 @@ from argparse import Namespace
 from collections.abc import Sequence
 
 from tensorcompat.cli import names
-from tensorcompat.errors import ArgumentError
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.workers import environments
 
 

@@ -6,15 +6,15 @@ from argparse import Namespace
 from collections import Counter
 from collections.abc import Iterator
 
-from tensorcompat import trees
 from tensorcompat.cli.steps import printable, steps
-from tensorcompat.porting.blueprint import first_names
-from tensorcompat.porting.graph import Ref
+from tensorcompat.core import trees
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Ref
+from tensorcompat.ir.program import first_names
+from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.model import Model, load
-from tensorcompat.porting.observation import OUTPUT
-from tensorcompat.porting.signature import leaf_names
-from tensorcompat.porting.verification import notes_of
-from tensorcompat.porting.vocabulary import arguments_of
+from tensorcompat.porting.verify.run_once import OUTPUT
+from tensorcompat.porting.verify.verifier import notes_of
 
 
 def run(arguments: Namespace) -> int:
@@ -26,7 +26,7 @@ def run(arguments: Namespace) -> int:
 
 
 def _lines(model: Model) -> Iterator[str]:
-    blueprint, signature = model._blueprint, model._blueprint.signature
+    program, signature = model._program, model._program.signature
     yield f"{model._origin['name']}, captured from {model._origin['backend']} in {model._mode} mode"
     yield "\nInputs"
     yield from (f"  {s.name}: {s.dtype} {s.describe_shape()}" for s in signature.slots)
@@ -35,14 +35,14 @@ def _lines(model: Model) -> Iterator[str]:
     )
     yield from (f"  {name}: fixed to {v!r}" for name, v in arguments if not isinstance(v, Ref))
     yield from (f"  {name} is at least {least}" for name, least in signature.minimum.items())
-    nodes = (node for graph in blueprint.graphs.values() for node in graph.nodes)
+    nodes = (node for graph in program.graphs.values() for node in graph.nodes)
     rules = (arguments_of(node)["rule"] for node in nodes if node.op == "require")
     yield from (f"  only if {rule}" for rule in dict.fromkeys(map(str, rules)))
     yield "\nOutputs, for the example"
     expected = model._trials[0].expected
     yield from (f"  {name}: {e.shape}" for (kind, name), e in expected.items() if kind == OUTPUT)
     yield "\nGraphs"
-    for mode, graph in blueprint.graphs.items():
+    for mode, graph in program.graphs.items():
         counts = Counter(graph.nodes[node].op for node in graph.computed())
         regions = len({region for node in graph.nodes for region in node.regions})
         yield f"  {mode}: {counts.total():,} ops, {regions} recompute regions"
@@ -57,4 +57,4 @@ def _lines(model: Model) -> Iterator[str]:
         yield f"  {name}: {weight.array.dtype.name} {weight.array.shape}, {role}"
     yield "\nTrials"
     yield from (f"  {trial.label}" for trial in model._trials)
-    yield from (f"\nNote: {note}" for note in notes_of(blueprint))
+    yield from (f"\nNote: {note}" for note in notes_of(program))

@@ -5,8 +5,8 @@ from __future__ import annotations
 import difflib
 from collections.abc import Iterable
 
-from tensorcompat.errors import ArgumentError
-from tensorcompat.registry import backend_names
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.plugins import backend_names
 
 _ALIASES = {
     "pytorch": "torch",

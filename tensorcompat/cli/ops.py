@@ -8,8 +8,8 @@ import re
 from argparse import Namespace
 
 from tensorcompat.cli import names
-from tensorcompat.dispatch import OPS
-from tensorcompat_conformance.catalog import catalog
+from tensorcompat.core.dispatch import OPS
+from tensorcompat_conformance.generate.catalog import catalog
 
 
 def run(arguments: Namespace) -> int:

@@ -12,9 +12,9 @@ import os
 from contextlib import suppress
 from pathlib import Path
 
-from tensorcompat import files
-from tensorcompat.errors import ArgumentError, Error
-from tensorcompat.porting.checkpoints import formats, safetensors_files
+from tensorcompat.checkpoints import formats, safetensors_files
+from tensorcompat.core import files
+from tensorcompat.core.errors import ArgumentError, Error
 
 _BLOCK = 2**20
 

@@ -9,14 +9,15 @@ from pathlib import Path
 
 from ruff.__main__ import find_ruff_bin
 
-from tensorcompat import files
-from tensorcompat.backend import Function
 from tensorcompat.cli import names, outputs, sources
 from tensorcompat.cli.steps import printable, steps
-from tensorcompat.errors import ArgumentError, PortError
-from tensorcompat.porting import emitting, exporting, remote, storage
-from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
-from tensorcompat.porting.verification import Report
+from tensorcompat.core import files
+from tensorcompat.core.backend import Function
+from tensorcompat.core.errors import ArgumentError, PortError
+from tensorcompat.porting import emitting, exporting, remote
+from tensorcompat.porting.api import FOREIGN_SUFFIXES
+from tensorcompat.porting.model_file import storage
+from tensorcompat.porting.verify.verifier import Report
 from tensorcompat.workers import pool
 
 

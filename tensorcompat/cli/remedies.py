@@ -7,7 +7,7 @@ import os
 import shlex
 import sys
 
-from tensorcompat.errors import Error
+from tensorcompat.core.errors import Error
 from tensorcompat.workers.environments import REQUIREMENTS, folder_of
 from tensorcompat.workers.pool import NotLoadedError
 

@@ -7,14 +7,14 @@ from argparse import Namespace
 from pathlib import Path
 
 from tensorcompat.cli import names, terminal
-from tensorcompat.errors import ArgumentError
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.workers import pool
-from tensorcompat_conformance import saved
+from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE
 from tensorcompat_conformance.native.trial import NativeTrial
-from tensorcompat_conformance.plan import FRAMEWORKS
-from tensorcompat_conformance.report import Cell
-from tensorcompat_conformance.routes import CHECK_OF_ROUTE
-from tensorcompat_conformance.trial import Trial
+from tensorcompat_conformance.report import saved
+from tensorcompat_conformance.report.results import Cell
+from tensorcompat_conformance.run.plan import FRAMEWORKS
+from tensorcompat_conformance.run.trial import Trial
 
 
 def run(arguments: Namespace) -> int:

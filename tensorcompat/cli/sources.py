@@ -7,14 +7,14 @@ import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorcompat.errors import ArgumentError
+from tensorcompat.checkpoints import nnb, nntxt
+from tensorcompat.checkpoints.reading import opened
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.plugins import BUILT_IN, available_backends
 from tensorcompat.porting import factories, remote
-from tensorcompat.porting.capturing import FOREIGN_SUFFIXES
-from tensorcompat.porting.checkpoints import nnb, nntxt
-from tensorcompat.porting.checkpoints.reading import opened
+from tensorcompat.porting.api import FOREIGN_SUFFIXES
 from tensorcompat.porting.model import Model, load
-from tensorcompat.porting.verification import Progress
-from tensorcompat.registry import BUILT_IN, available_backends
+from tensorcompat.porting.verify.verifier import Progress
 
 # The backend whose worker runs in this interpreter, whatever is installed.
 _HERE = "numpy"

@@ -13,8 +13,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from tensorcompat.cli.steps import printable
-from tensorcompat.errors import Error, PortError
-from tensorcompat.files import reason_for
+from tensorcompat.core.errors import Error, PortError
+from tensorcompat.core.files import reason_for
 
 DIFFERED = 1
 WRONG_CALL = 2

@@ -16,9 +16,9 @@ from rich.table import Table
 from rich.text import Text
 
 from tensorcompat.cli.steps import printable
-from tensorcompat_conformance.baseline import Change
-from tensorcompat_conformance.report import Cell, Report, summary
-from tensorcompat_conformance.verdicts import Verdict
+from tensorcompat_conformance.oracle.verdicts import Verdict
+from tensorcompat_conformance.report.baseline import Change
+from tensorcompat_conformance.report.results import Cell, Report, summary
 
 _STYLES = {
     "pass": "green",

@@ -6,9 +6,9 @@ from argparse import Namespace
 
 from tensorcompat.cli import names
 from tensorcompat.cli.steps import printable, steps
+from tensorcompat.core.plugins import backend_names
 from tensorcompat.porting import remote
 from tensorcompat.porting.model import load
-from tensorcompat.registry import backend_names
 from tensorcompat.workers import pool
 
 

@@ -5,11 +5,11 @@ from __future__ import annotations
 import sys
 from argparse import Namespace
 
-from tensorcompat import files
+from tensorcompat.checkpoints import formats
 from tensorcompat.cli import outputs
 from tensorcompat.cli.steps import printable
-from tensorcompat.errors import ArgumentError
-from tensorcompat.porting.checkpoints import formats
+from tensorcompat.core import files
+from tensorcompat.core.errors import ArgumentError
 
 
 def run(arguments: Namespace) -> int:

@@ -1,15 +1,15 @@
 """Layers that are written once, and built into each framework's own kind of model."""
 
 from tensorcompat.nn.attention import MultiheadAttention
-from tensorcompat.nn.building import build
 from tensorcompat.nn.containers import ModuleList, Sequential
 from tensorcompat.nn.convolution import Conv1d, Conv2d, ConvTranspose1d, ConvTranspose2d
 from tensorcompat.nn.dense import Dropout, Embedding, Linear
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.normalization import BatchNorm1d, BatchNorm2d, GroupNorm, LayerNorm
 from tensorcompat.nn.recurrent import GRU, LSTM
+from tensorcompat.nn.runtime.building import build
+from tensorcompat.nn.runtime.weights import grad_hook, load_state_dict, state_dict
 from tensorcompat.nn.state import Buffer, Parameter
-from tensorcompat.nn.weights import grad_hook, load_state_dict, state_dict
 
 __all__ = [
     "GRU",

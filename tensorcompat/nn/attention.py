@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Shape, Tensor
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.dense import Linear, probability
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any, TypeVar
 
-from tensorcompat import checks
-from tensorcompat.errors import ArgumentError
+from tensorcompat.core import checks
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import checks_of
 

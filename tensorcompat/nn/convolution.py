@@ -6,9 +6,10 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Shape, Tensor
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
 from tensorcompat.ops.convolution import PerAxis

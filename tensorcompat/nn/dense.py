@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Tensor
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Tensor
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
 

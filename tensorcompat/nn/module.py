@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Hashable
 from typing import TYPE_CHECKING, Any
 
-from tensorcompat.errors import ArgumentError
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.state import State
 
 if TYPE_CHECKING:
-    from tensorcompat.nn.running import Binding
+    from tensorcompat.nn.runtime.runner import Binding
 
 
 class Module:

@@ -6,13 +6,14 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat import checks, ops
-from tensorcompat.autodiff import is_replaying
-from tensorcompat.backend import Shape, Tensor
-from tensorcompat.dispatch import backend_for
-from tensorcompat.errors import ArgumentError
-from tensorcompat.nn.hosting import hosting_for
+from tensorcompat import ops
+from tensorcompat.autodiff.transforms import is_replaying
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.dispatch import backend_for
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
+from tensorcompat.nn.runtime.backend_hooks import hooks_for
 from tensorcompat.nn.state import Factory, checks_of
 
 
@@ -148,7 +149,7 @@ def running_statistics(
     """Batch norm's `mean` and `variance`, moved towards those of axis 1 of `x`, in their shapes."""
     x, dims = ops.astype(x, checks.tensor(mean)), (0, *range(2, len(x.shape)))
     backend = backend_for(x)
-    moments = None if backend.is_compiling() else hosting_for(backend).moments(x)
+    moments = None if backend.is_compiling() else hooks_for(backend).moments(x)
     if moments is None:
         x = ops.stop_gradient(x)
         moments = ops.mean(x, dims), ops.var(x, dims, correction=0)

@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Function, Shape, Tensor
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Function, Shape, Tensor
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.dense import probability
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of

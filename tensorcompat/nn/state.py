@@ -8,10 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes
-from tensorcompat.backend import Array, Shape
-from tensorcompat.errors import ArgumentError
-from tensorcompat.tensors import asarray
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.tensors import asarray
 
 
 def checks_of(described: object) -> AbstractContextManager[None]:

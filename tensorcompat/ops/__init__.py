@@ -5,7 +5,7 @@ The families need each other, so they call ops as `ops.name`, which is looked up
 
 from typing import TYPE_CHECKING
 
-from tensorcompat.dispatch import OPS as _OPS
+from tensorcompat.core.dispatch import OPS as _OPS
 from tensorcompat.ops.activations import *
 from tensorcompat.ops.arithmetic import *
 from tensorcompat.ops.attention import *

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite, composite_with
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite, composite_with
 from tensorcompat.ops.operands import as_float, refuse_bool
 
 __all__ = [

@@ -6,11 +6,12 @@ import math
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import backend_for, op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite
 from tensorcompat.ops.dropout import dropout_reference, probability
 from tensorcompat.ops.operands import cast, dtype_of
 

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Tensor
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import primitive
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Tensor
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import primitive
 from tensorcompat.ops.operands import cast, dtype_of
 
 # check_index(index, size=, negative=, complaint=): the int64 `index`, once `require_within` has

@@ -8,11 +8,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite_with
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite_with
 from tensorcompat.ops.movement import pad_zeros, part_of
 from tensorcompat.ops.views import window_span
 

@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.ops.convolution import (
     PerAxis,
     add_bias,

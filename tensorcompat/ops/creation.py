@@ -8,11 +8,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Function, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import Kernel
+from tensorcompat.core.tensors import placement
 from tensorcompat.ops.operands import (
     Operand,
     cast,
@@ -21,7 +23,6 @@ from tensorcompat.ops.operands import (
     is_tensor,
     refuse_bool,
 )
-from tensorcompat.tensors import placement
 
 __all__ = [
     "arange",

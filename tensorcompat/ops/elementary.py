@@ -7,9 +7,9 @@ import math
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.backend import Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.kernel import composite, composite_with, primitive
+from tensorcompat.core.backend import Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.kernel import composite, composite_with, primitive
 from tensorcompat.ops.operands import Operand, as_float, as_tensors, promoted
 
 __all__ = [

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import backend_for, op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, composite
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.ops.bounds import checked_index, refused_where, require_integers
 from tensorcompat.ops.movement import pad_zeros, part_of, put, put_at, resized, take, take_at
 from tensorcompat.ops.operands import cast, constant, dtype_of

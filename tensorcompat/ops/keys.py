@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Shape, Tensor
-from tensorcompat.dispatch import find_backend
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, primitive
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import Kernel, primitive
 from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.operands import constant, dtype_of
 

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.kernel import composite
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.kernel import composite
 from tensorcompat.ops.convolution import PerAxis
 from tensorcompat.ops.movement import take_table
 from tensorcompat.ops.operands import constant, refuse_bool

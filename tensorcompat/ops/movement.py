@@ -7,9 +7,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.kernel import Kernel, composite, primitive
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.kernel import Kernel, composite, primitive
 from tensorcompat.ops.operands import constant, dtype_of
 
 

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 from typing import Any, TypeAlias
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import backend_for
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import primitive
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import backend_for
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import primitive
 
 # A tensor or a Python number.
 Operand: TypeAlias = Any

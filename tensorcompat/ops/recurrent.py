@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Function, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, composite
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.ops.dropout import dropout_reference, probability
 from tensorcompat.ops.operands import dtype_of
 

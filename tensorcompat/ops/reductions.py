@@ -9,11 +9,12 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import backend_for, op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import Kernel, composite, primitive
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import Kernel, composite, primitive
 from tensorcompat.ops.movement import narrow, pad_zeros
 from tensorcompat.ops.operands import cast, dtype_of, refuse_bool
 

@@ -8,11 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import backend_for, op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite, composite_with
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite, composite_with
 from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.convolution import PerAxis
 from tensorcompat.ops.movement import narrow, pad_zeros, part_of, take_at

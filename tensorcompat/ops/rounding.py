@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Function, Tensor
-from tensorcompat.dispatch import backend_for, op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite, composite_with, primitive
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite, composite_with, primitive
 from tensorcompat.ops.operands import (
     Operand,
     as_tensors,

@@ -8,11 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite
 from tensorcompat.ops.bounds import refused_where
 from tensorcompat.ops.movement import part_of
 from tensorcompat.ops.operands import cast, constant

@@ -8,10 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.kernel import Kernel, composite
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.ops.operands import as_float
 from tensorcompat.ops.reductions import count_along, numpy_axes, reduce
 

@@ -7,11 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import checks, dtypes, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite
+from tensorcompat import ops
+from tensorcompat.core import checks, dtypes
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite
 from tensorcompat.ops.operands import cast, dtype_of
 from tensorcompat.ops.reductions import Dims, count_along, numpy_axes, reduce, refuse_empty
 

@@ -8,11 +8,12 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.dispatch import op
-from tensorcompat.errors import ArgumentError
-from tensorcompat.kernel import composite
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.dispatch import op
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.kernel import composite
 from tensorcompat.ops.movement import (
     move_axis,
     narrow,

@@ -7,9 +7,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorcompat import checks, ops
-from tensorcompat.backend import Array, Shape, Tensor
-from tensorcompat.errors import ArgumentError
+from tensorcompat import ops
+from tensorcompat.core import checks
+from tensorcompat.core.backend import Array, Shape, Tensor
+from tensorcompat.core.errors import ArgumentError
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
 from tensorcompat.ops.movement import pad_zeros, take_table
 from tensorcompat.ops.views import window_span

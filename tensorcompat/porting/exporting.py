@@ -8,15 +8,16 @@ import subprocess
 from dataclasses import replace
 from pathlib import Path
 
-from tensorcompat import registry
-from tensorcompat.errors import Error, PortError
-from tensorcompat.porting import emitting, evidence
-from tensorcompat.porting.evidence import Trial
+from tensorcompat.core import plugins
+from tensorcompat.core.errors import Error, PortError
+from tensorcompat.ir.builtins import is_random
+from tensorcompat.porting import emitting
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.observation import OUTPUT, named_outputs
-from tensorcompat.porting.original import Original
-from tensorcompat.porting.verification import Progress, Report, notes_of
-from tensorcompat.porting.vocabulary import is_random
+from tensorcompat.porting.verify import tolerances
+from tensorcompat.porting.verify.run_once import OUTPUT, named_outputs
+from tensorcompat.porting.verify.run_source import SourceRunner
+from tensorcompat.porting.verify.tolerances import Trial
+from tensorcompat.porting.verify.verifier import Progress, Report, notes_of
 
 
 def write_nnp(model: Model, path: str, progress: Progress) -> Report:
@@ -25,8 +26,8 @@ def write_nnp(model: Model, path: str, progress: Progress) -> Report:
     if not report.ok:
         return report
     progress("Writing the .nnp, and running it with nnabla alone")
-    graph = model._blueprint.graph("eval")
-    trial = next(t for t in model._trials if model._blueprint.graphs[t.mode] is graph)
+    graph = model._program.graph("eval")
+    trial = next(t for t in model._trials if model._program.graphs[t.mode] is graph)
     call = model._examples.call("eval", trial.sizes, trial.recipes)
     host = model.build("nnabla").eval()
 
@@ -42,7 +43,7 @@ def write_nnp(model: Model, path: str, progress: Progress) -> Report:
     if not any(map(is_random, graph.nodes)):
         for (_, name), array in found.items():
             found[OUTPUT, name] = array.reshape(expected[OUTPUT, name].shape)
-        comparisons = evidence.compare(replace(trial, expected=expected), found)
+        comparisons = tolerances.compare(replace(trial, expected=expected), found)
         report._comparisons += [c._replace(trial="the .nnp as read back") for c in comparisons]
     return report
 
@@ -61,13 +62,13 @@ def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Rep
     script.write_bytes(formatted.stdout)
     weights = Path(folder, emitting.WEIGHTS)
     weights.write_bytes(safetensors.numpy.save(emitted.arrays()))
-    report = Report("torch", _notes=notes_of(model._blueprint))
+    report = Report("torch", _notes=notes_of(model._program))
     for trial in model._trials:
         progress(f"Verifying the code: {trial.label}")
         try:
             # The code's layers have modes even where both of the source's share a graph.
-            for mode, graph in model._blueprint.graphs.items():
-                if graph is model._blueprint.graphs[trial.mode]:
+            for mode, graph in model._program.graphs.items():
+                if graph is model._program.graphs[trial.mode]:
                     in_mode = replace(trial, mode=mode)
                     report._comparisons += _compare_code(model, emitted, script, in_mode)
         except Error as error:
@@ -77,12 +78,12 @@ def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Rep
 
 def _compare_code(
     model: Model, emitted: emitting.Emitted, script: Path, trial: Trial
-) -> list[evidence.Comparison]:
-    registry.load_backend("torch")
+) -> list[tolerances.Comparison]:
+    plugins.load_backend("torch")
     net = runpy.run_path(str(script))["load"]()
-    source = importlib.import_module("tensorcompat_torch.capture").source_for(net)
+    source = importlib.import_module("tensorcompat_torch.frontend").source_for(net)
     call = model._examples.call(trial.mode, trial.sizes, trial.recipes)
     call = replace(call, signature=emitted.signature)
-    found = emitted.as_in_source(Original(source, source.weights(call)).observe(call))
+    found = emitted.as_in_source(SourceRunner(source, source.weights(call)).observe(call))
     expected = {key: e for key, e in trial.expected.items() if key[1] not in emitted.counters}
-    return list(evidence.compare(replace(trial, expected=expected), found))
+    return list(tolerances.compare(replace(trial, expected=expected), found))

@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorcompat.errors import ArgumentError
-from tensorcompat.porting.capturing import captured, source_for
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.porting.api import captured, source_for
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.verification import Progress
+from tensorcompat.porting.verify.verifier import Progress
 
 
 def capture_file(path: str, executor: str | None, progress: Progress) -> Model:

@@ -3,32 +3,33 @@
 That module defines `source_for(model)`, which gives a Source.
 """
 
-from tensorcompat.errors import FormatError, PortError
-from tensorcompat.porting import grids, holdings
-from tensorcompat.porting.aliases import Alias
-from tensorcompat.porting.blueprint import Weight
-from tensorcompat.porting.builder import Builder, Handle, Size, UntranslatableError, Value
-from tensorcompat.porting.caches import tensors_in
-from tensorcompat.porting.checkpoints.formats import read_checkpoint
-from tensorcompat.porting.checkpoints.nnp import read_members
-from tensorcompat.porting.distributions import random_integers
-from tensorcompat.porting.draws import Draws
-from tensorcompat.porting.formulas import Formulas, key_along, per_axis
-from tensorcompat.porting.fresh import recipes_for
-from tensorcompat.porting.graph import Graph
-from tensorcompat.porting.history import require_no_history
-from tensorcompat.porting.interception import intercepting
-from tensorcompat.porting.reach import ABSENT, Reach, Variable, is_memoized
-from tensorcompat.porting.signature import plain
-from tensorcompat.porting.sizes import symbolic
-from tensorcompat.porting.sizes.recording import record_for_all_sizes
-from tensorcompat.porting.sizes.rules import without_sizes_of_one
-from tensorcompat.porting.sizes.shape_rules import broadcast_shape, resolved_shape
-from tensorcompat.porting.sizes.stand_ins import keeping_numbers_symbolic, standing_in
-from tensorcompat.porting.sizes.symbolic import always_equal
-from tensorcompat.porting.sizes.tracker import SizeTracker, is_library
-from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
-from tensorcompat.porting.unknowns import Unknown
+from tensorcompat.checkpoints.formats import read_checkpoint
+from tensorcompat.checkpoints.nnp import read_members
+from tensorcompat.core.errors import FormatError, PortError
+from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.ir.graph import Graph
+from tensorcompat.ir.program import Weight
+from tensorcompat.ir.signature import plain
+from tensorcompat.ir.sizes import symbolic
+from tensorcompat.ir.sizes.shape_rules import broadcast_shape, resolved_shape
+from tensorcompat.ir.sizes.symbolic import always_equal
+from tensorcompat.ir.sizes.tracker import SizeTracker, is_library
+from tensorcompat.porting.capture.caches import tensors_in
+from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
+from tensorcompat.porting.capture.history import require_no_history
+from tensorcompat.porting.capture.interception import intercepting
+from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic, standing_in
+from tensorcompat.porting.capture.unknowns import Unknown
+from tensorcompat.porting.source import module_state
+from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
+from tensorcompat.porting.source.seeded_random import Draws
+from tensorcompat.porting.source.test_inputs import recipes_for
+from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
+from tensorcompat.porting.translate import grids
+from tensorcompat.porting.translate.distributions import random_integers
+from tensorcompat.porting.translate.formulas import Formulas, key_along, per_axis
+from tensorcompat.porting.translate.inplace_writes import Alias
+from tensorcompat.porting.verify.size_rules import without_sizes_of_one
 
 __all__ = [
     "ABSENT",
@@ -55,12 +56,12 @@ __all__ = [
     "always_equal",
     "broadcast_shape",
     "grids",
-    "holdings",
     "intercepting",
     "is_library",
     "is_memoized",
     "keeping_numbers_symbolic",
     "key_along",
+    "module_state",
     "per_axis",
     "plain",
     "positional_names",

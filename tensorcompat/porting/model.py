@@ -8,14 +8,14 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorcompat import registry
-from tensorcompat.backend import Array
-from tensorcompat.errors import ArgumentError
-from tensorcompat.porting import hosted, interrupts
-from tensorcompat.porting.blueprint import Blueprint, Weight
-from tensorcompat.porting.evidence import Trial
-from tensorcompat.porting.source import Examples
-from tensorcompat.porting.verification import Progress, Report, Verifier, silent
+from tensorcompat.core import interrupts, plugins
+from tensorcompat.core.backend import Array
+from tensorcompat.core.errors import ArgumentError
+from tensorcompat.ir.program import Program, Weight
+from tensorcompat.porting import ported_module
+from tensorcompat.porting.source.interface import Examples
+from tensorcompat.porting.verify.tolerances import Trial
+from tensorcompat.porting.verify.verifier import Progress, Report, Verifier, silent
 
 
 class Model:
@@ -23,15 +23,15 @@ class Model:
 
     def __init__(
         self,
-        blueprint: Blueprint,
+        program: Program,
         weights: dict[str, Weight],
         example: Sequence[Array],
         trials: list[Trial],
         mode: str,
         origin: dict[str, str],
     ) -> None:
-        self._blueprint, self._weights, self._trials = blueprint, weights, trials
-        self._examples = Examples(blueprint.signature, example)
+        self._program, self._weights, self._trials = program, weights, trials
+        self._examples = Examples(program.signature, example)
         self._mode, self._origin = mode, origin
 
     @property
@@ -41,31 +41,31 @@ class Model:
 
     def build(self, backend: str, *, device: Any = None) -> Any:
         """A host with copies of the weights, in the source's mode, and called as the source was."""
-        name = registry.load_backend(backend).name
-        return hosted.build(self._blueprint, self._weights, name, self._mode, device)
+        name = plugins.load_backend(backend).name
+        return ported_module.build(self._program, self._weights, name, self._mode, device)
 
     def verify(self, backend: str) -> Report:
         """Compares outputs, buffers and gradients on `backend` with those that the source gave.
 
         A framework that is not installed here runs in its managed environment, if there is one.
         """
-        registry.require_known(backend)
-        if backend in registry.available_backends():
+        plugins.require_known(backend)
+        if backend in plugins.available_backends():
             return self._verify_here(backend)
         report: Report = _module("remote").verify(self, backend)
         return report
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one safetensors file. If that fails, `path` stays as it was."""
-        _module("storage").write(self, _as_path(path))
+        _module("model_file.storage").write(self, _as_path(path))
 
     @interrupts.held()
     def _verify_here(self, backend: str, progress: Progress = silent) -> Report:
-        verifier = Verifier(self._blueprint, self._weights, self._examples, backend)
+        verifier = Verifier(self._program, self._weights, self._examples, backend)
         return verifier.verify(self._trials, progress)
 
     def __repr__(self) -> str:
-        slots = self._blueprint.signature.slots
+        slots = self._program.signature.slots
         inputs = ", ".join(f"{slot.name} {slot.describe_shape()}" for slot in slots)
         return f"<{self._origin['name']} from {self._origin['backend']}, taking {inputs}>"
 
@@ -80,7 +80,7 @@ def load(path: str | os.PathLike[str]) -> Model:
     ...     tc.load(f"{folder}/linear.safetensors").verify("numpy").ok
     True
     """
-    model: Model = _module("storage").read(_as_path(path))
+    model: Model = _module("model_file.storage").read(_as_path(path))
     return model
 
 

@@ -8,12 +8,12 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tensorcompat import errors, files
-from tensorcompat.backend import Backend, Function
-from tensorcompat.porting import manifest
-from tensorcompat.porting.evidence import Comparison
+from tensorcompat.core import errors, files
+from tensorcompat.core.backend import Backend, Function
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.verification import Progress, Report, silent
+from tensorcompat.porting.model_file import manifest
+from tensorcompat.porting.verify.tolerances import Comparison
+from tensorcompat.porting.verify.verifier import Progress, Report, silent
 from tensorcompat.workers import server
 from tensorcompat.workers.client import WorkerLostError
 

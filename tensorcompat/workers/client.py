@@ -15,8 +15,8 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any
 
-from tensorcompat.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.registry import BUILT_IN, RANK_VARIABLES
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.core.plugins import BUILT_IN, RANK_VARIABLES
 from tensorcompat.workers import codec
 
 START_TIMEOUT = 300.0

@@ -18,11 +18,11 @@ from pathlib import Path
 import filelock
 import uv
 
-from tensorcompat import files
-from tensorcompat.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.core import files
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
 from tensorcompat.workers.client import Worker
 from tensorcompat.workers.interpreters import find_python
-from tensorcompat.workers.trouble import trouble_with
+from tensorcompat.workers.smoke_test import trouble_with
 
 PYTHON = "3.10"
 # The same as the extras in pyproject.toml. The project is in no registry, so it cannot name them.

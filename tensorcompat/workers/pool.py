@@ -7,8 +7,8 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
-from tensorcompat.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.registry import available_backends, backend_names
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.core.plugins import available_backends, backend_names
 from tensorcompat.workers import environments
 from tensorcompat.workers.client import Worker
 

@@ -15,10 +15,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import tensors
-from tensorcompat.backend import Backend
-from tensorcompat.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat.registry import load_backend
+from tensorcompat.core import tensors
+from tensorcompat.core.backend import Backend
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
+from tensorcompat.core.plugins import load_backend
 from tensorcompat.workers import codec
 
 _channels: list[socket.socket] = []

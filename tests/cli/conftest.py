@@ -1,1 +1,1 @@
-from command_fixtures import check, command, plant, spawn  # noqa: F401
+from support.command_fixtures import check, command, plant, spawn  # noqa: F401

@@ -6,8 +6,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from command_fixtures import GOLDEN, eventually, failures
-from tensorcompat_conformance import baseline
+from support.command_fixtures import GOLDEN, eventually, failures
+from tensorcompat_conformance.report import baseline
 
 OLD = json.loads((GOLDEN / "report-1.json").read_text())
 

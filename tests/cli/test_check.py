@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from command_fixtures import GOLDEN, eventually, failures, has_ended, run_script
+from support.command_fixtures import GOLDEN, eventually, failures, has_ended, run_script
 from tensorcompat.cli import names
 
 

@@ -9,8 +9,8 @@ from pathlib import Path
 import pytest
 from uv import find_uv_bin
 
-from command_fixtures import CHECKOUT, eventually
-from tensorcompat import registry
+from support.command_fixtures import CHECKOUT, eventually
+from tensorcompat.core import plugins
 from tensorcompat.workers import environments, interpreters, pool
 from tensorcompat.workers.client import Worker, WorkerLostError
 
@@ -33,7 +33,7 @@ def virtual_environment(folder, version, *requirements):
 @pytest.fixture
 def without_frameworks(monkeypatch):
     """As a base install is. The commands' own process never imports a framework."""
-    for name in registry.BUILT_IN[1:]:
+    for name in plugins.BUILT_IN[1:]:
         monkeypatch.setitem(sys.modules, name, None)
 
 
@@ -97,7 +97,7 @@ def test_a_plugin_must_be_an_instance_with_its_own_name(command, monkeypatch, ta
     record = Path("site/mine-1.dist-info")
     record.mkdir(parents=True)
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
-    (record / "entry_points.txt").write_text(f"[{registry.ENTRY_POINT_GROUP}]\nmine = {target}\n")
+    (record / "entry_points.txt").write_text(f"[{plugins.ENTRY_POINT_GROUP}]\nmine = {target}\n")
     monkeypatch.syspath_prepend(record.parent.absolute())
     assert command("check sin --backend mine").refused("instance of a Backend with that name")
 

@@ -15,8 +15,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import tensorcompat as tc
-from command_fixtures import GOLDEN
-from tensorcompat import files
+from support.command_fixtures import GOLDEN
+from tensorcompat.core import files
 
 MODEL = GOLDEN / "model-1.safetensors"
 FACTORY = """

@@ -9,8 +9,8 @@ import torch
 from numpy.testing import assert_allclose
 
 import tensorcompat as tc
-from command_fixtures import GOLDEN
-from written_models import tagger, tagger_inputs
+from support.command_fixtures import GOLDEN
+from support.written_models import tagger, tagger_inputs
 
 MODEL = GOLDEN / "model-1.safetensors"
 FACTORIES = """

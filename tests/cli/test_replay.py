@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from command_fixtures import GOLDEN, failures
-from tensorcompat.dispatch import OPS
-from tensorcompat.dtypes import DTYPES
+from support.command_fixtures import GOLDEN, failures
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.workers import codec
-from tensorcompat_conformance import saved
-from tensorcompat_conformance.generation import invalid_examples, valid_source
+from tensorcompat_conformance.generate.case_stream import invalid_examples, valid_cases
+from tensorcompat_conformance.report import saved
 
 CASE = json.loads((GOLDEN / "case-1.json").read_text())
 
@@ -53,7 +53,7 @@ def test_the_cases_of_every_op_survive_saving(tmp_path):
     path = tmp_path / "case.json"
     for op in OPS:
         invalid = [example.source for example in invalid_examples(op, DTYPES, 1, "")]
-        for source in [valid_source(op, DTYPES, 1, ""), *invalid]:
+        for source in [valid_cases(op, DTYPES, 1, ""), *invalid]:
             case = source.case(np.random.default_rng(1).bytes(256))
             if sum(leaf.size for leaf in case.leaves) > 1000:  # These add only time.
                 continue

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
 
-from command_fixtures import failures
+from support.command_fixtures import failures
 
 HOSTILE = "<script>document.title = 'ran'</script>"
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import pytest
 from distributed import Client, LocalCluster
 
-from command_fixtures import eventually, failures, has_ended
-from tensorcompat_conformance import cluster
+from support.command_fixtures import eventually, failures, has_ended
+from tensorcompat_conformance.schedulers import cluster
 
 LOOPBACK = "127.0.0.1"
 OPS = "cos exp log sin sqrt tanh"

@@ -7,15 +7,15 @@ import numpy as np
 import pytest
 
 import tensorcompat as tc
-from command_fixtures import failures, run_script
-from tensorcompat.dispatch import OPS
+from support.command_fixtures import failures, run_script
+from tensorcompat.core.dispatch import OPS
 from tensorcompat.extend import KERNELS
 from tensorcompat.workers.client import Worker
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.oracle import Oracle
-from tensorcompat_conformance.routes import EXTRA_ROUTE_MIX
-from tensorcompat_conformance.script import call_source
-from tensorcompat_conformance.trial import Trial
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.generate.routes import EXTRA_ROUTE_MIX
+from tensorcompat_conformance.oracle.expectations import Oracle
+from tensorcompat_conformance.report.script import call_source
+from tensorcompat_conformance.run.trial import Trial
 
 
 @pytest.mark.parametrize(

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tensorcompat as tc
-from tensorcompat_conformance.case import Case
 from tensorcompat_conformance.cases.arithmetic import _has_dense_steps
-from tensorcompat_conformance.oracle import Oracle
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.oracle.expectations import Oracle
 
 FOUND = sorted(Path(__file__).with_name("found").glob("*.json"))
 LONG = np.random.default_rng(0).integers(-3, 4, (200_000, 2))

@@ -8,12 +8,12 @@ from dataclasses import replace
 import pytest
 
 import tensorcompat as tc
-from tensorcompat.dispatch import OPS
-from tensorcompat.dtypes import DTYPES
-from tensorcompat_conformance.coverage import classes_of
-from tensorcompat_conformance.generation import valid_source
-from tensorcompat_conformance.oracle import Oracle
-from tensorcompat_conformance.routes import CHECK_OF_ROUTE
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
+from tensorcompat_conformance.generate.case_stream import valid_cases
+from tensorcompat_conformance.generate.coverage import classes_of
+from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE
+from tensorcompat_conformance.oracle.expectations import Oracle
 
 # The cases of one job.
 MOST_CASES = 500
@@ -115,10 +115,10 @@ def missed_by(source):
 
 @pytest.mark.parametrize("op", sorted(OPS))
 def test_the_generator_reaches_every_class_that_applies(op):
-    assert missed_by(valid_source(op, DTYPES, 1, "")) == set()
+    assert missed_by(valid_cases(op, DTYPES, 1, "")) == set()
 
 
 def test_a_narrowed_generator_is_noticed():
-    source = valid_source("sum", ["float32"], 1, "")
-    narrowed = replace(source, generator=valid_source("sin", DTYPES, 1, "").generator)
+    source = valid_cases("sum", ["float32"], 1, "")
+    narrowed = replace(source, generator=valid_cases("sin", DTYPES, 1, "").generator)
     assert missed_by(narrowed) == {"negative axis", "long reduction", "integers", "bools"}

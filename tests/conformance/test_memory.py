@@ -4,8 +4,8 @@ import numpy as np
 import psutil
 
 from tensorcompat.workers.client import Worker
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.oracle import Oracle
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.oracle.expectations import Oracle
 
 HOARDER = """
 import os

@@ -9,12 +9,12 @@ import numpy as np
 import psutil
 import pytest
 
-from command_fixtures import CHECKOUT, failures, run_script
-from tensorcompat.dispatch import OPS
-from tensorcompat.dtypes import DTYPES
+from support.command_fixtures import CHECKOUT, failures, run_script
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.workers.client import Worker
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.native import aims, nnabla_calls, programs
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.native import edge_cases, nnabla_calls, programs
 from tensorcompat_conformance.native.trial import NativeTrial, execute
 
 
@@ -101,7 +101,9 @@ SQUARE = np.arange(1.0, 5).reshape(2, 2, 1)
 # For each trait, a call that is right but for it.
 FURTHER_WAYS = {
     "torch": {
-        "third derivative": case_of("layer_norm", [1, -1, 3], (3,), labels=[aims.THIRD_ORDER]),
+        "third derivative": case_of(
+            "layer_norm", [1, -1, 3], (3,), labels=[edge_cases.THIRD_ORDER]
+        ),
         "transposed": case_of("as_strided", [[1, 2], [3, 4]], (4,), (1,), layout="transposed"),
     },
     "oneflow": {"detached": case_of("reshape", [[7], [1]], (1,), layout="offset")},
@@ -151,13 +153,13 @@ def test_a_crash_costs_only_a_fork_and_no_fork_outlives_its_worker():
 
 
 def test_aimed_cases_repeat_and_reach_their_classes():
-    cases, again = ([x.case for x in aims.valid_examples("amax", DTYPES, "5")] for _ in "ab")
+    cases, again = ([x.case for x in edge_cases.valid_examples("amax", DTYPES, "5")] for _ in "ab")
     assert repr(cases) == repr(again)
     tensors = [case.viewed()[0] for case in cases]
     assert any(x.size and np.isneginf(x).all() for x in tensors)
     assert any(x.size > 10**4 and np.unique(x).size == 2 for x in tensors)
     assert any(x.shape == (2,) * 9 for x in tensors)
-    assert {x.case.dtype for x in aims.valid_examples("amax", ["int32"], "5")} == {"int32"}
+    assert {x.case.dtype for x in edge_cases.valid_examples("amax", ["int32"], "5")} == {"int32"}
 
 
 def test_a_finding_counts_for_one_record_and_only_if_its_script_fails():

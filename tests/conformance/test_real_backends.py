@@ -4,7 +4,7 @@ import json
 import subprocess
 import sys
 
-from tensorcompat.dispatch import OPS
+from tensorcompat.core.dispatch import OPS
 
 BACKENDS = ["numpy", "torch", "oneflow", "nnabla"]
 

@@ -7,8 +7,8 @@ import numpy as np
 import pytest
 
 import tensorcompat as tc
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.oracle import Oracle
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.oracle.expectations import Oracle
 
 
 def nearly_level(length):

@@ -11,7 +11,7 @@ from torch.nn.modules import module as modules
 from torch.nn.utils import parametrizations, parametrize, prune
 
 import tensorcompat as tc
-from nn.support import noise
+from support.nn_helpers import noise
 
 X = noise(6, 4)
 FRAMEWORKS = {"torch": torch, "oneflow": flow}

@@ -7,7 +7,7 @@ import pytest
 import torch
 
 import tensorcompat as tc
-from nn.support import assert_all_close, assert_close, loss_and_gradients, noise, trained
+from support.nn_helpers import assert_all_close, assert_close, loss_and_gradients, noise, trained
 from tensorcompat.extend import load_backend
 
 

@@ -9,8 +9,8 @@ import scipy.stats
 import torch
 
 import tensorcompat as tc
-from nn.support import assert_all_close, assert_close, loss_and_gradients, noise
-from tensorcompat import trees
+from support.nn_helpers import assert_all_close, assert_close, loss_and_gradients, noise
+from tensorcompat.core import trees
 
 
 def case(name, *args, given, call=None, **options):

@@ -17,7 +17,7 @@ import torch
 from nnabla.utils.save import save
 
 import tensorcompat as tc
-from nn.support import assert_all_close, assert_close, loss_and_gradients, noise
+from support.nn_helpers import assert_all_close, assert_close, loss_and_gradients, noise
 
 
 def small(backend, seed=0):

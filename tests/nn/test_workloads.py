@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose
 from torch import nn
 
 import tensorcompat as tc
-from nn.support import assert_all_close, assert_close, loss_and_gradients, noise
+from support.nn_helpers import assert_all_close, assert_close, loss_and_gradients, noise
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 

@@ -10,7 +10,7 @@ from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verification import silent
+from tensorcompat.porting.verify.verifier import silent
 
 CALLS = [
     ((1, 1, 160_000), {"size": 220_500, "mode": "linear"}),

@@ -5,7 +5,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import tensorcompat as tc
-from tensorcompat import trees
+from tensorcompat.core import trees
 from tensorcompat_nnabla import tensors
 
 STACKED = {"num_layers": 2, "bidirectional": True, "batch_first": True}

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 import tensorcompat as tc
-from tensorcompat.dispatch import OPS
+from tensorcompat.core.dispatch import OPS
 from tensorcompat.extend import load_backend
 
 AT_HIGH_RANK = [

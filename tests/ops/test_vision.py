@@ -12,7 +12,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
 from tensorcompat.ops import regions
-from tensorcompat_conformance.generation import valid_source
+from tensorcompat_conformance.generate.case_stream import valid_cases
 
 BOXES = np.float32(
     [[1, 0.3, 1.1, 17.2, 9.4], [0, -6.1, -3.2, 4.7, 30.3], [1, 5.2, 5.1, 5.4, 4.3], [0, 2, 2, 9, 7]]
@@ -86,7 +86,7 @@ def test_a_box_that_is_widened_to_a_pixel_is_sampled_once(array):
 
 def test_torchvisions_kernel_is_right_on_the_generated_cases():
     # The suite's workers do not import torchvision, so they check the decomposition.
-    for case in valid_source("roi_align", ["float64"], 300, "tests").cases():
+    for case in valid_cases("roi_align", ["float64"], 300, "tests").cases():
 
         def pooled(backend, case=case):
             x, *boxes = (tc.asarray(leaf, backend) for leaf in case.leaves)

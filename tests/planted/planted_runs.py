@@ -3,8 +3,8 @@
 from planted_faults import FAULTS
 
 from tensorcompat.cli.parser import DEFAULT_EXAMPLES
-from tensorcompat_conformance.plan import Plan
-from tensorcompat_conformance.runner import JobRun
+from tensorcompat_conformance.run.plan import Plan
+from tensorcompat_conformance.run.runner import JobRun
 
 
 class CaughtError(Exception):

@@ -10,8 +10,8 @@ import torch
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
-from tensorcompat import trees
-from written_models import host_of, module_of, noise, tagger, tagger_inputs
+from support.written_models import host_of, module_of, noise, tagger, tagger_inputs
+from tensorcompat.core import trees
 
 X = noise(3, 4)
 

@@ -19,8 +19,8 @@ import pytest
 import torch
 
 import tensorcompat as tc
-from tensorcompat.dispatch import OPS
-from written_models import host_of, noise
+from support.written_models import host_of, noise
+from tensorcompat.core.dispatch import OPS
 
 X = noise(3, 4)
 KINDS = ("torch", "oneflow", "nnabla", "tc.nn")

@@ -12,12 +12,12 @@ from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
-from tensorcompat.porting import manifest, storage
-from tensorcompat.porting.graph import Node, Ref
-from tensorcompat.porting.signature import named_tuple
-from tensorcompat.porting.vocabulary import VOCABULARY
-from tensorcompat.trees import Record
-from written_models import host_of, noise, tagger, tagger_inputs
+from support.written_models import host_of, noise, tagger, tagger_inputs
+from tensorcompat.core.trees import Record
+from tensorcompat.ir.builtins import FUNCTIONS
+from tensorcompat.ir.graph import Node, Ref
+from tensorcompat.ir.signature import named_tuple
+from tensorcompat.porting.model_file import manifest, storage
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 MODEL = GOLDEN / "model-1.safetensors"
@@ -45,7 +45,7 @@ def test_format_1_opens_whole_and_verifies(backend):
 
 def test_the_vocabulary_keeps_what_files_may_name():
     released = (GOLDEN / "model-1-vocabulary.txt").read_text().split()
-    assert len(released) > 150 and set(released) <= set(VOCABULARY)
+    assert len(released) > 150 and set(released) <= set(FUNCTIONS)
 
 
 def test_the_weights_stand_under_their_own_names():
@@ -143,7 +143,7 @@ def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scr
 )
 def test_a_bad_node_is_named(scratch, node, message):
     model = tc.load(MODEL)
-    model._blueprint.graphs["eval"].nodes.append(node)
+    model._program.graphs["eval"].nodes.append(node)
     model.save(scratch)
     with pytest.raises(tc.FormatError, match=message):
         tc.load(scratch)

@@ -13,7 +13,7 @@ import torch
 from numpy.testing import assert_allclose
 
 import tensorcompat as tc
-from written_models import host_of, noise
+from support.written_models import host_of, noise
 
 X = noise(3, 4)
 RARE = 1e-9

@@ -8,10 +8,10 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
 import tensorcompat as tc
-from tensorcompat import trees
-from tensorcompat.porting.draws import Draws, giving
-from tensorcompat_torch.capture.randomness import GivenDraws
-from written_code import written
+from support.written_code import written
+from tensorcompat.core import trees
+from tensorcompat.porting.source.seeded_random import Draws, giving
+from tensorcompat_torch.frontend.randomness import GivenDraws
 
 FOLDER = Path(__file__).parent.parent / "golden" / "models-1"
 # For each model, an input of other sizes than its example's, and the outputs that the release gave.

@@ -13,8 +13,8 @@ import pytest
 import torch
 
 import tensorcompat as tc
-from porting import size_programs
-from porting.nnabla_helpers import assert_close, fresh_scope, values
+from support import size_programs
+from support.nnabla_helpers import assert_close, fresh_scope, values
 
 scope = pytest.fixture(fresh_scope, autouse=True, name="scope")
 FRAMEWORKS = ("torch", "oneflow", "nnabla")

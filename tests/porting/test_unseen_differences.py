@@ -10,9 +10,17 @@ import torch.nn.functional as F
 from torch import nn
 
 import tensorcompat as tc
+from support.torch_sources import (
+    TARGETS,
+    Net,
+    assert_close,
+    assert_verified,
+    captured,
+    parameter,
+    run,
+)
+from support.written_models import rewrite
 from tensorcompat.cli import main
-from torch_sources import TARGETS, Net, assert_close, assert_verified, captured, parameter, run
-from written_models import rewrite
 
 ZEROS = (torch.zeros(2, 3),)
 

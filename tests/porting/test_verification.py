@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 
 import tensorcompat as tc
+from support.written_models import host_of, noise, rewrite, tagger
 from tensorcompat.extend import load_backend
-from tensorcompat.porting import sketches
-from written_models import host_of, noise, rewrite, tagger
+from tensorcompat.porting.verify import projections
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ def test_another_dropout_rate_fails(model):
 
 
 def test_statistics_that_stand_still_fail(model):
-    del model._blueprint.graphs["train"].updates["norm.running_var"]
+    del model._program.graphs["train"].updates["norm.running_var"]
     assert "buffer norm.running_var is off" in str(model.verify("numpy"))
 
 
@@ -100,12 +100,15 @@ def test_projections_estimate_the_distance(shape):
         x.T.reshape(shape) if len(shape) > 1 else x * 3,
         x + 1e-3 * noise(*shape, seed=1),
     ):
-        estimate = sketches.distance(sketches.sketch(x), sketches.sketch(other))
+        estimate = projections.distance(projections.sketch(x), projections.sketch(other))
         assert 0.4 < estimate / np.sqrt(np.mean((x - other) ** 2)) < 2.5
 
 
 def test_a_mask_filler_hides_nothing():
     x = np.float32([1, 2, -np.inf, -3e38, np.nan])
-    assert sketches.distance(sketches.sketch(x), sketches.sketch(x.copy())) == 0
+    assert projections.distance(projections.sketch(x), projections.sketch(x.copy())) == 0
     for other in ([1.1, 2, -np.inf, -3e38, np.nan], [1, 2, np.nan, -3e38, -np.inf]):
-        assert sketches.distance(sketches.sketch(x), sketches.sketch(np.float32(other))) > 0.01
+        assert (
+            projections.distance(projections.sketch(x), projections.sketch(np.float32(other)))
+            > 0.01
+        )

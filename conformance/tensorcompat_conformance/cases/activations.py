@@ -4,14 +4,14 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.operands import one_bool, with_extremes
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
-def plain(d: Draw) -> Call:
+def plain(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor())
 
 
@@ -21,13 +21,13 @@ cases("silu hardsigmoid hardswish", FLOATS)(plain)
 
 
 @cases("leaky_relu elu", FLOATS)
-def with_coefficient(d: Draw) -> Call:
+def with_coefficient(d: Draw) -> Arguments:
     name = "alpha" if d.op == "elu" else "negative_slope"
     return call(with_extremes(d).tensor(), **d.options(**{name: d.number(boolean=False)}))
 
 
 @cases("gelu", FLOATS)
-def gelu(d: Draw) -> Call:
+def gelu(d: Draw) -> Arguments:
     def without_infinity(x: Array) -> Array:
         # PyTorch's exact form gives inf for it in one kernel, and NaN in another.
         return np.where(x == np.inf, 9, x)
@@ -40,7 +40,7 @@ def gelu(d: Draw) -> Call:
 
 
 @cases("softplus", FLOATS)
-def softplus(d: Draw) -> Call:
+def softplus(d: Draw) -> Arguments:
     beta, threshold = d.choice(1, 2, 0.5, -1.0, 0.3, 10), d.choice(20, 1, 0.0, -2, 200, np.inf)
     return call(with_extremes(d).tensor(), **d.options(beta=beta, threshold=threshold))
 

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.operands import (
     array_of,
     changed,
@@ -18,22 +18,22 @@ from tensorcompat_conformance.cases.operands import (
     two_bools,
     with_extremes,
 )
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 @cases("mul")
-def mul(d: Draw) -> Call:
+def mul(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands())
 
 
 @cases("add")
-def add(d: Draw) -> Call:
+def add(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands(), **_alpha(d))
 
 
 @cases("sub", NUMERIC)
-def sub(d: Draw) -> Call:
+def sub(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands(boolean=False), **_alpha(d))
 
 
@@ -73,7 +73,7 @@ def _rounds_up_to_an_integer(a: Any, b: Any) -> bool:
 
 
 @cases("div")
-def div(d: Draw) -> Call:
+def div(d: Draw) -> Arguments:
     mode = None if d.dtype == "bool" else d.choice(None, None, "floor", "trunc")
     if mode is None:
         return call(*with_extremes(d).operands(), **d.options(rounding_mode=None))
@@ -84,17 +84,17 @@ def div(d: Draw) -> Call:
 
 
 @cases("neg abs", NUMERIC)
-def of_a_number(d: Draw) -> Call:
+def of_a_number(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor())
 
 
 @cases("sign square reciprocal")
-def of_any_dtype(d: Draw) -> Call:
+def of_any_dtype(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor())
 
 
 @cases("pow", NUMERIC)
-def power(d: Draw) -> Call:
+def power(d: Draw) -> Arguments:
     base, exponent = representable(*with_extremes(d).operands())
     twice = base is exponent
     if promoted_dtype(base, exponent) not in FLOATS:
@@ -110,7 +110,7 @@ def power(d: Draw) -> Call:
     return call(exponent if twice else base, exponent)
 
 
-def zero_divisor(d: Draw, **options: Any) -> Call:
+def zero_divisor(d: Draw, **options: Any) -> Arguments:
     dtype = d.choice("int64", "int32")
     divisor = d.choice(d.given([3, 0], dtype), d.given(0, dtype), 0)
     return call(d.given([[7, -7]], dtype), divisor, **options)

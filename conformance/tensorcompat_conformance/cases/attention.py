@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Function, Shape
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
-from tensorcompat_conformance.values import finite
+from tensorcompat.core.backend import Function, Shape
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
+from tensorcompat_conformance.generate.values import finite
 
 
 def _mask(d: Draw, scores: Shape) -> Leaf:
@@ -27,7 +27,7 @@ def _mask(d: Draw, scores: Shape) -> Leaf:
 
 
 @cases("scaled_dot_product_attention", FLOATS)
-def attention(d: Draw) -> Call:
+def attention(d: Draw) -> Arguments:
     kind = d.choice("fused", "fused", "grouped", "self", "broadcast", "broadcast")
     long = kind != "self" and d.one_in(20)
     queries, keys, width = d.size(), d.long_size() if long else d.size(), d.size()
@@ -62,11 +62,11 @@ def attention(d: Draw) -> Call:
     return call(query, key, value, **options)
 
 
-def _shaped(d: Draw, *shapes: Shape, **options: Any) -> Call:
+def _shaped(d: Draw, *shapes: Shape, **options: Any) -> Arguments:
     return call(*(d.tensor(shape) for shape in shapes), **options)
 
 
-def _with(d: Draw, *rest: Any, **options: Any) -> Call:
+def _with(d: Draw, *rest: Any, **options: Any) -> Arguments:
     return call(d.tensor((2, 3)), d.tensor((4, 3)), d.tensor((4, 1)), *rest, **options)
 
 

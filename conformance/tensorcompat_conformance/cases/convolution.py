@@ -6,24 +6,24 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
-from tensorcompat_conformance.values import finite
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
+from tensorcompat_conformance.generate.values import finite
 
 
 def per_axis(d: Draw, values: list[int]) -> Any:
     return values[0] if len(set(values)) == 1 and not d.one_in(4) else tuple(values)
 
 
-def with_itself(d: Draw) -> Call:
+def with_itself(d: Draw) -> Arguments:
     """One tensor as both the input and the weight."""
     x = d.tensor((2, 2, *(d.integer(1, 3) for _ in range(int(d.op[-2])))), transform=finite)
     return call(x, x)
 
 
 @cases("conv1d conv2d", FLOATS)
-def convolution(d: Draw) -> Call:
+def convolution(d: Draw) -> Arguments:
     axes = range(int(d.op[-2]))
     if d.one_in(20):
         return with_itself(d)
@@ -62,7 +62,7 @@ def changed(
 ) -> Any:
     """A generator of a small valid call, but for what is given here."""
 
-    def generator(d: Draw) -> Call:
+    def generator(d: Draw) -> Arguments:
         more = (1,) * (int(d.op[-2]) - 1)
         return call(d.tensor(x + more), d.tensor(weight + more), **options)
 
@@ -70,7 +70,7 @@ def changed(
 
 
 def _operands(*dtypes: str | None, bias: tuple[int, ...] = (2,)) -> Any:
-    def generator(d: Draw) -> Call:
+    def generator(d: Draw) -> Arguments:
         more = (1,) * (int(d.op[-2]) - 1)
         shapes = ((1, 2, 4, *more), (2, 2, 3, *more), bias)
         return call(*map(d.given, map(np.ones, shapes), dtypes))

@@ -2,20 +2,20 @@
 
 from __future__ import annotations
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.convolution import (
     MISMATCHED_OPERANDS,
     changed,
     per_axis,
     with_itself,
 )
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
-from tensorcompat_conformance.values import finite
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
+from tensorcompat_conformance.generate.values import finite
 
 
 @cases("conv_transpose1d conv_transpose2d", FLOATS)
-def transposed_convolution(d: Draw) -> Call:
+def transposed_convolution(d: Draw) -> Arguments:
     if d.one_in(20):
         return with_itself(d)
     axes = range(int(d.op[-2]))

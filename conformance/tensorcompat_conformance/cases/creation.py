@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.case import THIS_BACKEND
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.case import THIS_BACKEND
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 def _place(d: Draw) -> dict[str, Any]:
@@ -15,25 +15,25 @@ def _place(d: Draw) -> dict[str, Any]:
 
 
 @cases("zeros ones")
-def constant(d: Draw) -> Call:
+def constant(d: Draw) -> Arguments:
     shape = d.shape()
     sizes = shape if shape and d.flag() else (shape,)
     return call(*sizes, **_place(d), **d.options(dtype=d.dtype))
 
 
 @cases("full")
-def full(d: Draw) -> Call:
+def full(d: Draw) -> Arguments:
     return call(d.shape(), d.number(), **_place(d), **d.options(dtype=d.dtype))
 
 
 @cases("zeros_like ones_like full_like")
-def like(d: Draw) -> Call:
+def like(d: Draw) -> Arguments:
     value = [d.number()] if d.op == "full_like" else []
     return call(d.tensor(), *value, **d.options(dtype=d.any_dtype()))
 
 
 @cases("arange", NUMERIC)
-def arange(d: Draw) -> Call:
+def arange(d: Draw) -> Arguments:
     options = {**_place(d), **d.options(dtype=d.dtype)}
     count = d.choice(3, 0, 1, 2, 7, 40)
     if d.one_in(4):
@@ -48,7 +48,7 @@ def arange(d: Draw) -> Call:
 
 
 @cases("linspace", NUMERIC)
-def linspace(d: Draw) -> Call:
+def linspace(d: Draw) -> Arguments:
     bounds: list[Any] = [d.number(boolean=False), d.number(boolean=False)]
     if d.one_in(4):
         scale = d.choice(1000, *(1e29, -1e-30) * (d.dtype in FLOATS))
@@ -63,17 +63,17 @@ def linspace(d: Draw) -> Call:
 
 
 @cases("eye")
-def eye(d: Draw) -> Call:
+def eye(d: Draw) -> Arguments:
     return call(d.size(), **d.options(m=d.size(), dtype=d.dtype), **_place(d))
 
 
 @cases("hann_window", FLOATS)
-def hann_window(d: Draw) -> Call:
+def hann_window(d: Draw) -> Arguments:
     length = d.choice(4, 0, 1, 2, 3, 5, 16, 401)
     return call(length, **d.options(periodic=d.flag(), dtype=d.dtype), **_place(d))
 
 
-def _on_backend(*args: Any, **options: Any) -> Call:
+def _on_backend(*args: Any, **options: Any) -> Arguments:
     return call(*args, **options, backend=THIS_BACKEND)
 
 

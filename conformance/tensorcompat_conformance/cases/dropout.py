@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 
-from tensorcompat import dtypes
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat.core import dtypes
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("dropout")
-def dropout(d: Draw) -> Call:
+def dropout(d: Draw) -> Arguments:
     x = d.tensor()
     if d.one_in(3):
         return call(x, **d.options(p=d.choice(0.3, 1.0, 0)), training=False)

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
-from tensorcompat_conformance.values import finite
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
+from tensorcompat_conformance.generate.values import finite
 
 _LETTERS = string.ascii_uppercase + string.ascii_lowercase
 
@@ -30,7 +30,7 @@ def _with_ellipsis(d: Draw, term: str) -> str:
 
 
 @cases("einsum")
-def einsum(d: Draw) -> Call:
+def einsum(d: Draw) -> Arguments:
     if d.one_in(15):
         size = d.long_size()
         return call("ij,j", d.tensor((2, size)), d.tensor((size,)))

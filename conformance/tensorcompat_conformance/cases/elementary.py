@@ -4,33 +4,33 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import FLOATS, INTEGERS
 from tensorcompat_conformance.cases.operands import (
     mismatched_shapes,
     too_large_together,
     with_extremes,
 )
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 _ANYWHERE = "sin cos tan atan sinh cosh tanh exp expm1 erf"
 _POSITIVE = "log log1p log2 log10 sqrt rsqrt"
 
 
 @cases(_ANYWHERE)
-def anywhere(d: Draw) -> Call:
+def anywhere(d: Draw) -> Arguments:
     # The op rounds an integer to float32 first, which moves a large one by many periods.
     return call(with_extremes(d).tensor(transform=np.float32 if d.dtype in INTEGERS else None))
 
 
 @cases(_POSITIVE)
-def mostly_positive(d: Draw) -> Call:
+def mostly_positive(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor(transform=None if d.one_in(4) else np.abs))
 
 
 @cases("asin acos")
-def mostly_within_one(d: Draw) -> Call:
+def mostly_within_one(d: Draw) -> Arguments:
     def folded(x: Array) -> Array:
         return np.where(np.abs(x) > 1, 1 / x, x)
 
@@ -39,7 +39,7 @@ def mostly_within_one(d: Draw) -> Call:
 
 
 @cases("atan2")
-def atan2(d: Draw) -> Call:
+def atan2(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands())
 
 

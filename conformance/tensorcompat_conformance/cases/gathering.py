@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from tensorcompat.dtypes import INTEGERS
+from tensorcompat.core.dtypes import INTEGERS
 from tensorcompat_conformance.cases.shapes import shape_of_any_rank
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _index(d: Draw, shape: Sequence[int], size: int) -> Leaf:
@@ -15,7 +15,7 @@ def _index(d: Draw, shape: Sequence[int], size: int) -> Leaf:
 
 
 @cases("gather scatter_add")
-def along_an_axis(d: Draw) -> Call:
+def along_an_axis(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     dim = d.axis(x.ndim)
     if x.ndim == 0:
@@ -33,7 +33,7 @@ def along_an_axis(d: Draw) -> Call:
 
 
 @cases("index_select")
-def index_select(d: Draw) -> Call:
+def index_select(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     dim = d.axis(x.ndim)
     if x.ndim == 0:
@@ -43,7 +43,7 @@ def index_select(d: Draw) -> Call:
 
 
 @cases("embedding")
-def embedding(d: Draw) -> Call:
+def embedding(d: Draw) -> Arguments:
     count = d.size(minimum=1)
     index = _index(d, d.shape(max_rank=3), count)
     if d.flag():
@@ -56,7 +56,7 @@ def embedding(d: Draw) -> Call:
 
 
 @cases("one_hot", INTEGERS)
-def one_hot(d: Draw) -> Call:
+def one_hot(d: Draw) -> Arguments:
     count = d.size(minimum=1)
     x = d.indices(d.shape(max_rank=3), 0, count, d.dtype)
     if x.array.size and d.one_in(4):

@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Shape
+from tensorcompat.core.backend import Shape
 from tensorcompat_conformance.cases.shapes import shape_of_any_rank
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 _BASIC = ("slice", "slice", "whole", "integer")
 
@@ -65,13 +65,13 @@ def _key(d: Draw, shape: Shape) -> Any:
 
 
 @cases("getitem")
-def getitem(d: Draw) -> Call:
+def getitem(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     return call(x, _key(d, x.shape))
 
 
 @cases("setitem")
-def setitem(d: Draw) -> Call:
+def setitem(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     if x.ndim and d.one_in(20):
         return call(x, slice(None, None, d.choice(-1, 1)), x)
@@ -98,7 +98,7 @@ def _bad_keys(d: Draw) -> list[list[Any]]:
 
 
 def _with_bad_key(group: int) -> Any:
-    def generate(d: Draw) -> Call:
+    def generate(d: Draw) -> Arguments:
         key = d.choice(*_bad_keys(d)[group])
         return call(d.tensor((2, 3)), key, *[1] * (d.op == "setitem"))
 

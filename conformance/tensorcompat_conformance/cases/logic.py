@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat.core.dtypes import FLOATS, INTEGERS
 from tensorcompat_conformance.cases.operands import (
     changed,
     mismatched_shapes,
@@ -14,29 +14,29 @@ from tensorcompat_conformance.cases.operands import (
     too_large_together,
     with_extremes,
 )
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("eq ne lt le gt ge")
-def comparison(d: Draw) -> Call:
+def comparison(d: Draw) -> Arguments:
     return call(*representable(*with_extremes(d).operands()))
 
 
 @cases("logical_and logical_or")
-def connective(d: Draw) -> Call:
+def connective(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands(numbers=False))
 
 
 @cases("logical_not isnan isinf")
-def predicate(d: Draw) -> Call:
+def predicate(d: Draw) -> Arguments:
     if d.flag():
         d.regime = d.choice("NaN", "infinities", "small integers")
     return call(with_extremes(d).tensor())
 
 
 @cases("masked_fill")
-def masked_fill(d: Draw) -> Call:
+def masked_fill(d: Draw) -> Arguments:
     shape = with_extremes(d).shape()
     x = d.tensor(d.broadcastable(shape) if d.one_in(4) else shape)
     mask = d.tensor(d.broadcastable(shape), "bool")
@@ -56,7 +56,7 @@ def _within_int32(x: Any) -> Any:
 
 
 @cases("where")
-def where(d: Draw) -> Call:
+def where(d: Draw) -> Arguments:
     if d.one_in(10):
         return call(d.tensor(dtype="bool"), d.number(), d.number())
     a, b = with_extremes(d).operands()
@@ -65,7 +65,7 @@ def where(d: Draw) -> Call:
 
 
 @cases("astype")
-def astype(d: Draw) -> Call:
+def astype(d: Draw) -> Arguments:
     target = d.choice(*d.accepted)
     return call(
         with_extremes(d).tensor(transform=_within_int32 if target in INTEGERS else None), target
@@ -73,7 +73,7 @@ def astype(d: Draw) -> Call:
 
 
 @cases("stop_gradient")
-def stop_gradient(d: Draw) -> Call:
+def stop_gradient(d: Draw) -> Arguments:
     # Its gradient is by design not that of its value.
     return call(d.tensor(differentiable=False))
 

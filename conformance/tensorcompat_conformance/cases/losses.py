@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Shape
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat.core.backend import Shape
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _reduction(d: Draw) -> dict[str, Any]:
@@ -30,7 +30,7 @@ def _probabilities(d: Draw, shape: Shape, dtype: str | None = None) -> Leaf:
 
 
 @cases("mse_loss l1_loss", FLOATS)
-def distance(d: Draw) -> Call:
+def distance(d: Draw) -> Arguments:
     shape = _shape(d)
     x = d.tensor(d.broadcastable(shape) if d.one_in(6) else shape)
     dtype = d.choice("int64", "float32") if d.one_in(6) else None
@@ -50,7 +50,7 @@ invalid(
 
 
 @cases("cross_entropy", FLOATS)
-def cross_entropy(d: Draw) -> Call:
+def cross_entropy(d: Draw) -> Arguments:
     classes, places = d.size(1), d.shape(max_rank=3)
     if d.one_in(15):
         classes, places = d.choice((d.long_size(), (2,)), (2, (min(d.long_size(), 4099),)))
@@ -72,7 +72,7 @@ def cross_entropy(d: Draw) -> Call:
     return call(x, target, _weight(d, (classes,)), **options)
 
 
-def _two_rows(d: Draw, labels: Any = (0, 1), dtype: str = "int64", **options: Any) -> Call:
+def _two_rows(d: Draw, labels: Any = (0, 1), dtype: str = "int64", **options: Any) -> Arguments:
     return call(d.tensor((2, 3)), d.given(labels, dtype), **options)
 
 
@@ -93,7 +93,7 @@ invalid(
 
 
 @cases("binary_cross_entropy_with_logits", FLOATS)
-def binary_cross_entropy(d: Draw) -> Call:
+def binary_cross_entropy(d: Draw) -> Arguments:
     if d.one_in(20):
         x = _probabilities(d, d.shape())
         return call(x, x, **_reduction(d))

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _eps(d: Draw) -> dict[str, Any]:
@@ -17,7 +17,7 @@ def _eps(d: Draw) -> dict[str, Any]:
 
 
 @cases("layer_norm", FLOATS)
-def layer_norm(d: Draw) -> Call:
+def layer_norm(d: Draw) -> Arguments:
     long = d.one_in(15)
     tail = (d.long_size(),) if long else d.shape(min_rank=1, max_rank=3)
     x = d.tensor((*d.shape(max_rank=2 - long), *tail))
@@ -39,7 +39,7 @@ invalid(
 
 
 @cases("rms_norm", FLOATS)
-def rms_norm(d: Draw) -> Call:
+def rms_norm(d: Draw) -> Arguments:
     long = d.one_in(15)
     tail = (d.long_size(),) if long else d.shape(min_rank=1, max_rank=3)
     x = d.tensor((*d.shape(max_rank=2 - long), *tail))
@@ -79,7 +79,7 @@ def _statistics(d: Draw, channels: int, *, needed: bool) -> tuple[Leaf | None, L
 
 
 @cases("batch_norm", FLOATS)
-def batch_norm(d: Draw) -> Call:
+def batch_norm(d: Draw) -> Arguments:
     channels, training = d.size(), d.flag()
     shape = _channels_first(d, channels)
     if training and math.prod((shape[0], *shape[2:])) == 1:
@@ -90,14 +90,14 @@ def batch_norm(d: Draw) -> Call:
 
 
 @cases("group_norm", FLOATS)
-def group_norm(d: Draw) -> Call:
+def group_norm(d: Draw) -> Arguments:
     groups = d.integer(1, 3)
     channels = groups * min(d.size(), 3)
     return call(d.tensor(_channels_first(d, channels)), groups, *_affine(d, channels), **_eps(d))
 
 
 @cases("instance_norm", FLOATS)
-def instance_norm(d: Draw) -> Call:
+def instance_norm(d: Draw) -> Arguments:
     channels, own = d.size(), not d.one_in(4)
     shape = _channels_first(d, channels)
     x = d.tensor((*shape, 3) if own and math.prod(shape[2:]) == 1 else shape)

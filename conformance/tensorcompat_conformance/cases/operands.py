@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat import dtypes
-from tensorcompat_conformance import values
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat.core import dtypes
+from tensorcompat_conformance.generate import values
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def with_extremes(d: Draw) -> Draw:
@@ -51,18 +51,18 @@ def representable(*operands: Any) -> list[Any]:
     return [rounded[id(x)] for x in operands]
 
 
-def mismatched_shapes(d: Draw) -> Call:
+def mismatched_shapes(d: Draw) -> Arguments:
     return call(d.tensor((*d.shape(max_rank=2), 2)), d.tensor((3,)))
 
 
-def too_large_together(d: Draw) -> Call:
+def too_large_together(d: Draw) -> Arguments:
     count = 10**6
     return call(Leaf(np.zeros((count, 1), "bool")), Leaf(np.zeros(count, "bool")))
 
 
-def two_bools(d: Draw) -> Call:
+def two_bools(d: Draw) -> Arguments:
     return call(d.tensor(dtype="bool"), d.tensor((), "bool"))
 
 
-def one_bool(d: Draw) -> Call:
+def one_bool(d: Draw) -> Arguments:
     return call(d.tensor(dtype="bool"))

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from tensorcompat_conformance.cases import reductions
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _with_ties(d: Draw, x: Leaf) -> Leaf:
@@ -22,7 +22,7 @@ def _with_ties(d: Draw, x: Leaf) -> Leaf:
 
 
 @cases("argmax argmin", NUMERIC)
-def position(d: Draw) -> Call:
+def position(d: Draw) -> Arguments:
     if d.one_in(12):
         return call(d.tensor((0, d.size(1))), dim=1)
     x, options = reductions.reduction(d, min_size=1, several=False)
@@ -38,13 +38,13 @@ def _rows(d: Draw) -> tuple[Leaf, dict[str, Any]]:
 
 
 @cases("sort")
-def sort(d: Draw) -> Call:
+def sort(d: Draw) -> Arguments:
     x, dim = _rows(d)
     return call(x, **dim, **d.options(descending=d.flag(), stable=d.flag()))
 
 
 @cases("topk")
-def topk(d: Draw) -> Call:
+def topk(d: Draw) -> Arguments:
     x, dim = _rows(d)
     size = x.shape[dim.get("dim", -1)] if x.ndim else 1
     k = min(d.choice(1, 2, 3, size // 2, size, 0), size) if x.ndim else 1

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from tensorcompat_conformance.cases.shapes import shape_of_any_rank
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 def _pair(d: Draw, mode: str, size: int) -> tuple[int, int]:
@@ -17,7 +17,7 @@ def _pair(d: Draw, mode: str, size: int) -> tuple[int, int]:
 
 
 @cases("pad")
-def pad(d: Draw) -> Call:
+def pad(d: Draw) -> Arguments:
     mode = d.choice("constant", "reflect", "replicate", "circular")
     shape = list(shape_of_any_rank(d) if d.one_in(3) else d.shape(min_rank=1))
     widths: list[int] = []

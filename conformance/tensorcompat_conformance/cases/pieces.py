@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.shapes import shape_of_any_rank
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _with_length(d: Draw, length: int) -> tuple[Leaf, int]:
@@ -17,31 +17,31 @@ def _with_length(d: Draw, length: int) -> tuple[Leaf, int]:
 
 
 @cases("split")
-def split(d: Draw) -> Call:
+def split(d: Draw) -> Arguments:
     sizes = [d.size() for _ in range(d.choice(2, 3, 1, 6))]
     x, dim = _with_length(d, sum(sizes))
     return call(x, sizes if d.flag() else d.choice(2, 3, 5, 30, int(sum(sizes) > 0) * 4), dim)
 
 
 @cases("chunk")
-def chunk(d: Draw) -> Call:
+def chunk(d: Draw) -> Arguments:
     x, dim = _with_length(d, d.size() + d.choice(0, 0, 5))
     return call(x, d.integer(1, 6), dim)
 
 
 @cases("unbind")
-def unbind(d: Draw) -> Call:
+def unbind(d: Draw) -> Arguments:
     return call(*_with_length(d, d.size()))
 
 
 @cases("flip")
-def flip(d: Draw) -> Call:
+def flip(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     return call(x, () if d.one_in(12) else d.axes(x.ndim) or (d.axis(0),))
 
 
 @cases("roll")
-def roll(d: Draw) -> Call:
+def roll(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     if x.ndim == 0 or d.one_in(4):
         return call(x, d.integer(-7, 7))
@@ -56,18 +56,18 @@ def _offset(d: Draw) -> int:
 
 
 @cases("tril triu")
-def triangle(d: Draw) -> Call:
+def triangle(d: Draw) -> Arguments:
     return call(d.tensor(shape_of_any_rank(d, min_rank=2)), **d.options(diagonal=_offset(d)))
 
 
 @cases("diagonal")
-def diagonal(d: Draw) -> Call:
+def diagonal(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d, min_rank=2))
     return call(x, *(_offset(d), *d.axes(x.ndim, 2))[: d.choice(3, 3, 1, 0)])
 
 
 @cases("glu", FLOATS)
-def glu(d: Draw) -> Call:
+def glu(d: Draw) -> Arguments:
     return call(*_with_length(d, 2 * d.size()))
 
 
@@ -75,7 +75,7 @@ def _missing_axis(d: Draw) -> tuple[Leaf, int]:
     return (d.tensor(()), 0) if d.flag() else (d.tensor((2, 4)), d.choice(2, -3))
 
 
-def _on_a_missing_axis(d: Draw) -> Call:
+def _on_a_missing_axis(d: Draw) -> Arguments:
     x, dim = _missing_axis(d)
     return call(x, 1, dim)
 

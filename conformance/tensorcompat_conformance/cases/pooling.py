@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.convolution import per_axis
-from tensorcompat_conformance.catalog import NUMERIC, Generator, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, Generator, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 def _leading(d: Draw) -> tuple[int, ...]:
@@ -15,7 +15,7 @@ def _leading(d: Draw) -> tuple[int, ...]:
     return (channels,) if d.one_in(4) else (min(d.size(), 2), channels)
 
 
-def _windowed(d: Draw, dilation: list[int], /, **options: Any) -> Call:
+def _windowed(d: Draw, dilation: list[int], /, **options: Any) -> Arguments:
     axes = range(len(dilation))
     taps = [d.choice(2, 1, 2, 3, 3, 4, 5) for _ in axes]
     stride = [d.choice(1, 2, 2, 3, 4) for _ in axes] if d.integer(0, 3) else None
@@ -38,13 +38,13 @@ def _windowed(d: Draw, dilation: list[int], /, **options: Any) -> Call:
 
 
 @cases("max_pool1d max_pool2d", NUMERIC)
-def max_pool(d: Draw) -> Call:
+def max_pool(d: Draw) -> Arguments:
     dilation = [d.choice(1, 1, 1, 1, 2, 3) for _ in range(int(d.op[-2]))]
     return _windowed(d, dilation, dilation=per_axis(d, dilation), return_indices=d.one_in(3))
 
 
 @cases("avg_pool1d avg_pool2d", FLOATS)
-def avg_pool(d: Draw) -> Call:
+def avg_pool(d: Draw) -> Arguments:
     if d.one_in(25):
         window = (*[1] * (int(d.op[-2]) - 1), d.long_size())
         return call(d.tensor((1, 2, *window)), window)
@@ -55,7 +55,7 @@ def avg_pool(d: Draw) -> Call:
 
 
 @cases("adaptive_avg_pool1d adaptive_avg_pool2d", FLOATS)
-def adaptive_avg_pool(d: Draw) -> Call:
+def adaptive_avg_pool(d: Draw) -> Arguments:
     spatial = int(d.op[-2])
     if d.one_in(12):
         return call(d.tensor((1, 1, *[1] * (spatial - 1), d.long_size())), 1)
@@ -71,7 +71,7 @@ def adaptive_avg_pool(d: Draw) -> Call:
 def _on(shape: tuple[int, ...], *args: Any, dtype: str | None = None, **options: Any) -> Generator:
     """A call on a tensor of `shape`, whose last axis is repeated for an op on two."""
 
-    def generator(d: Draw) -> Call:
+    def generator(d: Draw) -> Arguments:
         more = shape[-1:] * (int(d.op[-2]) - 1)
         return call(d.tensor(shape + more, dtype, regime="small integers"), *args, **options)
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import numpy as np
 
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _empty(d: Draw, *shape: int) -> Leaf:
@@ -13,7 +13,7 @@ def _empty(d: Draw, *shape: int) -> Leaf:
 
 
 @cases("matmul", NUMERIC)
-def matmul(d: Draw) -> Call:
+def matmul(d: Draw) -> Arguments:
     if d.one_in(8):
         x = d.tensor((*d.shape(max_rank=1), *[d.size()] * 2))
         return call(x, x)
@@ -35,7 +35,7 @@ invalid(
 
 
 @cases("linear", NUMERIC)
-def linear(d: Draw) -> Call:
+def linear(d: Draw) -> Arguments:
     if d.one_in(10):
         x = d.tensor([d.size()] * 2)
         return call(x, x)

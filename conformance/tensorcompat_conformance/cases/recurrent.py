@@ -6,10 +6,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Shape
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat.core.backend import Shape
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def _gates(d: Draw) -> int:
@@ -24,7 +24,7 @@ def _state(d: Draw, shape: Shape, hidden: int) -> Any:
 
 
 @cases("gru lstm", FLOATS)
-def recurrent(d: Draw) -> Call:
+def recurrent(d: Draw) -> Arguments:
     layers, directions = d.choice((1, 1), (1, 1), (1, 1), (1, 2), (1, 2), (2, 1), (2, 1), (2, 2))
     steps = d.choice(2, 1, 3) if layers * directions == 1 else d.choice(2, 2, 1)
     batch = d.choice((2,), (1,), (), (2,), (3,), (), (2,), (0,))
@@ -52,7 +52,9 @@ def recurrent(d: Draw) -> Call:
     return call(x, hx, d.choice(list, tuple)(weights), **options)
 
 
-def _with(d: Draw, x: Shape = (2, 1, 3), hx: Any = None, more: Any = (), **options: Any) -> Call:
+def _with(
+    d: Draw, x: Shape = (2, 1, 3), hx: Any = None, more: Any = (), **options: Any
+) -> Arguments:
     weights = [d.tensor((2 * _gates(d), 3)), d.tensor((2 * _gates(d), 2)), *more]
     return call(d.tensor(x), hx, weights, **options)
 

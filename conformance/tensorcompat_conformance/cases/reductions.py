@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS, INTEGERS
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import FLOATS, INTEGERS
 from tensorcompat_conformance.cases.shapes import high_rank
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 def reduction(d: Draw, *, min_size: int = 0, several: bool = True) -> tuple[Leaf, dict[str, Any]]:
@@ -31,7 +31,7 @@ def accumulator(d: Draw) -> str:
 
 
 @cases("sum")
-def total(d: Draw) -> Call:
+def total(d: Draw) -> Arguments:
     x, options = reduction(d)
     if d.one_in(5):
         options["dtype"] = accumulator(d)
@@ -39,7 +39,7 @@ def total(d: Draw) -> Call:
 
 
 @cases("mean", NUMERIC)
-def mean(d: Draw) -> Call:
+def mean(d: Draw) -> Arguments:
     x, options = reduction(d)
     if d.dtype not in FLOATS or d.one_in(5):
         options["dtype"] = d.choice(*FLOATS)
@@ -65,7 +65,7 @@ def _without_overflow(x: Array, bits: int) -> Array:
 
 
 @cases("prod")
-def product(d: Draw) -> Call:
+def product(d: Draw) -> Arguments:
     x, options = reduction(d, several=False)
     if d.dtype in FLOATS:
         zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
@@ -78,14 +78,14 @@ def product(d: Draw) -> Call:
 
 
 @cases("cumsum")
-def running_total(d: Draw) -> Call:
+def running_total(d: Draw) -> Arguments:
     x, options = reduction(d, several=False)
     dtype = accumulator(d) if d.one_in(5) else "bool"
     return call(x, options.get("dim", -1), **({} if dtype == "bool" else {"dtype": dtype}))
 
 
 @cases("amax amin")
-def extreme(d: Draw) -> Call:
+def extreme(d: Draw) -> Arguments:
     if d.one_in(12):
         return call(d.tensor((0, d.size(1))), dim=1)
     x, options = reduction(d, min_size=1)
@@ -93,34 +93,34 @@ def extreme(d: Draw) -> Call:
 
 
 @cases("any all")
-def truth(d: Draw) -> Call:
+def truth(d: Draw) -> Arguments:
     x, options = reduction(d)
     zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.2, 0.8, 1.0)
     return call(d.given(np.where(zeroed, np.zeros_like(x.array), x.array)), **options)
 
 
-def missing_axis(d: Draw) -> Call:
+def missing_axis(d: Draw) -> Arguments:
     x = d.tensor()
     return call(x, dim=d.choice(x.ndim + 1, -x.ndim - 2, 0.5, True))
 
 
-def repeated_axis(d: Draw) -> Call:
+def repeated_axis(d: Draw) -> Arguments:
     return call(d.tensor(d.shape(2, 2)), dim=(0, -2))
 
 
-def bad_keepdim(d: Draw) -> Call:
+def bad_keepdim(d: Draw) -> Arguments:
     return call(d.tensor((2,)), dim=0, keepdim=d.choice(1, None))
 
 
-def empty_axis(d: Draw) -> Call:
+def empty_axis(d: Draw) -> Arguments:
     return call(d.tensor((2, 0)), **d.options(dim=1))
 
 
-def huge_result(d: Draw) -> Call:
+def huge_result(d: Draw) -> Arguments:
     return call(Leaf(np.zeros((2**22, 0, 2**22), d.dtype)), dim=1)
 
 
-def integral(d: Draw) -> Call:
+def integral(d: Draw) -> Arguments:
     return call(d.tensor((2,), d.choice("int64", "bool"), regime="ordinary"), dim=0)
 
 

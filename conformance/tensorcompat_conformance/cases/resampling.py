@@ -6,16 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.convolution import per_axis
-from tensorcompat_conformance.catalog import Generator, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, Leaf, call
-from tensorcompat_conformance.values import finite
+from tensorcompat_conformance.generate.catalog import Generator, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
+from tensorcompat_conformance.generate.values import finite
 
 
 @cases("interpolate", FLOATS)
-def interpolate(d: Draw) -> Call:
+def interpolate(d: Draw) -> Arguments:
     mode = d.choice("nearest", "linear", "bilinear", "bilinear", "nearest", "nearest-exact")
     nearest = mode.startswith("nearest")
     spatial = d.choice(1, 2, 2, 2, 3) if nearest else 1 + (mode == "bilinear")
@@ -80,7 +80,7 @@ def _corners(d: Draw, count: int, bins: list[int], *, on_grid: bool) -> Array:
 
 
 @cases("roi_align", FLOATS)
-def roi_align(d: Draw) -> Call:
+def roi_align(d: Draw) -> Arguments:
     # On the grid, samples fall exactly on pixels and on the limits of the image. The result jumps
     # at those limits, so there all arithmetic has to be exact, which takes powers of 2.
     on_grid = d.flag()
@@ -105,7 +105,7 @@ def roi_align(d: Draw) -> Call:
 def _pooled(
     boxes: Any = ((0, 0, 0, 2, 2),), shape: tuple[int, ...] = (2, 1, 3, 3), **options: Any
 ) -> Generator:
-    def generator(d: Draw) -> Call:
+    def generator(d: Draw) -> Arguments:
         given = [d.given(own) for own in boxes] if isinstance(boxes, list) else d.given(boxes)
         return call(d.tensor(shape), given, **{"output_size": 2, **options})
 

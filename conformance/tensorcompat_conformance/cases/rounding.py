@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases.arithmetic import division, zero_divisor
 from tensorcompat_conformance.cases.operands import (
     array_of,
@@ -20,17 +20,17 @@ from tensorcompat_conformance.cases.operands import (
     two_bools,
     with_extremes,
 )
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("floor ceil", NUMERIC)
-def directed(d: Draw) -> Call:
+def directed(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor())
 
 
 @cases("round", NUMERIC)
-def nearest(d: Draw) -> Call:
+def nearest(d: Draw) -> Arguments:
     decimals = d.choice(0, 0, 0, 1, 2, 5, 12, 30, *(-1, -2, -9) * (d.dtype in FLOATS))
 
     def clear_of_false_halves(x: Array) -> Array:
@@ -48,12 +48,12 @@ def nearest(d: Draw) -> Call:
 
 
 @cases("floor_divide", NUMERIC)
-def floor_divide(d: Draw) -> Call:
+def floor_divide(d: Draw) -> Arguments:
     return call(*division(d))
 
 
 @cases("remainder", NUMERIC)
-def remainder(d: Draw) -> Call:
+def remainder(d: Draw) -> Arguments:
     # Where the quotient overflows, PyTorch's kernel gives NaN only if it is vectorised.
     while _overflows(*(operands := division(d))):
         continue
@@ -69,12 +69,12 @@ def _overflows(a: Any, b: Any) -> bool:
 
 
 @cases("maximum minimum")
-def extreme(d: Draw) -> Call:
+def extreme(d: Draw) -> Arguments:
     return call(*representable(*with_extremes(d).operands()))
 
 
 @cases("clamp")
-def clamp(d: Draw) -> Call:
+def clamp(d: Draw) -> Arguments:
     shape = with_extremes(d).shape()
     x = d.tensor(d.broadcastable(shape) if d.one_in(5) else shape)
     tensors = d.flag()

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("reshape")
-def reshape(d: Draw) -> Call:
+def reshape(d: Draw) -> Arguments:
     target = list(shape_of_any_rank(d))
     source = [target[axis] for axis in d.axes(len(target), len(target))]
     if len(source) > 1 and d.flag():
@@ -33,7 +33,7 @@ def _with_wide_rows(d: Draw) -> tuple[int, ...]:
 
 
 @cases("flatten")
-def flatten(d: Draw) -> Call:
+def flatten(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     start = d.integer(0, max(x.ndim - 1, 0))
     end = d.integer(start, max(x.ndim - 1, 0))
@@ -41,20 +41,20 @@ def flatten(d: Draw) -> Call:
 
 
 @cases("squeeze")
-def squeeze(d: Draw) -> Call:
+def squeeze(d: Draw) -> Arguments:
     x = d.tensor([1 if d.flag() else size for size in shape_of_any_rank(d)])
     return call(x, **d.options(dim=d.choice(d.axis(x.ndim), d.axes(x.ndim), d.axes(x.ndim), ())))
 
 
 @cases("tile")
-def tile(d: Draw) -> Call:
+def tile(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     count = d.integer(0, 3 if x.array.size < 100 else 1)
     return call(x, tuple(d.choice(2, 1, 3, 2, 1, 2, 3, 0) for _ in range(count)))
 
 
 @cases("stack")
-def stack(d: Draw) -> Call:
+def stack(d: Draw) -> Arguments:
     parts = [d.tensor(shape_of_any_rank(d))]
     for _ in range(d.choice(1, 2, 0, 3)):
         parts.append(parts[0] if d.one_in(4) else d.tensor(parts[0].shape, d.any_dtype()))
@@ -62,13 +62,13 @@ def stack(d: Draw) -> Call:
 
 
 @cases("unsqueeze")
-def unsqueeze(d: Draw) -> Call:
+def unsqueeze(d: Draw) -> Arguments:
     x = d.tensor()
     return call(x, d.axis(x.ndim + 1))
 
 
 @cases("permute")
-def permute(d: Draw) -> Call:
+def permute(d: Draw) -> Arguments:
     if d.one_in(6):
         x = d.tensor(_with_wide_rows(d))
         return call(x, (*(axis % (x.ndim - 1) for axis in d.axes(x.ndim - 1, x.ndim - 1)), -1))
@@ -77,13 +77,13 @@ def permute(d: Draw) -> Call:
 
 
 @cases("transpose")
-def transpose(d: Draw) -> Call:
+def transpose(d: Draw) -> Arguments:
     x = d.tensor(shape_of_any_rank(d))
     return call(x, d.axis(x.ndim), d.axis(x.ndim))
 
 
 @cases("broadcast_to")
-def broadcast_to(d: Draw) -> Call:
+def broadcast_to(d: Draw) -> Arguments:
     if d.one_in(25):  # Its gradient is a long sum.
         return call(d.tensor((2,)), (d.long_size(), 2))
     shape = _with_wide_rows(d) if d.one_in(6) else shape_of_any_rank(d)
@@ -93,7 +93,7 @@ def broadcast_to(d: Draw) -> Call:
 
 
 @cases("cat")
-def cat(d: Draw) -> Call:
+def cat(d: Draw) -> Arguments:
     shape = shape_of_any_rank(d, min_rank=1)
     dim = d.axis(len(shape))
     parts = [d.tensor(shape)]

@@ -10,10 +10,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.dtypes import FLOATS
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
-from tensorcompat_conformance.values import finite
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
+from tensorcompat_conformance.generate.values import finite
 
 
 def _framing(d: Draw) -> tuple[int, int, dict[str, Any]]:
@@ -30,7 +30,7 @@ def _batch(d: Draw) -> tuple[int, ...]:
 
 
 @cases("stft", FLOATS)
-def stft(d: Draw) -> Call:
+def stft(d: Draw) -> Arguments:
     n_fft, width, options = _framing(d)
     if n_fft < 4 or d.integer(0, 2):
         options["hop_length"] = d.choice(2, 1, 3, 8, 9)
@@ -47,7 +47,7 @@ def stft(d: Draw) -> Call:
 
 
 @cases("istft", FLOATS)
-def istft(d: Draw) -> Call:
+def istft(d: Draw) -> Arguments:
     n_fft, width, options = _framing(d)
     hop, count = n_fft // 4, d.size(minimum=1)
     if n_fft < 4 or d.integer(0, 2):
@@ -73,12 +73,12 @@ def _covering(window: Any) -> Any:
     return np.where(np.abs(window) < 0.25, 0.25, window)
 
 
-def _bad_framing(d: Draw) -> Call:
+def _bad_framing(d: Draw) -> Arguments:
     x = d.tensor((16,) if d.op == "stft" else (3, 4, 2))
     return call(x, *d.choice((0,), (4, 0), (4, 1, 5), (4, 1, 0), (4.0,), (10**14,)))
 
 
-def _bad_window(d: Draw) -> Call:
+def _bad_window(d: Draw) -> Arguments:
     x = d.tensor((16,) if d.op == "stft" else (3, 4, 2))
     return call(x, 4, window=d.choice(d.tensor((3,)), d.tensor((1, 4)), d.tensor((4,), "int64")))
 

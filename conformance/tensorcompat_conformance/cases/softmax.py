@@ -2,21 +2,21 @@
 
 from __future__ import annotations
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases import reductions
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("softmax log_softmax", NUMERIC)
-def softmax(d: Draw) -> Call:
+def softmax(d: Draw) -> Arguments:
     x, options = reductions.reduction(d, several=False)
     dtype = {"dtype": d.choice(*FLOATS)} if d.dtype not in FLOATS or d.one_in(6) else {}
     return call(x, options.get("dim", -1), **dtype)
 
 
 @cases("logsumexp")
-def logsumexp(d: Draw) -> Call:
+def logsumexp(d: Draw) -> Arguments:
     x, options = reductions.reduction(d)
     return call(x, **{"dim": -1, **options})
 

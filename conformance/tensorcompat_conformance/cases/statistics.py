@@ -4,20 +4,20 @@ from __future__ import annotations
 
 import math
 
-from tensorcompat.dtypes import FLOATS
+from tensorcompat.core.dtypes import FLOATS
 from tensorcompat_conformance.cases import reductions
-from tensorcompat_conformance.catalog import cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("var std", FLOATS)
-def spread(d: Draw) -> Call:
+def spread(d: Draw) -> Arguments:
     x, options = reductions.reduction(d)
     return call(x, **options, **d.options(correction=d.choice(0, 0, 1, 2, 0.5, -1, None)))
 
 
 @cases("vector_norm", FLOATS)
-def vector_norm(d: Draw) -> Call:
+def vector_norm(d: Draw) -> Arguments:
     order = d.choice(2, 2, 1, math.inf, -math.inf, 0, 3, 1.5, 0.5, -1, -2.5)
     x, options = reductions.reduction(d, min_size=int(order < 0 or order == math.inf))
     dtype = {"dtype": d.choice(d.dtype, "float64")} if d.one_in(6) else {}

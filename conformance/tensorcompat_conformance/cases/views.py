@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from tensorcompat_conformance.catalog import NUMERIC, cases, invalid
-from tensorcompat_conformance.draw import Call, Draw, call
+from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
+from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
 @cases("as_strided")
-def as_strided(d: Draw) -> Call:
+def as_strided(d: Draw) -> Arguments:
     x = d.tensor(d.shape(max_rank=3))
     room = x.array.size - 1
     if room < 0:
@@ -24,7 +24,7 @@ def as_strided(d: Draw) -> Call:
 
 
 @cases("unfold")
-def unfold(d: Draw) -> Call:
+def unfold(d: Draw) -> Arguments:
     shape = list(d.shape(max_rank=3))
     dim = d.axis(len(shape))
     if not shape:
@@ -46,7 +46,7 @@ def _span(size: int, dilation: int) -> int:
 
 
 @cases("overlap_add", NUMERIC)
-def overlap_add(d: Draw) -> Call:
+def overlap_add(d: Draw) -> Arguments:
     shape = d.shape(min_rank=1, max_rank=3)
     dim, (size, step, dilation) = d.axis(len(shape)), _window(d)
     reach = (shape[dim] - 1) * step + _span(size, dilation) if shape[dim] else 0

@@ -8,8 +8,8 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
-from tensorcompat.dispatch import OPS
-from tensorcompat_conformance.case import Case
+from tensorcompat.core.dispatch import OPS
+from tensorcompat_conformance.generate.case import Case
 
 
 @functools.cache

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any, NamedTuple
 
-from tensorcompat.backend import Array
-from tensorcompat_conformance.script import Code
+from tensorcompat.core.backend import Array
+from tensorcompat_conformance.report.script import Code
 
 
 class Operand(Code):

@@ -14,7 +14,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorcompat.backend import Array, Backend
+from tensorcompat.core.backend import Array, Backend
 from tensorcompat.workers import codec
 from tensorcompat.workers.client import Worker, WorkerLostError
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import Any
 
-from tensorcompat.dtypes import DTYPES
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat_conformance.native.calls import (
     Counterpart,
     is_tensor,
@@ -13,7 +13,7 @@ from tensorcompat_conformance.native.calls import (
     passed_on,
     per_axis,
 )
-from tensorcompat_conformance.script import Code
+from tensorcompat_conformance.report.script import Code
 
 _FUNCTIONAL = """
     relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax

@@ -12,7 +12,7 @@ from tensorcompat_conformance.native.calls import (
     passed_on,
     per_axis,
 )
-from tensorcompat_conformance.script import Code
+from tensorcompat_conformance.report.script import Code
 
 COUNTERPARTS: dict[str, Counterpart] = {}
 

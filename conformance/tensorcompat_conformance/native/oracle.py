@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 import tensorcompat as tc
-from tensorcompat.backend import Array
-from tensorcompat_conformance.native.aims import EQUAL_VALUES
-from tensorcompat_conformance.oracle import Oracle
-from tensorcompat_conformance.shadow import Shadow
+from tensorcompat.core.backend import Array
+from tensorcompat_conformance.native.edge_cases import EQUAL_VALUES
+from tensorcompat_conformance.oracle.expectations import Oracle
+from tensorcompat_conformance.oracle.rounding_backend import Shadow
 
 
 class NativeOracle(Oracle):

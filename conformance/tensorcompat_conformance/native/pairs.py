@@ -6,8 +6,8 @@ from collections.abc import Iterator, Sequence
 from itertools import combinations
 from typing import Any
 
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.generation import Example
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.generate.case_stream import Example
 from tensorcompat_conformance.native import arguments
 
 

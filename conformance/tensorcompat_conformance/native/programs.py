@@ -7,12 +7,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from tensorcompat import dtypes, trees
-from tensorcompat.backend import Array
-from tensorcompat_conformance.case import ORDERS, Case
+from tensorcompat.core import dtypes, trees
+from tensorcompat.core.backend import Array
+from tensorcompat_conformance.generate.case import ORDERS, Case
 from tensorcompat_conformance.native import arguments, like_torch, nnabla_calls
 from tensorcompat_conformance.native.calls import Counterpart, Operand
-from tensorcompat_conformance.script import Code
+from tensorcompat_conformance.report.script import Code
 
 IMPORTS = {
     "torch": "import torch",

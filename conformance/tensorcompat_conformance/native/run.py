@@ -6,15 +6,15 @@ from collections import Counter
 from collections.abc import Sequence
 
 from tensorcompat.workers.client import Worker
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.coverage import classes_of
-from tensorcompat_conformance.native import aims, forks, symptoms
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.generate.coverage import classes_of
+from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE
+from tensorcompat_conformance.native import edge_cases, failure_kinds, forks
 from tensorcompat_conformance.native.trial import NativeTrial
-from tensorcompat_conformance.plan import Job, Plan
-from tensorcompat_conformance.routes import CHECK_OF_ROUTE
-from tensorcompat_conformance.runner import Advance, JobRun
-from tensorcompat_conformance.trial import Trial
-from tensorcompat_conformance.verdicts import Verdict
+from tensorcompat_conformance.oracle.verdicts import Verdict
+from tensorcompat_conformance.run.plan import Job, Plan
+from tensorcompat_conformance.run.runner import Advance, JobRun
+from tensorcompat_conformance.run.trial import Trial
 
 # In a shorter run, the aimed cases would be most of the work.
 _SHORTEST_AIMED_RUN = 40
@@ -34,7 +34,10 @@ class NativeJobRun(JobRun):
         super().complete(advance)
         if len(self.job.examples) >= _SHORTEST_AIMED_RUN:
             drawn_for = (self.job.op, self.plan.dtypes, f"{self.plan.seed}/{self.job.examples[0]}")
-            for valid, draw in ((True, aims.valid_examples), (False, aims.invalid_examples)):
+            for valid, draw in (
+                (True, edge_cases.valid_examples),
+                (False, edge_cases.invalid_examples),
+            ):
                 for example in draw(*drawn_for):
                     self._check(example, self.trial_of(example.case, valid=valid))
 
@@ -55,7 +58,7 @@ class NativeJobRun(JobRun):
         if verdict.outcome == "crash":
             self._crashes[worker, route, _likeness(trial)] += 1
         # One crash on a bad call settles its kind, unless a result is a finding too.
-        settled = verdict.outcome == "timeout" or not aims.must_be_refused(_reason(trial))
+        settled = verdict.outcome == "timeout" or not edge_cases.must_be_refused(_reason(trial))
         if not trial.valid and verdict.outcome != "mismatch" and settled:
             self._crashes[worker, route, _likeness(trial)] += max(_CRASHES_ALIKE.values())
 
@@ -73,6 +76,6 @@ def _likeness(trial: Trial) -> object:
     if not trial.valid:
         return trial.broken_rule
     case = trial.case
-    suspects = symptoms.DEADLY & classes_of(case)
+    suspects = failure_kinds.DEADLY & classes_of(case)
     # The ranks of ordinary operands choose the kernel, and the tracked ones its gradient.
     return suspects or (*(leaf.ndim for leaf in case.leaves[:2]), *case.wrt[:1])

@@ -11,21 +11,22 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from tensorcompat import trees
-from tensorcompat.backend import Array
-from tensorcompat.registry import load_backend
-from tensorcompat.tolerance import Expectation
+from tensorcompat.core import trees
+from tensorcompat.core.backend import Array
+from tensorcompat.core.plugins import load_backend
+from tensorcompat.core.tolerance import Expectation
 from tensorcompat.workers.client import Worker, WorkerLostError
-from tensorcompat_conformance import probes, script
-from tensorcompat_conformance.case import Case
-from tensorcompat_conformance.coverage import classes_of
-from tensorcompat_conformance.native import aims, forks, programs, symptoms
+from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.generate.coverage import classes_of
+from tensorcompat_conformance.generate.routes import without_backward
+from tensorcompat_conformance.native import edge_cases, failure_kinds, forks, programs
 from tensorcompat_conformance.native.oracle import NativeOracle, NextOrderOracle
-from tensorcompat_conformance.oracle import Oracle
-from tensorcompat_conformance.report import MISSING
-from tensorcompat_conformance.routes import without_backward
-from tensorcompat_conformance.trial import Orders, Trial
-from tensorcompat_conformance.verdicts import Verdict, judge_results
+from tensorcompat_conformance.oracle import probes
+from tensorcompat_conformance.oracle.expectations import Oracle
+from tensorcompat_conformance.oracle.verdicts import Verdict, judge_results
+from tensorcompat_conformance.report import script
+from tensorcompat_conformance.report.results import MISSING
+from tensorcompat_conformance.run.trial import Orders, Trial
 
 # A bad call with larger numbers than this, or with a vast result, might really take all memory.
 _LARGEST_NUMBER = 10**5
@@ -53,7 +54,7 @@ class NativeTrial(Trial):
 
     def __init__(self, case: Case, *, valid: bool) -> None:
         super().__init__(replace(case, extra_route=_SECOND), valid=valid)
-        left_out = ("vjp", *[_SECOND] * (aims.FIRST_ORDER in case.labels))
+        left_out = ("vjp", *[_SECOND] * (edge_cases.FIRST_ORDER in case.labels))
         self.routes = [route for route in self.routes if route not in left_out]
         if "backward" in self.routes and case.extra_route == _RECOMPUTE:
             self.routes.append(_RECOMPUTE)
@@ -75,7 +76,7 @@ class NativeTrial(Trial):
             return False
         if self.valid:
             # An aim may have moved the case out of the op's domain.
-            return not (self.defect and aims.AIMED in case.labels)
+            return not (self.defect and edge_cases.AIMED in case.labels)
         numbers = [x for x in trees.leaves([case.args, case.kwargs]) if type(x) in (int, float)]
         sizes = [*map(abs, numbers), *(max(leaf.shape, default=0) for leaf in case.leaves)]
         small = all(size <= _LARGEST_NUMBER for size in sizes)
@@ -123,7 +124,7 @@ class NativeTrial(Trial):
             and any(sum(size > 1 for size in out.shape) > 1 for out in outputs)
             and (case.variant % 2 or any(out.ndim == 4 for out in outputs)),
             ("backward", programs.GRAPH): nnabla,
-            (_SECOND, aims.THIRD_ORDER): aims.THIRD_ORDER in case.labels,
+            (_SECOND, edge_cases.THIRD_ORDER): edge_cases.THIRD_ORDER in case.labels,
         }
         return [way for (of, way), applies in ways.items() if of == route and applies]
 
@@ -131,7 +132,7 @@ class NativeTrial(Trial):
         """None if it proves nothing."""
         if doubt := self.defect or self.doubt(_compared(route)):
             broken = Verdict("mismatch", doubt, symptom="definition")
-            return None if aims.AIMED in self.case.labels else broken
+            return None if edge_cases.AIMED in self.case.labels else broken
         expected = self._expected(route, way)
         if self.valid and expected is None:
             return None
@@ -160,7 +161,7 @@ class NativeTrial(Trial):
         return oracle.expected(_compared(route)) if oracle else None
 
     def _oracle_of(self, way: str) -> Oracle | None:
-        return self._next_order if way == aims.THIRD_ORDER else self.oracle
+        return self._next_order if way == edge_cases.THIRD_ORDER else self.oracle
 
     @cached_property
     def _next_order(self) -> Oracle:
@@ -168,7 +169,7 @@ class NativeTrial(Trial):
 
     def _is_fair(self, route: str) -> bool:
         """An aimed case may ask more than its dtype can give. The NumPy backend then fails too."""
-        if aims.AIMED not in self.case.labels or self.oracle is None:
+        if edge_cases.AIMED not in self.case.labels or self.oracle is None:
             return True
         route, oracle = without_backward(_compared(route)), self.oracle
         with np.errstate(all="ignore"):
@@ -179,7 +180,7 @@ class NativeTrial(Trial):
     def _judge_refusal(self, reply: Mapping[str, Any]) -> Verdict | None:
         if "error" in reply:
             return Verdict("pass")
-        if aims.must_be_refused(reason := self.refusal.get("message", "")):
+        if edge_cases.must_be_refused(reason := self.refusal.get("message", "")):
             return Verdict("mismatch", f"a bad call gave a result ({reason})", symptom="accepts")
         return None
 
@@ -189,14 +190,14 @@ class NativeTrial(Trial):
             return replace(verdict, symptom=f"{verdict.symptom}: {self.broken_rule}")
         traits = {way} - {""}
         if verdict.symptom == "raises":
-            verdict = replace(verdict, symptom=symptoms.of_error(verdict.detail))
+            verdict = replace(verdict, symptom=failure_kinds.of_error(verdict.detail))
         elif verdict.outcome == "crash":
-            verdict = replace(verdict, symptom=symptoms.of_crash(verdict.detail))
-            traits |= symptoms.DEADLY & classes_of(self.case)
+            verdict = replace(verdict, symptom=failure_kinds.of_crash(verdict.detail))
+            traits |= failure_kinds.DEADLY & classes_of(self.case)
         elif verdict.symptom == "form":
-            traits |= symptoms.SHAPING & symptoms.traits_of(self.case)
+            traits |= failure_kinds.SHAPING & failure_kinds.traits_of(self.case)
         elif verdict.symptom == "value":
-            traits |= symptoms.traits_of(self.case)
+            traits |= failure_kinds.traits_of(self.case)
             if route != "value" and re.search(r"expected (nan|-?inf)", verdict.detail):
                 traits.add("singularity")
             views = {_LAYOUT_TRAITS[layout] for layout in self.case.layouts if layout != "plain"}
@@ -208,7 +209,7 @@ class NativeTrial(Trial):
     @property
     def broken_rule(self) -> str:
         """Of an invalid call."""
-        return symptoms.rule_of(self.refusal.get("message", ""))
+        return failure_kinds.rule_of(self.refusal.get("message", ""))
 
     def script(self, route: str, worker: Worker) -> str:
         trial = self._on(worker)

@@ -5,23 +5,23 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from tensorcompat.backend import Array
-from tensorcompat.dispatch import find_backend
+from tensorcompat.codegen.naming import FILE_NAMES, Namespace, identifier
+from tensorcompat.codegen.syntax import uses
+from tensorcompat.core.backend import Array
+from tensorcompat.core.dispatch import find_backend
+from tensorcompat.ir.graph import Graph
+from tensorcompat.ir.passes.rewriting import joined_permutes, rewritten
+from tensorcompat.ir.signature import Signature
 from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher
 from tensorcompat.porting.emitting.members import Members
 from tensorcompat.porting.emitting.memory import with_results_of_their_own
 from tensorcompat.porting.emitting.methods import Methods
 from tensorcompat.porting.emitting.modes import LayerModes
-from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace, identifier
 from tensorcompat.porting.emitting.ownership import usable_layers
-from tensorcompat.porting.emitting.rewriting import joined_permutes, rewritten
-from tensorcompat.porting.emitting.syntax import uses
-from tensorcompat.porting.graph import Graph
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.observation import BUFFER, GRADIENT, Observation
-from tensorcompat.porting.signature import Signature
-from tensorcompat.porting.verification import Verifier
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation
+from tensorcompat.porting.verify.verifier import Verifier
 
 SCRIPT, WEIGHTS = "model.py", "weights.safetensors"
 
@@ -85,9 +85,9 @@ class Emitted:
 
 
 def emit(model: Model) -> Emitted:
-    blueprint, weights = model._blueprint, model._weights
-    distinct = {id(g): Matcher(g, weights, _ranks(model, g)) for g in blueprint.distinct_graphs()}
-    matchers = {mode: distinct[id(graph)] for mode, graph in blueprint.graphs.items()}
+    program, weights = model._program, model._weights
+    distinct = {id(g): Matcher(g, weights, _ranks(model, g)) for g in program.distinct_graphs()}
+    matchers = {mode: distinct[id(graph)] for mode, graph in program.graphs.items()}
     modes = LayerModes(matchers)
     layers = usable_layers(list(distinct.values()), modes.conflicts)
     graphs = {
@@ -97,7 +97,7 @@ def emit(model: Model) -> Emitted:
     constants = {key: x for graph in graphs.values() for key, x in graph.constants.items()}
     members = Members(weights, constants, layers, modes.options)
     switches = list(modes.switches(layers, members.code))
-    writer = Methods(blueprint, weights, members)
+    writer = Methods(program, weights, members)
     methods = "\n".join(f"    {line}" for line in writer.lines(graphs, switches))
     setup = [*members.lines, *["self.train()"] * bool(switches)]
     declarations = "\n".join(f"        {line}" for line in setup)
@@ -138,6 +138,6 @@ def _ranks(model: Model, graph: Graph) -> dict[int, int]:
             ranks[node] = len(value.shape)
 
     if any(node.op in RANKED for node in graph.nodes):
-        trial = next(t for t in model._trials if model._blueprint.graphs[t.mode] is graph)
-        Verifier(model._blueprint, model._weights, model._examples, "torch").watch(trial, watch)
+        trial = next(t for t in model._trials if model._program.graphs[t.mode] is graph)
+        Verifier(model._program, model._weights, model._examples, "torch").watch(trial, watch)
     return ranks

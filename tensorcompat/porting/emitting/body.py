@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any
 
+from tensorcompat.codegen.naming import Namespace, identifier
+from tensorcompat.codegen.syntax import LONGEST_INLINED, Code, binary, call, literal
+from tensorcompat.ir.builtins import arguments_of, is_random
+from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs
+from tensorcompat.ir.signature import Slot
 from tensorcompat.porting.emitting.expressions import expression, float_dtype, may_raise
 from tensorcompat.porting.emitting.memory import misled_by_channels_last, norms_beside_a_permute
-from tensorcompat.porting.emitting.naming import Namespace, identifier
-from tensorcompat.porting.emitting.syntax import LONGEST_INLINED, Code, binary, call, literal
-from tensorcompat.porting.graph import GIVEN, Graph, Node, Ref, map_refs
-from tensorcompat.porting.signature import Slot
-from tensorcompat.porting.vocabulary import arguments_of, is_random
 
 # No gradient reads the results of these, so a ReLU may overwrite them.
 _OVERWRITABLE = ("add", "linear", "conv1d", "conv2d", "batch_norm")

@@ -8,10 +8,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from tensorcompat import trees
-from tensorcompat.dtypes import INTEGERS
-from tensorcompat.errors import PortError
-from tensorcompat.porting.emitting.syntax import (
+from tensorcompat.codegen.syntax import (
     OPERATORS,
     Code,
     as_one,
@@ -22,8 +19,11 @@ from tensorcompat.porting.emitting.syntax import (
     number_type,
     operand,
 )
-from tensorcompat.porting.graph import Node, Ref
-from tensorcompat.porting.vocabulary import CREATING, VOCABULARY
+from tensorcompat.core import trees
+from tensorcompat.core.dtypes import INTEGERS
+from tensorcompat.core.errors import PortError
+from tensorcompat.ir.builtins import CREATING, FUNCTIONS
+from tensorcompat.ir.graph import Node, Ref
 
 Arguments = Mapping[str, Any]
 
@@ -127,7 +127,7 @@ def may_raise(node: Node) -> bool:
 def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
     """Those without a default by position, and the others by name if they differ from it."""
     args, kwargs = [], {}
-    for name, parameter in inspect.signature(VOCABULARY[op]).parameters.items():
+    for name, parameter in inspect.signature(FUNCTIONS[op]).parameters.items():
         value, default = arguments[name], parameter.default
         if parameter.kind is parameter.VAR_POSITIONAL:
             args += value

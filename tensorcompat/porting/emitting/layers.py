@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.blueprint import Weight, to_first_names
+from tensorcompat.codegen.syntax import as_one, call
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Graph, Node, Ref, refs
+from tensorcompat.ir.program import Weight, to_first_names
 from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
-from tensorcompat.porting.emitting.syntax import as_one, call
-from tensorcompat.porting.graph import Graph, Node, Ref, refs
-from tensorcompat.porting.vocabulary import arguments_of
 
 _STATISTICS = ("running_mean", "running_var")
 COUNTER = "num_batches_tracked"

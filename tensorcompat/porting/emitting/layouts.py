@@ -9,10 +9,10 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.backend import Array, Shape
-from tensorcompat.porting.emitting.syntax import literal
-from tensorcompat.porting.graph import Node
-from tensorcompat.porting.vocabulary import VOCABULARY, arguments_of
+from tensorcompat.codegen.syntax import literal
+from tensorcompat.core.backend import Array, Shape
+from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
+from tensorcompat.ir.graph import Node
 
 _REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
 _BLANKING = Node("zeros_like")
@@ -53,7 +53,7 @@ class Laid:
 
     def arranged(self, array: Array) -> Array:
         for step in self.steps:
-            array = VOCABULARY[step.op](array, *step.args[1:], **step.kwargs)
+            array = FUNCTIONS[step.op](array, *step.args[1:], **step.kwargs)
         return np.asarray(array, order="C")
 
     def places(self, shape: Shape) -> Array:

@@ -10,13 +10,13 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tensorcompat.backend import Array
-from tensorcompat.porting.blueprint import Weight, first_names, to_first_names
+from tensorcompat.codegen.naming import MODULE_ATTRIBUTES, Namespace, identifier
+from tensorcompat.codegen.syntax import Code, call
+from tensorcompat.core.backend import Array
+from tensorcompat.ir.program import Weight, first_names, to_first_names
 from tensorcompat.porting.emitting.expressions import dtype_code
 from tensorcompat.porting.emitting.layers import COUNTER
 from tensorcompat.porting.emitting.layouts import Laid, Layer
-from tensorcompat.porting.emitting.naming import MODULE_ATTRIBUTES, Namespace, identifier
-from tensorcompat.porting.emitting.syntax import Code, call
 
 Path = tuple[str, ...]
 # The scope that one of nnabla's parametric functions adds to the name that it is given.

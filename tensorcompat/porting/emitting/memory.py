@@ -5,10 +5,10 @@ from __future__ import annotations
 import re
 from dataclasses import replace
 
-from tensorcompat.porting.emitting.syntax import as_one
-from tensorcompat.porting.graph import Graph, Node
-from tensorcompat.porting.sharing import with_outputs_of_their_own
-from tensorcompat.porting.vocabulary import arguments_of
+from tensorcompat.codegen.syntax import as_one
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Graph, Node
+from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
 
 # An op may share its operand's memory, but torch's never do for these.
 _COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "interpolate"}

@@ -4,29 +4,27 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tensorcompat.dtypes import FLOATS
-from tensorcompat.porting.blueprint import Blueprint, Weight
+from tensorcompat.codegen.naming import FILE_NAMES, Namespace
+from tensorcompat.codegen.syntax import uses
+from tensorcompat.core.dtypes import FLOATS
+from tensorcompat.ir.graph import Graph
+from tensorcompat.ir.program import Program, Weight
 from tensorcompat.porting.emitting.body import Body
 from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.emitting.members import Members
 from tensorcompat.porting.emitting.modes import refusals, without_dropout
-from tensorcompat.porting.emitting.naming import FILE_NAMES, Namespace
 from tensorcompat.porting.emitting.parameters import Parameters
 from tensorcompat.porting.emitting.requirements import Requirements
-from tensorcompat.porting.emitting.syntax import uses
-from tensorcompat.porting.graph import Graph
 
 
 class Methods:
-    def __init__(
-        self, blueprint: Blueprint, weights: Mapping[str, Weight], members: Members
-    ) -> None:
-        self._blueprint, self._members = blueprint, members
+    def __init__(self, program: Program, weights: Mapping[str, Weight], members: Members) -> None:
+        self._program, self._members = program, members
         self._names = Namespace([*FILE_NAMES - {"input"}, *HELPERS, "forward"])
-        self.parameters = Parameters(blueprint.signature, self._names)
+        self.parameters = Parameters(program.signature, self._names)
         # As in a port, the first float weight or input tells whether the model was converted.
         tensors = [(weights[name].array.dtype.name, x) for name, x in members.tensors.items()]
-        dtypes = (slot.dtype for slot in blueprint.signature.slots)
+        dtypes = (slot.dtype for slot in program.signature.slots)
         tensors += zip(dtypes, self.parameters.inputs, strict=True)
         self._gauge = next(((dtype, x) for dtype, x in tensors if dtype in FLOATS), None)
 
@@ -38,7 +36,7 @@ class Methods:
             yield from _method("train", "mode=True", lines)
         requirements = Requirements(graphs)
         checks = [
-            *refusals(self._blueprint.refusals),
+            *refusals(self._program.refusals),
             *self.parameters.checks(),
             *requirements.lines(self.parameters.inputs, self._names),
         ]
@@ -64,7 +62,7 @@ class Methods:
         return None
 
     def _body(self, graph: Graph, *, follows_mode: bool = False) -> list[str]:
-        inputs, slots = self.parameters.inputs, self._blueprint.signature.slots
+        inputs, slots = self.parameters.inputs, self._program.signature.slots
         floats, names = self._gauge and self._gauge[0], self._names.copy()
         code, flag = self._members.code, self._members.training_flag if follows_mode else None
         body = Body(graph, code, inputs, slots, names, floats=floats, flag=flag)

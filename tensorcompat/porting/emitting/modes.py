@@ -7,12 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, cast
 
+from tensorcompat.codegen.syntax import Code, literal
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Graph, Node, Ref
+from tensorcompat.ir.passes.rewriting import rewritten
 from tensorcompat.porting.emitting.layers import Matcher
 from tensorcompat.porting.emitting.layouts import Layer
-from tensorcompat.porting.emitting.rewriting import rewritten
-from tensorcompat.porting.emitting.syntax import Code, literal
-from tensorcompat.porting.graph import Graph, Node, Ref
-from tensorcompat.porting.vocabulary import arguments_of
 
 IS_IN = {"train": "self.training", "eval": "not self.training"}
 # By whether a layer trains in the model's train mode, and in its eval mode.

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from tensorcompat import trees
+from tensorcompat.codegen.naming import Namespace, identifier
+from tensorcompat.codegen.syntax import Code, call, literal
+from tensorcompat.core import trees
+from tensorcompat.ir.graph import Ref, map_refs, refs
+from tensorcompat.ir.signature import Signature
 from tensorcompat.porting.emitting.expressions import dtype_code, expression
-from tensorcompat.porting.emitting.naming import Namespace, identifier
-from tensorcompat.porting.emitting.syntax import Code, call, literal
-from tensorcompat.porting.graph import Ref, map_refs, refs
-from tensorcompat.porting.signature import Signature
 
 
 class Parameters:

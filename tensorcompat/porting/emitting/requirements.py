@@ -8,12 +8,12 @@ from __future__ import annotations
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
+from tensorcompat.codegen.naming import Namespace
+from tensorcompat.codegen.syntax import LONGEST_INLINED, Code
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Graph, Node, Ref, map_refs
 from tensorcompat.porting.emitting.expressions import expression, may_raise
 from tensorcompat.porting.emitting.modes import IS_IN
-from tensorcompat.porting.emitting.naming import Namespace
-from tensorcompat.porting.emitting.syntax import LONGEST_INLINED, Code
-from tensorcompat.porting.graph import Graph, Node, Ref, map_refs
-from tensorcompat.porting.vocabulary import arguments_of
 
 
 class Requirements:

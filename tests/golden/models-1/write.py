@@ -15,11 +15,11 @@ import torch
 from nnabla.utils.save import save
 from oneflow.utils.checkpoint import checkpoint as flow_checkpoint
 from safetensors.numpy import save_file
+from tensorcompat.porting.draws import Draws, giving
 from torch.utils.checkpoint import checkpoint
 
 import tensorcompat as tc
 from tensorcompat import trees
-from tensorcompat.porting.draws import Draws, giving
 
 HERE = Path(__file__).parent
 RANDOM = np.random.default_rng(0)

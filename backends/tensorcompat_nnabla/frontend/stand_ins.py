@@ -1,0 +1,115 @@
+"""What runs in place of a function when the original is measured.
+
+Each stand-in is made of nnabla's own functions. It draws the given numbers, or does what nnabla
+refuses to do on a CPU or in a backward pass.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import nnabla as nn
+import nnabla.function
+import nnabla.functions as F
+import numpy as np
+
+from tensorcompat.extend import Array, Tensor, trees
+from tensorcompat.porting.frontend import Draws
+from tensorcompat_nnabla import guards, tensors
+from tensorcompat_nnabla.frontend.crash_guards import index_limit
+from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
+
+# A negative label marks a sample to leave out.
+_LOSSES = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy")
+
+
+class StandIns:
+    def __init__(self, draws: Draws) -> None:
+        self._draws = draws
+
+    def __call__(
+        self, name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
+    ) -> Any:
+        if name not in TRANSLATIONS:
+            return None
+        if (drawn := self._drawn(name, inputs, **arguments)) is not None:
+            return drawn
+        inputs = _shielded(name, arguments, inputs)
+        if name in ("RNN", "GRU", "LSTM"):
+            # On a CPU, this changes nothing but that a backward pass is allowed.
+            arguments = {**arguments, "training": True, "dropout": 0.0}
+        if name == "SpectralNorm" and arguments["test"]:
+            # Its backward pass would read a copy of u that is made only in training.
+            inputs = [inputs[0], F.identity(inputs[1]).apply(persistent=True)]
+            arguments = {**arguments, "test": False}
+        if arguments.get("channel_last"):
+            return _with_channels_first(name, arguments, inputs, n_outputs)
+        return _native(name, arguments, inputs, n_outputs)
+
+    def _drawn(self, name: str, inputs: Sequence[Tensor], /, **given: Any) -> Tensor:
+        if name == "Dropout":
+            kept = self._draws.kept(inputs[0].shape, given["p"])
+            return F.mul2(inputs[0], _variable(kept / (1 - given["p"])))
+        if name == "Randn":
+            return _variable(self._draws.normal(given["shape"]) * given["sigma"] + given["mu"])
+        if name in ("Rand", "Randint"):
+            spread = self._draws.uniform(given["shape"]) * np.float32(given["high"] - given["low"])
+            return _variable((np.floor(spread) if name == "Randint" else spread) + given["low"])
+        return None
+
+
+def _variable(array: Array) -> Tensor:
+    return nn.Variable.from_numpy_array(np.asarray(array, np.float32))
+
+
+def _native(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int) -> Any:
+    function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
+    return function(*inputs, n_outputs=n_outputs, auto_forward=nn.get_auto_forward())
+
+
+def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) -> list[Tensor]:
+    """A backward pass raises if it is asked for the gradient of an index or a comparison."""
+    shielded = [
+        F.identity(x).apply(need_grad=False)
+        if x.need_grad and not _has_gradient(name, arguments, position)
+        else x
+        for position, x in enumerate(inputs)
+    ]
+    if name == "RoiAlign":
+        sample = guards.guarded(shielded[1][:, :1], 0, inputs[0].shape[0], "")
+        shielded[1] = F.concatenate(sample, shielded[1][:, 1:], axis=1)
+    limit = index_limit(name, arguments, [x.shape for x in inputs])
+    if limit is not None and name != "OneHot":  # That one makes zeros of a bad index.
+        position, count = limit
+        lowest = -tensors.EXACT_LIMIT if name in _LOSSES else 0
+        shielded[position] = guards.guarded(shielded[position], lowest, count, "")
+    return shielded
+
+
+def _has_gradient(name: str, arguments: dict[str, Any], position: int) -> bool:
+    if arguments.get("only_index") or (arguments.get("mode") == "nearest" and position == 1):
+        return False
+    return TRANSLATIONS[name].kind_of(position).has_gradient
+
+
+def _with_channels_first(
+    name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
+) -> Any:
+    is_convolution, ndim = "base_axis" in arguments, inputs[0].ndim
+    rank = len(arguments.get("kernel") or arguments.get("output_size") or range(ndim - 2))
+    axis = arguments["base_axis"] % ndim if is_convolution else ndim - rank - 1
+
+    def moved(y: Tensor, source: int, target: int) -> Tensor:
+        order = list(range(y.ndim))
+        order.insert(target % y.ndim, order.pop(source))
+        if y.size == y.shape[source]:  # This shares memory, so running statistics do move.
+            return F.reshape(y, [y.shape[at] for at in order])
+        return F.transpose(y, order)
+
+    inputs = [
+        moved(y, -1, 1 if position == 1 else axis) if is_convolution or not position else y
+        for position, y in enumerate(inputs)
+    ]
+    result = _native(name, {**arguments, "channel_last": False}, inputs, n_outputs)
+    return trees.map_leaves(lambda y: moved(y, axis, -1), result)

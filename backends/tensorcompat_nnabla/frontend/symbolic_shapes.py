@@ -1,0 +1,181 @@
+"""Gives a source symbolic sizes for the shapes of its Variables, while it builds its graph."""
+
+from __future__ import annotations
+
+import ctypes
+import functools
+import gc
+import math
+import threading
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import nnabla as nn
+from nnabla import _indexing
+
+from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.porting.frontend import (
+    Call,
+    SizeTracker,
+    UntranslatableError,
+    keeping_numbers_symbolic,
+    symbolic,
+)
+from tensorcompat_nnabla.frontend.op_calls import OpCall
+from tensorcompat_nnabla.frontend.table import Operand, Writer
+from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
+
+# Each of these tells a Variable's shape, or its values, as plain numbers.
+_CONTENTS = ("d", "g", "data", "grad")
+# Variable's attributes are the whole process's, so a second capture waits for the first.
+_patching = threading.RLock()
+
+
+class SymbolicShapes:
+    """A function's output shapes are those of its translation, which is made apart for that."""
+
+    def __init__(self, call: Call | None, inputs: Sequence[Tensor]) -> None:
+        self._signature, self.tracker = (
+            call and call.signature,
+            call.tracker if call else SizeTracker({}),
+        )
+        self._shapes: dict[Tensor, tuple[Any, ...]] = {}
+        # The sizes on which a Variable's shape or values may depend.
+        self._variables: dict[Tensor, frozenset[str]] = {}
+        # The one that sees symbolic sizes, if any.
+        self._thread: int | None = None
+        if call is not None and (sizes := symbolic.symbolic_sizes(self.tracker)):
+            for x, slot in zip(inputs, call.signature.slots, strict=True):
+                self._keep(x, slot.shape_at(sizes), frozenset())
+
+    def writer(self) -> Writer:
+        return Writer(self._signature, self.tracker)
+
+    def of(self, x: Tensor) -> Any:
+        shape = self._shapes.get(x)
+        return _SHAPE(x) if shape is None else symbolic.SymbolicShape(shape)
+
+    @contextmanager
+    def shown(self) -> Iterator[None]:
+        with ExitStack() as stack:
+            if self.tracker.followed:
+                stack.enter_context(_patched(nn.Variable, self._attributes()))
+                stack.callback(setattr, _indexing, "basic_getitem", _indexing.basic_getitem)
+                _indexing.basic_getitem = functools.partial(_getitem, _indexing.basic_getitem)
+                stack.enter_context(keeping_numbers_symbolic(self.tracker))
+                stack.enter_context(self._seen_by(threading.get_ident()))
+            yield
+
+    def hidden(self) -> Any:
+        """For nnabla's functions and our own ops, which need plain numbers."""
+        return self._seen_by(None)
+
+    def follow(self, function: Any, name: str, arguments: Mapping[str, Any], outputs: Any) -> None:
+        variables = self._variables_of(function.inputs, arguments)
+        if not variables:
+            return
+        g = self.writer()
+        g.shapes = [_SHAPE(out) for out in outputs]
+
+        def operand(x: Tensor, dtype: str = "float32") -> Operand:
+            value = g.declare(g.weight(str(len(g.nodes))), self.of(x), dtype)
+            return Operand(value, dtype, tuple(self.of(x)))
+
+        try:
+            if isinstance(function, OpCall):
+                results = function.add_to(g, operand)
+            else:
+                results = TRANSLATIONS[name].function(
+                    g, *map(operand, function.inputs), **arguments
+                )
+        except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError):
+            results = []  # It is refused later, if an output depends on it.
+        shapes = [*map(g.shape, trees.leaves(results), g.shapes)]
+        if len(shapes) < len(outputs):
+            self.tracker.specialize(variables)
+        for out, shape in zip(outputs, shapes, strict=False):
+            self._keep(out, shape, variables)
+
+    def specialize(self, inputs: Sequence[Any], arguments: Any = ()) -> None:
+        self.tracker.specialize(self._variables_of(inputs, arguments))
+
+    def _variables_of(self, inputs: Sequence[Any], arguments: Any) -> frozenset[str]:
+        own = (self._variables.get(x, ()) for x in inputs if isinstance(x, nn.Variable))
+        return symbolic.variables_in(arguments).union(*own)
+
+    def _keep(self, x: Tensor, shape: Sequence[Any], variables: frozenset[str]) -> None:
+        # The key stays what `x` is now, even if `x` is rewired.
+        key, own = x.get_unlinked_variable(), symbolic.variables_in(tuple(shape))
+        self._variables[key] = variables | own
+        if own:
+            self._shapes[key] = tuple(shape)
+
+    @contextmanager
+    def _seen_by(self, thread: int | None) -> Iterator[None]:
+        outer, self._thread = self._thread, thread
+        try:
+            yield
+        finally:
+            self._thread = outer
+
+    def _attributes(self) -> dict[str, Any]:
+        def front(own: Function, native: Function) -> Function:
+            def read(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+                is_shown = self._thread == threading.get_ident() and self._variables.get(x)
+                return (own if is_shown else native)(x, *args, **kwargs)
+
+            return read
+
+        def specializing(native: Function) -> Function:
+            def read(x: Tensor, *args: Any, **kwargs: Any) -> Any:
+                self.specialize([x])
+                return native(x, *args, **kwargs)
+
+            return front(read, native)
+
+        def size_from_axis(x: Tensor, axis: int = -1) -> Any:
+            return math.prod(self.of(x)[max(axis, 0) :])
+
+        native = vars(nn.Variable)
+        contents = {
+            name: property(specializing(native[name].__get__), native[name].__set__)
+            for name in _CONTENTS
+        }
+        return contents | {
+            "shape": property(front(self.of, _SHAPE)),
+            "size": property(front(size_from_axis, native["size"].__get__)),
+            "size_from_axis": front(size_from_axis, native["size_from_axis"]),
+        }
+
+
+_SHAPE = vars(nn.Variable)["shape"].__get__
+
+
+def _getitem(native: Function, x: Tensor, key: list[Any]) -> Tensor:
+    """nnabla's own takes a symbolic number in a slice, but not as an index."""
+    are_symbolic = [isinstance(part, int) and symbolic.variables_in(part) for part in key]
+    if not any(are_symbolic):
+        return native(x, key)
+    pairs = list(zip(key, are_symbolic, strict=True))
+    x = native(x, [slice(part, part + 1 or None) if kept else part for part, kept in pairs])
+    rest = [(part, kept) for part, kept in pairs if kept or not isinstance(part, int)]
+    return native(x, [0 if kept else part if part is ... else slice(None) for part, kept in rest])
+
+
+@contextmanager
+def _patched(kind: type, attributes: Mapping[str, Any]) -> Iterator[None]:
+    """A class that is written in C refuses `setattr`, so its dict is changed."""
+    (members,) = gc.get_referents(vars(kind))
+
+    def update(changes: Mapping[str, Any]) -> None:
+        members.update(changes)
+        ctypes.pythonapi.PyType_Modified(ctypes.py_object(kind))
+
+    with _patching:
+        saved = {name: members[name] for name in attributes}
+        try:
+            update(attributes)
+            yield
+        finally:
+            update(saved)

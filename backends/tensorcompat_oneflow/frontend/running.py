@@ -1,0 +1,106 @@
+"""Runs the original with copies in place of its tensors, and with the given random numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import Call, symbolic
+from tensorcompat_oneflow.frontend import crash_guards, devices
+from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
+from tensorcompat_oneflow.frontend.patching import handled_by
+from tensorcompat_oneflow.frontend.randomness import DRAWN, REWRITES
+from tensorcompat_oneflow.frontend.tensors import (
+    BACKEND,
+    array_of,
+    map_tensors,
+    members_of,
+    modules_of,
+    tensors_in,
+)
+
+
+class Runner:
+    """A handler. No tensor that the model holds reaches a kernel, so none of them can change."""
+
+    def __init__(self, model: Any, call: Call, held: Mapping[int, Tensor]) -> None:
+        self.model, self.call, self.held = model, call, held
+        self.paths = {id(module): path for path, module in reversed(list(modules_of(model)))}
+        # The first name of each parameter and buffer, by its id.
+        self.members = {id(member.tensor): member for member in reversed(list(members_of(model)))}
+        self.copies: dict[int, Tensor] = {}
+        self._buffers = [(m._buffers, dict(m._buffers)) for _, m in modules_of(model)]
+        self._drawing_ops = call.draws.substitutes()
+
+    def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        if entry.name == "module":
+            return self._watched(entry, args, kwargs)
+        if entry.name == "region":
+            # OneFlow's checkpoint would move batch norm's statistics again in the backward pass.
+            (function, *rest), _ = entry.arguments(args, kwargs)
+            return function(*rest, **kwargs)
+        if entry.name == "seed":
+            # Every draw is given, and the recorder refuses the call. Generators stay as they are.
+            return args[0] if args and type(args[0]) is GENERATOR else flow.default_generator
+        if entry.name in REWRITES:
+            devices.on_cpu(entry, args, kwargs)  # A rewrite would drop a placement.
+            args, kwargs = entry.arguments(args, kwargs)
+            return REWRITES[entry.name](entry.writes, *args, **kwargs)
+        return self.execute(entry, args, kwargs)
+
+    def execute(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        with handled_by(None):
+            entry, arguments = devices.on_cpu(entry, *symbolic.value_of((args, kwargs)))
+            args, kwargs = map_tensors(self.stand_in, arguments)
+            if entry.kind == "op":
+                name = entry.name.removeprefix("tc.")
+                return self._drawing_ops.get(name, entry.native)(*args, **kwargs)
+            if entry.kind == "kernel":
+                crash_guards.check(entry, args, kwargs)
+                if entry.name in DRAWN:
+                    args, kwargs = entry.arguments(args, kwargs)
+                    return DRAWN[entry.name](self.call.draws, entry.native, *args, **kwargs)
+                args, kwargs = crash_guards.survivable(entry, (args, kwargs))
+                return entry.native(*args, **kwargs)
+        with handled_by(self):
+            return entry.native(*args, **kwargs)
+
+    def stand_in(self, x: Tensor) -> Tensor:
+        if id(x) not in self.held:
+            return x
+        if id(x) not in self.copies:
+            with handled_by(None):
+                self.copies[id(x)] = self._copy(x)
+        return self.copies[id(x)]
+
+    def _copy(self, x: Tensor) -> Tensor:
+        member = self.members.get(id(x))
+        trained = member is not None and member.role == "trained"
+        if member is not None and member.name in self.call.weights:
+            return BACKEND.from_numpy(self.call.weights[member.name], requires_grad=trained)
+        with flow.no_grad():
+            # The inputs are on the CPU, wherever the model is.
+            return x.clone().cpu().requires_grad_(trained)
+
+    def reset(self) -> None:
+        """Later calls get the model's own weights again."""
+        self.call = replace(self.call, weights={})
+        for key in self.members:
+            self.copies.pop(key, None)
+        for buffers, own in self._buffers:
+            buffers.update(own)
+
+    def tensors(self) -> dict[str, Tensor]:
+        return {member.name: self.stand_in(member.tensor) for member in members_of(self.model)}
+
+    def _watched(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+        result = entry.native(*args, **kwargs)
+        if self.call.watch is not None and id(args[0]) in self.paths:
+            for x in tensors_in(result):
+                if x.is_floating_point():
+                    self.call.watch(self.paths[id(args[0])], array_of(x))
+        return result

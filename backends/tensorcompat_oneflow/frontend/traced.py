@@ -1,0 +1,155 @@
+"""What the recorder knows of each tensor.
+
+OneFlow's views share memory, but its autograd knows nothing of that. After a write, every other
+tensor on that memory has the new values, and still passes its gradient on as it did before.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from tensorcompat.extend import Array, Tensor, dtypes
+from tensorcompat.porting.frontend import Alias, Formulas, UntranslatableError, Value
+from tensorcompat_oneflow.frontend.tensors import BACKEND, array_of
+
+_UNSEEN_WRITE = (
+    "OneFlow's autograd misses some of the model's writes, such as those through a view or by "
+    "copy_. The port keeps that: the gradient passes as if nothing had been written."
+)
+
+
+@dataclass
+class Memory:
+    # Whether its values depend on inputs, weights or random draws.
+    varies: bool
+    # Whether a value that could carry a gradient has been put in it.
+    differentiable: bool
+    written: bool = False
+    # The tensors that calls on it have saved for their backward passes, with each call's name.
+    saved: list[tuple[str, Tensor]] = field(default_factory=list)
+    # The module path and source line of the last write.
+    written_at: tuple[str, str] = ("", "")
+
+
+class RecordedTensor:
+    """`differentiable` says whether it could carry a gradient, were every parameter trained."""
+
+    def __init__(self, tensor: Tensor, value: Value, *, varies: bool, differentiable: bool) -> None:
+        self.tensor, self.dtype = tensor, BACKEND.dtype_of(tensor)
+        self.differentiable = differentiable and dtypes.is_float(self.dtype)
+        self.memory = Memory(varies, self.differentiable)
+        self.has_lost_offset = False
+        self._alias = Alias(value, tensor.ndim)
+        self._value = self._seen = value
+
+    @property
+    def latest(self) -> Value:
+        """Its values, whatever becomes of their gradient."""
+        return self._alias.read()
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self._value.builder.shape(self._value, self.tensor.shape)
+
+    def become_view(self, base: RecordedTensor, step: Callable[[Value], Value]) -> None:
+        self.memory, self._alias = base.memory, base._alias.view(step)
+        self._seen = self._alias.read()
+
+    def read(self, *, quietly: bool = False) -> Operand:
+        if (latest := self._alias.read()) is not self._seen:
+            self._seen, self._value = latest, self._unseen(latest, quietly)
+        return Operand(self._value, self)
+
+    def write(self, value: Value, *, varies: bool, differentiable: bool, seen: bool) -> None:
+        """`seen` says whether autograd records the write."""
+        differentiable = differentiable and dtypes.is_float(self.dtype)
+        self.memory.varies |= varies
+        self.memory.differentiable |= differentiable
+        self.memory.written = True
+        self._alias.write(value)
+        self._seen, self._value = value, value if seen else self._unseen(value, False)
+        if seen:
+            self.differentiable = differentiable
+
+    def freeze(self) -> None:
+        value = self.read()
+        self._value, self.differentiable = value.builder.stop_gradient(value), False
+
+    def _unseen(self, value: Value, quietly: bool) -> Any:
+        g = value.builder
+        if not (self.differentiable or self.memory.differentiable):
+            return value
+        if not quietly:
+            g.note(_UNSEEN_WRITE)
+        if not self.differentiable:
+            return g.stop_gradient(value)
+        return g.with_gradient_of(value, self._value)
+
+
+class Operand(Value):
+    """A translation's argument: a value, with what the source's tensor says about it."""
+
+    __slots__ = ("_actual_shape", "dtype", "ndim", "traced")
+
+    def __init__(self, value: Value, traced: RecordedTensor) -> None:
+        super().__init__(value.builder, value.node)
+        self.traced, self.dtype = traced, traced.dtype
+        self._actual_shape = tuple(traced.tensor.shape)
+        self.ndim = len(self._actual_shape)
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        return self.builder.shape(self, self._actual_shape)
+
+    @property
+    def is_float(self) -> bool:
+        return dtypes.is_float(self.dtype)
+
+    @property
+    def varies(self) -> bool:
+        return self.traced.memory.varies
+
+    def example(self) -> Array:
+        """Its values in this run."""
+        return array_of(self.traced.tensor)
+
+    def known(self, use: str) -> Array:
+        if self.varies:
+            raise UntranslatableError(f"{use} depends on the values of inputs or weights")
+        self.builder.specialize(self)
+        return self.example()
+
+
+class Writer(Formulas):
+    """A builder that also knows the tensors that the call in hand gave, or wrote to."""
+
+    arguments: Any = ()
+    results: Sequence[Tensor] = ()
+
+    @property
+    def out_ndim(self) -> int:
+        return len(self.results[0].shape)
+
+    @property
+    def out_dtype(self) -> str:
+        return BACKEND.dtype_of(self.results[0])
+
+    def out_values(self) -> Array:
+        """They are those of this recording, so the sizes in the arguments cannot be followed."""
+        self.specialize(self.arguments)
+        return array_of(self.results[0])
+
+    def sizes(self, x: Value, axes: Iterable[int]) -> tuple[Any, ...]:
+        """As they will be when the port runs."""
+        return tuple(self.size(x, axis) for axis in axes)
+
+    def cast(self, x: Any, dtype: str | None = None) -> Any:
+        """An operand in `dtype`, or else in the result's. A number stays as it is."""
+        dtype = dtype or self.out_dtype
+        return self.astype(x, dtype) if isinstance(x, Operand) and x.dtype != dtype else x
+
+    def number(self, x: Any) -> Any:
+        """OneFlow takes a tensor of one element in many places where it wants a number."""
+        return x.known("a number among its arguments").item() if isinstance(x, Operand) else x

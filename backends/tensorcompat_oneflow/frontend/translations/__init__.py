@@ -1,0 +1,80 @@
+"""From OneFlow's calls to ops. Each file registers a family, under OneFlow's own names."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import oneflow as flow
+
+from tensorcompat.extend import import_folder, trees
+from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat_oneflow.frontend import entries
+from tensorcompat_oneflow.frontend.entries import Entry
+from tensorcompat_oneflow.frontend.randomness import REWRITES
+from tensorcompat_oneflow.frontend.tensors import tensors_in
+from tensorcompat_oneflow.frontend.traced import Writer
+from tensorcompat_oneflow.frontend.translations.table import FAMILIES
+
+import_folder(__name__)
+_TRANSLATIONS = {name: found for table in FAMILIES.values() for name, found in table.items()}
+_SHAPED_BY_VALUES = ("argwhere", "nonzero", "unique", "nms", "bincount", "pack_padded_sequence")
+
+
+def is_translated(entry: Entry) -> bool:
+    return entry.kind == "op" or entry.name in _TRANSLATIONS
+
+
+def why_untranslated(entry: Entry) -> str:
+    if entry.name in _SHAPED_BY_VALUES:
+        return "the shape of its result depends on the values of inputs or weights"
+    return "it has no translation"
+
+
+def translate(
+    g: Writer, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any], result: Any
+) -> Any:
+    """`result` is what the call gave, or the tensor that it wrote to."""
+    if not is_translated(entry):
+        raise UntranslatableError(why_untranslated(entry))
+    g.arguments, g.results = (args, kwargs), tensors_in(result)
+    kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
+    try:
+        if entry.kind == "op":
+            return _unpacked(g, _op(g, entry.name.removeprefix("tc."), args, kwargs), result)
+        return _TRANSLATIONS[entry.name](g, *args, **kwargs)
+    except (TypeError, ValueError, LookupError, AttributeError) as error:
+        raise UntranslatableError(f"it has no translation for these arguments ({error})") from error
+
+
+def _op(g: Writer, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
+    if name == "dropout":
+        return _TRANSLATIONS[name](g, *args, **kwargs)
+    if kwargs.get("like") is not None:
+        kwargs["dtype"] = g.out_dtype
+    kwargs = {key: x for key, x in kwargs.items() if key not in ("like", "device", "backend")}
+    args, kwargs = trees.map_leaves(
+        lambda x: str(x).removeprefix("oneflow.") if isinstance(x, flow.dtype) else x,
+        (args, kwargs),
+    )
+    return g.call(name, *args, **kwargs)
+
+
+def _unpacked(g: Writer, value: Any, result: Any) -> Any:
+    if isinstance(result, flow.Tensor):
+        return value
+    return [_unpacked(g, g.item(value, at), part) for at, part in enumerate(result)]
+
+
+def covered() -> dict[str, list[str]]:
+    families = {title: set(table) for title, table in sorted(FAMILIES.items())}
+    families["Random numbers"] |= set(REWRITES)
+    return {title: sorted(names) for title, names in families.items()}
+
+
+def uncovered() -> list[str]:
+    """Of the functions that `oneflow` and `oneflow.nn.functional` export."""
+    public = {id(x) for module in (flow, flow.nn.functional) for x in vars(module).values()}
+    names = {e.name for e in entries.FUNCTIONS if e.kind == "kernel" and id(e.native) in public}
+    return sorted(
+        names - {*_TRANSLATIONS, *REWRITES, "read", "seed", "generator", "broadcast_shapes"}
+    )

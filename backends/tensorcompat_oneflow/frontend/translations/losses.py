@@ -1,0 +1,111 @@
+"""Losses."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.translations.reductions import pairwise_distance
+from tensorcompat_oneflow.frontend.translations.table import family, same_as
+
+TABLE = family("Losses")
+
+TABLE["l1_loss"], TABLE["mse_loss"] = same_as("l1_loss"), same_as("mse_loss")
+
+
+@TABLE.register("cross_entropy")
+def _cross_entropy(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+    label_smoothing: float = 0.0,
+) -> Any:
+    labels = target if target.is_float else g.cast(target, "int64")
+    return g.cross_entropy(x, labels, weight, ignore_index, reduction, label_smoothing)
+
+
+@TABLE.register("sparse_softmax_cross_entropy")
+def _sparse_cross_entropy(g: Writer, logits: Operand, label: Operand) -> Any:
+    picked = g.gather(g.log_softmax(logits, -1), -1, g.unsqueeze(g.cast(label, "int64"), -1))
+    return -g.squeeze(picked, -1)
+
+
+@TABLE.register("nll_loss")
+def _nll_loss(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> Any:
+    return g.nll_loss(x, 1, g.cast(target, "int64"), weight, ignore_index, reduction)
+
+
+@TABLE.register("binary_cross_entropy_loss")
+def _binary_cross_entropy(
+    g: Writer, x: Operand, target: Operand, weight: Any = None, reduction: str = "mean"
+) -> Any:
+    return g.binary_cross_entropy(x, target, weight, reduction)
+
+
+@TABLE.register("binary_cross_entropy_with_logits_loss")
+def _with_logits(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Any = None,
+    pos_weight: Any = None,
+    reduction: str = "mean",
+) -> Any:
+    return g.binary_cross_entropy_with_logits(x, target, weight, reduction, pos_weight)
+
+
+@TABLE.register("kl_div_loss")
+def _kl_div(
+    g: Writer, x: Operand, target: Operand, log_target: bool = False, reduction: str = "mean"
+) -> Any:
+    if log_target:
+        losses = g.exp(target) * (target - x)
+    else:
+        empty = g.le(target, 0)
+        losses = g.masked_fill(target * (g.log(g.masked_fill(target, empty, 1.0)) - x), empty, 0.0)
+    if reduction == "batchmean":
+        return g.sum(losses) / g.size(x, 0)
+    return g.reduced(losses, reduction)
+
+
+@TABLE.register("smooth_l1_loss")
+def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reduction: str) -> Any:
+    gap = g.abs(logits - label)
+    if beta:
+        gap = g.where(g.lt(gap, beta), g.square(gap) * (0.5 / beta), gap - 0.5 * beta)
+    return g.reduced(gap, reduction)
+
+
+@TABLE.register("margin_ranking_loss")
+def _margin_ranking(
+    g: Writer, x: Operand, other: Operand, target: Operand, margin: float, reduction: str
+) -> Any:
+    return g.reduced(g.clamp(margin - target * (x - other), 0.0), reduction)
+
+
+@TABLE.register("triplet_margin_loss")
+def _triplet_margin(
+    g: Writer,
+    anchor: Operand,
+    positive: Operand,
+    negative: Operand,
+    margin: float,
+    p: float,
+    eps: float,
+    swap: bool,
+    reduction: str,
+) -> Any:
+    near, far = (pairwise_distance(g, anchor, x, p, eps) for x in (positive, negative))
+    if swap:
+        far = g.minimum(far, pairwise_distance(g, positive, negative, p, eps))
+    return g.reduced(g.clamp(near - far + margin, 0.0), reduction)

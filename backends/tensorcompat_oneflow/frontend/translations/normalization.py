@@ -1,0 +1,69 @@
+"""Normalisations."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_oneflow.frontend.defects import note_cancellation
+from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.translations.table import channels_first, family, same_as
+
+TABLE = family("Normalisations")
+
+TABLE["GroupNorm"] = same_as("group_norm")
+TABLE["InstanceNorm"] = lambda g, x, weight, bias, eps: g.instance_norm(
+    x, weight=weight, bias=bias, eps=eps
+)
+TABLE["rms_layer_norm"] = lambda g, x, weight, eps: g.rms_norm(x, x.shape[-1:], weight, eps)
+
+
+def _both_or_neither(g: Writer, name: str, weight: Any, bias: Any) -> tuple[Any, Any]:
+    if (weight is None) == (bias is None):
+        return weight, bias
+    g.note(f"OneFlow's {name} ignores a weight or bias that comes alone, and so does the port.")
+    return None, None
+
+
+@TABLE.register("functional.layer_norm")
+def _layer_norm(
+    g: Writer,
+    x: Operand,
+    normalized_shape: Any,
+    weight: Any = None,
+    bias: Any = None,
+    eps: float = 1e-5,
+) -> Any:
+    affine = _both_or_neither(g, "layer_norm", weight, bias)
+    return g.layer_norm(x, tuple(normalized_shape), *affine, eps)
+
+
+@TABLE.register("normalization")
+def _batch_norm(
+    g: Writer,
+    x: Operand,
+    moving_mean: Any = None,
+    moving_variance: Any = None,
+    gamma: Any = None,
+    beta: Any = None,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    is_training: bool = False,
+) -> Any:
+    channels_first("channels_first" if axis == 1 else "channels_last")
+    affine = _both_or_neither(g, "batch_norm", gamma, beta)
+    statistics = moving_mean, moving_variance
+    y = g.batch_norm(x, *statistics, *affine, training=is_training, eps=epsilon)
+    if is_training:
+        note_cancellation(g, x)
+    if is_training and moving_mean is not None:
+        moved = g.items(g.running_statistics(x, *statistics, momentum), 2)
+        for old, new in zip(statistics, moved, strict=True):
+            old.traced.write(new, varies=True, differentiable=False, seen=False)
+    return y
+
+
+@TABLE.register("normalization_add_relu")
+def _fused_batch_norm(g: Writer, x: Operand, addend: Any, *args: Any, **kwargs: Any) -> Any:
+    y = _batch_norm(g, x, *args, **kwargs)
+    return g.relu(y if addend is None else y + addend)

@@ -1,0 +1,52 @@
+"""Recurrent networks and their cells."""
+
+from __future__ import annotations
+
+import functools
+from typing import Any
+
+from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.translations.table import family
+
+TABLE = family("Recurrent networks")
+
+
+def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: Any) -> Any:
+    if not isinstance(settings[0], bool):
+        raise UntranslatableError("the shape of a packed sequence depends on its lengths")
+    has_biases, layers, p, training, bidirectional, batch_first = settings
+    p = p if training and layers > 1 else 0.0
+    if op in ("tanh", "relu"):
+        # There is no op for the plain network, so the length of its sequence is fixed.
+        steps, count = symbolic.guarded(x.shape[int(batch_first)]), 4 if has_biases else 2
+        cells = [weights[at : at + count] for at in range(0, len(weights), count)]
+        x = g.transpose(x, 0, 1) if batch_first else x
+        y, h = g.unrolled_rnn(
+            op, x, hx, cells, steps=steps, directions=1 + bidirectional, dropout=p
+        )
+        return g.transpose(y, 0, 1) if batch_first else y, h
+    options = {"num_layers": layers, "bidirectional": bidirectional, "batch_first": batch_first}
+    options |= {"dropout": p, "training": True} if p else {}
+    y, state = g.items(g.call(op, x, hx, list(weights), **options), 2)
+    return (y, *g.items(state, 2)) if op == "lstm" else (y, state)
+
+
+def _cell(
+    op: str, g: Writer, x: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None
+) -> Any:
+    given, kept = g.linear(x, w_ih, b_ih), g.linear(hx[0] if op == "lstm" else hx, w_hh, b_hh)
+    if op == "lstm":
+        admit, forget, new, emit = g.items(g.chunk(given + kept, 4, -1), 4)
+        memory = g.sigmoid(forget) * hx[1] + g.sigmoid(admit) * g.tanh(new)
+        return g.sigmoid(emit) * g.tanh(memory), memory
+    if op == "gru":
+        given, kept = (g.items(g.chunk(part, 3, -1), 3) for part in (given, kept))
+        new = g.tanh(given[2] + g.sigmoid(given[0] + kept[0]) * kept[2])
+        return new + g.sigmoid(given[1] + kept[1]) * (hx - new)
+    return g.call(op, given + kept)
+
+
+for _name in ("gru", "lstm", "rnn_tanh", "rnn_relu"):
+    TABLE[_name] = functools.partial(_network, _name.removeprefix("rnn_"))
+    TABLE[f"{_name}_cell"] = functools.partial(_cell, _name.removeprefix("rnn_"))

@@ -1,0 +1,191 @@
+"""Reductions, norms, scans and sorting."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tensorcompat.extend import Function
+from tensorcompat.porting.frontend import UntranslatableError, always_equal, key_along
+from tensorcompat_oneflow.frontend.tensors import BACKEND
+from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.translations.table import family, single
+
+TABLE = family("Reductions and sorting")
+
+
+def _axes(dim: Any) -> Any:
+    """An empty list names every axis."""
+    return None if dim in ([], ()) else single(dim)
+
+
+def _reduction(op: str) -> Function:
+    def translation(
+        g: Writer, x: Any, dim: Any = None, keepdim: bool = False, *, axis: Any = None, **_: Any
+    ) -> Any:
+        dim = _axes(dim if axis is None else axis)
+        found = g.call(op, x if op in ("all", "any") else g.cast(x), dim, bool(keepdim))
+        # The op sums int32 in int64.
+        return g.astype(found, "int32") if g.out_dtype == "int32" else found
+
+    return translation
+
+
+TABLE.update({f"reduce_{op}": _reduction(op) for op in ("sum", "mean", "all", "any")})
+TABLE.update({op: _reduction(op) for op in ("amax", "amin", "logsumexp")})
+TABLE["reduce_max"], TABLE["reduce_min"] = TABLE["amax"], TABLE["amin"]
+
+
+@TABLE.register("reduce_prod")
+def _prod(g: Writer, x: Operand, dim: Any = None, keepdim: bool = False, **_: Any) -> Any:
+    if not isinstance(dim := _axes(dim), tuple):
+        return g.prod(x, dim, keepdim, dtype=g.out_dtype)
+    found = x
+    for axis in sorted((axis % x.ndim for axis in dim), reverse=True):
+        found = g.prod(found, axis, keepdim, dtype=g.out_dtype)
+    return found
+
+
+@TABLE.register("reduce_nansum")
+def _nansum(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
+    return TABLE["reduce_sum"](g, g.masked_fill(g.cast(x), g.isnan(x), 0), *args, **kwargs)
+
+
+def _spread(op: str) -> Function:
+    def translation(
+        g: Writer, x: Operand, dim: Any = None, unbiased: Any = None, keepdim: Any = None
+    ) -> Any:
+        correction = int(unbiased is None or unbiased)
+        return g.call(op, x, _axes(dim), correction=correction, keepdim=bool(keepdim))
+
+    return translation
+
+
+def _position(op: str) -> Function:
+    def translation(
+        g: Writer, x: Operand, dim: Any = None, keepdim: Any = None, dtype: Any = None
+    ) -> Any:
+        return _index(g, g.call(op, x, dim, bool(keepdim) and dim is not None))
+
+    return translation
+
+
+def _index(g: Writer, index: Any, dtype: str | None = None) -> Any:
+    dtype = dtype or g.out_dtype
+    return index if dtype == "int64" else g.astype(index, dtype)
+
+
+def _extreme(name: str) -> Function:
+    def translation(
+        g: Writer, x: Operand, dim: Any = None, keepdim: bool = False, *, other: Any = None
+    ) -> Any:
+        if isinstance(other := dim if other is None else other, Operand):
+            return g.call(f"{name}imum", g.cast(x), g.cast(other))
+        if dim is None:
+            return g.call(f"a{name}", x)
+        # Ties share the gradient, where torch gives it all to one.
+        return g.call(f"a{name}", x, dim, keepdim), g.call(f"arg{name}", x, dim, keepdim)
+
+    return translation
+
+
+TABLE.update({op: _spread(op) for op in ("var", "std")})
+TABLE.update({op: _position(op) for op in ("argmax", "argmin")})
+TABLE.update({name: _extreme(name) for name in ("max", "min")})
+TABLE["cumsum"] = lambda g, x, dim, dtype=None: g.cumsum(x, dim, dtype=g.out_dtype)
+TABLE["cumprod"] = lambda g, x, dim, dtype=None: g.cumprod(g.cast(x), dim, x.shape[dim])
+
+
+def _with_indices(g: Writer, results: Any) -> Any:
+    values, indices = g.items(results, 2)
+    return values, _index(g, indices, BACKEND.dtype_of(g.results[1]))
+
+
+@TABLE.register("sort")
+def _sort(g: Writer, x: Operand, dim: int = -1, descending: bool = False) -> Any:
+    return _with_indices(g, g.sort(x, dim, descending, stable=True))
+
+
+@TABLE.register("arg_sort")
+def _arg_sort(g: Writer, x: Operand, direction: str) -> Any:
+    return _index(g, g.item(g.sort(x, -1, direction == "DESCENDING", stable=True), 1))
+
+
+@TABLE.register("topk")
+def _topk(
+    g: Writer, x: Operand, k: int, dim: Any = None, largest: bool = True, sorted: bool = True
+) -> Any:
+    return _with_indices(g, g.topk(x, g.number(k), -1 if dim is None else dim, largest))
+
+
+@TABLE.register("median")
+def _median(g: Writer, x: Operand, dim: int = -1, keepdim: bool = False) -> Any:
+    if len(g.results) == 1:
+        ordered = g.item(g.sort(g.flatten(x)), 0)
+        return g.getitem(ordered, (g.size(ordered, 0) - 1) // 2)
+    middle = (g.size(x, dim) - 1) // 2
+    key = key_along(dim, slice(middle, middle + 1) if keepdim else middle)
+    return [g.getitem(part, key) for part in _sort(g, x, dim)]
+
+
+@TABLE.register("vector_norm")
+def _vector_norm(
+    g: Writer, x: Operand, ord: Any = 2, dim: Any = None, keepdim: bool = False, **_: Any
+) -> Any:
+    return g.vector_norm(g.cast(x), ord, _axes(dim), keepdim)
+
+
+@TABLE.register("matrix_norm")
+def _matrix_norm(
+    g: Writer, x: Operand, ord: Any = "fro", dim: Any = (-2, -1), keepdim: bool = False, **_: Any
+) -> Any:
+    if ord == "fro":
+        return _vector_norm(g, x, 2, dim, keepdim)
+    if ord not in (1, -1, math.inf, -math.inf):
+        raise UntranslatableError(f"the matrix norm {ord} needs singular values")
+    sums = g.sum(g.abs(g.cast(x)), dim[abs(ord) != 1], True)
+    return g.call("amax" if ord > 0 else "amin", sums, tuple(dim), keepdim)
+
+
+@TABLE.register("norm")
+def _norm(
+    g: Writer, x: Operand, ord: Any = None, dim: Any = None, keepdim: bool = False, **options: Any
+) -> Any:
+    if ord is None or ord == "fro":
+        return _vector_norm(g, x, 2, dim, keepdim)
+    is_plain = options.get("for_norm") and isinstance(ord, int) and abs(ord) >= 2
+    if dim is None and x.ndim == 2 and not is_plain:
+        if options.get("for_norm"):
+            g.note(f"OneFlow's norm({ord}) of a matrix is its matrix norm, and so is the port's.")
+        dim = (0, 1)
+    is_matrix = isinstance(dim, (tuple, list)) and len(dim) == 2
+    return (_matrix_norm if is_matrix else _vector_norm)(g, x, ord, dim, keepdim)
+
+
+@TABLE.register("normalize")
+def _normalize(
+    g: Writer,
+    x: Operand,
+    p: float = 2.0,
+    dim: int = 1,
+    eps: float = 1e-12,
+    use_l2_norm_kernel: bool = True,
+) -> Any:
+    if p == 2 and use_l2_norm_kernel:  # Here `eps` bounds the square of the norm.
+        return x / g.sqrt(g.clamp(g.sum(g.square(x), dim, True), eps))
+    return x / g.clamp(g.vector_norm(x, p, dim, True), eps)
+
+
+@TABLE.register("cosine_similarity")
+def _cosine_similarity(g: Writer, x: Any, y: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+    if not always_equal(x.shape, y.shape):
+        x, y = x + g.zeros_like(y), y + g.zeros_like(x)
+    squares = g.sum(g.square(x), dim) * g.sum(g.square(y), dim)
+    return g.sum(x * y, dim) / g.sqrt(g.clamp(squares, eps * eps))
+
+
+@TABLE.register("pairwise_distance")
+def pairwise_distance(
+    g: Writer, x1: Operand, x2: Operand, p: float = 2.0, eps: float = 1e-6, keepdim: bool = False
+) -> Any:
+    return g.vector_norm(x1 - x2 + eps, p, -1, keepdim)

@@ -1,0 +1,101 @@
+"""Activation functions."""
+
+from __future__ import annotations
+
+import math
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.formulas import same_arguments, scaled
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
+
+for _op in ("relu", "relu6", "leaky_relu", "gelu", "silu", "glu"):
+    same_arguments(_op)
+for _op in ("hardsigmoid", "hardswish", "softplus"):
+    same_arguments(_op)
+same_arguments("sigmoid", "sigmoid", "special_expit")
+
+# From here up, softplus is the identity to within the rounding error of float64.
+_EXACT_THRESHOLD = 40.0
+
+
+@translates("elu")
+def _elu(g: Writer, x: Operand, alpha: float, scale: float, input_scale: float) -> Any:
+    if input_scale == 1:
+        return scaled(g.elu(x, alpha), scale)
+    positive = g.gt(x, 0)
+    curved = g.expm1(g.where(positive, 0.0, x) * input_scale) * alpha
+    return scaled(g.where(positive, x, curved), scale)
+
+
+@translates("selu")
+def _selu(g: Writer, x: Operand) -> Any:
+    return g.selu(x)
+
+
+@translates("celu")
+def _celu(g: Writer, x: Operand, alpha: float) -> Any:
+    return _elu(g, x, alpha, 1, 1 / alpha)
+
+
+@translates("mish")
+def _mish(g: Writer, x: Operand) -> Any:
+    return x * g.tanh(g.softplus(x))
+
+
+def softplus(g: Writer, x: Value) -> Any:
+    """`log(1 + exp(x))`, with no step at a threshold."""
+    return g.softplus(x, threshold=_EXACT_THRESHOLD)
+
+
+@translates("log_sigmoid")
+def _log_sigmoid(g: Writer, x: Operand) -> Any:
+    return -softplus(g, -x)
+
+
+@translates("hardtanh")
+def _hardtanh(g: Writer, x: Operand, low: float, high: float) -> Any:
+    if (low, high) == (0, 6):
+        return g.relu6(x)
+    return g.saturated(x, low, high) if x.is_float else g.clamp(x, int(low), int(high))
+
+
+@translates("threshold")
+def _threshold(g: Writer, x: Operand, threshold: float, value: float) -> Any:
+    return g.masked_fill(x, g.le(x, threshold), value)
+
+
+@translates("hardshrink")
+def _hardshrink(g: Writer, x: Operand, margin: float) -> Any:
+    return g.masked_fill(x, g.le(g.abs(x), margin), 0.0)
+
+
+@translates("softshrink")
+def _softshrink(g: Writer, x: Operand, margin: float) -> Any:
+    return g.masked_fill(x - g.sign(x) * margin, g.le(g.abs(x), margin), 0.0)
+
+
+@translates("prelu")
+def _prelu(g: Writer, x: Operand, weight: Operand) -> Any:
+    slopes = g.along(weight, 1, x.rank) if x.rank > 1 else g.reshape(weight, ())
+    return g.where(g.gt(x, 0), x, x * slopes)
+
+
+@translates("rrelu")
+def _rrelu(g: Writer, x: Operand, lower: float, upper: float, training: bool, *_: Any) -> Any:
+    return NotImplemented if training else g.leaky_relu(x, (lower + upper) / 2)
+
+
+@translates("softmax", "special_softmax", "_softmax")
+def _softmax(g: Writer, x: Operand, dim: int, *_: Any, **__: Any) -> Any:
+    return g.softmax(g.cast(x, g.result.dtype), dim)
+
+
+@translates("log_softmax", "special_log_softmax", "_log_softmax")
+def _log_softmax(g: Writer, x: Operand, dim: int, *_: Any, **__: Any) -> Any:
+    return g.log_softmax(g.cast(x, g.result.dtype), dim)
+
+
+@translates("_safe_softmax")
+def _safe_softmax(g: Writer, x: Operand, dim: int, dtype: str | None) -> Any:
+    hidden = g.all(g.eq(x, -math.inf), dim, True)
+    return g.where(hidden, 0.0, g.softmax(g.where(hidden, 0.0, g.cast(x, dtype)), dim))

@@ -1,0 +1,55 @@
+"""Dropout and the two basic draws. `capture.randomness` writes the other random ops in these."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+
+# What SELU gives for minus infinity, negated.
+_SATURATION = 1.7580993408473766
+
+
+@translates("rand")
+def _rand(g: Writer, shape: Any, **_: Any) -> Any:
+    return _widened(g, g.uniform(tuple(shape)))
+
+
+@translates("randn")
+def _randn(g: Writer, shape: Any, **_: Any) -> Any:
+    return _widened(g, g.normal(tuple(shape)))
+
+
+def _widened(g: Writer, draws: Any) -> Any:
+    return draws if g.result.dtype == "float32" else g.astype(draws, g.result.dtype)
+
+
+@translates("dropout")
+def _dropout(g: Writer, x: Operand, p: float, training: bool) -> Any:
+    return g.dropout(x, p) if training and p else x
+
+
+@translates("feature_dropout")
+def _feature_dropout(g: Writer, x: Operand, p: float, training: bool) -> Any:
+    return x * g.dropout(g.ones(_channels(x), dtype=x.dtype), p) if training and p else x
+
+
+@translates("alpha_dropout")
+def _alpha_dropout(g: Writer, x: Operand, p: float, training: bool) -> Any:
+    return _self_normalizing(g, x, x.shape, p) if training and p else x
+
+
+@translates("feature_alpha_dropout")
+def _feature_alpha_dropout(g: Writer, x: Operand, p: float, training: bool) -> Any:
+    return _self_normalizing(g, x, _channels(x), p) if training and p else x
+
+
+def _channels(x: Operand) -> tuple[Any, ...]:
+    return (*x.shape[:2], *[1] * (x.rank - 2))
+
+
+def _self_normalizing(g: Writer, x: Operand, shape: tuple[Any, ...], p: float) -> Any:
+    if p == 1:
+        return x * 0.0
+    scale = ((_SATURATION**2 * p + 1) * (1 - p)) ** -0.5
+    return (g.where(g.ge(g.uniform(shape), p), x, -_SATURATION) + _SATURATION * p) * scale

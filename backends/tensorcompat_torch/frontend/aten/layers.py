@@ -1,0 +1,65 @@
+"""Linear maps, convolutions, embeddings and attention."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.table import Operand, Size, Writer, translates
+
+
+@translates("linear")
+def _linear(g: Writer, x: Operand, weight: Operand, bias: Operand | None) -> Any:
+    return g.linear(x, weight, bias)
+
+
+@translates("matmul", "mm", "bmm")
+def _matmul(g: Writer, x: Operand, other: Operand, *_: Any) -> Any:
+    return g.matmul(x, other)
+
+
+@translates("conv1d", "conv2d")
+def _convolution(
+    g: Writer,
+    x: Operand,
+    weight: Operand,
+    bias: Operand | None,
+    stride: Sequence[int],
+    padding: Any,
+    dilation: Sequence[int],
+    groups: Any,
+) -> Any:
+    options = {"stride": (stride, 1), "padding": (padding, 0), "dilation": (dilation, 1)}
+    given = {
+        name: _short(value) for name, (value, usual) in options.items() if _short(value) != usual
+    }
+    if groups != 1:
+        given["groups"] = groups
+    return g.call(f"conv{weight.rank - 2}d", x, weight, bias, **given)
+
+
+def _short(setting: Any) -> Any:
+    """One number, if it is the same along each axis."""
+    if not isinstance(setting, (list, tuple)):
+        return setting
+    return setting[0] if len(set(setting)) == 1 else tuple(setting)
+
+
+@translates("embedding")
+def _embedding(
+    g: Writer, weight: Operand, x: Operand, padding_idx: int, by_frequency: bool, _sparse: bool
+) -> Any:
+    options: dict[str, Any] = {"padding_idx": padding_idx} if padding_idx >= 0 else {}
+    if by_frequency:
+        options["scale_grad_by_freq"] = True
+    return g.embedding(x, weight, **options)
+
+
+@translates("scaled_dot_product_attention")
+def _attention(g: Writer, *args: Any, scale: Any, enable_gqa: bool) -> Any:
+    query, key, value, mask, p, is_causal = args
+    options = {"dropout_p": p, "is_causal": is_causal, "enable_gqa": enable_gqa}
+    given = {
+        name: setting for name, setting in options.items() if isinstance(setting, Size) or setting
+    }
+    return g.scaled_dot_product_attention(query, key, value, mask, scale=scale, **given)

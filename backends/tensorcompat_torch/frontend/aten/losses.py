@@ -1,0 +1,116 @@
+"""Loss functions."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.activations import softplus
+from tensorcompat_torch.frontend.aten.elementary import xlogy
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
+
+REDUCTIONS = ("none", "mean", "sum")
+
+
+def reduced(g: Writer, losses: Value, reduction: int) -> Any:
+    return g.reduced(losses, REDUCTIONS[reduction])
+
+
+@translates("mse_loss")
+def _mse_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return g.mse_loss(x, target, REDUCTIONS[reduction])
+
+
+@translates("l1_loss")
+def _l1_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return g.l1_loss(x, target, REDUCTIONS[reduction])
+
+
+@translates("huber_loss")
+def _huber_loss(g: Writer, x: Operand, target: Operand, reduction: int, delta: float) -> Any:
+    error = x - target
+    inner = g.clamp(error, -delta, delta)
+    return reduced(g, inner * (error - inner * 0.5), reduction)
+
+
+@translates("smooth_l1_loss")
+def _smooth_l1_loss(g: Writer, x: Operand, target: Operand, reduction: int, beta: float) -> Any:
+    if beta == 0:
+        return _l1_loss(g, x, target, reduction)
+    return _huber_loss(g, x, target, reduction, beta) / beta
+
+
+@translates("soft_margin_loss")
+def _soft_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    return reduced(g, softplus(g, -(x * target)), reduction)
+
+
+@translates("kl_div")
+def _kl_div(g: Writer, x: Operand, target: Operand, reduction: int, *, log_target: bool) -> Any:
+    losses = g.exp(target) * (target - x) if log_target else xlogy(g, target, target) - target * x
+    return reduced(g, losses, reduction)
+
+
+@translates("binary_cross_entropy")
+def _binary_cross_entropy(
+    g: Writer, x: Operand, target: Operand, weight: Operand | None, reduction: int
+) -> Any:
+    return g.binary_cross_entropy(x, target, weight, REDUCTIONS[reduction])
+
+
+@translates("binary_cross_entropy_with_logits")
+def _with_logits(
+    g: Writer, x: Operand, target: Operand, weight: Any, pos_weight: Any, reduction: int
+) -> Any:
+    logits, truth = g.cast(x, g.result.dtype), g.cast(target, g.result.dtype)
+    how = REDUCTIONS[reduction]
+    return g.binary_cross_entropy_with_logits(logits, truth, weight, how, pos_weight)
+
+
+@translates("cross_entropy_loss")
+def _cross_entropy(
+    g: Writer,
+    x: Operand,
+    target: Operand,
+    weight: Operand | None,
+    reduction: int,
+    ignore_index: Any,
+    smoothing: float,
+) -> Any:
+    return g.cross_entropy(x, target, weight, ignore_index, REDUCTIONS[reduction], smoothing)
+
+
+@translates("nll_loss", "nll_loss_nd", "nll_loss2d")
+def _nll_loss(
+    g: Writer, x: Operand, target: Operand, weight: Any, reduction: int, ignore_index: Any
+) -> Any:
+    return g.nll_loss(x, min(x.rank - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
+
+
+def _positive(g: Writer, x: Value) -> Any:
+    """torch adds up only the terms that exceed 0, which leaves out a NaN."""
+    return g.where(g.gt(x, 0), x, 0.0)
+
+
+@translates("multi_margin_loss")
+def _multi_margin_loss(
+    g: Writer, x: Operand, target: Operand, power: int, margin: float, weight: Any, reduction: int
+) -> Any:
+    classes = x.shape[-1] if x.rank else 1
+    scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, 1))
+    excess = _positive(g, margin - g.gather(scores, 1, labels) + scores)
+    excess = g.masked_fill(g.pow(excess, power), g.eq(g.arange(classes), labels), 0.0)
+    excess = excess if weight is None else excess * g.getitem(weight, labels)
+    return g.reshape(reduced(g, g.mean(excess, 1), reduction), g.result.shape)
+
+
+@translates("multilabel_margin_loss")
+def _multilabel_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
+    classes = x.shape[-1] if x.rank else 1
+    scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, classes))
+    # A row of labels ends at its first negative one.
+    listed = g.eq(g.cumsum(g.lt(labels, 0), 1), 0)
+    uses = g.scatter_add(g.zeros_like(scores), 1, labels * listed, g.astype(listed, x.dtype))
+    excess = _positive(g, 1 - g.unsqueeze(scores, 2) + g.unsqueeze(scores, 1))
+    pairs = g.unsqueeze(uses, 2) * g.unsqueeze(g.eq(uses, 0), 1)
+    losses = g.sum(g.where(g.gt(pairs, 0), excess, 0.0) * pairs, (1, 2)) / classes
+    return g.reshape(reduced(g, losses, reduction), g.result.shape)

@@ -1,0 +1,102 @@
+"""Padding, repeating and reordering elements, and the triangles and diagonals of matrices."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.formulas import is_exactly, same_arguments
+from tensorcompat_torch.frontend.aten.selections import as_size
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
+
+for _op in ("flip", "tril", "triu", "pad"):
+    same_arguments(_op)
+
+
+@translates("constant_pad_nd")
+def _constant_pad(g: Writer, x: Operand, widths: Any, value: Any) -> Any:
+    return g.pad(x, widths, "constant", value)
+
+
+@translates("reflection_pad1d", "reflection_pad2d", "reflection_pad3d")
+def _reflection_pad(g: Writer, x: Operand, widths: Any) -> Any:
+    return g.pad(x, widths, "reflect")
+
+
+@translates("replication_pad1d", "replication_pad2d", "replication_pad3d")
+def _replication_pad(g: Writer, x: Operand, widths: Any) -> Any:
+    return g.pad(x, widths, "replicate")
+
+
+@translates("roll")
+def _roll(g: Writer, x: Operand, shifts: Any, dims: Any) -> Any:
+    return g.roll(x, shifts, dims or None)
+
+
+def _repeated_positions(g: Writer, counts: Value, output_size: Any) -> Any:
+    total = as_size(g, g.sum(counts)) if output_size is None else output_size
+    ends = g.cumsum(counts, 0)
+    steps = g.scatter_add(g.zeros((total + 1,), dtype="int64"), 0, ends, g.ones_like(ends))
+    return g.getitem(g.cumsum(steps, 0), slice(-1))
+
+
+@translates("repeat_interleave.Tensor")
+def _repeat_positions(g: Writer, counts: Operand, *, output_size: Any) -> Any:
+    return g.astype(_repeated_positions(g, counts, output_size), counts.dtype)
+
+
+@translates("repeat_interleave.self_int", "repeat_interleave.self_Tensor")
+def _repeat_interleave(
+    g: Writer, x: Operand, repeats: Any, dim: int | None, *, output_size: Any
+) -> Any:
+    rows, rank = (g.flatten(x), 1) if dim is None else (x, x.rank)
+    dim = x.axis(dim or 0)
+    if isinstance(repeats, Operand):
+        counts = g.broadcast_to(repeats, (g.size(rows, dim),))
+        return g.index_select(rows, dim, _repeated_positions(g, counts, output_size))
+    if is_exactly(repeats, 1):
+        return rows
+    sizes = [repeats if axis == dim + 1 else -1 for axis in range(rank + 1)]
+    return g.flatten(g.broadcast_to(g.unsqueeze(rows, dim + 1), sizes), dim, dim + 1)
+
+
+@translates("diag_embed")
+def _diag_embed(g: Writer, x: Operand, offset: int, dim1: int = -2, dim2: int = -1) -> Any:
+    spare, on_diagonal = abs(offset), g.eye(x.shape[-1], dtype="bool")
+    squares = g.masked_fill(g.unsqueeze(x, -1), g.logical_not(on_diagonal), 0)
+    if offset:
+        squares = g.pad(squares, (spare, 0, 0, spare) if offset > 0 else (0, spare, spare, 0))
+    placed = {dim1 % (x.rank + 1): x.rank - 1, dim2 % (x.rank + 1): x.rank}
+    others = iter(range(x.rank - 1))
+    order = [placed[axis] if axis in placed else next(others) for axis in range(x.rank + 1)]
+    return g.permute(squares, order)
+
+
+@translates("diagonal_scatter")
+def _diagonal_scatter(g: Writer, x: Operand, src: Operand, *place: int) -> Any:
+    index = g.diagonal(g.reshape(g.arange(x.count), x.shape), *place)
+    return g.reshape(g.setitem(g.flatten(x), index, src), x.shape)
+
+
+@translates("diag")
+def _diag(g: Writer, x: Operand, offset: int) -> Any:
+    return _diag_embed(g, x, offset) if x.rank == 1 else g.diagonal(x, offset)
+
+
+@translates("pixel_shuffle")
+def _pixel_shuffle(g: Writer, x: Operand, factor: int) -> Any:
+    blocks = g.reshape(x, (-1, factor, factor, *x.shape[-2:]))
+    return g.reshape(g.permute(blocks, (0, 3, 1, 4, 2)), g.result.shape)
+
+
+@translates("pixel_unshuffle")
+def _pixel_unshuffle(g: Writer, x: Operand, factor: int) -> Any:
+    height, width = g.result.shape[-2:]
+    blocks = g.reshape(x, (-1, height, factor, width, factor))
+    return g.reshape(g.permute(blocks, (0, 2, 4, 1, 3)), g.result.shape)
+
+
+@translates("channel_shuffle", "native_channel_shuffle")
+def _channel_shuffle(g: Writer, x: Operand, groups: int) -> Any:
+    batch, channels, *_ = x.shape
+    grouped = g.reshape(x, (batch, groups, channels // groups, -1))
+    return g.reshape(g.transpose(grouped, 1, 2), x.shape)

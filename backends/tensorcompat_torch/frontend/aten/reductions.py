@@ -1,0 +1,123 @@
+"""Reductions along axes."""
+
+from __future__ import annotations
+
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.formulas import same_arguments
+from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+
+for _op in ("amax", "amin", "any", "all", "argmax", "argmin"):
+    same_arguments(_op)
+same_arguments("amax", "max.default")
+same_arguments("amin", "min.default")
+same_arguments("logsumexp", "logsumexp", "special_logsumexp")
+
+
+def _accumulated(
+    op: str, g: Writer, x: Operand, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    return g.call(op, x, dim, keepdim, **({} if dtype is None else {"dtype": dtype}))
+
+
+@translates("sum")
+def _sum(g: Writer, *args: Any, **kwargs: Any) -> Any:
+    return _accumulated("sum", g, *args, **kwargs)
+
+
+@translates("mean")
+def _mean(g: Writer, *args: Any, **kwargs: Any) -> Any:
+    return _accumulated("mean", g, *args, **kwargs)
+
+
+@translates("prod")
+def _prod(g: Writer, *args: Any, **kwargs: Any) -> Any:
+    return _accumulated("prod", g, *args, **kwargs)
+
+
+@translates("nansum")
+def _nansum(g: Writer, x: Operand, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+    return _sum(g, g.masked_fill(x, g.isnan(x), 0), dim, keepdim, dtype=dtype)
+
+
+@translates("nanmean")
+def _nanmean(g: Writer, x: Operand, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+    return _nansum(g, x, dim, keepdim, dtype=dtype) / g.sum(g.eq(x, x), dim, keepdim)
+
+
+@translates("count_nonzero")
+def _count_nonzero(g: Writer, x: Operand, dim: Any) -> Any:
+    return g.sum(g.ne(x, 0), dim)
+
+
+@translates("trace")
+def _trace(g: Writer, x: Operand) -> Any:
+    return g.sum(g.diagonal(x))
+
+
+@translates("aminmax")
+def _aminmax(g: Writer, x: Operand, *, dim: Any, keepdim: bool) -> Any:
+    return [g.amin(x, dim, keepdim), g.amax(x, dim, keepdim)]
+
+
+def _extreme(finder: str, g: Writer, x: Operand, dim: int, keepdim: bool) -> list[Any]:
+    """Unlike `amax`, this sends the whole gradient to the first of equal values."""
+    index = g.call(finder, g.cast(x, "int32") if x.dtype == "bool" else x, dim, True)
+    found = [g.gather(x, dim, index), index]
+    return found if keepdim else [g.squeeze(each, dim) for each in found]
+
+
+@translates("max.dim")
+def _max(g: Writer, *args: Any) -> Any:
+    return _extreme("argmax", g, *args)
+
+
+@translates("min.dim")
+def _min(g: Writer, *args: Any) -> Any:
+    return _extreme("argmin", g, *args)
+
+
+def _register_spread(op: str) -> None:
+    def spread(g: Writer, x: Operand, dim: Any, *, correction: Any, keepdim: bool) -> Any:
+        value = g.call(op, x, dim, correction=correction, keepdim=keepdim)
+        return value if len(g.results) == 1 else [value, g.mean(x, dim, keepdim)]
+
+    def along_axes(g: Writer, x: Operand, dim: Any, unbiased: bool, keepdim: bool) -> Any:
+        return spread(g, x, dim, correction=int(unbiased), keepdim=keepdim)
+
+    def overall(g: Writer, x: Operand, unbiased: bool) -> Any:
+        return along_axes(g, x, None, unbiased, False)
+
+    for overload, translation in (
+        ("correction", spread),
+        ("dim", along_axes),
+        ("default", overall),
+    ):
+        translates(f"{op}.{overload}", f"{op}_mean.{overload}")(translation)
+
+
+_register_spread("var")
+_register_spread("std")
+
+
+@translates("linalg_vector_norm", "norm")
+def _norm(
+    g: Writer, x: Operand, order: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    return g.vector_norm(g.cast(x, dtype), 2 if order is None else order, dim, keepdim)
+
+
+@translates("frobenius_norm")
+def _frobenius_norm(g: Writer, x: Operand, dim: Any, keepdim: bool) -> Any:
+    return g.vector_norm(x, 2, dim, keepdim)
+
+
+@translates("dist")
+def _dist(g: Writer, x: Operand, other: Operand, order: float) -> Any:
+    return g.vector_norm(x - other, order)
+
+
+@translates("renorm")
+def _renorm(g: Writer, x: Operand, order: float, dim: int, limit: float) -> Any:
+    norms = g.vector_norm(x, order, [axis for axis in range(x.rank) if axis != x.axis(dim)], True)
+    return x * g.where(g.gt(norms, limit), limit / (norms + 1e-7), 1.0)

@@ -1,0 +1,159 @@
+"""Ops that pick or move elements, and those that join tensors."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from tensorcompat_torch.frontend.aten.table import (
+    Described,
+    Operand,
+    Part,
+    Size,
+    UntranslatableError,
+    Writer,
+    translates_both,
+)
+
+# How ATen says "to the end".
+_NO_END = 2**62
+
+
+def stored_shape(x: Described) -> tuple[Any, ...]:
+    return (*x.shape, 2) if x.is_complex else x.shape
+
+
+@translates_both("view.default", "_unsafe_view", "reshape", "_reshape_alias", "unflatten", "ravel")
+@translates_both("view_as", "reshape_as")
+def _reshape(g: Writer, x: Operand, *_: Any) -> Any:
+    shape = stored_shape(g.result)
+    if shape == stored_shape(x):
+        return x
+    if sum(isinstance(size, Size) for size in shape) == 1 and 0 not in shape:
+        shape = tuple(-1 if isinstance(size, Size) else size for size in shape)
+    return g.reshape(x, shape)
+
+
+@translates_both("flatten")
+def _flatten(g: Writer, x: Operand, start: int, end: int) -> Any:
+    return g.flatten(x, x.axis(start), x.axis(end)) if x.rank else _reshape(g, x)
+
+
+@translates_both("squeeze")
+def _squeeze(g: Writer, x: Operand, dims: Any = None) -> Any:
+    """A variable size is named too, since it is squeezed away when it is 1."""
+    listed = range(x.rank) if dims is None else [dims] if isinstance(dims, int) else dims
+    axes = [x.axis(dim) for dim in listed] if x.rank else []
+    axes = [axis for axis in axes if x.shape[axis] == 1 or isinstance(x.shape[axis], Size)]
+    return g.squeeze(x, axes[0] if len(axes) == 1 else tuple(axes)) if axes else x
+
+
+@translates_both("unsqueeze")
+def _unsqueeze(g: Writer, x: Operand, dim: int) -> Any:
+    return g.unsqueeze(x, g.result.axis(dim))
+
+
+@translates_both("transpose", "swapaxes", "swapdims")
+def _transpose(g: Writer, x: Operand, first: int, second: int) -> Any:
+    first, second = x.axis(first), x.axis(second)
+    return x if first == second else g.transpose(x, first, second)
+
+
+@translates_both("t")
+def _transpose_matrix(g: Writer, x: Operand) -> Any:
+    return _transpose(g, x, 0, -1)
+
+
+@translates_both("permute")
+def _permute(g: Writer, x: Operand, dims: Sequence[int]) -> Any:
+    order = (*map(x.axis, dims), *[x.rank] * x.is_complex)
+    return x if list(order) == sorted(order) else g.permute(x, order)
+
+
+@translates_both("expand", "expand_as", "broadcast_to")
+def _expand(g: Writer, x: Operand, *_: Any, **__: Any) -> Any:
+    return x if x.shape == g.result.shape else g.broadcast_to(x, stored_shape(g.result))
+
+
+@translates_both("alias", "clone", "contiguous", "resolve_conj", "resolve_neg")
+def _unchanged(g: Writer, x: Operand) -> Any:
+    return x
+
+
+def _part(g: Writer, x: Operand, dim: int, index: Any) -> Part:
+    key = (*[slice(None)] * x.axis(dim), index)
+    return Part(g.getitem(x, key), key)
+
+
+@translates_both("select")
+def _select(g: Writer, x: Operand, dim: int, index: Any) -> Any:
+    return _part(g, x, dim, index)
+
+
+@translates_both("slice")
+def _slice(g: Writer, x: Operand, dim: int, start: Any, end: Any, step: Any) -> Any:
+    end = None if isinstance(end, int) and end >= _NO_END else end
+    index = slice(None if start == 0 else start, end, None if step == 1 else step)
+    return x if index == slice(None) else _part(g, x, dim, index)
+
+
+@translates_both("narrow.default")
+def _narrow(g: Writer, x: Operand, dim: int, start: Any, length: Any) -> Any:
+    if isinstance(start, Size) or start < 0:
+        start = g.call("size.choose", start < 0, start + x.shape[dim], start)
+    return _part(g, x, dim, slice(start, start + length))
+
+
+@translates_both("split", "split_with_sizes", "unsafe_split", "unsafe_split_with_sizes")
+@translates_both("chunk", "unsafe_chunk")
+def _split(g: Writer, x: Operand, _: Any, dim: int) -> Any:
+    lengths = [result.shape[dim] for result in g.results]
+    return g.items(g.split(x, lengths, x.axis(dim)), len(lengths))
+
+
+@translates_both("unbind")
+def _unbind(g: Writer, x: Operand, dim: int) -> Any:
+    return g.items(g.unbind(x, x.axis(dim)), len(g.results))
+
+
+@translates_both("unfold")
+def _unfold(g: Writer, x: Operand, dim: int, size: Any, step: Any) -> Any:
+    windows = g.unfold(x, x.axis(dim), size, step)
+    return g.transpose(windows, -1, -2) if x.is_complex else windows
+
+
+@translates_both("diagonal")
+def _diagonal(g: Writer, x: Operand, offset: int, first: int, second: int) -> Any:
+    found = g.diagonal(x, offset, x.axis(first), x.axis(second))
+    return g.transpose(found, -1, -2) if x.is_complex else found
+
+
+@translates_both("as_strided")
+def _as_strided(g: Writer, x: Operand, size: Any, stride: Any, offset: Any) -> Any:
+    """The tracer passes the tensor that owns the memory, whichever view the source passed."""
+    order, start = x.layout
+    if order is None:
+        raise UntranslatableError("it addresses the memory of a tensor that has gaps or overlaps")
+    stored = _permute(g, x, order)
+    if x.is_complex:
+        doubled = [2 * step for step in stride]
+        return g.as_strided(stored, (*size, 2), (*doubled, 1), 2 * (offset - start))
+    return g.as_strided(stored, size, stride, offset - start if start != 0 else offset)
+
+
+@translates_both("repeat", "tile")
+def _repeat(g: Writer, x: Operand, counts: Sequence[Any]) -> Any:
+    return g.tile(x, (*counts, *[1] * x.is_complex))
+
+
+@translates_both("cat", "concat", "concatenate")
+def _cat(g: Writer, tensors: Sequence[Operand], dim: int) -> Any:
+    # torch skips a tensor of shape (0,), whatever the rank of the others.
+    kept = [x for x in tensors if x.shape != (0,)] or tensors[:1]
+    parts = [g.converted(x) for x in kept]
+    return parts[0] if len(parts) == 1 else g.cat(parts, g.result.axis(dim))
+
+
+@translates_both("stack")
+def _stack(g: Writer, tensors: Sequence[Operand], dim: int) -> Any:
+    return g.stack([g.converted(x) for x in tensors], g.result.axis(dim))

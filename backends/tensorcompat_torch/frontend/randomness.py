@@ -1,0 +1,107 @@
+"""Every random op in terms of `rand` and `randn`, so that a source and its port draw alike."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from tensorcompat.extend import Function, Tensor
+from tensorcompat.porting.frontend import Draws, PortError, random_integers
+from tensorcompat_torch.frontend.unchecked import require_safe
+
+
+def _uniform(shape: Any) -> Tensor:
+    return torch.rand(shape, dtype=torch.float32)
+
+
+def _bernoulli(x: Tensor, p: Any = None, **_: Any) -> Tensor:
+    """Dropout keeps an element if its draw is at least the chance to drop it."""
+    chance = x if p is None else p
+    chance = chance.detach() if torch.is_tensor(chance) else chance
+    return (_uniform(x.shape) >= 1 - chance).to(x.dtype)
+
+
+def _normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -> Tensor:
+    mean, std = (x.detach() if torch.is_tensor(x) else x for x in (mean, std))
+    if size is not None:
+        return torch.randn(size, dtype=options.get("dtype")) * std + mean
+    return torch.randn_like(mean + std) * std + mean
+
+
+def _integers(shape: Any, *limits: Any, dtype: Any) -> Tensor:
+    low, high = (0, *limits)[-2:]
+    return random_integers(lambda: _uniform(shape), low, high).to(dtype)
+
+
+def _random_slopes(x: Tensor, slopes: Tensor, *settings: Any, **_: Any) -> Tensor:
+    low, high, training = (*settings, *(1 / 8, 1 / 3, False)[len(settings) :])[:3]
+    if not training:
+        return torch.nn.functional.leaky_relu(x, (low + high) / 2)
+    return x * slopes.copy_(torch.where(x > 0, 1.0, _uniform(x.shape) * (high - low) + low))
+
+
+def _like(draw: Function) -> Function:
+    return lambda x, dtype=None, **_: draw(x.shape, dtype=dtype or x.dtype)
+
+
+_FORMULAS: dict[str, Function] = {
+    "bernoulli": _bernoulli,
+    "normal": _normal,
+    "rand_like": _like(torch.rand),
+    "randn_like": _like(torch.randn),
+    "randint": lambda *args, dtype=None, **_: _integers(
+        args[-1], *args[:-1], dtype=dtype or torch.int64
+    ),
+    "randint_like": lambda x, *limits, dtype=None, **_: _integers(
+        x.shape, *limits, dtype=dtype or x.dtype
+    ),
+    "randperm": lambda n, dtype=None, **_: (
+        _uniform((n,)).sort(stable=True).indices.to(dtype or torch.int64)
+    ),
+    "rrelu_with_noise": _random_slopes,
+    "rrelu_with_noise_": lambda x, *args, **_: x.copy_(_random_slopes(x, *args)),
+    "bernoulli_": lambda x, p=0.5, **_: x.copy_(_bernoulli(x, p)),
+    "normal_": lambda x, mean=0.0, std=1.0, **_: x.copy_(torch.randn_like(x) * std + mean),
+    "uniform_": lambda x, low=0.0, high=1.0, **_: x.copy_(torch.rand_like(x) * (high - low) + low),
+    # A draw of exactly 0 would make Gumbel noise infinite.
+    "exponential_": lambda x, rate=1.0, **_: x.copy_(
+        -torch.log1p(-_uniform(x.shape).clamp(min=2.0**-25)) / rate
+    ),
+}
+
+
+def formula_for(op: Any) -> Function | None:
+    is_plain = op.namespace == "aten" and not any(a.is_out for a in op._schema.arguments)
+    return _FORMULAS.get(op.overloadpacket.__name__) if is_plain else None
+
+
+class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
+    """At this level it also reaches the dropout inside attention and RNNs, and replayed code."""
+
+    supports_higher_order_operators = True
+
+    def __init__(self, draws: Draws) -> None:
+        super().__init__()
+        self._streams = {torch.ops.aten.rand: draws.uniform, torch.ops.aten.randn: draws.normal}
+
+    @classmethod
+    def _should_skip_dynamo(cls) -> bool:
+        """Otherwise the first op would import the compiler, which takes seconds."""
+        return False
+
+    def __torch_dispatch__(self, op: Any, _: Any, args: Any = (), kwargs: Any = None) -> Any:
+        kwargs = kwargs or {}
+        if isinstance(op, torch._ops.HigherOrderOperator):
+            raise PortError(f"the source calls {op.name()}, and a port has no control flow")
+        require_safe(op, args)
+        if torch.Tag.nondeterministic_seeded not in op.tags:
+            return op(*args, **kwargs)
+        if (formula := formula_for(op)) is not None:
+            with self:
+                return formula(*args, **kwargs)
+        result = op(*args, **kwargs)
+        if (stream := self._streams.get(op.overloadpacket)) is not None:
+            result.copy_(torch.from_numpy(stream(tuple(result.shape))))
+        return result

@@ -1,0 +1,1 @@
+"""Draws the calls to check, and shrinks those that fail."""

@@ -1,0 +1,1 @@
+"""What a case should give, and whether a backend gave it."""

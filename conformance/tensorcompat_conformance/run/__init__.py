@@ -1,0 +1,1 @@
+"""Runs the cases of one job on workers."""

@@ -1,0 +1,1 @@
+"""Spreads the jobs of a run over this machine or a Dask cluster."""

@@ -1,0 +1,1 @@
+"""What emitters share to write Python. It knows no framework."""

@@ -1,0 +1,1 @@
+"""Backends, kernels, dispatch and what they share. It knows no op and no framework."""

@@ -1,1 +1,0 @@
-"""Recording what ops do, and differentiating the record."""

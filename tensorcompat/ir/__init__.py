@@ -1,0 +1,1 @@
+"""A model as a graph of ops. It knows no framework and no verification."""

@@ -1,0 +1,288 @@
+"""Writes a graph. `g.relu(x)` adds a node that calls `tc.relu`, and so on for the vocabulary."""
+
+from __future__ import annotations
+
+import functools
+import hashlib
+import itertools
+import operator
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorcompat.core import dtypes
+from tensorcompat.core.backend import Array
+from tensorcompat.core.errors import PortError
+from tensorcompat.core.interrupts import interruptible
+from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
+from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs, map_values, values
+from tensorcompat.ir.signature import Signature
+from tensorcompat.ir.sizes.algebra import Formula
+from tensorcompat.ir.sizes.shapes import Shapes
+from tensorcompat.ir.sizes.symbolic import SymbolicNumber, symbolic_sizes, variables_in
+from tensorcompat.ir.sizes.tracker import SizeTracker
+
+_PLAIN = (bool, int, float, str, type(None), type(...))
+
+
+class UntranslatableError(PortError):
+    """A call has no translation, or none for these arguments. Other sizes would not help."""
+
+
+class Handle:
+    """The result of a node, whose value is not known yet."""
+
+    __slots__ = ("builder", "node")
+
+    def __init__(self, builder: Builder, node: int) -> None:
+        self.builder, self.node = builder, node
+
+    def __bool__(self) -> NoReturn:
+        raise UntranslatableError("it would have to branch on a value that is not known yet")
+
+
+def _operator(op: str, *, reflected: bool = False) -> Callable[[Handle, Any], Any]:
+    def apply(self: Handle, other: Any) -> Any:
+        if isinstance(self, Size) and isinstance(other, Value):
+            return NotImplemented
+        return self.builder.call(op, *((other, self) if reflected else (self, other)))
+
+    return apply
+
+
+def _both_ways(op: str) -> tuple[Callable[[Handle, Any], Any], Callable[[Handle, Any], Any]]:
+    return _operator(op), _operator(op, reflected=True)
+
+
+class Value(Handle):
+    """A tensor, or the tuple that an op gives. It knows neither its shape nor its dtype."""
+
+    __slots__ = ()
+    __add__, __radd__ = _both_ways("add")
+    __sub__, __rsub__ = _both_ways("sub")
+    __mul__, __rmul__ = _both_ways("mul")
+    __truediv__, __rtruediv__ = _both_ways("div")
+
+    def __neg__(self) -> Any:
+        return self.builder.call("neg", self)
+
+
+class Size(Handle):
+    """A Python number that follows from the inputs' shapes. It stands wherever a number may.
+
+    `==` compares the handles; `g.call("size.eq", a, b)` compares the numbers.
+    """
+
+    __slots__ = ()
+    __add__, __radd__ = _both_ways("size.add")
+    __sub__, __rsub__ = _both_ways("size.sub")
+    __mul__, __rmul__ = _both_ways("size.mul")
+    __floordiv__, __rfloordiv__ = _both_ways("size.floordiv")
+    __mod__, __rmod__ = _both_ways("size.mod")
+    __truediv__, __rtruediv__ = _both_ways("size.truediv")
+    __lt__, __gt__ = _both_ways("size.lt")
+    __le__, __ge__ = _both_ways("size.le")
+
+    def __neg__(self) -> Any:
+        return self.builder.call("size.sub", 0, self)
+
+
+class Builder:
+    """Set `module` to the path of the source's module before adding its nodes.
+
+    With a `tracker`, it takes symbolic numbers as arguments, and knows the shapes of its values.
+    """
+
+    def __init__(
+        self, signature: Signature | None = None, tracker: SizeTracker | None = None
+    ) -> None:
+        self.signature, self.module = signature, ""
+        self._slots = signature.slots if signature else ()
+        self._shapes = Shapes(tracker) if tracker and tracker.followed else None
+        self._formulas: dict[Formula, Any] = {}
+        self.nodes: list[Node] = []
+        self._regions: tuple[int, ...] = ()
+        self._region_numbers = itertools.count()
+        self._constants: dict[str, Array] = {}
+        self._shared: dict[str, Handle] = {}
+        self._refusals: dict[str, list[str]] = {}
+        self._notes: dict[str, None] = {}
+
+    def __getattr__(self, op: str) -> Callable[..., Any]:
+        if op not in FUNCTIONS:
+            raise AttributeError(f"there is no op {op!r}")
+        return functools.partial(self.call, op)
+
+    def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        node = Node(op, self._stored(args), self._stored(kwargs), self.module, self._regions)
+        arguments = arguments_of(node)
+        if node.is_size and op != "size" and not node.reads():
+            return FUNCTIONS[op](*node.args)
+        key = repr((op, node.args)) if node.is_size or op in (*GIVEN, "require") else None
+        if key in self._shared:
+            return self._shared[key]
+        self.nodes.append(node)
+        handle = (Size if node.is_size else Value)(self, len(self.nodes) - 1)
+        if key is not None:
+            self._shared[key] = handle
+        if self._shapes is not None:
+            self._shapes.add(node, arguments)
+            if op == "input":
+                slot = self._slots[args[0]]
+                self.declare(
+                    handle, slot.shape_at(symbolic_sizes(self._shapes.tracker)), slot.dtype
+                )
+        return handle
+
+    def declare(self, value: Handle, shape: Sequence[Any], dtype: str) -> Any:
+        """Tells the shape of a value that no op computes, such as a weight."""
+        if self._shapes is not None:
+            self._shapes.declare(value.node, shape, dtype)
+        return value
+
+    def shape(self, value: Value, actual: Sequence[int]) -> tuple[Any, ...]:
+        """With a symbolic number for each size that varies. `actual` is the source's own shape."""
+        return tuple(actual) if self._shapes is None else self._shapes.shape(value.node, actual)
+
+    def variables_of(self, tree: Any) -> frozenset[str]:
+        """The variable sizes on which these values and numbers may depend."""
+        if self._shapes is None:
+            return frozenset()
+        nodes = (x.node for x in values(tree) if isinstance(x, Handle))
+        return variables_in(tree).union(*(self._shapes.variables[node] for node in nodes))
+
+    def specialize(self, tree: Any) -> None:
+        """Says that the graph depends on what these values and numbers are in this recording."""
+        if self._shapes is not None:
+            self._shapes.tracker.specialize(self.variables_of(tree))
+
+    @property
+    def variable_sizes(self) -> dict[str, tuple[int, int]]:
+        """By name: the first input and axis that have the size."""
+        return {
+            name: (position, axis)
+            for position, slot in reversed(list(enumerate(self._slots)))
+            for axis, name in reversed(list(enumerate(slot.shape)))
+            if isinstance(name, str)
+        }
+
+    def variable_size(self, name: str) -> Any:
+        position, axis = self.variable_sizes[name]
+        return self.size(self.input(position), axis)
+
+    def computed(self, x: Any) -> Any:
+        """The Size of a formula."""
+        if not isinstance(x, Formula):
+            return x
+        if x not in self._formulas:
+            if x.function == "variable":
+                self._formulas[x] = self.variable_size(*x.operands)
+            elif x.function == "polynomial":
+                self._formulas[x] = self._polynomial(x)
+            else:
+                self._formulas[x] = self.call(f"size.{x.function}", *map(self.computed, x.operands))
+        return self._formulas[x]
+
+    def _polynomial(self, x: Formula) -> Any:
+        total = None
+        for factors, by in sorted(x.terms.items(), key=lambda term: term[1] < 0):
+            scale = by if total is None else abs(by)
+            parts = [*[scale] * (scale != 1 or not factors), *map(self.computed, factors)]
+            term = functools.reduce(operator.mul, parts)
+            total = term if total is None else total + term if by > 0 else total - term
+        return total
+
+    def items(self, results: Value, count: int) -> list[Any]:
+        return [self.call("item", results, position) for position in range(count)]
+
+    def constant(self, data: Any) -> Any:
+        """A tensor that is never trained. Give `data` its dtype: NumPy's floats are float64."""
+        array = np.array(data, order="C")
+        if array.dtype.name not in dtypes.DTYPES:
+            raise UntranslatableError(f"it reads a constant of dtype {array.dtype.name}")
+        if array.size and (array == array.flat[0]).all():
+            # As a node, its shape can follow the batch.
+            return self.call("full", array.shape, array.flat[0], dtype=array.dtype.name)
+        digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode() + array.tobytes())
+        self._constants[key := digest.hexdigest()[:16]] = array
+        return self.declare(self.call("constant", key), array.shape, array.dtype.name)
+
+    def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
+        """`value`, through which gradients pass as through `surrogate`, which must be finite."""
+        return self.stop_gradient(value) + (surrogate - self.stop_gradient(surrogate))
+
+    def inline(self, graph: Graph, inputs: list[Any]) -> tuple[Any, dict[str, Any]]:
+        """Adds the nodes of another graph, and gives its outputs and updates."""
+        self._constants.update(graph.constants)
+        self._notes.update(dict.fromkeys(graph.notes))
+        outer = self.module, self._regions
+        handles: list[Any] = []
+        numbers = functools.cache(lambda _: next(self._region_numbers))
+
+        def filled(tree: Any) -> Any:
+            return map_refs(lambda ref: handles[ref.node], tree)
+
+        for node in graph.nodes:
+            self.module = node.module
+            self._regions = (*outer[1], *map(numbers, node.regions))
+            if node.op == "input":
+                handles.append(inputs[node.args[0]])
+            else:
+                handles.append(self.call(node.op, *filled(node.args), **filled(node.kwargs)))
+        self.module, self._regions = outer
+        return filled(graph.outputs), filled(graph.updates)
+
+    def finish_with(self, graph: Graph) -> Graph:
+        """`graph`, after the nodes that have been added so far."""
+        return self.finish(*self.inline(graph, [*map(self.input, range(len(self._slots)))]))
+
+    @contextmanager
+    def recomputed(self) -> Iterator[None]:
+        """The nodes added inside form a recompute region."""
+        outer = self._regions
+        self._regions = (*outer, next(self._region_numbers))
+        try:
+            yield
+        finally:
+            self._regions = outer
+
+    def note(self, text: str) -> None:
+        """Adds a line to every report on this model."""
+        self._notes[text] = None
+
+    def refuse(self, what: str, line: str = "") -> Any:
+        """Lists a call that cannot be ported, and gives a stand-in, so that the rest is seen too.
+
+        `what` names the call and the reason, and `line` is the `file:line` of the source.
+        """
+        place = f"in {self.module or 'the model itself'}" + (f", at {line}" if line else "")
+        self._refusals.setdefault(what, []).append(place)
+        return self.call("zeros", ())
+
+    @interruptible
+    def finish(self, outputs: Any, updates: Mapping[str, Value] | None = None) -> Graph:
+        """`outputs` has the structure that `plain` gave. Raises if anything was refused."""
+        if self._refusals:
+            lines = [
+                f"{what} ({place})"
+                for what, places in self._refusals.items()
+                for place in dict.fromkeys(places)
+            ]
+            raise UntranslatableError("\n  ".join(["these calls cannot be ported:", *lines]))
+        results = self._stored(outputs), self._stored(dict(updates or {}))
+        return Graph(self.nodes, *results, self._constants, list(self._notes)).pruned()
+
+    def _stored(self, tree: Any) -> Any:
+        def store(value: Any) -> Any:
+            if type(value) is SymbolicNumber:
+                value = self.computed(value.formula) if value.tracker.is_active else value.value
+            if isinstance(value, Handle):
+                return Ref(value.node)
+            value = value.item() if isinstance(value, np.generic) else value
+            if type(value) not in _PLAIN:
+                raise UntranslatableError(f"it has an argument of type {type(value).__name__}")
+            return value
+
+        return map_values(store, tree)

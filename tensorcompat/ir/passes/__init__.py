@@ -1,0 +1,1 @@
+"""Changes to a graph that keep its results."""

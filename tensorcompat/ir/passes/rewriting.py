@@ -1,0 +1,41 @@
+"""Changes a graph node by node, before it is written."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from typing import Any
+
+from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.graph import Graph, Node, Ref, map_refs
+
+# From a node and those before it: its replacement, or an earlier result that stands for it.
+Rule = Callable[[Node, Sequence[Node]], Node | Ref]
+
+
+def rewritten(graph: Graph, rule: Rule) -> Graph:
+    passed: dict[int, Ref] = {}
+
+    def skipping(tree: Any) -> Any:
+        return map_refs(lambda ref: passed.get(ref.node, ref), tree)
+
+    nodes: list[Node] = []
+    for index, node in enumerate(graph.nodes):
+        node = replace(node, args=skipping(node.args), kwargs=skipping(node.kwargs))
+        if isinstance(found := rule(node, nodes), Ref):
+            passed[index], found = found, node
+        nodes.append(found)
+    updates = skipping(graph.updates)
+    return replace(graph, nodes=nodes, outputs=skipping(graph.outputs), updates=updates).pruned()
+
+
+def joined_permutes(node: Node, earlier: Sequence[Node]) -> Node | Ref:
+    """In a network with its channels last, each layer moves them back for the next to undo it."""
+    if node.op != "permute" or (inner := earlier[node.args[0].node]).op != "permute":
+        return node
+    first, second = (arguments_of(step)["dims"] for step in (inner, node))
+    if inner.regions != node.regions or isinstance(first, int):
+        return node
+    order = tuple(first[axis] % len(first) for axis in second)
+    x: Ref = inner.args[0]
+    return x if order == tuple(range(len(order))) else replace(node, args=(x, order), kwargs={})

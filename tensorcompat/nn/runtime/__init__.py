@@ -1,0 +1,1 @@
+"""Builds a description of layers into a framework's own module, and calls it."""

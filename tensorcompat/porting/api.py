@@ -1,0 +1,261 @@
+"""`tc.capture` and `tc.port`: record a source, and prove the graph against it."""
+
+from __future__ import annotations
+
+import importlib
+import inspect
+import itertools
+import os
+import traceback
+import warnings
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from tensorcompat.core import dtypes, interrupts, plugins, trees
+from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.errors import ArgumentError, Error, PortError
+from tensorcompat.ir.builder import UntranslatableError
+from tensorcompat.ir.graph import Graph
+from tensorcompat.ir.program import MODES, Program, Weight, first_names
+from tensorcompat.nn import Module
+from tensorcompat.porting.capture import axes, caches
+from tensorcompat.porting.capture.defaults import with_required
+from tensorcompat.porting.capture.nn_source import HostSource, is_pure_host
+from tensorcompat.porting.capture.python_state import PythonState
+from tensorcompat.porting.capture.versions import require_supported
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.ported_module import RESERVED_NAMES
+from tensorcompat.porting.source.interface import Examples, Source
+from tensorcompat.porting.verify.check_capture import CaptureCheck, DifferenceError
+from tensorcompat.porting.verify.run_source import SourceRunner
+from tensorcompat.porting.verify.size_rules import with_least_sizes
+from tensorcompat.porting.verify.tolerances import Trial
+from tensorcompat.porting.verify.verifier import Progress, notes_of, silent
+
+Dynamic = Mapping[int | str, int | Sequence[int]]
+# Other programs' files, which are neither read nor written as models.
+FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".onnx", ".h5")
+
+
+@interrupts.held()
+def port(
+    source: Any,
+    inputs: Any = None,
+    to: str = "torch",
+    *,
+    dynamic: Dynamic | None = None,
+    executor: str | None = None,
+) -> Any:
+    """`source` as a model of the backend `to`, with its weights, after a check that they agree.
+
+    It is `capture`, `verify` and `build` in one call, and raises PortError if the port differs.
+
+    >>> source = tc.nn.build(tc.nn.Linear(3, 2), "numpy")
+    >>> tc.port(source, (tc.ones(1, 3),), to="torch")(tc.ones(5, 3, backend="torch")).shape
+    torch.Size([5, 2])
+    """
+    target = plugins.load_backend(to).name
+    found = source_for(source, inputs, executor)
+    model = captured(found, inputs, dynamic)
+    # Capturing has verified it on the source's own backend.
+    if target != found.backend and not (report := model.verify(target)).ok:
+        raise PortError(str(report))
+    return model.build(target)
+
+
+@interrupts.held()
+def capture(
+    source: Any, inputs: Any = None, dynamic: Dynamic | None = None, *, executor: str | None = None
+) -> Model:
+    """The source as a graph of ops, with its weights and the evidence to verify it anywhere.
+
+    `source` is a torch or OneFlow module, a host, a function of nnabla Variables, or the path of
+    an .nnp file. `inputs` are its arguments, as a tuple or a dict. The batch may vary, and so may
+    the axes that `dynamic` gives for an input's position or name. `executor` picks one of a file's.
+
+    >>> tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 4, 3),), {0: 1})
+    <Linear from numpy, taking x (batch, x_1, 3)>
+    """
+    return captured(source_for(source, inputs, executor), inputs, dynamic)
+
+
+def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
+    framework = framework_of(source, inputs)
+    options = {} if executor is None else {"executor": executor}
+    if options and not isinstance(source, (str, os.PathLike)):
+        raise ArgumentError(f"only an .nnp or .nntxt has executors; got {type(source).__name__}")
+    if framework is None:
+        found: Source = HostSource(source)
+    else:
+        require_supported(framework, plugins.load_backend(framework).version)
+        module = f"tensorcompat_{framework}.frontend"
+        found = importlib.import_module(module).source_for(source, **options)
+    found.model = source
+    return found
+
+
+def framework_of(source: Any, inputs: Any) -> str | None:
+    """None for a host, which is captured in the same way on every backend."""
+    if isinstance(source, (str, os.PathLike)):
+        if Path(source).suffix.lower() in (*FOREIGN_SUFFIXES, ".safetensors"):
+            raise ArgumentError(
+                f"a path as the source must be of an .nnp or .nntxt; got {source}. "
+                "Read a model file with tc.load, and load other weights into their module"
+            )
+        return "nnabla"
+    if isinstance(source, Model):
+        raise ArgumentError("source is captured already; call its verify and build")
+    if isinstance(source, type):
+        raise ArgumentError(f"source must be a model, not its class; got {source.__name__}")
+    if not callable(source):
+        raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
+    if is_pure_host(source):
+        return None
+    packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
+    if isinstance(source, Module):
+        raise ArgumentError("source is only a description; port what tc.nn.build makes of it")
+    backends = filter(None, map(find_backend, trees.leaves(inputs)))
+    for name in (*packages, *(backend.name for backend in backends)):
+        if name in plugins.BUILT_IN[1:]:
+            return name
+    raise ArgumentError(
+        "source must be a torch or OneFlow module, a host, or a function of nnabla Variables; "
+        f"got {type(source).__name__}, and no tensor of these frameworks among the inputs"
+    )
+
+
+@contextmanager
+def _each_warning_once() -> Iterator[None]:
+    """The source runs many times, and Python forgets what it has shown whenever a filter is set."""
+    shown: set[tuple[Any, str]] = set()
+    show = warnings.showwarning
+
+    def show_if_new(message: Any, category: Any, *args: Any, **kwargs: Any) -> None:
+        if (category, str(message)) not in shown:
+            shown.add((category, str(message)))
+            show(message, category, *args, **kwargs)
+
+    # `catch_warnings` would also drop the filters of a package that is imported meanwhile.
+    warnings.showwarning = show_if_new
+    try:
+        yield
+    finally:
+        warnings.showwarning = show
+
+
+@interrupts.held()
+@_each_warning_once()
+def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
+    state = PythonState(source)
+    with state.kept(), ExitStack() as undo:
+        model = _captured(source, inputs, dynamic, state, undo, progress)
+    for note in notes_of(model._program):
+        _warn(note)
+    return model
+
+
+def _warn(message: str) -> None:
+    """At the line that called tensorcompat."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
+    own = itertools.takewhile(("tensorcompat", "contextlib").__contains__, packages)
+    warnings.warn(message, stacklevel=len(list(own)) + 1)
+
+
+def _captured(
+    source: Source,
+    inputs: Any,
+    dynamic: Any,
+    state: PythonState,
+    undo: ExitStack,
+    progress: Progress,
+) -> Model:
+    fixed = axes.examples_from(source.example(inputs), source.positional)
+    fixed = replace(fixed, signature=with_required(fixed.signature, source.model))
+    requested = axes.requested_axes(fixed, dynamic)
+    progress(f"Running {source.name} on the example")
+    original = SourceRunner(source, _checked(source.weights(fixed.call(source.mode))))
+    original.observe(fixed.call(source.mode), gradients=False)
+    if source.has_caches_emptied:
+        undo.enter_context(caches.emptied(source, original.weights, fixed.call(source.mode)))
+        # A buffer that was a cache is no weight.
+        original = SourceRunner(source, _checked(source.weights(fixed.call(source.mode))))
+    weights = first_names(original.weights).values()
+    fixed = replace(fixed, weight_elements=sum(weight.array.size for weight in weights))
+    failure: PortError | None = None
+    for examples in axes.variable_examples(fixed, requested, original.runs):
+        try:
+            model = _in_each_mode(original, examples, state, progress)
+        except UntranslatableError:
+            raise
+        except PortError as error:
+            failure = error
+            continue
+        if failure is not None:
+            reason = str(failure).partition("\n")[0]
+            if isinstance(failure, DifferenceError):
+                reason = "one graph for all batch sizes gives other results than the source"
+            _warn(f"the port's batch size is fixed, because {reason}")
+        return model
+    assert failure is not None
+    raise PortError(str(failure)) from failure
+
+
+def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
+    problems = [
+        f"{name} has a name that a port needs" for name in weights if name in RESERVED_NAMES
+    ]
+    problems += [
+        f"{name} has dtype {weight.array.dtype.name}; convert it to float32, int64 or bool first"
+        for name, weight in weights.items()
+        if weight.array.dtype.name not in dtypes.DTYPES
+    ]
+    if problems:
+        raise PortError("\n  ".join(["these weights cannot be ported:", *problems]))
+    return weights
+
+
+def _in_each_mode(
+    original: SourceRunner, examples: Examples, state: PythonState, progress: Progress
+) -> Model:
+    source = original.source
+    graphs: dict[str, Graph] = {}
+    refusals = dict(source.lacks)
+    trials: list[Trial] = []
+    least: dict[str, dict[str, int]] = {}
+    for mode in sorted(set(MODES) - refusals.keys(), key=lambda mode: mode != source.mode):
+        try:
+            progress(f"Recording {mode} mode")
+            if mode in source.modes:
+                source.settle(mode, examples)
+                state.check(mode, examples)
+            graph = source.record(mode, examples) if mode in source.modes else None
+            if graph is None or (
+                graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
+            ):
+                graphs[mode] = graphs[source.mode]
+                notes = graphs[mode].notes
+                notes += [note for note in (graph.notes if graph else ()) if note not in notes]
+                continue
+            proof = CaptureCheck(original, examples, mode, graph, progress)
+            own = proof.trials()
+            least[mode] = proof.least_sizes(own[-1])
+            trials += own
+            graphs[mode] = graph
+        except Error as error:
+            if mode == source.mode:
+                raise
+            refusals[mode] = str(error)
+    for trial in trials[1:]:
+        trial.outputs = {}
+    # Batch norm, for one, needs two samples only in train mode.
+    minimum = dict(sorted(set.intersection(*(set(sizes.items()) for sizes in least.values()))))
+    for mode, sizes in least.items():
+        own_least = {name: size for name, size in sizes.items() if name not in minimum}
+        graphs[mode] = with_least_sizes(graphs[mode], examples.signature, own_least)
+    program = Program(replace(examples.signature, minimum=minimum), graphs, refusals)
+    origin = {"name": source.name, "backend": source.backend}
+    return Model(program, dict(original.weights), examples.arrays, trials, source.mode, origin)

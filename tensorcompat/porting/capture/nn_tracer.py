@@ -1,0 +1,151 @@
+"""Records a model that is written in ops, by running it on NumPy arrays that know their nodes."""
+
+from __future__ import annotations
+
+import inspect
+import math
+import operator
+import traceback
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any, NoReturn
+
+import numpy as np
+
+from tensorcompat.autodiff.taped_tensor import Operators
+from tensorcompat.autodiff.transforms import standing_in
+from tensorcompat.core import dtypes
+from tensorcompat.core.backend import Array, Autodiff, Function, Tensor
+from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.tensors import to_numpy
+from tensorcompat.ir.builder import Builder, UntranslatableError, Value
+from tensorcompat.ir.builtins import PLACING
+from tensorcompat.ir.graph import map_values
+from tensorcompat.ir.interpolation import has_rounded_positions
+from tensorcompat.ir.sizes.symbolic import SymbolicShape, value_of
+from tensorcompat.porting.capture.interception import intercepting
+from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic
+from tensorcompat.porting.source.interface import Call
+
+
+def _refuse(what: str) -> NoReturn:
+    frames = (frame for frame in inspect.stack(0) if "__name__" in frame.frame.f_globals)
+    own = ("tensorcompat", "numpy", "contextlib")
+    user = next(f for f in frames if not f.frame.f_globals["__name__"].startswith(own))
+    raise UntranslatableError(f"{what} cannot be ported (at {user.filename}:{user.lineno})")
+
+
+class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
+    """An array that a node gives. One that NumPy itself derives from it has no `value`."""
+
+    value: Value | None = None
+
+    def _read(self, *_: Any) -> NoReturn:
+        _refuse("control flow that depends on a tensor's values")
+
+    @property  # type: ignore[misc]
+    def shape(self) -> Any:  # type: ignore[override]
+        actual = _plain(self).shape
+        if self.value is None:
+            _refuse("a NumPy method")
+        return SymbolicShape(self.value.builder.shape(self.value, actual))
+
+    @property
+    def size(self) -> Any:
+        return math.prod(self.shape)
+
+    def __len__(self) -> int:
+        return operator.index(self.shape[0])
+
+    __bool__ = __float__ = __int__ = __index__ = item = tolist = _read
+
+    def __array_function__(self, function: Function, *_: Any) -> NoReturn:
+        _refuse(f"NumPy's {function.__name__}")
+
+
+def followed(array: Array, value: Value) -> Followed:
+    result = np.asarray(array).view(Followed)
+    result.value = value
+    return result
+
+
+class Tracer(Autodiff):
+    def __init__(self, call: Call) -> None:
+        self.builder, self._tracker = Builder(call.signature, call.tracker), call.tracker
+
+    def weight(self, name: str, array: Array) -> Followed:
+        g = self.builder
+        return followed(array, g.declare(g.weight(name), array.shape, array.dtype.name))
+
+    @contextmanager
+    def tracing(self) -> Iterator[None]:
+        with intercepting(self._record), standing_in(self), keeping_numbers_symbolic(self._tracker):
+            try:
+                yield
+            except (AttributeError, TypeError) as error:
+                if Followed.__name__ not in str(error):
+                    raise
+                place = traceback.extract_tb(error.__traceback__)[-1]
+                raise UntranslatableError(
+                    "a framework's own function, method or operator, such as +=, cannot be "
+                    f"ported; write it in ops (at {place.filename}:{place.lineno}: {place.line})"
+                ) from error
+
+    def stored(self, tree: Any) -> Any:
+        """With each tensor as the result of a node."""
+
+        def store(leaf: Any) -> Any:
+            if isinstance(leaf, Followed):
+                return _refuse("a NumPy method") if leaf.value is None else leaf.value
+            if isinstance(leaf, np.generic) or find_backend(leaf) is None:
+                return leaf
+            return self.builder.constant(to_numpy(leaf))
+
+        return map_values(store, tree)
+
+    def _record(
+        self, op: str, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
+    ) -> Any:
+        signature = inspect.signature(function)
+        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in PLACING})
+        plain_args, plain_kwargs = map_values(_plain, value_of((bound.args, bound.kwargs)))
+        result = function(*plain_args, **plain_kwargs)
+        if bound.arguments.get("dtype") is not None:
+            bound.arguments["dtype"] = dtypes.parse(bound.arguments["dtype"])
+        if op == "dropout" and result is plain_args[0]:
+            return args[0]
+        for name, value in list(bound.arguments.items()):
+            if name in kwargs and value is signature.parameters[name].default:
+                del bound.arguments[name]
+        if op == "interpolate" and has_rounded_positions(bound.arguments):
+            op = "interpolate_exactly"
+        value = self.builder.call(op, *self.stored(bound.args), **self.stored(bound.kwargs))
+        return self._following(result, value)
+
+    def statistics(self, x: Tensor, mean: Tensor, variance: Tensor, momentum: Any) -> Any:
+        """Only their shapes matter, so the old statistics stand for the new."""
+        value = self.builder.running_statistics(*self.stored((x, mean, variance, momentum)))
+        return self._following((mean, variance), value)
+
+    def _following(self, result: Any, value: Value) -> Any:
+        if not isinstance(result, (tuple, list)):
+            return followed(result, value)
+        parts = map(self._following, result, self.builder.items(value, len(result)))
+        return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+
+    def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
+        with self.builder.recomputed():
+            return function()
+
+    def vjp(self, *_: Any, **__: Any) -> NoReturn:
+        _refuse("a gradient that is taken inside the model")
+
+    def attach(self, *_: Any) -> NoReturn:
+        _refuse("a custom gradient (custom_vjp, numpy_function, spsa or grad_hook)")
+
+
+def _plain(leaf: Any) -> Any:
+    if isinstance(leaf, Followed):
+        return np.ndarray.view(leaf, np.ndarray)
+    is_foreign = find_backend(leaf) is not None and not isinstance(leaf, (np.ndarray, np.generic))
+    return to_numpy(leaf) if is_foreign else leaf

@@ -1,0 +1,1 @@
+"""The file that `model.save` writes. docs/model-files.md describes the format."""

@@ -1,0 +1,131 @@
+"""Refuses a loaded model whose parts do not fit, before any of it runs."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, get_args
+
+from tensorcompat.core import dtypes, trees
+from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of
+from tensorcompat.ir.graph import Graph, Node, refs, values
+from tensorcompat.ir.program import MODES, Role, Weight
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.ported_module import RESERVED_NAMES
+from tensorcompat.porting.source import test_inputs
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, INPUT_GRADIENT, KINDS
+
+MOST_NODES = 1_000_000
+MOST_ELEMENTS = 2**34
+DEEPEST = 100
+# A trial's inputs are made from the example, with at most this many times each variable size.
+_LARGEST_GROWTH = 8
+# The arguments whose numbers multiply to a result's size.
+_SHAPES = ("size", "shape", "n", "m", "steps", "window_length", "output_size", "num_classes")
+_LENGTHS = {"tile": ("dims",), "pad": ("pad",), "arange": ("start", "end")}
+
+
+def validate(model: Model) -> None:
+    """Raises a ValueError that says what is wrong."""
+    program = model._program
+    _require(sorted([*program.graphs, *program.refusals]) == list(MODES), "a mode is missing")
+    _require(model._mode in program.graphs, "its own mode has no graph")
+    _check_weights(model._weights)
+    _check_inputs(model)
+    for graph in program.distinct_graphs():
+        _check_graph(graph, model)
+    _check_trials(model)
+
+
+def _require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise ValueError(complaint)
+
+
+def _check_weights(weights: Mapping[str, Weight]) -> None:
+    for name, weight in weights.items():
+        steps = name.split(".")
+        holders = (".".join(steps[:depth]) for depth in range(1, len(steps)))
+        is_free = len(steps) <= DEEPEST and not any(holder in weights for holder in holders)
+        _require(is_free and name not in RESERVED_NAMES, f"a weight cannot be named {name!r}")
+        _require(weight.role in get_args(Role), f"{name} has the unknown role {weight.role!r}")
+        is_float = weight.array.dtype.kind == "f"
+        _require(is_float or weight.role != "trained", f"{name} is trained, but holds no floats")
+
+
+def _check_inputs(model: Model) -> None:
+    signature, arrays = model._program.signature, model._examples.arrays
+    order = [ref.node for ref in refs(signature.structure)]
+    _require(order and order == list(range(len(arrays))), "its arguments do not match its inputs")
+    _require(all(type(name) is str for name in signature.structure), "an argument has no name")
+    given = list(signature.structure)[: signature.by_position]
+    _require(given == list(signature.positional[: len(given)]), "its arguments are out of order")
+    sizes = model._examples.sizes
+    for slot, array in zip(signature.slots, arrays, strict=True):
+        shape = slot.shape_at(sizes)
+        fits = slot.dtype in dtypes.DTYPES and (slot.dtype, shape) == (array.dtype, array.shape)
+        _require(fits, f"the example does not fit the input {slot.name}")
+
+
+def _check_graph(graph: Graph, model: Model) -> None:
+    _require(len(graph.nodes) <= MOST_NODES, f"it has over {MOST_NODES:,} nodes")
+    known: dict[str, Any] = {"input": range(len(model._examples.arrays)), "weight": model._weights}
+    for index, node in enumerate(graph.nodes):
+        _require(node.op in FUNCTIONS, f"node {index} has the unknown op {node.op!r}")
+        _require(
+            all(0 <= read < index for read in node.reads()),
+            f"node {index} reads one that does not come before it, as in a cycle",
+        )
+        _require(len(node.regions) <= DEEPEST, f"node {index} lies in over {DEEPEST} regions")
+        _check_arguments(node, index)
+        if node.op in known:
+            name = node.args[0]
+            is_known = type(name) in (int, str) and name in known[node.op]
+            _require(is_known, f"node {index} reads the unknown {node.op} {name!r}")
+    _require(all(0 <= node < len(graph.nodes) for node in graph.results()), "a result has no node")
+    for name in graph.updates:
+        is_buffer = name in model._weights and model._weights[name].is_buffer
+        _require(is_buffer, f"it writes to {name!r}, which is no buffer")
+
+
+def _check_arguments(node: Node, index: int) -> None:
+    try:
+        arguments = arguments_of(node)
+    except TypeError as error:
+        raise ValueError(f"node {index} does not fit {node.op}: {error}") from None
+    _require(all(arguments.get(key) is None for key in PLACING), f"node {index} names a device")
+    _require(
+        all(abs(n) <= 2**64 for n in values(arguments) if type(n) is int),
+        f"node {index} has an integer of over 64 bits",
+    )
+    lengths = _LENGTHS.get(node.op, ())
+    for key in (*_SHAPES, *lengths):
+        numbers = [
+            abs(n) for n in trees.leaves(arguments.get(key)) if type(n) in (int, float) and n
+        ]
+        count = sum(numbers) if node.op == "pad" else math.prod(numbers[:64])
+        _require(count <= MOST_ELEMENTS, f"node {index} makes a tensor of over 2**34 elements")
+
+
+def _check_trials(model: Model) -> None:
+    sizes, slots = model._examples.sizes, model._program.signature.slots
+    names: dict[str, Any] = {GRADIENT: model._weights, BUFFER: model._weights}
+    names[INPUT_GRADIENT] = [slot.name for slot in slots]
+    for trial in model._trials:
+        _require(trial.mode in model._program.graphs, "a trial's mode has no graph")
+        for name, size in trial.sizes.items():
+            _require(
+                0 < size <= _LARGEST_GROWTH * sizes.get(name, 0), f"a trial's {name} is {size}"
+            )
+        known = set(trial.recipes) <= set(test_inputs.RECIPES) and len(trial.recipes) in (
+            0,
+            len(slots),
+        )
+        _require(known, "a trial's inputs cannot be made")
+        for recipe, array in zip(trial.recipes, model._examples.arrays, strict=False):
+            fits = recipe == "tiled" or (array.size and (array.ndim > 1 or recipe != "padded"))
+            _require(fits, "a trial's inputs cannot be made")
+        for kind, name in trial.expected:
+            _require(kind in KINDS and name in names.get(kind, [name]), f"it has no {kind} {name}")
+        for name, array in trial.outputs.items():
+            _require(array.shape == trial.expected["output", name].shape, f"{name} does not fit")

@@ -1,0 +1,211 @@
+"""A model as JSON and named arrays, and back. docs/model-files.md describes the format."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping
+from typing import Any, TypeVar
+
+import numpy as np
+
+from tensorcompat.core import trees
+from tensorcompat.core.backend import Array
+from tensorcompat.core.errors import UnsupportedError
+from tensorcompat.ir.graph import Graph, Node, Ref
+from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
+from tensorcompat.ir.signature import SETTINGS, Signature, Slot, named_tuple
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.verify.projections import PROJECTIONS
+from tensorcompat.porting.verify.tolerances import Expected, Trial, relate
+
+# The arrays that are no weights have names that start with this.
+PREFIX = "tensorcompat:"
+
+T = TypeVar("T")
+Json = dict[str, Any]
+
+
+def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
+    program, stored = model._program, to_first_names(model._weights)
+    graphs = program.distinct_graphs()
+    arrays = {name: weight.array for name, weight in first_names(model._weights).items()}
+    arrays.update({f"{PREFIX}input:{at}": x for at, x in enumerate(model._examples.arrays)})
+    for graph in graphs:
+        arrays.update({f"{PREFIX}constant:{key}": x for key, x in graph.constants.items()})
+    for name, x in model._trials[0].outputs.items():
+        arrays[f"{PREFIX}output:{name}"] = x
+    rows = [(*e.sketch, e.noise) for trial in model._trials for e in trial.expected.values()]
+    arrays[f"{PREFIX}results"] = np.array(rows, np.float32)
+    arrays[f"{PREFIX}nodes"] = np.concatenate([trial.nodes for trial in model._trials])
+    signature = program.signature
+    manifest = {
+        "origin": model._origin,
+        "mode": model._mode,
+        "weights": [[name, stored[name], w.role] for name, w in model._weights.items()],
+        "positional": signature.positional,
+        "by_position": signature.by_position,
+        "arguments": _encoded(signature.structure),
+        "inputs": [[slot.name, slot.dtype, slot.shape] for slot in signature.slots],
+        "required": signature.required,
+        "minimum": signature.minimum,
+        "graphs": [_graph_json(graph) for graph in graphs],
+        "modes": {mode: [*map(id, graphs)].index(id(g)) for mode, g in program.graphs.items()},
+        "refusals": program.refusals,
+        "element_noise": _encoded(model._trials[0].element_noise),
+        "trials": [_trial_json(trial) for trial in model._trials],
+    }
+    return manifest, arrays
+
+
+def _graph_json(graph: Graph) -> Json:
+    return {
+        "nodes": [
+            [
+                n.op,
+                _encoded(n.args),
+                {k: _encoded(v) for k, v in n.kwargs.items()},
+                n.module,
+                n.regions,
+            ]
+            for n in graph.nodes
+        ],
+        "outputs": _encoded(graph.outputs),
+        "updates": {name: ref.node for name, ref in graph.updates.items()},
+        "notes": graph.notes,
+    }
+
+
+def _trial_json(trial: Trial) -> Json:
+    return {
+        "mode": trial.mode,
+        "sizes": trial.sizes,
+        "recipes": trial.recipes,
+        "results": [[*key, expected.shape] for key, expected in trial.expected.items()],
+        "nodes": len(trial.nodes),
+    }
+
+
+def _encoded(value: Any) -> Any:
+    if isinstance(value, Ref):
+        return {"node": value.node}
+    if isinstance(value, dict):
+        kind = "record" if isinstance(value, trees.Record) else "dict"
+        return {kind: [[_encoded(key), _encoded(item)] for key, item in value.items()]}
+    if hasattr(value, "_fields"):
+        return {"named": [list(value._fields), [*map(_encoded, value)]]}
+    if isinstance(value, (tuple, list)):
+        items = [*map(_encoded, value)]
+        return items if isinstance(value, tuple) else {"list": items}
+    if isinstance(value, slice):
+        return {"slice": _encoded((value.start, value.stop, value.step))}
+    value = value.item() if isinstance(value, np.generic) else value
+    if value is not ... and not isinstance(value, SETTINGS):
+        raise UnsupportedError(f"a model file's keys must be strings or numbers; got {value!r}")
+    if isinstance(value, float) and not math.isfinite(value):
+        return {"float": str(value)}
+    return {"ellipsis": []} if value is ... else value
+
+
+def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
+    """Raises one of Python's own errors if the parts do not fit."""
+    weights: dict[str, Weight] = {}
+    for name, stored, role in manifest["weights"]:
+        weights[_a(str, name)] = weights[stored] if stored != name else Weight(arrays[name], role)
+    slots = tuple(
+        Slot(_a(str, name), dtype, tuple(shape)) for name, dtype, shape in manifest["inputs"]
+    )
+    signature = Signature(
+        _all(str, manifest["positional"]),
+        _a(dict, _decoded(manifest["arguments"])),
+        _a(int, manifest["by_position"]),
+        slots,
+        _table(int, manifest["minimum"]),
+        required=_all(str, manifest.get("required", ())),
+    )
+    graphs = [_graph(entry, arrays) for entry in manifest["graphs"]]
+    by_mode = {mode: graphs[at] for mode, at in _table(int, manifest["modes"]).items()}
+    return Model(
+        Program(signature, by_mode, _table(str, manifest["refusals"])),
+        weights,
+        [arrays[f"{PREFIX}input:{at}"] for at in range(len(slots))],
+        _trials(manifest["trials"], _decoded(manifest["element_noise"]), arrays),
+        _a(str, manifest["mode"]),
+        {key: _a(str, manifest["origin"][key]) for key in ("name", "backend")},
+    )
+
+
+def _graph(entry: Json, arrays: Mapping[str, Array]) -> Graph:
+    nodes = [
+        Node(
+            _a(str, op),
+            _a(tuple, _decoded(args)),
+            {key: _decoded(value) for key, value in kwargs.items()},
+            _a(str, module),
+            _all(int, regions),
+        )
+        for op, args, kwargs, module, regions in entry["nodes"]
+    ]
+    keys = [node.args[0] for node in nodes if node.op == "constant"]
+    return Graph(
+        nodes,
+        _decoded(entry["outputs"]),
+        {name: Ref(node) for name, node in _table(int, entry["updates"]).items()},
+        {key: arrays[f"{PREFIX}constant:{key}"] for key in keys},
+        list(_all(str, entry["notes"])),
+    )
+
+
+def _trials(entries: list[Json], noise: Json, arrays: Mapping[str, Array]) -> list[Trial]:
+    results, nodes = arrays[f"{PREFIX}results"], arrays[f"{PREFIX}nodes"]
+    wanted = sum(len(entry["results"]) for entry in entries), sum(e["nodes"] for e in entries)
+    if (results.shape, nodes.shape) != ((wanted[0], 2 + PROJECTIONS), (wanted[1], 1 + PROJECTIONS)):
+        raise ValueError("the projections do not match the trials")
+    rows, trials = iter(results), []
+    for entry in entries:
+        expected = {
+            (_a(str, kind), _a(str, name)): Expected(_all(int, shape), row[:-1], float(row[-1]))
+            for (kind, name, shape), row in zip(entry["results"], rows, strict=False)
+        }
+        own, nodes = np.split(nodes, [_a(int, entry["nodes"])])
+        sizes, recipes = _table(int, entry["sizes"]), _all(str, entry["recipes"])
+        trials.append(Trial(_a(str, entry["mode"]), sizes, recipes, expected, nodes=own))
+    names = [name for kind, name in trials[0].expected if kind == "output"]
+    trials[0].outputs = {name: arrays[f"{PREFIX}output:{name}"] for name in names}
+    trials[0].element_noise = {name: _a(float, noise[name]) for name in names}
+    relate(trials)
+    return trials
+
+
+def _decoded(value: Any) -> Any:
+    if isinstance(value, (list, tuple)):
+        return tuple(map(_decoded, value))
+    if not isinstance(value, dict):
+        return value
+    ((kind, content),) = value.items()
+    if kind == "node":
+        return Ref(_a(int, content))
+    if kind == "float":
+        return float(_a(str, content))
+    items = _a(tuple, _decoded(content))
+    if kind == "named":
+        return named_tuple(_all(str, items[0]), items[1])
+    if kind == "slice":
+        return slice(*items)
+    if kind == "ellipsis":
+        return ...
+    makers: dict[str, Any] = {"list": list, "dict": dict, "record": trees.Record}
+    return makers[kind](items)
+
+
+def _a(kind: type[T], value: Any) -> T:
+    if type(value) is not kind:
+        raise TypeError(f"a {type(value).__name__} stands where a {kind.__name__} belongs")
+    return value
+
+
+def _all(kind: type[T], values: Any) -> tuple[T, ...]:
+    return tuple(_a(kind, value) for value in values)
+
+
+def _table(kind: type[T], table: Any) -> dict[str, T]:
+    return {key: _a(kind, value) for key, value in table.items()}

@@ -1,1 +1,0 @@
-"""Establishes how a graph depends on the sizes of its inputs."""

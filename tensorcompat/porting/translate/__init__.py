@@ -1,0 +1,1 @@
+"""What the frontends share to translate a framework's calls into ops."""

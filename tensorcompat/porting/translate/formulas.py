@@ -1,0 +1,192 @@
+"""What several frontends need and no op gives, written in ops."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from typing import Any
+
+from tensorcompat.ir.builder import Builder, Value
+from tensorcompat.ir.sizes.symbolic import value_of
+
+# From here up, `1 - erf(x)` has lost digits, and a continued fraction converges fast.
+_TAIL = 1.5
+_FRACTION_DEPTH = 32
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+def per_axis(values: Any, count: int) -> tuple[Any, ...]:
+    """One number may stand for every axis."""
+    listed = tuple(values) if isinstance(values, Sequence) else (values,)
+    return listed * count if len(listed) == 1 else listed
+
+
+def key_along(dim: int, entry: Any) -> tuple[Any, ...]:
+    """The key that applies `entry` to one axis."""
+    if dim < 0:
+        return (..., entry, *[slice(None)] * (-1 - dim))
+    return (*[slice(None)] * dim, entry)
+
+
+class Formulas(Builder):
+    """Each branch of a `where` gets an argument at which it is finite, or its gradient is NaN."""
+
+    def negated_where(self, condition: Value, x: Value) -> Any:
+        return self.where(condition, -x, x)
+
+    def saturated(self, x: Value, low: Any, high: Any) -> Any:
+        """Like `clamp`, with no gradient on the bounds."""
+        return self.where(self.le(x, low), low, self.where(self.ge(x, high), high, x))
+
+    def rounded_away(self, x: Value, dtype: str = "float32") -> Any:
+        """Halves go away from zero. Adding 0.5 first would round the float below it up."""
+        whole = self.floor(self.abs(x))
+        return self.sign(x) * (whole + self.astype(self.ge(self.abs(x) - whole, 0.5), dtype))
+
+    def is_finite(self, x: Value) -> Any:
+        return self.lt(self.abs(x), math.inf)
+
+    def variation(self, x: Value) -> Any:
+        """Zeros, through which the gradient reaches each finite element of `x`."""
+        finite = self.where(self.is_finite(x), x, 0.0)
+        return finite - self.stop_gradient(finite)
+
+    def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
+        """Where `surrogate` is not finite, the value is kept and no gradient passes."""
+        return self.stop_gradient(value) + self.variation(surrogate)
+
+    def isclose(self, x: Value, other: Value, rtol: float, atol: float, equal_nan: bool) -> Any:
+        gap = self.abs(x - other)
+        is_near = self.logical_and(self.is_finite(gap), self.le(gap, self.abs(other) * rtol + atol))
+        close = self.logical_or(self.eq(x, other), is_near)
+        if not equal_nan:
+            return close
+        return self.logical_or(close, self.logical_and(self.isnan(x), self.isnan(other)))
+
+    def fmod(self, x: Value, size: Any) -> Any:
+        """`size` is the absolute value of the divisor."""
+        negative = self.lt(x, 0)
+        return self.negated_where(negative, self.remainder(self.negated_where(negative, x), size))
+
+    def selu(self, x: Value) -> Any:
+        return self.elu(x, _SELU_ALPHA) * _SELU_SCALE
+
+    def asinh(self, x: Value) -> Any:
+        negative = self.lt(x, 0)
+        size = self.negated_where(negative, x)
+        # A square would overflow, and beside it 1 is lost anyway.
+        is_huge = self.gt(size, 1e9)
+        huge, usual = self.where(is_huge, size, 1.0), self.where(is_huge, 1.0, size)
+        square = self.square(usual)
+        near = self.log1p(usual + square / (1 + self.sqrt(1 + square)))
+        return self.negated_where(negative, self.where(is_huge, self.log(huge) + math.log(2), near))
+
+    def acosh(self, x: Value) -> Any:
+        excess = x - 1
+        return self.log1p(excess + self.sqrt(excess) * self.sqrt(excess + 2))
+
+    def atanh(self, x: Value) -> Any:
+        return (self.log1p(x) - self.log1p(-x)) * 0.5
+
+    def erfc_branches(self, x: Value) -> tuple[Any, Any, Any, Any]:
+        """Where `x` is in the tail; `x` outside it; `x` inside; and there `exp(x**2) * erfc(x)`."""
+        in_tail = self.gt(x, _TAIL)
+        near, far = self.where(in_tail, 0.0, x), self.where(in_tail, x, _TAIL)
+        denominator = far
+        for level in range(_FRACTION_DEPTH, 0, -1):
+            denominator = far + (level / 2) / denominator
+        return in_tail, near, far, (1 / math.sqrt(math.pi)) / denominator
+
+    def erfc(self, x: Value) -> Any:
+        in_tail, near, far, tail = self.erfc_branches(x)
+        return self.where(in_tail, self.exp(-self.square(far)) * tail, 1 - self.erf(near))
+
+    def reduced(self, losses: Value, reduction: str) -> Any:
+        return losses if reduction == "none" else self.call(reduction, losses)
+
+    def binary_cross_entropy(self, x: Value, target: Value, weight: Any, reduction: str) -> Any:
+        """The logarithms in the value are bounded, and apart from that the gradient's divisor."""
+        p = self.stop_gradient(x)
+        if_true, if_false = self.clamp(self.log(p), -100), self.clamp(self.log1p(-p), -100)
+        slope = self.stop_gradient((p - target) / self.clamp((1 - p) * p, 1e-12))
+        losses = (target - 1) * if_false - target * if_true + slope * self.variation(x)
+        return self.reduced(losses if weight is None else losses * weight, reduction)
+
+    def nll_loss(
+        self, x: Value, axis: int, target: Value, weight: Any, ignore_index: Any, reduction: str
+    ) -> Any:
+        counted = self.ne(target, ignore_index)
+        labels = self.where(counted, target, 0)
+        picked = self.squeeze(self.gather(x, axis, self.unsqueeze(labels, axis)), axis)
+        weights = counted if weight is None else self.getitem(weight, labels) * counted
+        losses = self.where(counted, -picked, 0.0) * weights
+        if reduction == "mean":
+            return self.sum(losses) / self.sum(weights)
+        return self.reduced(losses, reduction)
+
+    def along(self, line: Value, dim: int, rank: int) -> Any:
+        """A 1-d tensor, shaped to broadcast along the axis `dim` of `rank` axes."""
+        return line if dim == rank - 1 else self.reshape(line, (-1, *[1] * (rank - dim - 1)))
+
+    def cross(self, x: Value, other: Value, dim: int) -> Any:
+        turned = x * self.roll(other, -1, dim) - self.roll(x, -1, dim) * other
+        return self.roll(turned, -1, dim)
+
+    def cumprod(self, x: Value, dim: int, length: int) -> Any:
+        """Doubles the span at each step. Logarithms would fail at zeros and at negative values."""
+        found, span = x, 1
+        while span < value_of(length):
+            head, tail, earlier = (
+                self.getitem(found, key_along(dim, part))
+                for part in (slice(span), slice(span, None), slice(-span))
+            )
+            found, span = self.cat([head, tail * earlier], dim), 2 * span
+        self.require(self.size(x, dim) <= span, f"a running product has at most {span} factors")
+        return found
+
+    def written(self, x: Value, dim: int, index: Value, src: Value, rank: int) -> Any:
+        """`src` has the shape of `index`. Of the values for one place, the last stays."""
+        key = [
+            index if axis == dim else self.along(self.arange(self.size(index, axis)), axis, rank)
+            for axis in range(rank)
+        ]
+        return self.setitem(x, tuple(key), src)
+
+    def scattered(
+        self, x: Value, dim: int, index: Value, src: Value, rank: int, *, is_float: bool
+    ) -> Any:
+        """As `written`, but a value that another overwrites still gets its place's gradient."""
+        if not is_float:
+            return self.written(x, dim, index, src, rank)
+        out = self.written(x, dim, index, self.stop_gradient(src), rank)
+        return self.scatter_add(out, dim, index, self.variation(src))
+
+    def unrolled_rnn(
+        self,
+        activation: str,
+        x: Value,
+        h: Value,
+        cells: Sequence[Sequence[Any]],
+        *,
+        steps: int,
+        directions: int,
+        dropout: float = 0.0,
+    ) -> tuple[Any, Any]:
+        """The outputs and last states of a plain network, with time on the first axis.
+
+        A cell has the input and hidden weights of a layer in one direction, then any biases.
+        """
+        finals = []
+        for first in range(0, len(cells), directions):
+            x, sides = self.dropout(x, dropout) if first and dropout else x, []
+            for at in range(first, first + directions):
+                order = -1 if at % directions else 1
+                states = [self.getitem(h, at)]
+                driven = self.items(self.unbind(self.linear(x, *cells[at][::2])), steps)
+                for term in driven[::order]:
+                    kept = self.linear(states[-1], *cells[at][1::2])
+                    states.append(self.call(activation, term + kept))
+                finals.append(states[-1])
+                sides.append(self.stack(states[1:][::order]))
+            x = self.cat(sides, -1) if directions > 1 else sides[0]
+        return x, self.stack(finals)

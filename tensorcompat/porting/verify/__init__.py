@@ -1,0 +1,1 @@
+"""Compares a port with its source."""

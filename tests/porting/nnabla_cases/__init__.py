@@ -1,4 +1,0 @@
-"""For each nnabla function, a generator of valid calls. `CASES[name](Draw(seed))` makes one."""
-
-from porting.nnabla_cases import functions as functions, layers as layers
-from porting.nnabla_cases.drawing import CASES as CASES, Draw as Draw

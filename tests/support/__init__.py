@@ -1,0 +1,1 @@
+"""Models, cases and fixtures that several test files share."""

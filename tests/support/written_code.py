@@ -1,0 +1,23 @@
+"""Writes a model as PyTorch code and loads that, for the tests of what the code then does."""
+
+import math
+import runpy
+
+import torch
+from ruff.__main__ import find_ruff_bin
+
+from tensorcompat.porting import exporting
+from tensorcompat.porting.emitting.helpers import HELPERS
+from tensorcompat.porting.verify.verifier import silent
+
+# The names that an expression of the written code may use.
+SCOPE = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "device": "cpu"}
+exec("\n".join(HELPERS.values()), SCOPE)
+
+
+def written(model, folder):
+    """The code, once it has passed its trials, and the module that it loads."""
+    report = exporting.write_torch(model, str(folder), find_ruff_bin(), silent)
+    code = (folder / "model.py").read_text()
+    assert report.ok, f"{report}\n{code}"
+    return code, runpy.run_path(str(folder / "model.py"))["load"]()
