@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import os
 from argparse import Namespace
 from collections.abc import Mapping
@@ -14,7 +15,7 @@ from tensorcompat.cli.steps import printable, steps
 from tensorcompat.core import files
 from tensorcompat.core.backend import Function
 from tensorcompat.core.errors import ArgumentError, PortError
-from tensorcompat.porting import emitting, exporting, remote
+from tensorcompat.porting import exporting, remote
 from tensorcompat.porting.api import FOREIGN_SUFFIXES
 from tensorcompat.porting.model_file import storage
 from tensorcompat.porting.verify.verifier import Report
@@ -29,6 +30,7 @@ def run(arguments: Namespace) -> int:
     is_folder |= target == "torch" and not out.suffix
     sources.require_sound(arguments.source)
     file = outputs.WeightsFile(out, "port", force=arguments.force)
+    emitting = importlib.import_module("tensorcompat_torch.emitter")
     code = [out / emitting.SCRIPT, out / emitting.WEIGHTS]
     if not is_folder:
         _require_known_suffix(out)

@@ -53,7 +53,7 @@ def load_backend(name: str) -> Backend:
     require_known(name)
     if name in BUILT_IN and not _is_installed(name):
         raise BackendUnavailableError(f"{name} is not installed; run `tensorcompat doctor`")
-    target = f"tensorcompat_{name}:backend" if name in BUILT_IN else plugins()[name]
+    target = f"tensorcompat_{name}.backend:backend" if name in BUILT_IN else plugins()[name]
     module, _, attribute = target.partition(":")
     with _loading:
         try:

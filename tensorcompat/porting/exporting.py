@@ -7,11 +7,11 @@ import runpy
 import subprocess
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 from tensorcompat.core import plugins
 from tensorcompat.core.errors import Error, PortError
 from tensorcompat.ir.builtins import is_random
-from tensorcompat.porting import emitting
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.verify import tolerances
 from tensorcompat.porting.verify.run_once import OUTPUT, named_outputs
@@ -53,6 +53,7 @@ def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Rep
     # Only an environment for torch has it.
     import safetensors.numpy
 
+    emitting = importlib.import_module("tensorcompat_torch.emitter")
     progress("Writing PyTorch code")
     emitted, script = emitting.emit(model), Path(folder, emitting.SCRIPT)
     command = [ruff, "format", "--isolated", "--no-cache", "--stdin-filename", script.name]
@@ -77,7 +78,7 @@ def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Rep
 
 
 def _compare_code(
-    model: Model, emitted: emitting.Emitted, script: Path, trial: Trial
+    model: Model, emitted: Any, script: Path, trial: Trial
 ) -> list[tolerances.Comparison]:
     plugins.load_backend("torch")
     net = runpy.run_path(str(script))["load"]()

@@ -92,7 +92,9 @@ def test_doctor_fails_for_a_backend_that_is_installed_and_broken(
     assert re.search(r"faulty +faulty failed to load \(KeyError.*\n +Reinstall", doctor.out)
 
 
-@pytest.mark.parametrize("target", ["tensorcompat_numpy:backend", "tensorcompat.extend:Backend"])
+@pytest.mark.parametrize(
+    "target", ["tensorcompat_numpy.backend:backend", "tensorcompat.extend:Backend"]
+)
 def test_a_plugin_must_be_an_instance_with_its_own_name(command, monkeypatch, target):
     record = Path("site/mine-1.dist-info")
     record.mkdir(parents=True)

@@ -7,8 +7,8 @@ import torch
 from ruff.__main__ import find_ruff_bin
 
 from tensorcompat.porting import exporting
-from tensorcompat.porting.emitting.helpers import HELPERS
 from tensorcompat.porting.verify.verifier import silent
+from tensorcompat_torch.emitter.helpers import HELPERS
 
 # The names that an expression of the written code may use.
 SCOPE = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "device": "cpu"}

@@ -17,8 +17,8 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
 from tensorcompat.extend import Function, Tensor, trees
-from tensorcompat_torch import TorchBackend
 from tensorcompat_torch.autodiff import TorchAutodiff
+from tensorcompat_torch.backend import TorchBackend
 from tensorcompat_torch.frontend import custom
 from tensorcompat_torch.frontend.memory import Gradient
 from tensorcompat_torch.frontend.rewrites import REWRITES

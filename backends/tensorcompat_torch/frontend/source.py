@@ -24,7 +24,7 @@ from tensorcompat.porting.frontend import (
     plain,
     positional_names,
 )
-from tensorcompat_torch import backend
+from tensorcompat_torch.backend import backend
 from tensorcompat_torch.frontend.grad_modes import require_one_result
 from tensorcompat_torch.frontend.history import History
 from tensorcompat_torch.frontend.ones import Branches, checked_at_one

@@ -16,7 +16,7 @@ import tensorcompat as tc
 from support.aten_cases import assert_ports, lines
 from tensorcompat.extend import load_backend
 from tensorcompat.porting.capture.versions import require_supported
-from tensorcompat.porting.emitting import emit
+from tensorcompat_torch.emitter import emit
 from tensorcompat_torch.kinks import CONVENTIONS
 
 # Every order of three operands, ties included, and every kink of an activation.

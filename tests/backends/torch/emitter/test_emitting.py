@@ -13,8 +13,9 @@ import tensorcompat as tc
 from support import written_code
 from support.written_models import host_of, noise, tagger, tagger_inputs
 from tensorcompat.codegen.naming import MODULE_ATTRIBUTES
-from tensorcompat.porting import emitting, exporting
+from tensorcompat.porting import exporting
 from tensorcompat.porting.verify.verifier import silent
+from tensorcompat_torch import emitter
 
 
 def written(model, folder):
@@ -92,7 +93,7 @@ def test_no_name_of_a_torch_module_is_given_out():
 
 def test_wrong_code_is_noticed(tmp_path, monkeypatch):
     model = tc.capture(host_of(lambda self, x: tc.sin(x)), (noise(2, 3),))
-    emitted = emitting.emit(model)
+    emitted = emitter.emit(model)
     emitted.code = emitted.code.replace("torch.sin", "torch.tanh")
-    monkeypatch.setattr(emitting, "emit", lambda _: emitted)
+    monkeypatch.setattr(emitter, "emit", lambda _: emitted)
     assert not exporting.write_torch(model, str(tmp_path), find_ruff_bin(), silent).ok

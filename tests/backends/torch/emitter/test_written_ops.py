@@ -15,9 +15,9 @@ from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
 from tensorcompat.ir.builtins import PLACING, arguments_of, is_random
 from tensorcompat.ir.graph import Node
-from tensorcompat.porting.emitting.expressions import expression
 from tensorcompat_conformance.generate.case_stream import valid_cases
 from tensorcompat_conformance.generate.catalog import catalog
+from tensorcompat_torch.emitter.expressions import expression
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 every_op = pytest.mark.parametrize("op", sorted(set(OPS) - {"roi_align"}))

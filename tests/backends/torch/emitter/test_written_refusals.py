@@ -14,7 +14,7 @@ from support.written_code import written
 from support.written_models import host_of, noise
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.builtins import SIZE_FUNCTIONS
-from tensorcompat.porting import emitting
+from tensorcompat_torch import emitter
 
 
 def with_graphs(**writers):
@@ -28,7 +28,7 @@ def with_graphs(**writers):
 
 def module_of(model):
     scope = {}
-    exec(emitting.emit(model).code, scope)
+    exec(emitter.emit(model).code, scope)
     return scope["Net"]()
 
 
@@ -107,7 +107,7 @@ def test_each_mode_has_its_own_rules_beside_one_body():
     assert not hasattr(net, "forward_train") and net.eval()(torch.ones(1, 4)).shape == (1, 4)
     with pytest.raises(ValueError, match="batch is at least 2"):
         net.train()(torch.ones(1, 4))
-    script = f"{emitting.emit(model).code}\nNet().eval()(torch.ones(3, 3))"
+    script = f"{emitter.emit(model).code}\nNet().eval()(torch.ones(3, 3))"
     done = subprocess.run([sys.executable, "-O", "-c", script], capture_output=True, text=True)
     assert "ValueError: this code serves only sizes for which x_1 is even" in done.stderr
 

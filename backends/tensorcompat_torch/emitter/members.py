@@ -12,11 +12,11 @@ import numpy as np
 
 from tensorcompat.codegen.naming import MODULE_ATTRIBUTES, Namespace, identifier
 from tensorcompat.codegen.syntax import Code, call
-from tensorcompat.core.backend import Array
-from tensorcompat.ir.program import Weight, first_names, to_first_names
-from tensorcompat.porting.emitting.expressions import dtype_code
-from tensorcompat.porting.emitting.layers import COUNTER
-from tensorcompat.porting.emitting.layouts import Laid, Layer
+from tensorcompat.extend import Array
+from tensorcompat.porting.emitter import Weight, first_names, to_first_names
+from tensorcompat_torch.emitter.expressions import dtype_code
+from tensorcompat_torch.emitter.layers import COUNTER
+from tensorcompat_torch.emitter.layouts import Laid, Layer
 
 Path = tuple[str, ...]
 # The scope that one of nnabla's parametric functions adds to the name that it is given.

@@ -10,10 +10,9 @@ from dataclasses import replace
 
 from tensorcompat.codegen.naming import Namespace
 from tensorcompat.codegen.syntax import LONGEST_INLINED, Code
-from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import Graph, Node, Ref, map_refs
-from tensorcompat.porting.emitting.expressions import expression, may_raise
-from tensorcompat.porting.emitting.modes import IS_IN
+from tensorcompat.porting.emitter import Graph, Node, Ref, arguments_of, map_refs
+from tensorcompat_torch.emitter.expressions import expression, may_raise
+from tensorcompat_torch.emitter.modes import IS_IN
 
 
 class Requirements:

@@ -5,8 +5,8 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 
-from tensorcompat.porting.emitting.layers import Matcher
-from tensorcompat.porting.emitting.layouts import Layer
+from tensorcompat_torch.emitter.layers import Matcher
+from tensorcompat_torch.emitter.layouts import Layer
 
 
 def usable_layers(matchers: Sequence[Matcher], excluded: set[Layer]) -> list[Layer]:

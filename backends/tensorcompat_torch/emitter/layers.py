@@ -11,10 +11,16 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.codegen.syntax import as_one, call
-from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import Graph, Node, Ref, refs
-from tensorcompat.ir.program import Weight, to_first_names
-from tensorcompat.porting.emitting.layouts import Laid, Layer, is_partition, reorders, selects
+from tensorcompat.porting.emitter import (
+    Graph,
+    Node,
+    Ref,
+    Weight,
+    arguments_of,
+    refs,
+    to_first_names,
+)
+from tensorcompat_torch.emitter.layouts import Laid, Layer, is_partition, reorders, selects
 
 _STATISTICS = ("running_mean", "running_var")
 COUNTER = "num_batches_tracked"

@@ -6,9 +6,7 @@ import re
 from dataclasses import replace
 
 from tensorcompat.codegen.syntax import as_one
-from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import Graph, Node
-from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
+from tensorcompat.porting.emitter import Graph, Node, arguments_of, with_outputs_of_their_own
 
 # An op may share its operand's memory, but torch's never do for these.
 _COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "interpolate"}

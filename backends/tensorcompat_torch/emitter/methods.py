@@ -6,15 +6,13 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 
 from tensorcompat.codegen.naming import FILE_NAMES, Namespace
 from tensorcompat.codegen.syntax import uses
-from tensorcompat.core.dtypes import FLOATS
-from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.program import Program, Weight
-from tensorcompat.porting.emitting.body import Body
-from tensorcompat.porting.emitting.helpers import HELPERS
-from tensorcompat.porting.emitting.members import Members
-from tensorcompat.porting.emitting.modes import refusals, without_dropout
-from tensorcompat.porting.emitting.parameters import Parameters
-from tensorcompat.porting.emitting.requirements import Requirements
+from tensorcompat.porting.emitter import FLOATS, Graph, Program, Weight
+from tensorcompat_torch.emitter.body import Body
+from tensorcompat_torch.emitter.helpers import HELPERS
+from tensorcompat_torch.emitter.members import Members
+from tensorcompat_torch.emitter.modes import refusals, without_dropout
+from tensorcompat_torch.emitter.parameters import Parameters
+from tensorcompat_torch.emitter.requirements import Requirements
 
 
 class Methods:

@@ -10,11 +10,18 @@ from typing import Any
 
 from tensorcompat.codegen.naming import Namespace, identifier
 from tensorcompat.codegen.syntax import LONGEST_INLINED, Code, binary, call, literal
-from tensorcompat.ir.builtins import arguments_of, is_random
-from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs
-from tensorcompat.ir.signature import Slot
-from tensorcompat.porting.emitting.expressions import expression, float_dtype, may_raise
-from tensorcompat.porting.emitting.memory import misled_by_channels_last, norms_beside_a_permute
+from tensorcompat.porting.emitter import (
+    GIVEN,
+    Graph,
+    Node,
+    Ref,
+    Slot,
+    arguments_of,
+    is_random,
+    map_refs,
+)
+from tensorcompat_torch.emitter.expressions import expression, float_dtype, may_raise
+from tensorcompat_torch.emitter.memory import misled_by_channels_last, norms_beside_a_permute
 
 # No gradient reads the results of these, so a ReLU may overwrite them.
 _OVERWRITABLE = ("add", "linear", "conv1d", "conv2d", "batch_norm")

@@ -7,21 +7,26 @@ from typing import Any
 
 from tensorcompat.codegen.naming import FILE_NAMES, Namespace, identifier
 from tensorcompat.codegen.syntax import uses
-from tensorcompat.core.backend import Array
-from tensorcompat.core.dispatch import find_backend
-from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.passes.rewriting import joined_permutes, rewritten
-from tensorcompat.ir.signature import Signature
-from tensorcompat.porting.emitting.helpers import HELPERS
-from tensorcompat.porting.emitting.layers import COUNTER, RANKED, Matcher
-from tensorcompat.porting.emitting.members import Members
-from tensorcompat.porting.emitting.memory import with_results_of_their_own
-from tensorcompat.porting.emitting.methods import Methods
-from tensorcompat.porting.emitting.modes import LayerModes
-from tensorcompat.porting.emitting.ownership import usable_layers
-from tensorcompat.porting.model import Model
-from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation
-from tensorcompat.porting.verify.verifier import Verifier
+from tensorcompat.extend import Array
+from tensorcompat.porting.emitter import (
+    BUFFER,
+    GRADIENT,
+    Graph,
+    Model,
+    Observation,
+    Signature,
+    Verifier,
+    find_backend,
+    joined_permutes,
+    rewritten,
+)
+from tensorcompat_torch.emitter.helpers import HELPERS
+from tensorcompat_torch.emitter.layers import COUNTER, RANKED, Matcher
+from tensorcompat_torch.emitter.members import Members
+from tensorcompat_torch.emitter.memory import with_results_of_their_own
+from tensorcompat_torch.emitter.methods import Methods
+from tensorcompat_torch.emitter.modes import LayerModes
+from tensorcompat_torch.emitter.ownership import usable_layers
 
 SCRIPT, WEIGHTS = "model.py", "weights.safetensors"
 

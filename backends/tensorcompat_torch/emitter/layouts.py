@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.codegen.syntax import literal
-from tensorcompat.core.backend import Array, Shape
-from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
-from tensorcompat.ir.graph import Node
+from tensorcompat.extend import Array, Shape
+from tensorcompat.porting.emitter import FUNCTIONS, Node, arguments_of
 
 _REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
 _BLANKING = Node("zeros_like")

@@ -19,11 +19,8 @@ from tensorcompat.codegen.syntax import (
     number_type,
     operand,
 )
-from tensorcompat.core import trees
-from tensorcompat.core.dtypes import INTEGERS
-from tensorcompat.core.errors import PortError
-from tensorcompat.ir.builtins import CREATING, FUNCTIONS
-from tensorcompat.ir.graph import Node, Ref
+from tensorcompat.extend import trees
+from tensorcompat.porting.emitter import CREATING, FUNCTIONS, INTEGERS, Node, PortError, Ref
 
 Arguments = Mapping[str, Any]
 

@@ -9,10 +9,9 @@ from typing import Any
 
 from tensorcompat.codegen.naming import Namespace, identifier
 from tensorcompat.codegen.syntax import Code, call, literal
-from tensorcompat.core import trees
-from tensorcompat.ir.graph import Ref, map_refs, refs
-from tensorcompat.ir.signature import Signature
-from tensorcompat.porting.emitting.expressions import dtype_code, expression
+from tensorcompat.extend import trees
+from tensorcompat.porting.emitter import Ref, Signature, map_refs, refs
+from tensorcompat_torch.emitter.expressions import dtype_code, expression
 
 
 class Parameters:

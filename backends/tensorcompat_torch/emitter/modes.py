@@ -8,11 +8,9 @@ from dataclasses import replace
 from typing import Any, cast
 
 from tensorcompat.codegen.syntax import Code, literal
-from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import Graph, Node, Ref
-from tensorcompat.ir.passes.rewriting import rewritten
-from tensorcompat.porting.emitting.layers import Matcher
-from tensorcompat.porting.emitting.layouts import Layer
+from tensorcompat.porting.emitter import Graph, Node, Ref, arguments_of, rewritten
+from tensorcompat_torch.emitter.layers import Matcher
+from tensorcompat_torch.emitter.layouts import Layer
 
 IS_IN = {"train": "self.training", "eval": "not self.training"}
 # By whether a layer trains in the model's train mode, and in its eval mode.

@@ -1,0 +1,45 @@
+"""What a built-in emitter may import beside `tensorcompat.extend` and `tensorcompat.codegen`."""
+
+from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.dtypes import FLOATS, INTEGERS
+from tensorcompat.core.errors import PortError
+from tensorcompat.ir.builtins import CREATING, FUNCTIONS, arguments_of, is_random
+from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs, refs
+from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
+from tensorcompat.ir.passes.rewriting import joined_permutes, rewritten
+from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
+from tensorcompat.ir.signature import Signature, Slot
+from tensorcompat.porting.model import Model
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation
+from tensorcompat.porting.verify.verifier import Verifier
+
+__all__ = [
+    "BUFFER",
+    "CREATING",
+    "FLOATS",
+    "FUNCTIONS",
+    "GIVEN",
+    "GRADIENT",
+    "INTEGERS",
+    "Graph",
+    "Model",
+    "Node",
+    "Observation",
+    "PortError",
+    "Program",
+    "Ref",
+    "Signature",
+    "Slot",
+    "Verifier",
+    "Weight",
+    "arguments_of",
+    "find_backend",
+    "first_names",
+    "is_random",
+    "joined_permutes",
+    "map_refs",
+    "refs",
+    "rewritten",
+    "to_first_names",
+    "with_outputs_of_their_own",
+]
