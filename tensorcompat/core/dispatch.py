@@ -19,6 +19,7 @@ class Op(NamedTuple):
     function: Function
     reference: Function
     shortcuts: dict[type | str, Any]
+    result: Function | None
 
 
 OPS: dict[str, Op] = {}
@@ -85,13 +86,13 @@ def _discover(kind: type) -> str | None:
 _discover._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def op(reference: Function) -> Callable[[F], F]:
+def op(reference: Function, *, result: Function | None = None) -> Callable[[F], F]:
     """Declares a public op. The function checks its arguments, then calls kernels or other ops."""
 
     def declare(definition: F) -> F:
         shortcuts: dict[type | str, Any] = {}
         function = _front(cast(FunctionType, definition), shortcuts)
-        OPS[definition.__name__] = Op(definition.__name__, function, reference, shortcuts)
+        OPS[definition.__name__] = Op(definition.__name__, function, reference, shortcuts, result)
         return cast(F, function)
 
     return declare

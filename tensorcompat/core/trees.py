@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 
@@ -38,6 +38,23 @@ def map_leaves(function: Callable[[Any], Any], tree: Any) -> Any:
             return type(tree)(*branches)
         return branches if isinstance(tree, list) else tuple(branches)
     return function(tree)
+
+
+def map_values(function: Callable[[Any], Any], tree: Any) -> Any:
+    """`map_leaves`, which also enters slices."""
+
+    def visit(leaf: Any) -> Any:
+        if isinstance(leaf, slice):
+            return slice(function(leaf.start), function(leaf.stop), function(leaf.step))
+        return function(leaf)
+
+    return map_leaves(visit, tree)
+
+
+def values(tree: Any) -> Iterator[Any]:
+    """What `map_values` visits, in its order."""
+    for leaf in leaves(tree):
+        yield from (leaf.start, leaf.stop, leaf.step) if isinstance(leaf, slice) else (leaf,)
 
 
 def refill(tree: Any, new_leaves: Iterable[Any]) -> Any:

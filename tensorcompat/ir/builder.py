@@ -16,13 +16,14 @@ from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Array
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.interrupts import interruptible
+from tensorcompat.core.sizes.algebra import Formula
+from tensorcompat.core.sizes.symbolic import SymbolicNumber, symbolic_sizes, variables_in
+from tensorcompat.core.sizes.tracker import SizeTracker
+from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
-from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs, map_values, values
+from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs
 from tensorcompat.ir.signature import Signature
-from tensorcompat.ir.sizes.algebra import Formula
 from tensorcompat.ir.sizes.shapes import Shapes
-from tensorcompat.ir.sizes.symbolic import SymbolicNumber, symbolic_sizes, variables_in
-from tensorcompat.ir.sizes.tracker import SizeTracker
 
 _PLAIN = (bool, int, float, str, type(None), type(...))
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import functools
 import inspect
 import math
-import operator
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorcompat import ops
@@ -14,16 +13,19 @@ from tensorcompat.core.backend import Function, Shape, Tensor
 from tensorcompat.core.dispatch import OPS
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import KERNELS
+from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
+from tensorcompat.core.sizes.symbolic import apply
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.graph import Node
 from tensorcompat.ir.interpolation import interpolate, interpolate_exactly
 from tensorcompat.nn.normalization import running_statistics
+from tensorcompat.ops.resampling import interpolated_type
 
 # These get `like=` when they run, so a node names no backend and no device.
 CREATING = frozenset(
     ("zeros", "ones", "full", "arange", "linspace", "eye", "hann_window", "uniform", "normal")
 )
 PLACING = ("backend", "device", "like")
-_LARGEST_SIZE = 2**63
 
 
 class SizeRefusedError(ArgumentError):
@@ -56,44 +58,9 @@ def normal(shape: Shape, /, *, like: Tensor = None) -> Tensor:
     return ops.mul(radius, ops.cos(ops.mul(uniform(shape, like=like), 2 * math.pi)))
 
 
-def _multiply(first: Any, second: Any, /) -> Any:
-    product = operator.mul(+first, +second)
-    if type(product) is int and abs(product) > _LARGEST_SIZE:
-        raise OverflowError("a size exceeds 2**63")
-    return product
-
-
 def _given(name: int | str, /) -> None:
     """The signature of the nodes that stand for an input, a weight or a constant."""
 
-
-# Python's arithmetic, on sizes and the numbers made from them.
-SIZE_FUNCTIONS: dict[str, Function] = {
-    "add": lambda a, b, /: +a + b,
-    "sub": lambda a, b, /: +a - b,
-    "mul": _multiply,
-    "floordiv": lambda a, b, /: a // b,
-    "mod": lambda a, b, /: +a % b,
-    "truediv": lambda a, b, /: a / b,
-    "pow": lambda a, b, /: math.pow(a, b),
-    "min": lambda a, b, /: min(a, b),
-    "max": lambda a, b, /: max(a, b),
-    "eq": lambda a, b, /: a == b,
-    "ne": lambda a, b, /: a != b,
-    "lt": lambda a, b, /: a < b,
-    "le": lambda a, b, /: a <= b,
-    "and": lambda a, b, /: a and b,
-    "or": lambda a, b, /: a or b,
-    "not": lambda a, /: not a,
-    "floor": lambda a, /: math.floor(a),
-    "ceil": lambda a, /: math.ceil(a),
-    "int": lambda a, /: int(a),
-    "float": lambda a, /: float(a),
-    "log": lambda a, /: math.log(a),
-    "log2": lambda a, /: math.log2(a),
-    "round": lambda a, digits, /: round(a, digits),
-    "choose": lambda condition, a, b, /: a if condition else b,
-}
 
 FUNCTIONS: dict[str, Function] = {
     **{name: op.function for name, op in OPS.items()},
@@ -102,6 +69,34 @@ FUNCTIONS: dict[str, Function] = {
     **{f"size.{name}": function for name, function in SIZE_FUNCTIONS.items()},
     **dict.fromkeys(("input", "weight", "constant"), _given),
 }
+
+
+def _size_rule(name: str) -> Function:
+    return lambda **operands: apply(name, *operands.values())
+
+
+_RESULTS: dict[str, Function | None] = {
+    **{name: op.result for name, op in OPS.items()},
+    **{f"size.{name}": _size_rule(name) for name in SIZE_FUNCTIONS},
+    **dict.fromkeys(("uniform", "normal"), lambda shape, **_: TensorType("float32", shape)),
+    "item": lambda results, position: results[position],
+    "size": lambda x, dim: x.shape[dim],
+    "running_statistics": lambda mean, variance, **_: [mean, variance],
+    "interpolate_exactly": interpolated_type,
+}
+
+
+def result_type(op: str, arguments: Mapping[str, Any]) -> Any:
+    """A TensorType, or a nested list of them. For a size it is the number, which may be symbolic.
+
+    `arguments` are as from `arguments_of`, with a TensorType for each tensor. The answer is None
+    if no rule tells, and may be anything for a call that is not valid: the op will say why.
+    """
+    rule = _RESULTS.get(op)
+    try:
+        return rule and rule(**arguments)
+    except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError):
+        return None
 
 
 @functools.cache

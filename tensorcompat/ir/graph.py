@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from tensorcompat.core import trees
 from tensorcompat.core.backend import Array
 from tensorcompat.core.dtypes import FLOATS
+from tensorcompat.core.trees import map_values, values
 
 # These compute nothing: each stands for a tensor that exists before the call.
 GIVEN = ("input", "weight", "constant")
@@ -107,25 +107,8 @@ class Graph:
         return Graph(nodes, move(self.outputs), move(self.updates), constants, self.notes)
 
 
-def map_values(function: Callable[[Any], Any], tree: Any) -> Any:
-    """`trees.map_leaves`, which also enters slices."""
-
-    def visit(leaf: Any) -> Any:
-        if isinstance(leaf, slice):
-            return slice(function(leaf.start), function(leaf.stop), function(leaf.step))
-        return function(leaf)
-
-    return trees.map_leaves(visit, tree)
-
-
 def map_refs(function: Callable[[Ref], Any], tree: Any) -> Any:
     return map_values(lambda leaf: function(leaf) if isinstance(leaf, Ref) else leaf, tree)
-
-
-def values(tree: Any) -> Iterator[Any]:
-    """What `map_values` visits, in its order."""
-    for leaf in trees.leaves(tree):
-        yield from (leaf.start, leaf.stop, leaf.step) if isinstance(leaf, slice) else (leaf,)
 
 
 def refs(tree: Any) -> Sequence[Ref]:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, composite_with, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import (
     Operand,
     as_float,
@@ -21,6 +23,13 @@ from tensorcompat.ops.operands import (
     is_tensor,
     promoted,
     refuse_bool,
+)
+from tensorcompat.ops.result_types import (
+    broadcast,
+    float_broadcast,
+    float_like_input,
+    like_input,
+    promoted_type,
 )
 from tensorcompat.ops.rounding import rounded_quotient
 
@@ -49,7 +58,10 @@ def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
     return dtypes.convert_number(other * alpha, dtype)
 
 
-@op(lambda x, other, alpha=1: np.add(x, other if alpha == 1 else np.multiply(other, alpha)))
+@op(
+    lambda x, other, alpha=1: np.add(x, other if alpha == 1 else np.multiply(other, alpha)),
+    result=broadcast,
+)
 def add(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """`x + alpha * other`.
 
@@ -63,7 +75,7 @@ def add(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
 _add = primitive("add", lambda g, out, a, b: g, lambda g, out, a, b: g)
 
 
-@op(lambda x, other, alpha=1: np.subtract(x, np.multiply(other, alpha)))
+@op(lambda x, other, alpha=1: np.subtract(x, np.multiply(other, alpha)), result=broadcast)
 def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """`x - alpha * other`. Neither may be bool.
 
@@ -79,7 +91,7 @@ def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
 _sub = primitive("sub", lambda g, out, a, b: g, lambda g, out, a, b: neg(g))
 
 
-@op(lambda x, other: np.multiply(x, other))
+@op(lambda x, other: np.multiply(x, other), result=broadcast)
 def mul(x: Operand, /, other: Operand) -> Tensor:
     """`x * other`.
 
@@ -104,7 +116,11 @@ def _div_reference(x: Array, other: Array, rounding_mode: str | None = None) -> 
     return np.asarray(floors + ((floors < 0) & (floors * other != x)))
 
 
-@op(_div_reference)
+def _div_type(x: Any, other: Any, rounding_mode: str | None) -> TensorType:
+    return float_broadcast(x, other) if rounding_mode is None else broadcast(x, other)
+
+
+@op(_div_reference, result=_div_type)
 def div(x: Operand, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`x / other`, as a float unless `rounding_mode` is "floor" or "trunc" (towards zero).
 
@@ -125,7 +141,7 @@ _div = primitive(
 )
 
 
-@op(np.negative)
+@op(np.negative, result=like_input)
 def neg(x: Tensor, /) -> Tensor:
     """`-x`.
 
@@ -141,7 +157,7 @@ def _neg(x: Tensor) -> Tensor:
     return _mul(x, dtypes.convert_number(-1, dtype_of(x)))
 
 
-@op(np.abs)
+@op(np.abs, result=like_input)
 def abs(x: Tensor, /) -> Tensor:
     """The absolute value. Its gradient at 0 is 0.
 
@@ -158,7 +174,7 @@ def _abs(x: Tensor) -> Tensor:
     return add(_mul(x, _sign(x)), 0)
 
 
-@op(lambda x: ((x > 0) * 1 - (x < 0)).astype(x.dtype))
+@op(lambda x: ((x > 0) * 1 - (x < 0)).astype(x.dtype), result=like_input)
 def sign(x: Tensor, /) -> Tensor:
     """-1, 0 or 1. As in PyTorch, the sign of NaN is 0.
 
@@ -173,7 +189,11 @@ def _sign(x: Tensor) -> Tensor:
     return _sub(cast(ops.gt(x, 0), dtype_of(x)), cast(ops.lt(x, 0), dtype_of(x)))
 
 
-@op(lambda x: np.square(1 * x))
+def _square_type(x: TensorType) -> TensorType:
+    return x.with_dtype("int64") if x.dtype == "bool" else x
+
+
+@op(lambda x: np.square(1 * x), result=_square_type)
 def square(x: Tensor, /) -> Tensor:
     """`x * x`. Bools become int64.
 
@@ -188,7 +208,7 @@ def _square(x: Tensor) -> Tensor:
     return _mul(x, x)
 
 
-@op(lambda x: 1.0 / x)
+@op(lambda x: 1.0 / x, result=float_like_input)
 def reciprocal(x: Tensor, /) -> Tensor:
     """`1 / x`, as a float.
 
@@ -211,7 +231,11 @@ def _pow_reference(x: Array, exponent: Array) -> Array:
     return np.where((exponent < 0) & (np.abs(x) != 1), 0, powers)
 
 
-@op(_pow_reference)
+def _pow_type(x: Any, exponent: Any) -> TensorType:
+    return promoted_type(x, exponent)
+
+
+@op(_pow_reference, result=_pow_type)
 def pow(x: Operand, /, exponent: Operand) -> Tensor:
     """`x` to the power of `exponent`. They must not both be bool.
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -12,8 +13,10 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.dropout import dropout_reference, probability
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.result_types import broadcast_shape
 
 __all__ = ["scaled_dot_product_attention"]
 
@@ -44,7 +47,15 @@ def _attention_reference(
     return np.asarray(dropout_reference(weights, dropout_p) @ value)
 
 
-@op(_attention_reference)
+def _attention_type(
+    query: TensorType, key: TensorType, value: TensorType, enable_gqa: bool, **_: Any
+) -> TensorType:
+    others = ((*x.shape[:-3], 1) if enable_gqa else x.shape[:-2] for x in (key, value))
+    batch = broadcast_shape(query.shape[:-2], *others)
+    return query.with_shape((*batch, query.shape[-2], value.shape[-1]))
+
+
+@op(_attention_reference, result=_attention_type)
 def scaled_dot_product_attention(
     query: Tensor,
     /,

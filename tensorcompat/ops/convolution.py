@@ -14,7 +14,9 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite_with
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import pad_zeros, part_of
+from tensorcompat.ops.result_types import ceil_div, count_windows, spatial_axes
 from tensorcompat.ops.views import window_span
 
 __all__ = ["conv1d", "conv2d"]
@@ -59,7 +61,19 @@ def _convolution_reference(
     return out if bias is None else out + bias.reshape(-1, *[1] * len(taps))
 
 
-@op(_convolution_reference)
+def _convolution_type(
+    x: TensorType, weight: TensorType, stride: Any, padding: Any, dilation: Any, **_: Any
+) -> TensorType:
+    rank = weight.ndim - 2
+    pad = 0 if isinstance(padding, str) else padding
+    axes = spatial_axes(x, rank, weight.shape[2:], stride, pad, dilation)
+    sizes = (
+        ceil_div(axis[0], axis[2]) if padding == "same" else count_windows(*axis) for axis in axes
+    )
+    return x.with_shape((*x.shape[: -rank - 1], weight.shape[0], *sizes))
+
+
+@op(_convolution_reference, result=_convolution_type)
 def conv1d(
     x: Tensor,
     /,
@@ -81,7 +95,7 @@ def conv1d(
     return _checked_convolution(1, x, weight, bias, stride, padding, dilation, groups)
 
 
-@op(_convolution_reference)
+@op(_convolution_reference, result=_convolution_type)
 def conv2d(
     x: Tensor,
     /,

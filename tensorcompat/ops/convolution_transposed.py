@@ -11,6 +11,7 @@ from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.convolution import (
     PerAxis,
     add_bias,
@@ -21,6 +22,7 @@ from tensorcompat.ops.convolution import (
     transposed_convolution,
 )
 from tensorcompat.ops.movement import narrow, pad_zeros
+from tensorcompat.ops.result_types import spatial_axes
 
 __all__ = ["conv_transpose1d", "conv_transpose2d"]
 
@@ -58,7 +60,18 @@ def _transposed_reference(
     return out if batched is x else out[0]
 
 
-@op(_transposed_reference)
+def _transposed_type(x: TensorType, weight: TensorType, groups: int, **options: Any) -> TensorType:
+    rank = weight.ndim - 2
+    settings = (options[name] for name in ("stride", "padding", "output_padding", "dilation"))
+    axes = spatial_axes(x, rank, weight.shape[2:], *settings)
+    sizes = (
+        (size - 1) * stride - 2 * pad + gap * (kernel - 1) + extra + 1
+        for size, kernel, stride, pad, extra, gap in axes
+    )
+    return x.with_shape((*x.shape[: -rank - 1], weight.shape[1] * groups, *sizes))
+
+
+@op(_transposed_reference, result=_transposed_type)
 def conv_transpose1d(
     x: Tensor,
     /,
@@ -81,7 +94,7 @@ def conv_transpose1d(
     return _checked(1, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
-@op(_transposed_reference)
+@op(_transposed_reference, result=_transposed_type)
 def conv_transpose2d(
     x: Tensor,
     /,

@@ -9,11 +9,13 @@ from typing import Any
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core import checks, dtypes
+from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel
+from tensorcompat.core.sizes.symbolic import larger
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.core.tensors import placement
 from tensorcompat.ops.operands import (
     Operand,
@@ -23,6 +25,7 @@ from tensorcompat.ops.operands import (
     is_tensor,
     refuse_bool,
 )
+from tensorcompat.ops.result_types import asked_dtype, like_input, listed
 
 __all__ = [
     "arange",
@@ -85,7 +88,11 @@ def _full_like_reference(x: Array, fill_value: float, *, dtype: Any = None, **_:
     return _full_reference(x.shape, fill_value, dtype=dtype or x.dtype)
 
 
-@op(_full_reference)
+def _full_type(size: Any, fill_value: Any, dtype: Any, **_: Any) -> TensorType:
+    return TensorType(asked_dtype(dtype, dtypes.of_number(fill_value)), listed(size))
+
+
+@op(_full_reference, result=_full_type)
 def full(
     size: int | Sequence[int],
     fill_value: float,
@@ -105,7 +112,11 @@ def full(
     return _filled(size, fill_value, dtype, backend, device, like)
 
 
-@op(lambda *size, **options: _full_reference(_sizes(size), 0.0, **options))
+def _zeros_type(size: Any, dtype: Any, **_: Any) -> TensorType:
+    return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), trees.leaves(size))
+
+
+@op(lambda *size, **options: _full_reference(_sizes(size), 0.0, **options), result=_zeros_type)
 def zeros(
     *size: int | Sequence[int],
     dtype: Any = None,
@@ -121,7 +132,7 @@ def zeros(
     return full(_sizes(size), 0.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
-@op(lambda *size, **options: _full_reference(_sizes(size), 1.0, **options))
+@op(lambda *size, **options: _full_reference(_sizes(size), 1.0, **options), result=_zeros_type)
 def ones(
     *size: int | Sequence[int],
     dtype: Any = None,
@@ -137,7 +148,7 @@ def ones(
     return full(_sizes(size), 1.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
-@op(_full_like_reference)
+@op(_full_like_reference, result=like_input)
 def full_like(
     x: Tensor,
     /,
@@ -156,7 +167,7 @@ def full_like(
     return _filled_like(x, fill_value, dtype, backend, device, like)
 
 
-@op(lambda x, **options: _full_like_reference(x, 0, **options))
+@op(lambda x, **options: _full_like_reference(x, 0, **options), result=like_input)
 def zeros_like(
     x: Tensor,
     /,
@@ -174,7 +185,7 @@ def zeros_like(
     return _filled_like(x, 0, dtype, backend, device, like)
 
 
-@op(lambda x, **options: _full_like_reference(x, 1, **options))
+@op(lambda x, **options: _full_like_reference(x, 1, **options), result=like_input)
 def ones_like(
     x: Tensor,
     /,
@@ -215,7 +226,15 @@ def _arange_reference(
     return values.astype(np.int64 if (dtype.startswith("int") if dtype else whole) else np.float64)
 
 
-@op(_arange_reference)
+def _arange_type(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> TensorType:
+    start, end = (0, start) if end is None else (0 if start is None else start, end)
+    if all(isinstance(number, (int, np.integer)) for number in (start, end, step)):
+        return TensorType(asked_dtype(dtype, "int64"), [larger(-((start - end) // step), 0)])
+    length = larger(math.ceil((end - start) / step), 0)
+    return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [length])
+
+
+@op(_arange_reference, result=_arange_type)
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -279,7 +298,11 @@ def _linspace_reference(start: Any, end: Any, steps: int, *, dtype: Any = None, 
     return np.array([int(int(start) + gap * i) for i in range(steps)], np.int64)
 
 
-@op(_linspace_reference)
+def _linspace_type(steps: Any, dtype: Any, **_: Any) -> TensorType:
+    return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [steps])
+
+
+@op(_linspace_reference, result=_linspace_type)
 def linspace(
     start: Operand,
     end: Operand,
@@ -358,7 +381,11 @@ def _eye_reference(n: int, m: int | None = None, *, dtype: Any = None, **_: Any)
     return np.eye(n, m, dtype=_full_reference((), 0.0, dtype=dtype).dtype)
 
 
-@op(_eye_reference)
+def _eye_type(n: Any, m: Any, dtype: Any, **_: Any) -> TensorType:
+    return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), (n, n if m is None else m))
+
+
+@op(_eye_reference, result=_eye_type)
 def eye(
     n: int,
     m: int | None = None,
@@ -395,7 +422,11 @@ def _hann_reference(window_length: int, periodic: bool = True, **_: Any) -> Arra
     return np.hanning(window_length + periodic)[:window_length]
 
 
-@op(_hann_reference)
+def _hann_window_type(window_length: Any, dtype: Any, **_: Any) -> TensorType:
+    return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [window_length])
+
+
+@op(_hann_reference, result=_hann_window_type)
 def hann_window(
     window_length: int,
     periodic: bool = True,

@@ -13,6 +13,7 @@ from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.result_types import like_input
 
 __all__ = ["dropout"]
 
@@ -34,7 +35,7 @@ def dropout_reference(x: Array, p: float = 0.5, training: bool = True) -> Array:
     return np.asarray(x * np.where(kept, 1 / (1 - p) if p < 1 else 0.0, 0.0))
 
 
-@op(dropout_reference)
+@op(dropout_reference, result=like_input)
 def dropout(x: Tensor, /, p: float = 0.5, training: bool = True) -> Tensor:
     """Multiplies each element by 0 with probability `p`, and the others by `1 / (1 - p)`.
 

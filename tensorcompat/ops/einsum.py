@@ -11,12 +11,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core import checks, dtypes
+from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.result_types import broadcast_shape, summed_dtype, widest_dtype
 
 __all__ = ["einsum"]
 
@@ -52,7 +54,30 @@ def _numpy_term(sublist: Sequence[Any]) -> str:
     return "".join("..." if label is ... else _LETTERS[label] for label in sublist)
 
 
-@op(_einsum_reference)
+def _einsum_type(equation: Any, operands: Any) -> TensorType:
+    if not isinstance(equation, str):  # Each operand comes before a list of its labels.
+        parts = (equation, *operands)
+        lists = [part for part in parts if not isinstance(part, TensorType)]
+        terms = ["".join("." if n is ... else chr(ord("A") + n) for n in part) for part in lists]
+        operands = [part for part in parts if isinstance(part, TensorType)]
+        equation = "->".join([",".join(terms[: len(operands)]), *terms[len(operands) :]])
+    operands = trees.leaves(operands)
+    given, arrow, wanted = equation.replace(" ", "").replace("...", ".").partition("->")
+    sizes: dict[str, tuple[Any, ...]] = {".": ()}
+    for labels, x in zip(given.split(","), operands, strict=True):
+        at = 0
+        for label in labels:
+            count = x.ndim - len(labels) + 1 if label == "." else 1
+            sizes[label] = broadcast_shape(sizes.get(label, ()), x.shape[at : at + count])
+            at += count
+    if not arrow:
+        wanted = "." + "".join(sorted(n for n in sizes if n != "." and given.count(n) == 1))
+    out = TensorType(widest_dtype(*operands), (size for label in wanted for size in sizes[label]))
+    is_sum = len(operands) == 1 and out.ndim < sum(map(len, sizes.values()))
+    return out.with_dtype(summed_dtype(out.dtype)) if is_sum else out
+
+
+@op(_einsum_reference, result=_einsum_type)
 def einsum(equation: Any, /, *operands: Any) -> Tensor:
     """Multiplies the operands, and sums over each label that the result does not have.
 

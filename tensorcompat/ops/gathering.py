@@ -13,9 +13,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import checked_index, refused_where, require_integers
 from tensorcompat.ops.movement import pad_zeros, part_of, put, put_at, resized, take, take_at
 from tensorcompat.ops.operands import cast, constant, dtype_of
+from tensorcompat.ops.result_types import like_input
 
 __all__ = ["embedding", "gather", "index_select", "one_hot", "scatter_add"]
 
@@ -32,7 +34,11 @@ def _gather_reference(x: Array, dim: int, index: Array) -> Array:
     return np.reshape(rows[_places(rows, dim, np.atleast_1d(index))], index.shape)
 
 
-@op(_gather_reference)
+def _gather_type(x: TensorType, index: TensorType, **_: Any) -> TensorType:
+    return x.with_shape(index.shape)
+
+
+@op(_gather_reference, result=_gather_type)
 def gather(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """For each entry of `index`, the entry of `x` at its place, but at that position along `dim`.
 
@@ -97,7 +103,7 @@ def _scatter_add_reference(x: Array, dim: int, index: Array, src: Array) -> Arra
     return np.reshape(out, x.shape)
 
 
-@op(_scatter_add_reference)
+@op(_scatter_add_reference, result=like_input)
 def scatter_add(x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`x` with the entries of `src` added at the places that `gather` would read.
 
@@ -131,7 +137,14 @@ def _scatter_add(x: Tensor, index: Tensor, src: Tensor, *, dim: int) -> Tensor:
     return ops.add(x, sums)
 
 
-@op(lambda x, dim, index: np.take(x, index.reshape(-1), dim) if x.ndim else x)
+def _index_select_type(x: TensorType, dim: int, index: TensorType) -> TensorType:
+    return x.resized(dim, math.prod(index.shape))
+
+
+@op(
+    lambda x, dim, index: np.take(x, index.reshape(-1), dim) if x.ndim else x,
+    result=_index_select_type,
+)
 def index_select(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """The entries of the axis `dim` that a 1-d `index` lists. None of them may be negative.
 
@@ -152,7 +165,11 @@ def index_select(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     return out if len(x.shape) > 0 else ops.reshape(out, ())
 
 
-@op(lambda x, weight, padding_idx=None, scale_grad_by_freq=False: weight[x])
+def _embedding_type(x: TensorType, weight: TensorType, **_: Any) -> TensorType:
+    return weight.resized(0, *x.shape)
+
+
+@op(lambda x, weight, padding_idx=None, scale_grad_by_freq=False: weight[x], result=_embedding_type)
 def embedding(
     x: Tensor,
     /,
@@ -213,7 +230,11 @@ def _one_hot_reference(x: Array, num_classes: int = -1) -> Any:
     return np.eye(x.max() + 1 if num_classes == -1 else num_classes, dtype=np.int64)[x]
 
 
-@op(_one_hot_reference)
+def _one_hot_type(x: TensorType, num_classes: Any) -> TensorType | None:
+    return TensorType("int64", (*x.shape, num_classes)) if num_classes > 0 else None
+
+
+@op(_one_hot_reference, result=_one_hot_type)
 def one_hot(x: Tensor, /, num_classes: int = -1) -> Tensor:
     """A new last axis of int64 that is 1 at the position that `x` names, and 0 elsewhere.
 

@@ -13,6 +13,8 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite, composite_with
+from tensorcompat.core.sizes.symbolic import larger, smaller
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops import keys
 from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.movement import (
@@ -26,11 +28,62 @@ from tensorcompat.ops.movement import (
     take_table,
 )
 from tensorcompat.ops.operands import Operand, cast
+from tensorcompat.ops.result_types import broadcast_shape, ceil_div, like_input
 
 __all__ = ["getitem", "setitem"]
 
 
-@op(lambda x, key: x[key])
+def _slice_length(size: Any, key: slice) -> Any:
+    step = 1 if key.step is None else key.step
+    first, last = (0, size) if step > 0 else (size - 1, -1)
+    low, high = (first, last) if step > 0 else (last, first)
+
+    def place(bound: Any, default: Any, is_lower: bool) -> Any:
+        """Only the side on which a bound cuts needs a limit; the other gives an empty slice."""
+        if bound is None:
+            return default
+        bound = bound + size if bound < 0 else bound
+        return larger(bound, low) if is_lower else smaller(bound, high)
+
+    span = place(key.stop, last, step < 0) - place(key.start, first, step > 0)
+    return larger(ceil_div(span, step) if step > 0 else ceil_div(-span, -step), 0)
+
+
+def _index_type(part: Any) -> Any:
+    """A bool or a list in a key stands for a tensor."""
+    if not isinstance(part, (bool, list, tuple, range)):
+        return part
+    shape = []
+    while isinstance(part, (list, tuple, range)):
+        shape.append(len(part))
+        part = part[0] if part else 0
+    return TensorType("bool" if isinstance(part, bool) else "int64", shape)
+
+
+def _getitem_type(x: TensorType, key: Any) -> TensorType | None:
+    parts = [*map(_index_type, key if isinstance(key, tuple) else (key,))]
+    indices = [part for part in parts if isinstance(part, TensorType)]
+    if any(index.dtype in ("bool", None) for index in indices):
+        return None
+    taken = sum(part is not None and part is not ... for part in parts)
+    sizes, kept = iter(x.shape), list[Any]()
+    # Each index's place in the key, and among the axes that are kept.
+    places: list[tuple[int, int]] = []
+    for at, part in enumerate(parts):
+        if part is ...:
+            kept += [next(sizes) for _ in range(x.ndim - taken)]
+        elif part is None or isinstance(part, slice):
+            kept.append(1 if part is None else _slice_length(next(sizes), part))
+        else:
+            next(sizes)
+            places.append((at, len(kept)))
+    are_together = places and places[-1][0] - places[0][0] < len(places)
+    position = places[0][1] if are_together else 0
+    picked = broadcast_shape(*(index.shape for index in indices))
+    return x.with_shape((*kept[:position], *picked, *kept[position:], *sizes))
+
+
+@op(lambda x, key: x[key], result=_getitem_type)
 def getitem(x: Tensor, /, key: Any) -> Tensor:
     """`x[key]` by NumPy's rules: integers, slices of any step, None, Ellipsis, indices and masks.
 
@@ -76,7 +129,7 @@ def _setitem_reference(x: Array, key: Any, value: Any) -> Array:
     return out
 
 
-@op(_setitem_reference)
+@op(_setitem_reference, result=like_input)
 def setitem(x: Tensor, /, key: Any, value: Operand) -> Tensor:
     """A copy of `x` after `x[key] = value`. `value` is cast to the dtype of `x`, and broadcast.
 

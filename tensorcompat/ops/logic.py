@@ -13,6 +13,7 @@ from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import (
     Operand,
     cast,
@@ -20,6 +21,7 @@ from tensorcompat.ops.operands import (
     is_tensor,
     promoted,
 )
+from tensorcompat.ops.result_types import broadcast_shape, like_input, promoted_type
 
 __all__ = [
     "astype",
@@ -50,7 +52,11 @@ def _compare(kernel: Kernel, x: Operand, other: Operand, *, swap: bool = False) 
     return kernel(b, a) if swap else kernel(a, b)
 
 
-@op(lambda x, other: np.equal(x, other))
+def _bool_type(**operands: Any) -> TensorType:
+    return promoted_type(*operands.values()).with_dtype("bool")
+
+
+@op(lambda x, other: np.equal(x, other), result=_bool_type)
 def eq(x: Operand, /, other: Operand) -> Tensor:
     """`x == other`, element by element.
 
@@ -60,7 +66,7 @@ def eq(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_eq, x, other)
 
 
-@op(lambda x, other: np.not_equal(x, other))
+@op(lambda x, other: np.not_equal(x, other), result=_bool_type)
 def ne(x: Operand, /, other: Operand) -> Tensor:
     """`x != other`, element by element.
 
@@ -70,7 +76,7 @@ def ne(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_ne, x, other)
 
 
-@op(lambda x, other: np.less(x, other))
+@op(lambda x, other: np.less(x, other), result=_bool_type)
 def lt(x: Operand, /, other: Operand) -> Tensor:
     """`x < other`, element by element.
 
@@ -80,7 +86,7 @@ def lt(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_lt, x, other)
 
 
-@op(lambda x, other: np.less_equal(x, other))
+@op(lambda x, other: np.less_equal(x, other), result=_bool_type)
 def le(x: Operand, /, other: Operand) -> Tensor:
     """`x <= other`, element by element.
 
@@ -90,7 +96,7 @@ def le(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_le, x, other)
 
 
-@op(lambda x, other: np.greater(x, other))
+@op(lambda x, other: np.greater(x, other), result=_bool_type)
 def gt(x: Operand, /, other: Operand) -> Tensor:
     """`x > other`, element by element.
 
@@ -100,7 +106,7 @@ def gt(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_lt, x, other, swap=True)
 
 
-@op(lambda x, other: np.greater_equal(x, other))
+@op(lambda x, other: np.greater_equal(x, other), result=_bool_type)
 def ge(x: Operand, /, other: Operand) -> Tensor:
     """`x >= other`, element by element.
 
@@ -121,7 +127,7 @@ def _truth_values(x: Tensor, other: Tensor) -> list[Tensor]:
     return [cast(x, "bool"), cast(other, "bool")]
 
 
-@op(lambda x, other: np.logical_and(x, other))
+@op(lambda x, other: np.logical_and(x, other), result=_bool_type)
 def logical_and(x: Tensor, /, other: Tensor) -> Tensor:
     """Whether both are nonzero, element by element.
 
@@ -136,7 +142,7 @@ def _logical_and(a: Tensor, b: Tensor) -> Tensor:
     return where(a, b, False)
 
 
-@op(lambda x, other: np.logical_or(x, other))
+@op(lambda x, other: np.logical_or(x, other), result=_bool_type)
 def logical_or(x: Tensor, /, other: Tensor) -> Tensor:
     """Whether either is nonzero, element by element.
 
@@ -151,7 +157,7 @@ def _logical_or(a: Tensor, b: Tensor) -> Tensor:
     return where(a, True, b)
 
 
-@op(np.logical_not)
+@op(np.logical_not, result=_bool_type)
 def logical_not(x: Tensor, /) -> Tensor:
     """Whether each element is zero.
 
@@ -167,7 +173,7 @@ def _logical_not(x: Tensor) -> Tensor:
     return eq(x, False)
 
 
-@op(np.isnan)
+@op(np.isnan, result=_bool_type)
 def isnan(x: Tensor, /) -> Tensor:
     """Whether each element is NaN.
 
@@ -182,7 +188,7 @@ def _isnan(x: Tensor) -> Tensor:
     return _ne(x, x)
 
 
-@op(np.isinf)
+@op(np.isinf, result=_bool_type)
 def isinf(x: Tensor, /) -> Tensor:
     """Whether each element is infinite, of either sign.
 
@@ -197,7 +203,12 @@ def _isinf(x: Tensor) -> Tensor:
     return _eq(ops.abs(x), math.inf)
 
 
-@op(lambda condition, input, other: np.where(condition, input, other))
+def _where_type(condition: TensorType, input: Any, other: Any) -> TensorType:
+    chosen = promoted_type(input, other)
+    return chosen.with_shape(broadcast_shape(condition.shape, chosen.shape))
+
+
+@op(lambda condition, input, other: np.where(condition, input, other), result=_where_type)
 def where(condition: Tensor, /, input: Operand, other: Operand) -> Tensor:
     """`input` where the bool `condition` holds, and `other` elsewhere. Both may be numbers.
 
@@ -227,7 +238,14 @@ _select = primitive(
 )
 
 
-@op(lambda x, mask, value: np.where(mask, np.asarray(value).astype(x.dtype), x))
+def _masked_fill_type(x: TensorType, mask: TensorType, **_: Any) -> TensorType:
+    return x.with_shape(broadcast_shape(x.shape, mask.shape))
+
+
+@op(
+    lambda x, mask, value: np.where(mask, np.asarray(value).astype(x.dtype), x),
+    result=_masked_fill_type,
+)
 def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     """`x` with `value` wherever the bool `mask` holds. `x` and `mask` broadcast together.
 
@@ -261,7 +279,7 @@ def _astype_reference(x: Array, dtype: str) -> Array:
     return x.astype({"b": np.bool_, "i": np.int64, "f": np.float64}[np.dtype(dtype).kind])
 
 
-@op(_astype_reference)
+@op(_astype_reference, result=like_input)
 def astype(x: Tensor, /, dtype: Any) -> Tensor:
     """`x` in another dtype. Floats are cut towards zero, and must fit the integer type.
 
@@ -272,7 +290,7 @@ def astype(x: Tensor, /, dtype: Any) -> Tensor:
     return cast(x, checks.dtype_on(backend_for(x).owner(x), dtype))
 
 
-@op(lambda x: x)
+@op(lambda x: x, result=like_input)
 def stop_gradient(x: Tensor, /) -> Tensor:
     """The values of `x`, through which no gradient passes.
 

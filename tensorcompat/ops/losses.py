@@ -13,9 +13,11 @@ from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import require_integers
 from tensorcompat.ops.movement import resized
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.result_types import broadcast_shape, widest_dtype
 from tensorcompat.ops.softmax import numpy_log_softmax
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss"]
@@ -85,7 +87,14 @@ def _distance(
     return _reduced(ops.mul(losses, weight), reduction, weight)
 
 
-@op(_distance_reference(2))
+def _distance_type(
+    x: TensorType, target: TensorType, reduction: str, weight: TensorType | None
+) -> TensorType:
+    shape = broadcast_shape(x.shape, target.shape) if reduction == "none" else ()
+    return TensorType(widest_dtype(x, target, weight), shape)
+
+
+@op(_distance_reference(2), result=_distance_type)
 def mse_loss(
     x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -104,7 +113,7 @@ def _mse_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
     return _reduced(ops.square(ops.sub(x, target)), reduction)
 
 
-@op(_distance_reference(1))
+@op(_distance_reference(1), result=_distance_type)
 def l1_loss(
     x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -150,7 +159,11 @@ def _cross_entropy_reference(
     return loss + _numpy_reduced(spread, reduction, weights) if label_smoothing else loss
 
 
-@op(_cross_entropy_reference)
+def _cross_entropy_type(x: TensorType, reduction: str, **_: Any) -> TensorType:
+    return x.resized(int(x.ndim > 1)) if reduction == "none" else x.with_shape(())
+
+
+@op(_cross_entropy_reference, result=_cross_entropy_type)
 def cross_entropy(
     x: Tensor,
     /,
@@ -275,7 +288,13 @@ def _binary_reference(
     return _numpy_reduced(np.asarray(losses * (1 if weight is None else weight)), reduction)
 
 
-@op(_binary_reference)
+def _binary_cross_entropy_type(
+    x: TensorType, target: TensorType, reduction: str, **_: Any
+) -> TensorType:
+    return x.with_shape(broadcast_shape(x.shape, target.shape) if reduction == "none" else ())
+
+
+@op(_binary_reference, result=_binary_cross_entropy_type)
 def binary_cross_entropy_with_logits(
     x: Tensor,
     /,

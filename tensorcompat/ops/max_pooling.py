@@ -16,6 +16,7 @@ from tensorcompat.core.kernel import composite
 from tensorcompat.ops.convolution import PerAxis
 from tensorcompat.ops.movement import take_table
 from tensorcompat.ops.operands import constant, refuse_bool
+from tensorcompat.ops.result_types import pooled
 from tensorcompat.ops.windows import (
     batched_like,
     checked_geometry,
@@ -54,7 +55,7 @@ def _max_pool_reference(
     return (values, indices) if return_indices else values
 
 
-@op(functools.partial(_max_pool_reference, 1))
+@op(functools.partial(_max_pool_reference, 1), result=functools.partial(pooled, 1))
 def max_pool1d(
     x: Tensor,
     /,
@@ -76,7 +77,7 @@ def max_pool1d(
     return _checked(1, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@op(functools.partial(_max_pool_reference, 2))
+@op(functools.partial(_max_pool_reference, 2), result=functools.partial(pooled, 2))
 def max_pool2d(
     x: Tensor,
     /,

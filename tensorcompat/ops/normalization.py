@@ -15,6 +15,7 @@ from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.ops.reductions import count_along
+from tensorcompat.ops.result_types import like_input
 
 __all__ = ["batch_norm", "group_norm", "instance_norm", "layer_norm", "rms_norm"]
 
@@ -111,7 +112,7 @@ def _layer_norm_reference(
     return _numpy_affine(_numpy_standardized(x, axes, eps), weight, bias)
 
 
-@op(_layer_norm_reference)
+@op(_layer_norm_reference, result=like_input)
 def layer_norm(
     x: Tensor,
     /,
@@ -152,7 +153,7 @@ def _rms_norm_reference(
     return _numpy_affine(x / np.sqrt(np.mean(x * x, axes, keepdims=True) + eps), weight, None)
 
 
-@op(_rms_norm_reference)
+@op(_rms_norm_reference, result=like_input)
 def rms_norm(
     x: Tensor,
     /,
@@ -196,7 +197,7 @@ def _batch_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_batch_norm_reference)
+@op(_batch_norm_reference, result=like_input)
 def batch_norm(
     x: Tensor,
     /,
@@ -261,7 +262,7 @@ def _group_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_group_norm_reference)
+@op(_group_norm_reference, result=like_input)
 def group_norm(
     x: Tensor,
     /,
@@ -309,7 +310,7 @@ def _instance_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_instance_norm_reference)
+@op(_instance_norm_reference, result=like_input)
 def instance_norm(
     x: Tensor,
     /,

@@ -12,9 +12,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import narrow, resized
 from tensorcompat.ops.operands import cast, dtype_of, refuse_bool
 from tensorcompat.ops.reductions import mirrored, reduce, refuse_empty
+from tensorcompat.ops.result_types import reduction
 
 __all__ = ["argmax", "argmin", "sort", "topk"]
 
@@ -36,7 +38,14 @@ def _position(kernel: Kernel, x: Tensor, dim: int | None, keepdim: bool) -> Tens
     return ops.reshape(kernel(ops.flatten(x), dims=(0,)), shape)
 
 
-@op(lambda x, dim=None, keepdim=False: np.argmax(x, dim if x.ndim else None, keepdims=keepdim))
+def _position_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
+    return reduction(x, dim, keepdim, "int64")
+
+
+@op(
+    lambda x, dim=None, keepdim=False: np.argmax(x, dim if x.ndim else None, keepdims=keepdim),
+    result=_position_type,
+)
 def argmax(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first largest value, along `dim`.
 
@@ -48,7 +57,10 @@ def argmax(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tenso
     return _position(_argmax, x, dim, keepdim)
 
 
-@op(lambda x, dim=None, keepdim=False: np.argmin(x, dim if x.ndim else None, keepdims=keepdim))
+@op(
+    lambda x, dim=None, keepdim=False: np.argmin(x, dim if x.ndim else None, keepdims=keepdim),
+    result=_position_type,
+)
 def argmin(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first smallest value, along `dim`.
 
@@ -94,7 +106,11 @@ def _ranked(kernel: Kernel, x: Tensor, **params: Any) -> Ranked:
     return Ranked(cast(values, "bool"), indices)
 
 
-@op(_sort_reference)
+def _sort_type(x: TensorType, **_: Any) -> list[TensorType]:
+    return [x, x.with_dtype("int64")]
+
+
+@op(_sort_reference, result=_sort_type)
 def sort(x: Tensor, /, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
     """The `values` in order along `dim`, and their `indices`. NaN counts as the largest value.
 
@@ -126,7 +142,11 @@ def _topk_reference(
     return tuple(np.take(part, np.arange(k), dim) for part in ranked) if x.ndim else ranked
 
 
-@op(_topk_reference)
+def _topk_type(x: TensorType, k: Any, dim: int, **_: Any) -> list[TensorType]:
+    return _sort_type(x.resized(dim, k))
+
+
+@op(_topk_reference, result=_topk_type)
 def topk(x: Tensor, /, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
     """The `k` largest or smallest `values` along `dim`, and their `indices`.
 

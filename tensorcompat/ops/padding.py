@@ -13,6 +13,7 @@ from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import narrow, resized
 from tensorcompat.ops.operands import dtype_of
 
@@ -47,7 +48,14 @@ def _pad_reference(
     return x
 
 
-@op(_pad_reference)
+def _pad_type(x: TensorType, pad: Sequence[Any], **_: Any) -> TensorType:
+    for at in range(0, len(pad), 2):
+        dim = -1 - at // 2
+        x = x.resized(dim, x.shape[dim] + pad[at] + pad[at + 1])
+    return x
+
+
+@op(_pad_reference, result=_pad_type)
 def pad(
     x: Tensor, /, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

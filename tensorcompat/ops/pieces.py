@@ -14,8 +14,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.sizes.symbolic import guarded, larger, smaller
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import narrow, part_of, resized, slice_axis
 from tensorcompat.ops.operands import constant, dtype_of
+from tensorcompat.ops.result_types import ceil_div, like_input
 
 __all__ = ["chunk", "diagonal", "flip", "glu", "roll", "split", "tril", "triu", "unbind"]
 
@@ -34,7 +37,15 @@ def _split_reference(x: Array, split_size_or_sections: Any, dim: int = 0) -> tup
     return tuple(np.split(x, range(size, x.shape[dim], size), dim))
 
 
-@op(_split_reference)
+def _split_type(x: TensorType, split_size_or_sections: Any, dim: int) -> list[TensorType]:
+    sizes, length = split_size_or_sections, x.shape[dim]
+    if not isinstance(sizes, (tuple, list)):
+        whole = guarded(larger(ceil_div(length, larger(sizes, 1)), 1)) - 1
+        sizes = [*[sizes] * whole, length - whole * sizes]
+    return [x.resized(dim, size) for size in sizes]
+
+
+@op(_split_reference, result=_split_type)
 def split(
     x: Tensor, /, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -84,7 +95,13 @@ def _chunk_reference(x: Array, chunks: int, dim: int = 0) -> tuple[Array, ...]:
     return _split_reference(x, -(-x.shape[dim] // chunks), dim)
 
 
-@op(_chunk_reference)
+def _chunk_type(x: TensorType, chunks: Any, dim: int) -> list[TensorType]:
+    if x.shape[dim] == 0:
+        return [x] * guarded(chunks)
+    return _split_type(x, ceil_div(x.shape[dim], chunks), dim)
+
+
+@op(_chunk_reference, result=_chunk_type)
 def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts `x` along `dim` into at most `chunks` pieces of one size, but for the last.
 
@@ -100,7 +117,11 @@ def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     return _pieces(x, dim, _equal_sizes(length, (length + chunks - 1) // chunks))
 
 
-@op(lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)))
+def _unbind_type(x: TensorType, dim: int) -> list[TensorType]:
+    return [x.resized(dim)] * guarded(x.shape[dim])
+
+
+@op(lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)), result=_unbind_type)
 def unbind(x: Tensor, /, dim: int = 0) -> tuple[Tensor, ...]:
     """The slices of `x` along `dim`, each without that axis.
 
@@ -117,7 +138,7 @@ def _unbind(x: Tensor, *, dim: int) -> tuple[Tensor, ...]:
     return tuple(ops.reshape(piece, shape) for piece in _pieces(x, dim, (1,) * x.shape[dim]))
 
 
-@op(lambda x, dims: np.flip(x, dims) if x.ndim else x)
+@op(lambda x, dims: np.flip(x, dims) if x.ndim else x, result=like_input)
 def flip(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` with the order of its entries reversed along each axis in `dims`.
 
@@ -140,7 +161,7 @@ def _roll_reference(x: Array, shifts: Any, dims: Any = None) -> Array:
     return np.roll(x, shifts, dims if np.size(dims) else None) if x.size else x
 
 
-@op(_roll_reference)
+@op(_roll_reference, result=like_input)
 def roll(
     x: Tensor, /, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None
 ) -> Tensor:
@@ -183,7 +204,7 @@ def _within_int32(offset: int) -> int:
     return offset if checks.is_symbolic(offset) else max(-(2**31), min(offset, 2**31 - 1))
 
 
-@op(lambda x, diagonal=0: np.tril(x, diagonal))
+@op(lambda x, diagonal=0: np.tril(x, diagonal), result=like_input)
 def tril(x: Tensor, /, diagonal: int = 0) -> Tensor:
     """The matrices on the last two axes, with zeros above their `diagonal`-th diagonal.
 
@@ -194,7 +215,7 @@ def tril(x: Tensor, /, diagonal: int = 0) -> Tensor:
     return _triangle(x, diagonal=_matrix_diagonal(x, diagonal), upper=False)
 
 
-@op(lambda x, diagonal=0: np.triu(x, diagonal))
+@op(lambda x, diagonal=0: np.triu(x, diagonal), result=like_input)
 def triu(x: Tensor, /, diagonal: int = 0) -> Tensor:
     """The matrices on the last two axes, with zeros below their `diagonal`-th diagonal.
 
@@ -215,7 +236,13 @@ def _triangle(x: Tensor, *, diagonal: int, upper: bool) -> Tensor:
     return ops.where(kept, x, dtypes.convert_number(0, dtype_of(x)))
 
 
-@op(lambda x, offset=0, dim1=0, dim2=1: np.diagonal(x, offset, dim1, dim2))
+def _diagonal_type(x: TensorType, offset: Any, dim1: int, dim2: int) -> TensorType:
+    rest = (size for axis, size in enumerate(x.shape) if axis not in (dim1 % x.ndim, dim2 % x.ndim))
+    rows, columns = x.shape[dim1] + smaller(offset, 0), x.shape[dim2] - larger(offset, 0)
+    return x.with_shape((*rest, larger(smaller(rows, columns), 0)))
+
+
+@op(lambda x, offset=0, dim1=0, dim2=1: np.diagonal(x, offset, dim1, dim2), result=_diagonal_type)
 def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The diagonals of the matrices on `dim1` and `dim2`, as a new last axis.
 
@@ -248,7 +275,11 @@ def _glu_reference(x: Array, dim: int = -1) -> Array:
     return np.asarray(value * np.exp(-np.logaddexp(0, -gate)))
 
 
-@op(_glu_reference)
+def _glu_type(x: TensorType, dim: int) -> TensorType:
+    return x.resized(dim, x.shape[dim] // 2)
+
+
+@op(_glu_reference, result=_glu_type)
 def glu(x: Tensor, /, dim: int = -1) -> Tensor:
     """The first half of `x` along `dim`, times the sigmoid of the second half.
 

@@ -15,9 +15,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
 from tensorcompat.ops.movement import narrow
 from tensorcompat.ops.operands import constant
+from tensorcompat.ops.result_types import pooled, spatial_axes
 from tensorcompat.ops.windows import (
     batched_like,
     checked_geometry,
@@ -59,7 +61,7 @@ def _avg_pool_reference(
     return out
 
 
-@op(functools.partial(_avg_pool_reference, 1))
+@op(functools.partial(_avg_pool_reference, 1), result=functools.partial(pooled, 1))
 def avg_pool1d(
     x: Tensor,
     /,
@@ -79,7 +81,7 @@ def avg_pool1d(
     return _checked_average(1, x, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-@op(functools.partial(_avg_pool_reference, 2))
+@op(functools.partial(_avg_pool_reference, 2), result=functools.partial(pooled, 2))
 def avg_pool2d(
     x: Tensor,
     /,
@@ -167,7 +169,12 @@ def _adaptive_reference(spatial: int, x: Array, output_size: Any) -> Array:
     return out
 
 
-@op(functools.partial(_adaptive_reference, 1))
+def _adaptive_type(rank: int, x: TensorType, output_size: Any) -> TensorType:
+    sizes = (old if new is None else new for old, new in spatial_axes(x, rank, output_size))
+    return x.with_shape((*x.shape[:-rank], *sizes))
+
+
+@op(functools.partial(_adaptive_reference, 1), result=functools.partial(_adaptive_type, 1))
 def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
     """The means of `output_size` windows that cover the last axis. They may overlap by one.
 
@@ -177,7 +184,7 @@ def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
     return _checked_adaptive(1, x, output_size)
 
 
-@op(functools.partial(_adaptive_reference, 2))
+@op(functools.partial(_adaptive_reference, 2), result=functools.partial(_adaptive_type, 2))
 def adaptive_avg_pool2d(x: Tensor, /, output_size: int | Sequence[int | None]) -> Tensor:
     """`adaptive_avg_pool1d` on the last two axes. A size of None keeps an axis as it is.
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tensorcompat import ops
@@ -10,7 +12,9 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import refuse_bool
+from tensorcompat.ops.result_types import broadcast_shape
 
 __all__ = ["linear", "matmul"]
 
@@ -30,7 +34,13 @@ def _check_factors(x: Tensor, **others: Tensor) -> None:
             )
 
 
-@op(lambda x, other: np.matmul(x, other))
+def _matmul_type(x: TensorType, other: TensorType) -> TensorType:
+    batch = broadcast_shape(x.shape[:-2], other.shape[:-2])
+    columns = other.shape[-1:] if other.ndim > 1 else ()
+    return x.with_shape((*batch, *x.shape[-2:-1], *columns))
+
+
+@op(lambda x, other: np.matmul(x, other), result=_matmul_type)
 def matmul(x: Tensor, /, other: Tensor) -> Tensor:
     """The matrix product. Leading axes broadcast, and a vector counts as a row or a column.
 
@@ -77,7 +87,11 @@ def _linear_reference(x: Array, weight: Array, bias: Array | None = None) -> Arr
     return np.asarray(np.matmul(x, weight.T) + (0 if bias is None else bias))
 
 
-@op(_linear_reference)
+def _linear_type(x: TensorType, weight: TensorType, **_: Any) -> TensorType:
+    return x.resized(-1, *weight.shape[:-1])
+
+
+@op(_linear_reference, result=_linear_type)
 def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, for `x` of shape (..., in) and `weight` of (out, in) or (in,).
 

@@ -13,6 +13,7 @@ from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.dropout import dropout_reference, probability
 from tensorcompat.ops.operands import dtype_of
 
@@ -104,7 +105,18 @@ def _lstm_reference(x: Array, hx: Any, weights: Sequence[Array], **options: Any)
     return out, (h, c)
 
 
-@op(_gru_reference)
+def _gru_type(
+    x: TensorType, weights: Any, num_layers: int, bidirectional: bool, batch_first: bool, **_: Any
+) -> list[TensorType]:
+    directions, width = 1 + bidirectional, weights[1].shape[1]
+    batch = (x.shape[0 if batch_first else 1],) if x.ndim == 3 else ()
+    return [
+        x.resized(-1, directions * width),
+        x.with_shape((num_layers * directions, *batch, width)),
+    ]
+
+
+@op(_gru_reference, result=_gru_type)
 def gru(
     x: Tensor,
     /,
@@ -133,7 +145,12 @@ def gru(
     return out, h
 
 
-@op(_lstm_reference)
+def _lstm_type(weights: Any, **arguments: Any) -> list[Any]:
+    out, h = _gru_type(weights=weights, **arguments)
+    return [out, [h, h.resized(-1, weights[0].shape[0] // 4)]]
+
+
+@op(_lstm_reference, result=_lstm_type)
 def lstm(
     x: Tensor,
     /,

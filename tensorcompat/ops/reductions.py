@@ -15,8 +15,10 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import narrow, pad_zeros
 from tensorcompat.ops.operands import cast, dtype_of, refuse_bool
+from tensorcompat.ops.result_types import like_input, reduction, summed_dtype
 
 __all__ = ["all", "amax", "amin", "any", "cumsum", "mean", "prod", "sum"]
 
@@ -90,7 +92,11 @@ def _sum_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any 
     return np.sum(x, numpy_axes(x, dim), dtype=x.dtype, keepdims=keepdim)
 
 
-@op(_sum_reference)
+def _sum_type(x: TensorType, **options: Any) -> TensorType:
+    return reduction(x.with_dtype(summed_dtype(x.dtype)), **options)
+
+
+@op(_sum_reference, result=_sum_type)
 def sum(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum over the axes `dim`, or over all. Integers and bools give int64.
 
@@ -123,7 +129,7 @@ def _mean_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
     )
 
 
-@op(_mean_reference)
+@op(_mean_reference, result=reduction)
 def mean(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over the axes `dim`, or over all. `x`, or else `dtype`, must be a float.
 
@@ -146,7 +152,7 @@ def _prod_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
     return np.prod(x, numpy_axes(x, dim), dtype=x.dtype, keepdims=keepdim)
 
 
-@op(_prod_reference)
+@op(_prod_reference, result=_sum_type)
 def prod(
     x: Tensor, /, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -184,7 +190,11 @@ def _cumsum_reference(x: Array, dim: int, dtype: Any = None) -> Any:
     return np.cumsum(np.atleast_1d(x), dim, dtype=x.dtype).reshape(x.shape)
 
 
-@op(_cumsum_reference)
+def _cumsum_type(x: TensorType, dtype: Any, **_: Any) -> TensorType:
+    return like_input(x.with_dtype(summed_dtype(x.dtype)), dtype)
+
+
+@op(_cumsum_reference, result=_cumsum_type)
 def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
     """The running sums along `dim`. Integers and bools give int64.
 
@@ -218,7 +228,10 @@ def _cumsum_vjp(g: Tensor, out: Tensor, x: Tensor, dim: int) -> Tensor:
 _cumsum: Kernel = primitive("cumsum", _cumsum_vjp)
 
 
-@op(lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim))
+@op(
+    lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim),
+    result=reduction,
+)
 def amax(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
 
@@ -239,7 +252,10 @@ def _extreme_vjp(g: Tensor, out: Tensor, x: Tensor, dims: Shape) -> Tensor:
 _amax = primitive("amax", _extreme_vjp, shape=kept_shape, rounds=False)
 
 
-@op(lambda x, dim=None, keepdim=False: np.min(x, numpy_axes(x, dim), keepdims=keepdim))
+@op(
+    lambda x, dim=None, keepdim=False: np.min(x, numpy_axes(x, dim), keepdims=keepdim),
+    result=reduction,
+)
 def amin(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
 
@@ -274,7 +290,14 @@ def _reduce_truth(kernel: Kernel, x: Tensor, dim: Dims, keepdim: bool) -> Tensor
     return reduce(kernel, truth, dim, keepdim)
 
 
-@op(lambda x, dim=None, keepdim=False: np.any(x, _truth_axes(x, dim), keepdims=keepdim))
+def _truth_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
+    return (x if dim in ((), []) else reduction(x, dim, keepdim)).with_dtype("bool")
+
+
+@op(
+    lambda x, dim=None, keepdim=False: np.any(x, _truth_axes(x, dim), keepdims=keepdim),
+    result=_truth_type,
+)
 def any(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any value over the axes `dim`, or over all, is not zero. `dim=()` names no axis.
 
@@ -284,7 +307,10 @@ def any(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     return _reduce_truth(_any, x, dim, keepdim)
 
 
-@op(lambda x, dim=None, keepdim=False: np.all(x, _truth_axes(x, dim), keepdims=keepdim))
+@op(
+    lambda x, dim=None, keepdim=False: np.all(x, _truth_axes(x, dim), keepdims=keepdim),
+    result=_truth_type,
+)
 def all(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no value over the axes `dim`, or over all, is zero. `dim=()` names no axis.
 

@@ -9,15 +9,17 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core import checks
+from tensorcompat.core import checks, trees
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite, composite_with
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.convolution import PerAxis
 from tensorcompat.ops.movement import narrow, pad_zeros, part_of, take_at
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.result_types import listed
 
 __all__ = ["roi_align"]
 
@@ -62,7 +64,12 @@ def _reference_weights(
     return weights
 
 
-@op(_roi_align_reference)
+def _roi_align_type(x: TensorType, boxes: Any, output_size: Any, **_: Any) -> TensorType:
+    count = sum(part.shape[0] for part in trees.leaves(boxes))
+    return x.with_shape((count, x.shape[1], *listed(output_size, 2)))
+
+
+@op(_roi_align_reference, result=_roi_align_type)
 def roi_align(
     x: Tensor,
     /,

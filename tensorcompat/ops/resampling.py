@@ -14,9 +14,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
 from tensorcompat.ops.movement import take_table
 from tensorcompat.ops.operands import constant, dtype_of
+from tensorcompat.ops.result_types import listed, spatial_axes
 from tensorcompat.ops.windows import take_or_zero
 
 __all__ = ["interpolate"]
@@ -75,7 +77,13 @@ def _reference_weights(old: int, new: int, step: float, aligned: bool, antialias
     return matrix
 
 
-@op(_interpolate_reference)
+def interpolated_type(x: TensorType, size: Any, scale_factor: Any, **_: Any) -> TensorType:
+    if size is None:
+        size = [math.floor(old * by) for old, by in spatial_axes(x, x.ndim - 2, scale_factor)]
+    return x.with_shape((*x.shape[:2], *listed(size, x.ndim - 2)))
+
+
+@op(_interpolate_reference, result=interpolated_type)
 def interpolate(
     x: Tensor,
     /,
@@ -115,8 +123,8 @@ def interpolated(
     shape = tuple(x.shape)
     mode = checks.choice(mode, "mode", tuple(_RANKS))
     if len(shape) not in _RANKS[mode]:
-        listed = " or ".join(str(rank) for rank in _RANKS[mode])
-        raise ArgumentError(f"input must have {listed} axes for mode {mode!r}; got shape {shape}")
+        ranks = " or ".join(str(rank) for rank in _RANKS[mode])
+        raise ArgumentError(f"input must have {ranks} axes for mode {mode!r}; got shape {shape}")
     check_input_shape(len(shape) - 2, shape)
     nearest = mode.startswith("nearest")
     if nearest and align_corners is not None:
@@ -171,18 +179,18 @@ def _sizes_and_scales(
         found = "neither" if size is None else "both"
         raise ArgumentError(f"one of size and scale_factor must be given; got {found}")
     name, asked = ("scale_factor", scale_factor) if size is None else ("size", size)
-    listed = asked if isinstance(asked, (tuple, list)) else [asked] * len(lengths)
-    if len(listed) != len(lengths):
+    given = asked if isinstance(asked, (tuple, list)) else [asked] * len(lengths)
+    if len(given) != len(lengths):
         raise ArgumentError(
             f"{name} must be one number, or {len(lengths)} of them; got {checks.describe(asked)}"
         )
     if size is not None:
         if recompute:
             raise ArgumentError("recompute_scale_factor needs scale_factor; got size")
-        return checks.per_axis(listed, name, len(lengths), minimum=1), (None,) * len(lengths)
+        return checks.per_axis(given, name, len(lengths), minimum=1), (None,) * len(lengths)
     axes = [
         _scaled(length, checks.number(factor, name), mode, len(lengths))
-        for length, factor in zip(lengths, listed, strict=True)
+        for length, factor in zip(lengths, given, strict=True)
     ]
     return tuple(new for new, _ in axes), tuple(None if recompute else scale for _, scale in axes)
 

@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from typing import Any
+
 import numpy as np
 
 from tensorcompat import ops
@@ -10,6 +12,7 @@ from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite, composite_with, primitive
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import (
     Operand,
     as_tensors,
@@ -19,6 +22,7 @@ from tensorcompat.ops.operands import (
     promoted,
     refuse_bool,
 )
+from tensorcompat.ops.result_types import broadcast, like_input, promoted_type
 
 __all__ = ["ceil", "clamp", "floor", "floor_divide", "maximum", "minimum", "remainder", "round"]
 
@@ -29,7 +33,7 @@ def _is_whole(x: Tensor) -> bool:
     return not dtypes.is_float(dtype)
 
 
-@op(lambda x: np.floor(x) if x.dtype.kind == "f" else x)
+@op(lambda x: np.floor(x) if x.dtype.kind == "f" else x, result=like_input)
 def floor(x: Tensor, /) -> Tensor:
     """Rounds down. The gradient is 0.
 
@@ -42,7 +46,7 @@ def floor(x: Tensor, /) -> Tensor:
 _floor = primitive("floor", rounds=False)
 
 
-@op(lambda x: np.ceil(x) if x.dtype.kind == "f" else x)
+@op(lambda x: np.ceil(x) if x.dtype.kind == "f" else x, result=like_input)
 def ceil(x: Tensor, /) -> Tensor:
     """Rounds up. The gradient is 0.
 
@@ -64,7 +68,7 @@ def _round_reference(x: Array, decimals: int = 0) -> Array:
     return np.where(np.isinf(rounded) & (decimals > 0), x, rounded)
 
 
-@op(_round_reference)
+@op(_round_reference, result=like_input)
 def round(x: Tensor, /, *, decimals: int = 0) -> Tensor:
     """Rounds to `decimals` places, and a half to the even neighbour. The gradient is 0.
 
@@ -157,7 +161,7 @@ def rounded_quotient(x: Operand, other: Operand, *, down: bool) -> Tensor:
     return _floor_divide(a, b) if down else _trunc_divide(a, b)
 
 
-@op(lambda x, other: np.floor_divide(x, other))
+@op(lambda x, other: np.floor_divide(x, other), result=broadcast)
 def floor_divide(x: Operand, /, other: Operand) -> Tensor:
     """`x // other`, as in Python. The gradient is 0.
 
@@ -188,7 +192,7 @@ def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
     return ops.where(ops.lt(ratio, 0), _ceil(ratio), _floor(ratio))
 
 
-@op(lambda x, other: np.remainder(x, other))
+@op(lambda x, other: np.remainder(x, other), result=broadcast)
 def remainder(x: Operand, /, other: Operand) -> Tensor:
     """`x % other`, as in Python: it has the sign of `other`. For integers, that must not be 0.
 
@@ -208,7 +212,7 @@ def _remainder(a: Tensor, b: Tensor) -> Tensor:
     return ops.add(rest, ops.where(_overshoots(rest, b), b, 0))
 
 
-@op(lambda x, other: np.maximum(x, other))
+@op(lambda x, other: np.maximum(x, other), result=broadcast)
 def maximum(x: Operand, /, other: Operand) -> Tensor:
     """The larger of the two, or NaN if either is. At a tie each gets half of the gradient.
 
@@ -219,7 +223,7 @@ def maximum(x: Operand, /, other: Operand) -> Tensor:
     return _maximum(*as_tensors(*operands))
 
 
-@op(lambda x, other: np.minimum(x, other))
+@op(lambda x, other: np.minimum(x, other), result=broadcast)
 def minimum(x: Operand, /, other: Operand) -> Tensor:
     """The smaller of the two, or NaN if either is. At a tie each gets half of the gradient.
 
@@ -270,7 +274,11 @@ def _clamp_reference(x: Array, min: Operand = None, max: Operand = None) -> Arra
     return x if max is None else np.minimum(x, max)
 
 
-@op(_clamp_reference)
+def _clamp_type(x: TensorType, min: Any, max: Any) -> TensorType:
+    return promoted_type(x, min, max)
+
+
+@op(_clamp_reference, result=_clamp_type)
 def clamp(x: Tensor, /, min: Operand = None, max: Operand = None) -> Tensor:
     """`x` held between bounds, which are numbers or tensors. If they cross, `max` wins.
 

@@ -13,8 +13,11 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
+from tensorcompat.core.sizes.symbolic import always_equal
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import narrow, resized, same_shape
 from tensorcompat.ops.operands import cast
+from tensorcompat.ops.result_types import listed, resolved_shape, widest_dtype
 
 __all__ = [
     "broadcast_to",
@@ -32,7 +35,11 @@ __all__ = [
 _MOST_PARTS = 256
 
 
-@op(lambda x, shape: np.reshape(x, shape))
+def _reshape_type(x: TensorType, shape: Any) -> TensorType:
+    return x.with_shape(resolved_shape(x.shape, listed(shape)))
+
+
+@op(lambda x, shape: np.reshape(x, shape), result=_reshape_type)
 def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
     """The same elements in row-major order, in another shape. One size may be -1.
 
@@ -68,7 +75,12 @@ def _flatten_reference(x: Array, start_dim: int = 0, end_dim: int = -1) -> Array
     return x.reshape((*x.shape[:start], math.prod(x.shape[start:end]), *x.shape[end:]))
 
 
-@op(_flatten_reference)
+def _flatten_type(x: TensorType, start_dim: int, end_dim: int) -> TensorType:
+    start, stop = start_dim % max(x.ndim, 1), end_dim % max(x.ndim, 1) + 1
+    return x.with_shape((*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
+
+
+@op(_flatten_reference, result=_flatten_type)
 def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """`x` with the axes from `start_dim` to `end_dim`, inclusive, merged into one.
 
@@ -92,7 +104,12 @@ def _squeeze_reference(x: Array, dim: Any = None) -> Array:
     return np.squeeze(x, tuple(int(axis) for axis in np.atleast_1d(dim) if x.shape[axis] == 1))
 
 
-@op(_squeeze_reference)
+def _squeeze_type(x: TensorType, dim: Any) -> TensorType:
+    dims = range(x.ndim) if dim is None else [axis % max(x.ndim, 1) for axis in listed(dim)]
+    return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in dims or size != 1)
+
+
+@op(_squeeze_reference, result=_squeeze_type)
 def squeeze(x: Tensor, /, dim: int | Sequence[int] | None = None) -> Tensor:
     """`x` without its axes of size 1, or without those of them that `dim` names.
 
@@ -106,7 +123,12 @@ def squeeze(x: Tensor, /, dim: int | Sequence[int] | None = None) -> Tensor:
     return x if len(shape) == rank else _reshape(x, shape=shape)
 
 
-@op(lambda x, dim: np.expand_dims(x, dim))
+def _unsqueeze_type(x: TensorType, dim: int) -> TensorType:
+    dim %= x.ndim + 1
+    return x.with_shape((*x.shape[:dim], 1, *x.shape[dim:]))
+
+
+@op(lambda x, dim: np.expand_dims(x, dim), result=_unsqueeze_type)
 def unsqueeze(x: Tensor, /, dim: int) -> Tensor:
     """`x` with a new axis of size 1 at `dim`.
 
@@ -119,7 +141,11 @@ def unsqueeze(x: Tensor, /, dim: int) -> Tensor:
     return _reshape(x, shape=(*shape[:dim], 1, *shape[dim:]))
 
 
-@op(lambda x, dims: np.transpose(x, dims))
+def _permute_type(x: TensorType, dims: Any) -> TensorType:
+    return x.with_shape(x.shape[axis] for axis in listed(dims))
+
+
+@op(lambda x, dims: np.transpose(x, dims), result=_permute_type)
 def permute(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` with its axes in the order `dims`.
 
@@ -143,7 +169,11 @@ _permute: Kernel = primitive(
 )
 
 
-@op(lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1) if x.ndim else x)
+def _transpose_type(x: TensorType, dim0: int, dim1: int) -> TensorType:
+    return x.resized(dim0, x.shape[dim1]).resized(dim1, x.shape[dim0]) if x.ndim else x
+
+
+@op(lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1) if x.ndim else x, result=_transpose_type)
 def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
     """`x` with two axes swapped.
 
@@ -163,7 +193,12 @@ def _broadcast_to_reference(x: Array, size: Sequence[int]) -> Array:
     )
 
 
-@op(_broadcast_to_reference)
+def _broadcast_to_type(x: TensorType, size: Any) -> TensorType:
+    sizes = listed(size)
+    return x.with_shape(x.shape[at] if n < 0 else n for at, n in enumerate(sizes, -len(sizes)))
+
+
+@op(_broadcast_to_reference, result=_broadcast_to_type)
 def broadcast_to(x: Tensor, /, size: Sequence[int]) -> Tensor:
     """`x` repeated along new leading axes and along axes of size 1. A size of -1 keeps an axis.
 
@@ -193,7 +228,14 @@ _broadcast_to = primitive(
 )
 
 
-@op(lambda x, dims: np.tile(x, dims))
+def _tile_type(x: TensorType, dims: Any) -> TensorType:
+    counts = listed(dims)
+    rank = max(x.ndim, len(counts))
+    padded = ((*[1] * (rank - len(sizes)), *sizes) for sizes in (x.shape, counts))
+    return x.with_shape(map(math.prod, zip(*padded, strict=True)))
+
+
+@op(lambda x, dims: np.tile(x, dims), result=_tile_type)
 def tile(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` repeated `dims` times along its last axes. Extra entries add leading axes.
 
@@ -238,7 +280,13 @@ def _cat_reference(tensors: Sequence[Array], dim: int = 0) -> Array:
     return joined.astype(np.result_type(*(x.dtype for x in tensors)))
 
 
-@op(_cat_reference)
+def _cat_type(tensors: Sequence[TensorType], dim: int) -> TensorType:
+    parts = [x for x in tensors if not always_equal(x.shape, (0,))]
+    joined = parts[0].resized(dim, sum(x.shape[dim] for x in parts)) if parts else tensors[0]
+    return joined.with_dtype(widest_dtype(*tensors))
+
+
+@op(_cat_reference, result=_cat_type)
 def cat(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
     """Joins tensors along an axis that they have. One of shape (0,) goes with any shape.
 
@@ -281,7 +329,12 @@ def _cat_vjp(position: int, g: Tensor, out: Tensor, *parts: Any, dim: int) -> Te
 _cat = Kernel("cat", vjp=_cat_vjp, shape=_cat_shape, rounds=False)
 
 
-@op(lambda tensors, dim=0: np.stack(tensors, dim))
+def _stack_type(tensors: Sequence[TensorType], dim: int) -> TensorType:
+    stacked = _unsqueeze_type(tensors[0], dim).resized(dim, len(tensors))
+    return stacked.with_dtype(widest_dtype(*tensors))
+
+
+@op(lambda tensors, dim=0: np.stack(tensors, dim), result=_stack_type)
 def stack(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis.
 

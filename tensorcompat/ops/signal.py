@@ -14,9 +14,11 @@ from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import refused_where
 from tensorcompat.ops.movement import part_of
 from tensorcompat.ops.operands import cast, constant
+from tensorcompat.ops.result_types import count_windows, widest_dtype
 
 __all__ = ["istft", "stft"]
 
@@ -56,7 +58,21 @@ def _stft_reference(
     return np.stack([spectrum.real, spectrum.imag], -1)
 
 
-@op(_stft_reference)
+def _stft_type(
+    x: TensorType,
+    n_fft: Any,
+    hop_length: Any,
+    window: TensorType | None,
+    center: bool,
+    **options: Any,
+) -> TensorType:
+    hop = n_fft // 4 if hop_length is None else hop_length
+    frames = count_windows(x.shape[-1], n_fft, hop, n_fft // 2 if center else 0, 1)
+    bins = n_fft if options["onesided"] is False else n_fft // 2 + 1
+    return TensorType(widest_dtype(x, window), (*x.shape[:-1], bins, frames, 2))
+
+
+@op(_stft_reference, result=_stft_type)
 def stft(
     x: Tensor,
     /,
@@ -167,7 +183,21 @@ def _istft_reference(
     return np.pad(signal, [(0, 0)] * (signal.ndim - 1) + [(0, length - signal.shape[-1])])
 
 
-@op(_istft_reference)
+def _istft_type(
+    x: TensorType,
+    n_fft: Any,
+    hop_length: Any,
+    window: TensorType | None,
+    center: bool,
+    **options: Any,
+) -> TensorType:
+    if (length := options["length"]) is None:
+        hop = n_fft // 4 if hop_length is None else hop_length
+        length = n_fft + hop * (x.shape[-2] - 1) - (n_fft // 2 * 2 if center else 0)
+    return TensorType(widest_dtype(x, window), (*x.shape[:-3], length))
+
+
+@op(_istft_reference, result=_istft_type)
 def istft(
     x: Tensor,
     /,

@@ -13,8 +13,10 @@ from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import as_float
 from tensorcompat.ops.reductions import count_along, numpy_axes, reduce
+from tensorcompat.ops.result_types import float_like_input, like_input, reduction
 
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
@@ -43,7 +45,7 @@ def numpy_log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
     return np.asarray(shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True)))
 
 
-@op(lambda x, dim, dtype=None: np.exp(numpy_log_softmax(x, dim)))
+@op(lambda x, dim, dtype=None: np.exp(numpy_log_softmax(x, dim)), result=like_input)
 def softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`. `x`, or else `dtype`, must be a float.
 
@@ -59,7 +61,7 @@ def _softmax(x: Tensor, *, dim: int) -> Tensor:
     return ops.div(weights, ops.sum(weights, dim, keepdim=True))
 
 
-@op(numpy_log_softmax)
+@op(numpy_log_softmax, result=like_input)
 def log_softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows.
 
@@ -80,7 +82,11 @@ def _logsumexp_reference(x: Array, dim: Any, keepdim: bool = False) -> Any:
     return np.logaddexp.reduce(1.0 * x, axes, keepdims=keepdim, initial=-np.inf)
 
 
-@op(_logsumexp_reference)
+def _logsumexp_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
+    return reduction(float_like_input(x), dim, keepdim)
+
+
+@op(_logsumexp_reference, result=_logsumexp_type)
 def logsumexp(x: Tensor, /, dim: int | Sequence[int], keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over the axes `dim`, without overflow. Integers become float32.
 

@@ -15,6 +15,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.ops.operands import cast, dtype_of
 from tensorcompat.ops.reductions import Dims, count_along, numpy_axes, reduce, refuse_empty
+from tensorcompat.ops.result_types import reduction
 
 __all__ = ["std", "var", "vector_norm"]
 
@@ -54,7 +55,7 @@ def _sum_of_squares(x: Tensor, dims: Shape) -> Tensor:
     return ops.sum(ops.mul(x, x), dims, keepdim=True)
 
 
-@op(_var_reference)
+@op(_var_reference, result=reduction)
 def var(
     x: Tensor, /, dim: Dims = None, *, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
@@ -72,7 +73,7 @@ def _var(x: Tensor, *, dims: Shape, correction: float) -> Tensor:
     return ops.div(_sum_of_squares(_deviations(x, dims), dims), _freedom(x, dims, correction))
 
 
-@op(lambda x, dim=None, **options: np.sqrt(_var_reference(x, dim, **options)))
+@op(lambda x, dim=None, **options: np.sqrt(_var_reference(x, dim, **options)), result=reduction)
 def std(
     x: Tensor, /, dim: Dims = None, *, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
@@ -108,7 +109,7 @@ def _vector_norm_reference(
     return np.power(np.sum(np.power(sizes, float(ord)), axes, keepdims=keepdim), 1 / ord)
 
 
-@op(_vector_norm_reference)
+@op(_vector_norm_reference, result=reduction)
 def vector_norm(
     x: Tensor, /, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

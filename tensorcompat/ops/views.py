@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,8 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
+from tensorcompat.core.sizes.symbolic import larger
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.movement import (
     move_axis,
     narrow,
@@ -24,6 +27,7 @@ from tensorcompat.ops.movement import (
     take_table,
 )
 from tensorcompat.ops.operands import constant, refuse_bool
+from tensorcompat.ops.result_types import listed
 
 __all__ = ["as_strided", "overlap_add", "unfold"]
 
@@ -36,7 +40,11 @@ def _as_strided_reference(
     return np.array(picked, x.dtype).reshape(size)
 
 
-@op(_as_strided_reference)
+def _as_strided_type(x: TensorType, size: Any, **_: Any) -> TensorType:
+    return x.with_shape(listed(size))
+
+
+@op(_as_strided_reference, result=_as_strided_type)
 def as_strided(
     x: Tensor, /, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0
 ) -> Tensor:
@@ -91,7 +99,14 @@ def _unfold_reference(x: Array, dim: int, size: int, step: int, dilation: int = 
     return np.stack(windows, dim % x.ndim)
 
 
-@op(_unfold_reference)
+def _unfold_type(x: TensorType, dim: int, size: Any, step: Any, dilation: Any) -> TensorType:
+    if x.ndim:
+        span = larger((size - 1) * dilation + 1, 0)
+        x = x.resized(dim, (x.shape[dim] - span) // step + 1)
+    return x.with_shape((*x.shape, size))
+
+
+@op(_unfold_reference, result=_unfold_type)
 def unfold(x: Tensor, /, dim: int, size: int, step: int, dilation: int = 1) -> Tensor:
     """Sliding windows along `dim`, as `Tensor.unfold`. A new last axis holds each window.
 
@@ -167,7 +182,15 @@ def _overlap_add_reference(
     return np.moveaxis(out, -1, dim)
 
 
-@op(_overlap_add_reference)
+def _overlap_add_type(x: TensorType, dim: int, step: Any, dilation: Any, length: Any) -> TensorType:
+    frames = x.resized(-1)
+    if length is None:
+        count, span = frames.shape[dim], larger((x.shape[-1] - 1) * dilation + 1, 0)
+        length = (count - 1) * step + span if count > 0 else 0
+    return frames.resized(dim, length)
+
+
+@op(_overlap_add_reference, result=_overlap_add_type)
 def overlap_add(
     x: Tensor, /, dim: int, step: int, dilation: int = 1, *, length: int | None = None
 ) -> Tensor:

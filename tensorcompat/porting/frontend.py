@@ -6,14 +6,14 @@ That module defines `source_for(model)`, which gives a Source.
 from tensorcompat.checkpoints.formats import read_checkpoint
 from tensorcompat.checkpoints.nnp import read_members
 from tensorcompat.core.errors import FormatError, PortError
+from tensorcompat.core.sizes import symbolic
+from tensorcompat.core.sizes.symbolic import always_equal
+from tensorcompat.core.sizes.tracker import SizeTracker, is_library
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import Weight
 from tensorcompat.ir.signature import plain
-from tensorcompat.ir.sizes import symbolic
-from tensorcompat.ir.sizes.shape_rules import broadcast_shape, resolved_shape
-from tensorcompat.ir.sizes.symbolic import always_equal
-from tensorcompat.ir.sizes.tracker import SizeTracker, is_library
+from tensorcompat.ops.result_types import broadcast_shape, resolved_shape
 from tensorcompat.porting.capture.caches import tensors_in
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history

@@ -14,8 +14,9 @@ from fractions import Fraction
 from typing import Any
 
 from tensorcompat.core.errors import PortError
+from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builder import Builder
-from tensorcompat.ir.graph import Graph, Node, Ref, map_values, values
+from tensorcompat.ir.graph import Graph, Node, Ref
 from tensorcompat.porting.source.interface import Examples, Sizes
 
 # A number, from the variable sizes. These may be numbers or a builder's handles.

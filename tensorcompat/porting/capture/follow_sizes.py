@@ -11,9 +11,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tensorcompat.core.errors import PortError
+from tensorcompat.core.sizes.tracker import SizeTracker, source_line
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.sizes.tracker import SizeTracker, source_line
 from tensorcompat.porting.capture.fit_sizes import fitted_over_a_range
 from tensorcompat.porting.source.interface import Call, Examples, Sizes
 

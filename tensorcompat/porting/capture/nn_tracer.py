@@ -17,12 +17,12 @@ from tensorcompat.autodiff.transforms import standing_in
 from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Array, Autodiff, Function, Tensor
 from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.sizes.symbolic import SymbolicShape, value_of
 from tensorcompat.core.tensors import to_numpy
+from tensorcompat.core.trees import map_values
 from tensorcompat.ir.builder import Builder, UntranslatableError, Value
 from tensorcompat.ir.builtins import PLACING
-from tensorcompat.ir.graph import map_values
 from tensorcompat.ir.interpolation import has_rounded_positions
-from tensorcompat.ir.sizes.symbolic import SymbolicShape, value_of
 from tensorcompat.porting.capture.interception import intercepting
 from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic
 from tensorcompat.porting.source.interface import Call

@@ -7,8 +7,9 @@ from collections.abc import Mapping
 from typing import Any, get_args
 
 from tensorcompat.core import dtypes, trees
+from tensorcompat.core.trees import values
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of
-from tensorcompat.ir.graph import Graph, Node, refs, values
+from tensorcompat.ir.graph import Graph, Node, refs
 from tensorcompat.ir.program import MODES, Role, Weight
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.ported_module import RESERVED_NAMES

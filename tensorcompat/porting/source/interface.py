@@ -11,10 +11,10 @@ from types import MappingProxyType
 from typing import Any, NamedTuple
 
 from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Weight
 from tensorcompat.ir.signature import Signature
-from tensorcompat.ir.sizes.tracker import SizeTracker
 from tensorcompat.porting.source import test_inputs
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat.porting.source.variables import Reach, Variable

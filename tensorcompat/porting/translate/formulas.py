@@ -6,8 +6,8 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
+from tensorcompat.core.sizes.symbolic import value_of
 from tensorcompat.ir.builder import Builder, Value
-from tensorcompat.ir.sizes.symbolic import value_of
 
 # From here up, `1 - erf(x)` has lost digits, and a continued fraction converges fast.
 _TAIL = 1.5

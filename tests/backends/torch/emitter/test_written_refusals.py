@@ -12,8 +12,8 @@ from numpy.testing import assert_allclose
 import tensorcompat as tc
 from support.written_code import written
 from support.written_models import host_of, noise
+from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 from tensorcompat.ir.builder import Builder
-from tensorcompat.ir.builtins import SIZE_FUNCTIONS
 from tensorcompat_torch import emitter
 
 

@@ -11,7 +11,7 @@ from types import FrameType
 from typing import Any
 
 from tensorcompat.core.plugins import BUILT_IN
-from tensorcompat.ir.sizes.algebra import (
+from tensorcompat.core.sizes.algebra import (
     Algebra,
     Expression,
     Formula,
@@ -20,7 +20,7 @@ from tensorcompat.ir.sizes.algebra import (
     linear,
     terms_of,
 )
-from tensorcompat.ir.sizes.printing import text_of
+from tensorcompat.core.sizes.printing import text_of
 
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
 

@@ -10,27 +10,32 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, field
 from typing import Any, cast
 
-from tensorcompat.ir.builtins import SIZE_FUNCTIONS
+from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 
 _ROUNDINGS = ("floor", "ceil", "int")
 _COMPARISONS = ("eq", "ne", "lt", "le")
 
 
-@dataclass(eq=False)
 class Formula:
     """An Algebra makes each only once, so equal formulas are the same object."""
 
-    # "variable", "polynomial", or a key of SIZE_FUNCTIONS.
-    function: str
-    # A variable has its name here.
-    operands: tuple[Any, ...]
-    is_integer: bool
-    variables: frozenset[str]
-    order: int
-    terms: Polynomial = field(default_factory=dict)
+    # No dataclass, since those would add a sixth to the import of tensorcompat.
+    def __init__(
+        self,
+        function: str,
+        operands: tuple[Any, ...],
+        is_integer: bool,
+        variables: frozenset[str],
+        order: int,
+    ) -> None:
+        # "variable", "polynomial", or a key of SIZE_FUNCTIONS.
+        self.function = function
+        # A variable has its name here.
+        self.operands = operands
+        self.is_integer, self.variables, self.order = is_integer, variables, order
+        self.terms: Polynomial = {}
 
 
 Expression = Formula | int | float

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from tensorcompat.ir.sizes.algebra import Expression, Formula
+from tensorcompat.core.sizes.algebra import Expression, Formula
 
 _SIGNS = {"add": "+", "sub": "-", "mul": "*", "floordiv": "//", "mod": "%", "truediv": "/"}
 _RELATIONS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<="}

@@ -10,15 +10,17 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from tensorcompat.core.backend import Function
-from tensorcompat.ir.builtins import SIZE_FUNCTIONS
-from tensorcompat.ir.graph import map_values, values
-from tensorcompat.ir.sizes.algebra import Formula
-from tensorcompat.ir.sizes.tracker import SizeTracker
+from tensorcompat.core.sizes.algebra import Formula
+from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
+from tensorcompat.core.trees import map_values, values
+
+if TYPE_CHECKING:
+    from tensorcompat.core.sizes.tracker import SizeTracker
 
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}
 _LARGEST_POWER = 8

@@ -1,0 +1,1 @@
+"""Sizes that vary, as numbers that remember their formula."""
