@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tensorcompat.cli.steps import printable, steps
 from tensorcompat.core import trees
 from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import Ref
+from tensorcompat.ir.graph import RECOMPUTE, Ref
 from tensorcompat.ir.program import first_names
 from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.model import Model, load
@@ -44,7 +44,7 @@ def _lines(model: Model) -> Iterator[str]:
     yield "\nGraphs"
     for mode, graph in program.graphs.items():
         counts = Counter(graph.nodes[node].op for node in graph.computed())
-        regions = len({region for node in graph.nodes for region in node.regions})
+        regions = sum(node.op == RECOMPUTE for node in graph.nodes)
         yield f"  {mode}: {counts.total():,} ops, {regions} recompute regions"
         yield f"    {', '.join(f'{op} {count}' for op, count in counts.most_common())}"
     own = first_names(model._weights)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import hashlib
-import itertools
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -21,7 +20,8 @@ from tensorcompat.core.sizes.symbolic import SymbolicNumber, symbolic_sizes, var
 from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
-from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs
+from tensorcompat.ir.graph import GIVEN, MODULE, Block, Graph, Node, Ref, map_refs
+from tensorcompat.ir.nesting import Calls, ModuleCall, Region, Scope, calls_to, nested
 from tensorcompat.ir.signature import Signature
 from tensorcompat.ir.sizes.shapes import Shapes
 
@@ -91,7 +91,8 @@ class Size(Handle):
 
 
 class Builder:
-    """Set `module` to the path of the source's module before adding its nodes.
+    """`in_module` and `recomputed` make blocks. A frontend that learns the module only with each
+    op sets `calls` before it adds the op's nodes, or `module` if it knows no more than a path.
 
     With a `tracker`, it takes symbolic numbers as arguments, and knows the shapes of its values.
     """
@@ -99,13 +100,15 @@ class Builder:
     def __init__(
         self, signature: Signature | None = None, tracker: SizeTracker | None = None
     ) -> None:
-        self.signature, self.module = signature, ""
+        self.signature = signature
+        self.calls: Calls = ()
         self._slots = signature.slots if signature else ()
         self._shapes = Shapes(tracker) if tracker and tracker.followed else None
         self._formulas: dict[Formula, Any] = {}
+        # The nodes that hold blocks are made at the end, from the scopes of these.
         self.nodes: list[Node] = []
-        self._regions: tuple[int, ...] = ()
-        self._region_numbers = itertools.count()
+        self._scopes: list[Scope] = []
+        self._regions: tuple[Region, ...] = ()
         self._constants: dict[str, Array] = {}
         self._shared: dict[str, Handle] = {}
         self._refusals: dict[str, list[str]] = {}
@@ -117,7 +120,7 @@ class Builder:
         return functools.partial(self.call, op)
 
     def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
-        node = Node(op, self._stored(args), self._stored(kwargs), self.module, self._regions)
+        node = Node(op, self._stored(args), self._stored(kwargs))
         arguments = arguments_of(node)
         if node.is_size and op != "size" and not node.reads():
             return FUNCTIONS[op](*node.args)
@@ -125,6 +128,7 @@ class Builder:
         if key in self._shared:
             return self._shared[key]
         self.nodes.append(node)
+        self._scopes.append(Scope(self.calls, self._regions))
         handle = (Size if node.is_size else Value)(self, len(self.nodes) - 1)
         if key is not None:
             self._shared[key] = handle
@@ -218,36 +222,61 @@ class Builder:
         """Adds the nodes of another graph, and gives its outputs and updates."""
         self._constants.update(graph.constants)
         self._notes.update(dict.fromkeys(graph.notes))
-        outer = self.module, self._regions
-        handles: list[Any] = []
-        numbers = functools.cache(lambda _: next(self._region_numbers))
+        handles: dict[int, Any] = {}
 
         def filled(tree: Any) -> Any:
             return map_refs(lambda ref: handles[ref.node], tree)
 
-        for node in graph.nodes:
-            self.module = node.module
-            self._regions = (*outer[1], *map(numbers, node.regions))
-            if node.op == "input":
-                handles.append(inputs[node.args[0]])
-            else:
-                handles.append(self.call(node.op, *filled(node.args), **filled(node.kwargs)))
-        self.module, self._regions = outer
+        def add(block: Block | None) -> None:
+            for index in graph.steps(block):
+                node = graph.nodes[index]
+                if node.blocks:
+                    with self.in_module(*node.args) if node.op == MODULE else self.recomputed():
+                        add(*node.blocks)
+                elif node.op == "input":
+                    handles[index] = inputs[node.args[0]]
+                else:
+                    handles[index] = self.call(node.op, *filled(node.args), **filled(node.kwargs))
+
+        add(None)
         return filled(graph.outputs), filled(graph.updates)
 
     def finish_with(self, graph: Graph) -> Graph:
         """`graph`, after the nodes that have been added so far."""
         return self.finish(*self.inline(graph, [*map(self.input, range(len(self._slots)))]))
 
+    @property
+    def module(self) -> str:
+        """The path of the source's module that is running."""
+        return self.calls[-1].path if self.calls else ""
+
+    @module.setter
+    def module(self, path: str) -> None:
+        self.calls = calls_to(path, self.calls)
+
+    @contextmanager
+    def in_module(self, path: str, class_name: str = "") -> Iterator[None]:
+        """The nodes added inside form one call of a module. The model's own call is no block."""
+        outer = self.calls
+        if path or outer:
+            self.calls = (*outer, ModuleCall(path, class_name))
+        try:
+            yield
+        finally:
+            self.calls = outer
+
     @contextmanager
     def recomputed(self) -> Iterator[None]:
         """The nodes added inside form a recompute region."""
         outer = self._regions
-        self._regions = (*outer, next(self._region_numbers))
+        self._regions = (*outer, Region(self.calls))
         try:
             yield
         finally:
             self._regions = outer
+
+    def is_recomputed(self, value: Value) -> bool:
+        return bool(self._scopes[value.node].regions)
 
     def note(self, text: str) -> None:
         """Adds a line to every report on this model."""
@@ -273,7 +302,8 @@ class Builder:
             ]
             raise UntranslatableError("\n  ".join(["these calls cannot be ported:", *lines]))
         results = self._stored(outputs), self._stored(dict(updates or {}))
-        return Graph(self.nodes, *results, self._constants, list(self._notes)).pruned()
+        flat = Graph(self.nodes, *results, self._constants, list(self._notes))
+        return nested(flat, self._scopes).pruned()
 
     def _stored(self, tree: Any) -> Any:
         def store(value: Any) -> Any:

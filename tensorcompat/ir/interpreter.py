@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,7 +10,7 @@ from tensorcompat.autodiff.transforms import recompute
 from tensorcompat.core.backend import Function, Tensor
 from tensorcompat.core.errors import ArgumentError, Error
 from tensorcompat.ir.builtins import CREATING, FUNCTIONS, SizeRefusedError
-from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs, refs
+from tensorcompat.ir.graph import GIVEN, MODULE, RECOMPUTE, Block, Graph, Node, Ref, map_refs, refs
 
 Values = dict[int, Any]
 
@@ -31,8 +30,8 @@ class Context:
 class _Call:
     """One node, with its arguments sorted beforehand into the fixed and those to look up."""
 
-    def __init__(self, index: int, node: Node) -> None:
-        self.node, self.function = node, FUNCTIONS[node.op]
+    def __init__(self, index: int, node: Node, module: str) -> None:
+        self.node, self.function, self.module = node, FUNCTIONS[node.op], module
         self.reads, self.writes = node.reads(), [index]
         self.last_reads: list[int] = []
         self.args, self.kwargs = list(node.args), dict(node.kwargs)
@@ -65,18 +64,15 @@ class _Call:
             ValueError,
         ) as error:
             kind = type(error) if isinstance(error, Error) else ArgumentError
-            raise kind(f"in {self.node.module or 'the model'}, {error}") from error
+            raise kind(f"in {self.module or 'the model'}, {error}") from error
         values[self.writes[0]] = result
         if context.watch is not None:
             context.watch(self.writes[0], result)
 
 
 class _Region:
-    def __init__(self, steps: list[_Call | _Region], needed_later: set[int]) -> None:
-        made = {node for step in steps for node in step.writes}
-        self.steps = steps
-        self.reads: list[int] = sorted({node for step in steps for node in step.reads} - made)
-        self.writes: list[int] = sorted(made & needed_later)
+    def __init__(self, steps: list[_Call | _Region], reads: list[int], writes: list[int]) -> None:
+        self.steps, self.reads, self.writes = steps, reads, writes
         self.last_reads: list[int] = []
         _plan_releases(steps, set(self.writes))
 
@@ -95,13 +91,29 @@ class Interpreter:
 
     def __init__(self, graph: Graph, *, regions: bool = True) -> None:
         self.graph = graph
-        numbered = list(enumerate(graph.nodes))
         self._given = [
-            (index, node.op, node.args[0]) for index, node in numbered if node.op in GIVEN
+            (at, node.op, node.args[0]) for at, node in enumerate(graph.nodes) if node.op in GIVEN
         ]
-        self._last_reader = graph.last_readers()
-        calls = [(index, node) for index, node in numbered if node.op not in GIVEN]
-        self._steps = list(self._grouped(calls, 0 if regions else None))
+        last_readers = graph.last_readers()
+
+        def steps_of(block: Block | None, module: str) -> Iterator[_Call | _Region]:
+            """A module's steps join those around it, so that its block costs a call nothing."""
+            for index in graph.steps(block):
+                node = graph.nodes[index]
+                if node.op == MODULE:
+                    yield from steps_of(node.blocks[0], node.args[0])
+                elif node.op == RECOMPUTE:
+                    (inner,) = node.blocks
+                    steps = list(steps_of(inner, module))
+                    if regions and steps:
+                        writes = graph.results_of(inner, last_readers)
+                        yield _Region(steps, graph.inputs_of(inner), writes)
+                    else:
+                        yield from steps
+                elif node.op not in GIVEN:
+                    yield _Call(index, node, module)
+
+        self._steps = list(steps_of(None, ""))
         _plan_releases(self._steps, set(graph.results()))
 
     def run(self, context: Context) -> tuple[Any, dict[str, Tensor]]:
@@ -112,21 +124,6 @@ class Interpreter:
                 context.watch(index, value)
         _run(self._steps, values, context)
         return _filled(self.graph.outputs, values), _filled(self.graph.updates, values)
-
-    def _grouped(
-        self, calls: Sequence[tuple[int, Node]], depth: int | None
-    ) -> Iterator[_Call | _Region]:
-        def region_of(call: tuple[int, Node]) -> tuple[int, ...]:
-            return () if depth is None else call[1].regions[depth : depth + 1]
-
-        for region, group in itertools.groupby(calls, region_of):
-            members = list(group)
-            if depth is None or not region:
-                yield from (_Call(index, node) for index, node in members)
-            else:
-                end = members[-1][0]
-                needed = {index for index, _ in members if self._last_reader.get(index, 0) > end}
-                yield _Region(list(self._grouped(members, depth + 1)), needed)
 
 
 def _run(steps: Sequence[_Call | _Region], values: Values, context: Context) -> None:

@@ -6,7 +6,7 @@ from tensorcompat.core.errors import PortError
 from tensorcompat.ir.builtins import CREATING, FUNCTIONS, arguments_of, is_random
 from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref, map_refs, refs
 from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
-from tensorcompat.ir.passes.rewriting import joined_permutes, rewritten
+from tensorcompat.ir.passes.rewriting import rewritten, with_permutes_joined
 from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
 from tensorcompat.ir.signature import Signature, Slot
 from tensorcompat.porting.model import Model
@@ -36,10 +36,10 @@ __all__ = [
     "find_backend",
     "first_names",
     "is_random",
-    "joined_permutes",
     "map_refs",
     "refs",
     "rewritten",
     "to_first_names",
     "with_outputs_of_their_own",
+    "with_permutes_joined",
 ]

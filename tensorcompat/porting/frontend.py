@@ -11,6 +11,7 @@ from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker, is_library
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.ir.graph import Graph
+from tensorcompat.ir.nesting import ModuleCall
 from tensorcompat.ir.program import Weight
 from tensorcompat.ir.signature import plain
 from tensorcompat.ops.result_types import broadcast_shape, resolved_shape
@@ -42,6 +43,7 @@ __all__ = [
     "Formulas",
     "Graph",
     "Handle",
+    "ModuleCall",
     "PortError",
     "Reach",
     "Size",

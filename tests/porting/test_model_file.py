@@ -156,7 +156,7 @@ def test_other_files_get_a_clear_error(tmp_path):
     safetensors.numpy.save_file(tensors, path)
     with pytest.raises(tc.FormatError, match=r"tc\.load_weights"):
         tc.load(path)
-    safetensors.numpy.save_file(tensors, path, {"tensorcompat": '{"format": 2}'})
+    safetensors.numpy.save_file(tensors, path, {"tensorcompat": '{"format": 3}'})
     with pytest.raises(tc.FormatError, match="needs a newer tensorcompat"):
         tc.load(path)
     tensors = {"tensorcompat:manifest": np.frombuffer(zlib.compress(bytes(2**27 + 1), 1), "uint8")}

@@ -39,7 +39,7 @@ def captured(source, inputs, dynamic=None):
 
 
 def nodes(model, mode="eval"):
-    return model._program.graphs[mode].nodes
+    return [node for _, node, _ in model._program.graphs[mode].walk()]
 
 
 def run(net, backend, *inputs, **named):

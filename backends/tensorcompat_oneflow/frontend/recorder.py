@@ -56,12 +56,10 @@ class Recorder:
 
     def __call__(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         if entry.name == "module":
-            outer = self.g.module
-            self.g.module = self.runner.paths.get(id(args[0]), outer)
-            try:
+            if (path := self.runner.paths.get(id(args[0]))) is None:
                 return self.runner(entry, args, kwargs)
-            finally:
-                self.g.module = outer
+            with self.g.in_module(path, type(args[0]).__name__):
+                return self.runner(entry, args, kwargs)
         if entry.name == "region":
             return self._region(entry, args, kwargs)
         if entry.name == "seed":

@@ -17,8 +17,7 @@ from tensorcompat.porting.emitter import (
     Signature,
     Verifier,
     find_backend,
-    joined_permutes,
-    rewritten,
+    with_permutes_joined,
 )
 from tensorcompat_torch.emitter.helpers import HELPERS
 from tensorcompat_torch.emitter.layers import COUNTER, RANKED, Matcher
@@ -96,7 +95,7 @@ def emit(model: Model) -> Emitted:
     modes = LayerModes(matchers)
     layers = usable_layers(list(distinct.values()), modes.conflicts)
     graphs = {
-        mode: with_results_of_their_own(rewritten(matcher.lifted(set(layers)), joined_permutes))
+        mode: with_results_of_their_own(with_permutes_joined(matcher.lifted(set(layers))))
         for mode, matcher in matchers.items()
     }
     constants = {key: x for graph in graphs.values() for key, x in graph.constants.items()}

@@ -53,7 +53,7 @@ class Body:
         flag: Callable[[str], Code] | None,
     ) -> None:
         self._graph, self._members, self._names = graph, members, names
-        self._floats, self._flag = floats, flag
+        self._floats, self._flag, self._places = floats, flag, graph.places()
         self._relaid_results = norms_beside_a_permute(graph)
         self._relaid_inputs = self._relaid_results | misled_by_channels_last(graph)
         self._readers = Counter(
@@ -78,7 +78,7 @@ class Body:
         self._stateless = {at for at, node in enumerate(graph.nodes) if node.op in GIVEN[1:]}
 
     def lines(self) -> list[str]:
-        pending = [at for at, node in enumerate(self._graph.nodes) if node.op not in GIVEN]
+        pending = [at for at, node, _ in self._graph.walk() if node.op not in GIVEN]
         lines = [*self._buffers_for_replays(), *self._block(pending, 0)]
         outputs = literal(self._filled(self._graph.outputs))
         if updates := self._filled(self._graph.updates):
@@ -96,7 +96,7 @@ class Body:
 
     def _buffers_for_replays(self) -> Iterator[str]:
         """A recompute region runs again after the buffers were replaced, and needs the old ones."""
-        if any(node.regions for node in self._graph.nodes):
+        if any(place.regions for place in self._places):
             replaced = {self._members[name] for name in self._graph.updates}
             for index, code in list(self._fixed.items()):
                 if code in replaced:
@@ -104,8 +104,8 @@ class Body:
                     yield f"{self._fixed[index].text} = {code.text}"
 
     def _block(self, indices: Sequence[int], depth: int) -> Iterator[str]:
-        nodes = self._graph.nodes
-        for region, group in itertools.groupby(indices, lambda at: nodes[at].regions[depth:][:1]):
+        nodes, places = self._graph.nodes, self._places
+        for region, group in itertools.groupby(indices, lambda at: places[at].regions[depth:][:1]):
             if region:
                 yield from self._region(list(group), depth + 1)
             else:
@@ -145,7 +145,7 @@ class Body:
             node.op != "size"
             and node.is_size
             and is_short
-            and not (node.regions or may_raise(node))
+            and not (self._places[index].regions or may_raise(node))
         ):
             self._fixed[index] = code
             return
@@ -182,8 +182,8 @@ class Body:
         if is_named or reader.is_size or reader.op in _NEED_VARIABLES:
             return False
         is_ordered = node.op == "layer" or is_random(node) or bool(self._ordered & {*node.reads()})
-        is_next = all(between.op in GIVEN for between in nodes[index + 1 : at])
-        if reader.regions != node.regions or (is_ordered and not is_next):
+        is_next = all(between.blocks or between.op in GIVEN for between in nodes[index + 1 : at])
+        if self._places[at].regions != self._places[index].regions or (is_ordered and not is_next):
             return False
         if reader.op == "layer" and self._starts_a_line(reader, node, is_ordered=is_ordered):
             return False
@@ -248,7 +248,7 @@ class Body:
         if node.op == "layer":
             arguments = dict(zip(("x", "state"), self._filled(node.args[1:]), strict=False))
         else:
-            arguments = self._arguments(node)
+            arguments = self._arguments(node, self._places[index].module)
         if index in self._relaid_inputs:
             arguments["x"] = call("row_major", arguments["x"])
         if node.op == "layer":
@@ -257,24 +257,22 @@ class Body:
             code = expression(node.op, arguments)
         return call("row_major", code) if index in self._relaid_results else code
 
-    def _arguments(self, node: Node) -> dict[str, Any]:
+    def _arguments(self, node: Node, module: str) -> dict[str, Any]:
         arguments: dict[str, Any] = self._filled(arguments_of(node))
         if self._floats and float_dtype(node.op, arguments) == self._floats:
             arguments["dtype"] = Code("dtype")
         if self._flag and is_random(node):
             if "training" in arguments:
-                arguments["training"] = self._flag(node.module)
+                arguments["training"] = self._flag(module)
             elif "dropout_p" in arguments:
-                arguments["dropout_p"] = binary(
-                    "mul", arguments["dropout_p"], self._flag(node.module)
-                )
+                arguments["dropout_p"] = binary("mul", arguments["dropout_p"], self._flag(module))
         return arguments
 
     def _may_overwrite(self, ref: Ref) -> bool:
         node = self._graph.nodes[ref.node]
         is_layer = node.op == "layer" and node.args[0].kind.startswith(_OVERWRITABLE_LAYERS)
         is_own = self._readers[ref.node] == 1 and ref.node not in self._stateless
-        has_regions = bool(node.regions or self._graph.nodes[self._last_use[ref.node]].regions)
+        has_regions = any(self._places[at].regions for at in (ref.node, self._last_use[ref.node]))
         return is_own and not has_regions and (is_layer or node.op in _OVERWRITABLE)
 
     def _filled(self, tree: Any) -> Any:

@@ -40,6 +40,7 @@ class Matcher:
     ) -> None:
         self.graph, self._weights, self._ranks = graph, weights, ranks
         self._first = to_first_names(weights)
+        self._recomputed = {id(node) for _, node, place in graph.walk() if place.regions}
         self.found: dict[int, Layer] = {}
         # By layer that has modes: its momentum or dropout if it trains here, and otherwise None.
         self.training: dict[Layer, dict[str, Any] | None] = {}
@@ -203,7 +204,9 @@ class Matcher:
             return _layer(kind, members, size, eps=_short(eps), track_running_stats=False)
         # In a recompute region, a layer would move its statistics twice. Of several norms of one
         # tensor, the graph does not tell which moves which statistics.
-        if training and (node.regions or len(moving) != 1 or self._norms_of(x) != 1):
+        if training and (
+            id(node) in self._recomputed or len(moving) != 1 or self._norms_of(x) != 1
+        ):
             raise _Misfit
         mean, var, momentum = self._moved_by(x) if training else (mean, var, None)
         for name, ref in zip(_STATISTICS, (mean, var), strict=True):

@@ -40,7 +40,7 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
     """Each patch lies below the public name, which a model may have imported already."""
 
     def region(*_: Any, **__: Any) -> Iterator[None]:
-        with tracer.g.recomputed():
+        with tracer.recomputed():
             yield
 
     def apply(function: Any, *args: Any) -> Any:
@@ -123,7 +123,7 @@ def _refuse_numpy(*_: Any) -> NoReturn:
 def _reentrant_region(tracer: Tracer, function: Function, args: Any) -> Any:
     """This kind has no gradient at all unless one of its arguments has."""
     tracked = torch.is_grad_enabled() and any(torch.is_tensor(x) and x.requires_grad for x in args)
-    with tracer.g.recomputed(), torch.set_grad_enabled(tracked):
+    with tracer.recomputed(), torch.set_grad_enabled(tracked):
         return function(*args)
 
 

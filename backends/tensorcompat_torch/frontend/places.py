@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import itertools
 import os
 import sys
 import traceback
@@ -12,6 +13,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import trees
+from tensorcompat.porting.frontend import ModuleCall
 
 _LIBRARIES = tuple(
     os.path.dirname(path) + os.sep
@@ -22,18 +24,28 @@ _LIBRARIES = tuple(
 class Places:
     def __init__(self, root: Any) -> None:
         self._paths: dict[int, str] = {id(module): path for path, module in root.named_modules()}
+        # By its outermost frame, which is kept so that no later call's can be taken for it.
+        self._calls: dict[FrameType, ModuleCall] = {}
 
     def here(self) -> Iterable[tuple[FrameType, int]]:
-        return traceback.walk_stack(sys._getframe())
+        """The frames of the source's call, from the innermost outwards."""
+        return itertools.takewhile(
+            lambda step: step[0].f_globals.get("__name__") != f"{__package__}.recording",
+            traceback.walk_stack(sys._getframe()),
+        )
 
-    def module(self, frames: Iterable[tuple[FrameType, int]]) -> str:
-        """The path of the innermost module. `frames` start with the innermost."""
-        for frame, _ in frames:
+    def calls(self, frames: Iterable[tuple[FrameType, int]]) -> tuple[ModuleCall, ...]:
+        """Those that are running, outermost first. `frames` start with the innermost."""
+        calls, running = {}, ""
+        for frame, _ in reversed(list(frames)):
             if frame.f_code.co_varnames[:1] == ("self",):
-                path = self._paths.get(id(frame.f_locals.get("self")))
-                if path is not None:
-                    return path
-        return ""
+                module = frame.f_locals.get("self")
+                path = self._paths.get(id(module), running)
+                if path != running:
+                    calls[frame] = self._calls.get(frame) or ModuleCall(path, type(module).__name__)
+                    running = path
+        self._calls = calls
+        return tuple(calls.values())
 
     def line(self, frames: Iterable[tuple[FrameType, int]]) -> str:
         """The innermost line of the user's code, or else of a module that torch supplies."""

@@ -63,7 +63,7 @@ def recorded(
         tracer.g.finish(None)  # Raises if anything was refused.
         if tracer.sizes.problems:
             raise PortError(tracer.sizes.problems[0])
-        if any(tracer.g.nodes[value.node].regions for value in updates.values()):
+        if any(map(tracer.g.is_recomputed, updates.values())):
             tracer.g.note("a buffer in a checkpoint moves once a step, where torch moves it twice")
         return tracer.g.finish(outputs, updates)
 
@@ -119,7 +119,7 @@ def _mark_cumulative_averages(tracer: Tracer, root: Any) -> None:
 
 def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) -> None:
     frames = list(traceback.walk_tb(error.__traceback__))[::-1]
-    tracer.g.module, line = tracer.places.module(frames), tracer.places.line(frames)
+    tracer.g.calls, line = tracer.places.calls(frames), tracer.places.line(frames)
     reason = str(error).strip().partition("\n")[0]
     if isinstance(error, GuardOnDataDependentSymNode):
         tracer.g.refuse(_NEEDS_VALUES, line)

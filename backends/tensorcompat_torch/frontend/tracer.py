@@ -56,8 +56,12 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         with exclude(AUTOGRAD, True), exclude(torch._C.DispatchKey.ADInplaceOrView, True), self:
             yield
 
+    def recomputed(self) -> contextlib.AbstractContextManager[None]:
+        self.g.calls = self.places.calls(self.places.here())
+        return self.g.recomputed()
+
     def refuse(self, what: str) -> Any:
-        self.g.module = self.places.module(self.places.here())
+        self.g.calls = self.places.calls(self.places.here())
         return self.g.refuse(what, self.places.line(self.places.here()))
 
     def operand(self, traced: TracedTensor) -> Operand:
@@ -71,7 +75,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if op.namespace in ("prim", "profiler"):
             return op(*args, **kwargs)
         if not self._decomposing:
-            self.g.module = self.places.module(self.places.here())
+            self.g.calls = self.places.calls(self.places.here())
         try:
             result = self._dispatched(op, args, kwargs)
         except UntranslatableError as error:

@@ -29,13 +29,19 @@ def rewritten(graph: Graph, rule: Rule) -> Graph:
     return replace(graph, nodes=nodes, outputs=skipping(graph.outputs), updates=updates).pruned()
 
 
-def joined_permutes(node: Node, earlier: Sequence[Node]) -> Node | Ref:
+def with_permutes_joined(graph: Graph) -> Graph:
     """In a network with its channels last, each layer moves them back for the next to undo it."""
-    if node.op != "permute" or (inner := earlier[node.args[0].node]).op != "permute":
-        return node
-    first, second = (arguments_of(step)["dims"] for step in (inner, node))
-    if inner.regions != node.regions or isinstance(first, int):
-        return node
-    order = tuple(first[axis] % len(first) for axis in second)
-    x: Ref = inner.args[0]
-    return x if order == tuple(range(len(order))) else replace(node, args=(x, order), kwargs={})
+    places = graph.places()
+
+    def rule(node: Node, earlier: Sequence[Node]) -> Node | Ref:
+        if node.op != "permute" or (inner := earlier[node.args[0].node]).op != "permute":
+            return node
+        first, second = (arguments_of(step)["dims"] for step in (inner, node))
+        is_apart = places[node.args[0].node].regions != places[len(earlier)].regions
+        if is_apart or isinstance(first, int):
+            return node
+        order = tuple(first[axis] % len(first) for axis in second)
+        x: Ref = inner.args[0]
+        return x if order == tuple(range(len(order))) else Node("permute", (x, order))
+
+    return rewritten(graph, rule)

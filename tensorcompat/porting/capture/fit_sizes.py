@@ -9,7 +9,6 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
@@ -62,7 +61,7 @@ def fitted_over_a_range(
         except Exception:
             return False
 
-    cost = _Cost(examples, len(graph.nodes), computes)
+    cost = _Cost(examples, sum(1 for _ in graph.walk()), computes)
     ranges = _widest_ranges(holds_at, base, steps, cost)
     g = Builder(examples.signature)
     if len(ranges) == 1 and (name := next(iter(ranges))) and ranges[name][0] == 2:
@@ -186,19 +185,23 @@ def _alike(graph: Graph, other: Graph, base: Sizes, sizes: Sizes) -> Graph:
         return map_values(lambda value: type(value) if _is_number(value) else value, tree)
 
     def outline(node: Node) -> Any:
-        return node.op, blank((node.args, node.kwargs)), node.regions
+        return node.op, blank((node.args, node.kwargs)), node.blocks
 
     def results(of: Graph) -> Any:
         # As text, since equal dicts may hold their numbers in another order.
-        return len(of.nodes), repr(blank(of.outputs)), of.updates
+        return repr(blank(of.outputs)), of.updates
 
-    pairs = zip(graph.nodes, other.nodes, strict=False)
-    different = next((node for node, twin in pairs if outline(node) != outline(twin)), None)
-    if different or results(graph) != results(other):
-        place = (
-            f", first at {different.op} in {different.module or 'the model'}" if different else ""
+    if [*map(outline, graph.nodes)] != [*map(outline, other.nodes)] or results(graph) != results(
+        other
+    ):
+        pairs = zip(graph.walk(), other.walk(), strict=False)
+        differences = (
+            f", first at {node.op} in {place.module or 'the model'}"
+            for (_, node, place), (_, twin, _) in pairs
+            if outline(node) != outline(twin)
         )
-        raise PortError(f"it does other things for {base} than for {sizes}{place}")
+        first = next(differences, "")
+        raise PortError(f"it does other things for {base} than for {sizes}{first}")
     return other
 
 
@@ -286,7 +289,12 @@ def _with_formulas(g: Builder, graph: Graph, formulas: Mapping[int, Formula]) ->
 
     *arguments, outputs = map_values(adjusted, _parts(graph))
     nodes = [
-        replace(node, args=args, kwargs=kwargs)
+        Node(
+            node.op,
+            args,
+            kwargs,
+            tuple(range(b.start + shift, b.stop + shift) for b in node.blocks),
+        )
         for node, (args, kwargs) in zip(graph.nodes, arguments, strict=True)
     ]
     updates = map_values(adjusted, graph.updates)

@@ -165,11 +165,8 @@ class _Naming(PlainModule):
         return not self._runner.path  # So that its parent calls it, and not its description.
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
-        outer, self._builder.module = self._builder.module, self._path
-        try:
+        with self._builder.in_module(self._path, self._runner.kind.__name__):
             return super().__call__(*args, **kwargs)
-        finally:
-            self._builder.module = outer
 
 
 def _rerecorded(host: Any, old: Signature, mode: str, examples: Examples) -> Graph:

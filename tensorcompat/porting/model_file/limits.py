@@ -9,21 +9,23 @@ from typing import Any, get_args
 from tensorcompat.core import dtypes, trees
 from tensorcompat.core.trees import values
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of
-from tensorcompat.ir.graph import Graph, Node, refs
+from tensorcompat.ir.graph import MODULE, RECOMPUTE, Graph, Node, refs
+from tensorcompat.ir.nesting import DEEPEST
 from tensorcompat.ir.program import MODES, Role, Weight
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.ported_module import RESERVED_NAMES
 from tensorcompat.porting.source import test_inputs
 from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, INPUT_GRADIENT, KINDS
 
-MOST_NODES = 1_000_000
+MOST_NODES = MOST_BLOCKS = 1_000_000
 MOST_ELEMENTS = 2**34
-DEEPEST = 100
 # A trial's inputs are made from the example, with at most this many times each variable size.
 _LARGEST_GROWTH = 8
 # The arguments whose numbers multiply to a result's size.
 _SHAPES = ("size", "shape", "n", "m", "steps", "window_length", "output_size", "num_classes")
 _LENGTHS = {"tile": ("dims",), "pad": ("pad",), "arange": ("start", "end")}
+# The nodes that hold a block, with the types of their arguments.
+_HOLDERS = {MODULE: (str, str), RECOMPUTE: ()}
 
 
 def validate(model: Model) -> None:
@@ -69,24 +71,50 @@ def _check_inputs(model: Model) -> None:
 
 
 def _check_graph(graph: Graph, model: Model) -> None:
-    _require(len(graph.nodes) <= MOST_NODES, f"it has over {MOST_NODES:,} nodes")
+    blocks = sum(bool(node.blocks) for node in graph.nodes)
+    _require(len(graph.nodes) - blocks <= MOST_NODES, f"it has over {MOST_NODES:,} nodes")
+    _require(blocks <= MOST_BLOCKS, f"it has over {MOST_BLOCKS:,} blocks")
+    _check_blocks(graph)
     known: dict[str, Any] = {"input": range(len(model._examples.arrays)), "weight": model._weights}
-    for index, node in enumerate(graph.nodes):
+    for index, node, _ in graph.walk():
         _require(node.op in FUNCTIONS, f"node {index} has the unknown op {node.op!r}")
         _require(
             all(0 <= read < index for read in node.reads()),
             f"node {index} reads one that does not come before it, as in a cycle",
         )
-        _require(len(node.regions) <= DEEPEST, f"node {index} lies in over {DEEPEST} regions")
+        _require(_have_values(graph, node.reads()), f"node {index} reads one that has no value")
         _check_arguments(node, index)
         if node.op in known:
             name = node.args[0]
             is_known = type(name) in (int, str) and name in known[node.op]
             _require(is_known, f"node {index} reads the unknown {node.op} {name!r}")
-    _require(all(0 <= node < len(graph.nodes) for node in graph.results()), "a result has no node")
+    _require(_have_values(graph, graph.results()), "a result has no node")
     for name in graph.updates:
         is_buffer = name in model._weights and model._weights[name].is_buffer
         _require(is_buffer, f"it writes to {name!r}, which is no buffer")
+
+
+def _have_values(graph: Graph, nodes: list[int]) -> bool:
+    return all(0 <= node < len(graph.nodes) and not graph.nodes[node].blocks for node in nodes)
+
+
+def _check_blocks(graph: Graph) -> None:
+    # The blocks that are open, from the last node backwards: each one's start, and its depths.
+    around = [(0, dict.fromkeys(_HOLDERS, 0))]
+    for index, node in reversed(list(enumerate(graph.nodes))):
+        while index < around[-1][0]:
+            around.pop()
+        if not node.blocks:
+            continue
+        types, (outer_start, depths) = tuple(map(type, node.args)), around[-1]
+        fits = types == _HOLDERS.get(node.op) and not node.kwargs and len(node.blocks) == 1
+        _require(fits, f"node {index} cannot hold these blocks")
+        (block,) = node.blocks
+        is_nested = outer_start <= block.start < block.stop == index
+        _require(is_nested, f"the block of node {index} does not nest")
+        kinds = "modules" if node.op == MODULE else "regions"
+        _require(depths[node.op] < DEEPEST, f"node {block.start} lies in over {DEEPEST} {kinds}")
+        around.append((block.start, {**depths, node.op: depths[node.op] + 1}))
 
 
 def _check_arguments(node: Node, index: int) -> None:

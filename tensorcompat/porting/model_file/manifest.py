@@ -48,7 +48,7 @@ def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
         "inputs": [[slot.name, slot.dtype, slot.shape] for slot in signature.slots],
         "required": signature.required,
         "minimum": signature.minimum,
-        "graphs": [_graph_json(graph) for graph in graphs],
+        "graphs": [graph_json(graph) for graph in graphs],
         "modes": {mode: [*map(id, graphs)].index(id(g)) for mode, g in program.graphs.items()},
         "refusals": program.refusals,
         "element_noise": _encoded(model._trials[0].element_noise),
@@ -57,22 +57,18 @@ def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
     return manifest, arrays
 
 
-def _graph_json(graph: Graph) -> Json:
+def graph_json(graph: Graph) -> Json:
     return {
-        "nodes": [
-            [
-                n.op,
-                _encoded(n.args),
-                {k: _encoded(v) for k, v in n.kwargs.items()},
-                n.module,
-                n.regions,
-            ]
-            for n in graph.nodes
-        ],
+        "nodes": [*map(_node_json, graph.nodes)],
         "outputs": _encoded(graph.outputs),
         "updates": {name: ref.node for name, ref in graph.updates.items()},
         "notes": graph.notes,
     }
+
+
+def _node_json(node: Node) -> list[Any]:
+    kwargs = {key: _encoded(value) for key, value in node.kwargs.items()}
+    return [node.op, _encoded(node.args), kwargs, [[b.start, b.stop] for b in node.blocks]]
 
 
 def _trial_json(trial: Trial) -> Json:
@@ -120,9 +116,9 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
         _a(int, manifest["by_position"]),
         slots,
         _table(int, manifest["minimum"]),
-        required=_all(str, manifest.get("required", ())),
+        required=_all(str, manifest["required"]),
     )
-    graphs = [_graph(entry, arrays) for entry in manifest["graphs"]]
+    graphs = [read_graph(entry, arrays) for entry in manifest["graphs"]]
     by_mode = {mode: graphs[at] for mode, at in _table(int, manifest["modes"]).items()}
     return Model(
         Program(signature, by_mode, _table(str, manifest["refusals"])),
@@ -134,16 +130,15 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
     )
 
 
-def _graph(entry: Json, arrays: Mapping[str, Array]) -> Graph:
+def read_graph(entry: Json, arrays: Mapping[str, Array]) -> Graph:
     nodes = [
         Node(
             _a(str, op),
             _a(tuple, _decoded(args)),
             {key: _decoded(value) for key, value in kwargs.items()},
-            _a(str, module),
-            _all(int, regions),
+            tuple(range(_a(int, start), _a(int, stop)) for start, stop in blocks),
         )
-        for op, args, kwargs, module, regions in entry["nodes"]
+        for op, args, kwargs, blocks in entry["nodes"]
     ]
     keys = [node.args[0] for node in nodes if node.op == "constant"]
     return Graph(

@@ -18,10 +18,10 @@ from tensorcompat.core import files
 from tensorcompat.core.backend import Array
 from tensorcompat.core.errors import ArgumentError, FormatError
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.model_file import manifest
+from tensorcompat.porting.model_file import format_1, manifest
 from tensorcompat.porting.model_file.limits import validate
 
-FORMAT = 1
+FORMAT = 2
 LARGEST_MANIFEST = 2**27
 
 _KEY = "tensorcompat"
@@ -56,7 +56,10 @@ def read(path: Path) -> Model:
     try:
         if header["sha256"] != _digest(tensors, header["aliases"]):
             raise ValueError("its checksum does not match, so it was altered")
-        model = manifest.put_together(json.loads(_inflated(tensors[_MANIFEST])), tensors)
+        content = json.loads(_inflated(tensors[_MANIFEST]))
+        if header["format"] == 1:
+            content = format_1.upgraded(content, tensors)
+        model = manifest.put_together(content, tensors)
         validate(model)
     except _MISFITS as error:
         reason = f"{error} is missing" if isinstance(error, KeyError) else error

@@ -147,9 +147,8 @@ class CaptureCheck:
         for module, expected in seen:
             error = min(tolerances.node_error(sketch, expected) for sketch in made)
             if error > tolerances.OUTPUT_TOLERANCE:
-                own = [
-                    at for at in self._graph.computed() if self._graph.nodes[at].module == module
-                ]
+                places = self._graph.places()
+                own = [at for at in self._graph.computed() if places[at].module == module]
                 place = (
                     describe_node(self._graph, own[-1]) if own else f"in {module or 'the model'}"
                 )

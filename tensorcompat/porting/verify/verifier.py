@@ -190,8 +190,8 @@ def divergence(place: str, error: float) -> str:
 
 
 def describe_node(graph: Graph, index: int) -> str:
-    node = graph.nodes[index]
-    return f"{node.op} in {node.module or 'the model itself'} (node {index})"
+    node, place = graph.nodes[index], graph.places()[index]
+    return f"{node.op} in {place.module or 'the model itself'} (node {index})"
 
 
 def notes_of(program: Program) -> list[str]:

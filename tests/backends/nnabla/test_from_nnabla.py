@@ -197,8 +197,8 @@ def test_recompute_flags_become_regions():
         return F.sin(h + 1)
 
     captured = tc.capture(model, (variable(2, 3),))
-    nodes = captured._program.graphs["eval"].nodes
-    inside = [node.op for node in nodes if node.regions and node.op != "weight"]
+    nodes = captured._program.graphs["eval"].walk()
+    inside = [node.op for _, node, place in nodes if place.regions and node.op != "weight"]
     assert inside == ["transpose", "linear", "tanh", "exp", "add"]
     assert captured.verify("torch").ok
 

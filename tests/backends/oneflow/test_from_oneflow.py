@@ -111,7 +111,9 @@ def test_a_capture_leaves_weights_gradients_buffers_and_modes_alone(residual):
 def test_layers_are_single_nodes_under_their_paths():
     layers = nn.Linear(4, 4), nn.LayerNorm(4), nn.GroupNorm(1, 3), nn.Dropout(0), nn.GRU(4, 2)
     graph = recorded(nn.Sequential(*layers), normal(2, 3, 4))
-    nodes = [(n.module, n.op) for n in graph.nodes if n.op not in ("input", "weight", "item")]
+    nodes = [
+        (at.module, n.op) for _, n, at in graph.walk() if n.op not in ("input", "weight", "item")
+    ]
     assert nodes == [
         ("0", "linear"),
         ("1", "layer_norm"),
@@ -200,7 +202,7 @@ def test_regions_tc_ops_and_buffer_updates_come_across():
         model.register_buffer(name, flow.ones(4))
     captured = tc.capture(model, (normal(3, 4),))
     graph = captured._program.graphs["train"]
-    regions = {node.op: node.regions for node in graph.nodes}
+    regions = {node.op: place.regions for _, node, place in graph.walk()}
     assert () != regions["sin"] != regions["gelu"] != () == regions["chunk"]
     assert {"total", "last", "moved", "norm.running_var"} <= set(graph.updates)
     assert "moves the statistics once" in str(captured.verify("numpy"))

@@ -18,7 +18,6 @@ from support.torch_sources import (
     assert_close,
     assert_verified,
     captured,
-    nodes,
     parameter,
     run,
 )
@@ -163,7 +162,7 @@ def test_checkpoints_stay_regions():
     second = nn.Sequential(nn.Dropout(), nn.BatchNorm1d(3))
     source = Net(forward, first=nn.Linear(3, 3), second=second)
     model = captured(source, (torch.randn(6, 3),))
-    regions = {node.op: node.regions for node in nodes(model, "train")}
+    regions = {node.op: at.regions for _, node, at in model._program.graphs["train"].walk()}
     assert [regions[op] for op in ("linear", "dropout", "sin", "tanh")] == [(0,), (1,), (2,), ()]
     assert "moves once a step" in str(model.verify("torch"))
     assert_verified(model, TARGETS)

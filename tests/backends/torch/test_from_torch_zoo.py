@@ -50,7 +50,7 @@ def test_gradient_checkpointing_gives_regions():
     source, inputs, _ = torch_zoo.gpt2()
     source.gradient_checkpointing_enable()
     model = captured(source, {**inputs, "use_cache": False})
-    inside = {node.module for node in nodes(model, "train") if node.regions}
+    inside = {at.module for *_, at in model._program.graphs["train"].walk() if at.regions}
     assert "transformer.h.0.mlp.c_fc" in inside
     assert "lm_head" not in inside
 

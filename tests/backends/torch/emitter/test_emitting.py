@@ -13,6 +13,7 @@ import tensorcompat as tc
 from support import written_code
 from support.written_models import host_of, noise, tagger, tagger_inputs
 from tensorcompat.codegen.naming import MODULE_ATTRIBUTES
+from tensorcompat.ir.graph import Node
 from tensorcompat.porting import exporting
 from tensorcompat.porting.verify.verifier import silent
 from tensorcompat_torch import emitter
@@ -80,7 +81,11 @@ def test_names_from_a_model_never_become_code(tmp_path):
     model = tc.capture(host_of(forward, **members), {"x": noise(2, 3)})
     model._origin["name"] = names[11] + '"""'
     for graph in model._program.graphs.values():
-        graph.nodes[:] = [replace(node, module=f"{names[9]}.{names[11]}.z") for node in graph.nodes]
+        path, body = f"{names[9]}.{names[11]}.z", range(len(graph.nodes))
+        graph.nodes[:] = [
+            replace(n, args=(path, path)) if n.op == "module" else n for n in graph.nodes
+        ]
+        graph.nodes.append(Node("module", (path, path), blocks=(body,)))
     code, net = written(model, tmp_path)
     assert len(list(net.parameters())) == len(names)
     used = {node.id for node in ast.walk(ast.parse(code)) if isinstance(node, ast.Name)}

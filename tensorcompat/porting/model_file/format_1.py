@@ -1,0 +1,41 @@
+"""Turns a manifest of format 1 into one of format 2. The arrays of the two are the same.
+
+Format 1 has no blocks: a node is `[op, args, kwargs, module's path, numbers of its regions]`. It
+names no classes, and cannot tell two calls of a module in a row from one call.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any
+
+from tensorcompat.core.backend import Array
+from tensorcompat.ir.nesting import DEEPEST, Region, Scope, calls_to, nested
+from tensorcompat.porting.model_file.limits import MOST_BLOCKS
+from tensorcompat.porting.model_file.manifest import Json, graph_json, read_graph
+
+
+def upgraded(manifest: Json, arrays: Mapping[str, Array]) -> Json:
+    graphs = [_with_blocks(entry, arrays) for entry in manifest["graphs"]]
+    return {"required": [], **manifest, "graphs": graphs}
+
+
+def _with_blocks(entry: Json, arrays: Mapping[str, Array]) -> Json:
+    nodes = [[op, args, kwargs, []] for op, args, kwargs, _, _ in entry["nodes"]]
+    flat = read_graph({**entry, "nodes": nodes}, arrays)
+    return graph_json(nested(flat, list(_scopes(entry["nodes"]))))
+
+
+def _scopes(nodes: Sequence[Any]) -> Iterator[Scope]:
+    before, blocks = Scope(), 0
+    regions: dict[int, Region] = {}
+    for index, (*_, path, numbers) in enumerate(nodes):
+        if len(numbers) > DEEPEST:
+            raise ValueError(f"node {index} lies in over {DEEPEST} regions")
+        regions = {number: regions.get(number) or Region(before.calls) for number in numbers}
+        scope = Scope(calls_to(path, before.calls), tuple(regions.values()))
+        # A short path can stand for many blocks, so they are counted before they are made.
+        blocks += len({*scope.calls, *scope.regions} - {*before.calls, *before.regions})
+        if blocks > MOST_BLOCKS:
+            raise ValueError(f"it has over {MOST_BLOCKS:,} blocks")
+        yield (before := scope)
