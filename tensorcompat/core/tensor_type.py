@@ -9,7 +9,7 @@ from tensorcompat.core.sizes.symbolic import always_equal, value_of
 
 
 class TensorType:
-    """`dtype` is None if it is unknown. Each size is an int or a symbolic number.
+    """`dtype` is None if it is unknown. Each size is an int, a symbolic number, or None.
 
     Comparing, hashing or printing a type never limits the sizes of a port.
     """

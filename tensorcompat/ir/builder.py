@@ -18,12 +18,14 @@ from tensorcompat.core.interrupts import interruptible
 from tensorcompat.core.sizes.algebra import Formula
 from tensorcompat.core.sizes.symbolic import SymbolicNumber, symbolic_sizes, variables_in
 from tensorcompat.core.sizes.tracker import SizeTracker
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
 from tensorcompat.ir.graph import GIVEN, MODULE, Block, Graph, Node, Ref, map_refs
 from tensorcompat.ir.nesting import Calls, ModuleCall, Region, Scope, calls_to, nested
 from tensorcompat.ir.signature import Signature
 from tensorcompat.ir.sizes.shapes import Shapes
+from tensorcompat.ir.types import Types
 
 _PLAIN = (bool, int, float, str, type(None), type(...))
 
@@ -58,7 +60,7 @@ def _both_ways(op: str) -> tuple[Callable[[Handle, Any], Any], Callable[[Handle,
 
 
 class Value(Handle):
-    """A tensor, or the tuple that an op gives. It knows neither its shape nor its dtype."""
+    """A tensor, or the tuple that an op gives. Asking for its type limits no size."""
 
     __slots__ = ()
     __add__, __radd__ = _both_ways("add")
@@ -68,6 +70,23 @@ class Value(Handle):
 
     def __neg__(self) -> Any:
         return self.builder.call("neg", self)
+
+    @property
+    def dtype(self) -> Any:
+        return self.builder.type_of(self).dtype
+
+    @property
+    def ndim(self) -> int:
+        return self.builder.type_of(self).ndim
+
+    @property
+    def shape(self) -> tuple[Any, ...]:
+        """A size that may vary is a symbolic number if the builder follows it, and else a Size."""
+        sizes = enumerate(self.builder.type_of(self).shape)
+        return tuple(
+            self.builder.size(self, axis) if size is None or type(size) is Formula else size
+            for axis, size in sizes
+        )
 
 
 class Size(Handle):
@@ -94,7 +113,8 @@ class Builder:
     """`in_module` and `recomputed` make blocks. A frontend that learns the module only with each
     op sets `calls` before it adds the op's nodes, or `module` if it knows no more than a path.
 
-    With a `tracker`, it takes symbolic numbers as arguments, and knows the shapes of its values.
+    Values know their types, given a `signature` and once the weights are declared. With a
+    `tracker`, it takes symbolic numbers as arguments, and gives them for the sizes that vary.
     """
 
     def __init__(
@@ -108,6 +128,9 @@ class Builder:
         # The nodes that hold blocks are made at the end, from the scopes of these.
         self.nodes: list[Node] = []
         self._scopes: list[Scope] = []
+        example = tracker.sizes if tracker else {}
+        fixed = example.keys() - tracker.followed if tracker else ()
+        self._types = Types(self.nodes, signature, example, fixed)
         self._regions: tuple[Region, ...] = ()
         self._constants: dict[str, Array] = {}
         self._shared: dict[str, Handle] = {}
@@ -136,16 +159,22 @@ class Builder:
             self._shapes.add(node, arguments)
             if op == "input":
                 slot = self._slots[args[0]]
-                self.declare(
-                    handle, slot.shape_at(symbolic_sizes(self._shapes.tracker)), slot.dtype
-                )
+                shape = slot.shape_at(symbolic_sizes(self._shapes.tracker))
+                self._shapes.declare(handle.node, shape, slot.dtype)
         return handle
 
     def declare(self, value: Handle, shape: Sequence[Any], dtype: str) -> Any:
-        """Tells the shape of a value that no op computes, such as a weight."""
+        """Tells the type of a value that no op computes, such as a weight."""
+        self._types.declare(value.node, shape, dtype)
         if self._shapes is not None:
             self._shapes.declare(value.node, shape, dtype)
         return value
+
+    def type_of(self, value: Value) -> TensorType:
+        followed = self._shapes and self._shapes.type_of(value.node)
+        if not isinstance(found := followed or self._types[value.node], TensorType):
+            raise UntranslatableError("it needs the rank of a tensor, which is not known")
+        return found
 
     def shape(self, value: Value, actual: Sequence[int]) -> tuple[Any, ...]:
         """With a symbolic number for each size that varies. `actual` is the source's own shape."""

@@ -230,8 +230,8 @@ def _one_hot_reference(x: Array, num_classes: int = -1) -> Any:
     return np.eye(x.max() + 1 if num_classes == -1 else num_classes, dtype=np.int64)[x]
 
 
-def _one_hot_type(x: TensorType, num_classes: Any) -> TensorType | None:
-    return TensorType("int64", (*x.shape, num_classes)) if num_classes > 0 else None
+def _one_hot_type(x: TensorType, num_classes: Any) -> TensorType:
+    return TensorType("int64", (*x.shape, num_classes if num_classes > 0 else None))
 
 
 @op(_one_hot_reference, result=_one_hot_type)

@@ -60,12 +60,20 @@ def _index_type(part: Any) -> Any:
     return TensorType("bool" if isinstance(part, bool) else "int64", shape)
 
 
+def _is_mask(part: Any) -> bool:
+    return isinstance(part, TensorType) and part.dtype == "bool"
+
+
+def _axes_taken(part: Any) -> int:
+    return part.ndim if _is_mask(part) else 1
+
+
 def _getitem_type(x: TensorType, key: Any) -> TensorType | None:
     parts = [*map(_index_type, key if isinstance(key, tuple) else (key,))]
     indices = [part for part in parts if isinstance(part, TensorType)]
-    if any(index.dtype in ("bool", None) for index in indices):
+    if any(index.dtype is None for index in indices):
         return None
-    taken = sum(part is not None and part is not ... for part in parts)
+    taken = sum(_axes_taken(part) for part in parts if part is not None and part is not ...)
     sizes, kept = iter(x.shape), list[Any]()
     # Each index's place in the key, and among the axes that are kept.
     places: list[tuple[int, int]] = []
@@ -75,11 +83,15 @@ def _getitem_type(x: TensorType, key: Any) -> TensorType | None:
         elif part is None or isinstance(part, slice):
             kept.append(1 if part is None else _slice_length(next(sizes), part))
         else:
-            next(sizes)
+            for _ in range(_axes_taken(part)):
+                next(sizes)
             places.append((at, len(kept)))
     are_together = places and places[-1][0] - places[0][0] < len(places)
     position = places[0][1] if are_together else 0
-    picked = broadcast_shape(*(index.shape for index in indices))
+    if any(map(_is_mask, indices)):
+        picked = (None,) * max(1 if _is_mask(index) else index.ndim for index in indices)
+    else:
+        picked = broadcast_shape(*(index.shape for index in indices))
     return x.with_shape((*kept[:position], *picked, *kept[position:], *sizes))
 
 

@@ -1,7 +1,7 @@
 """The rules for a result's type that several families share, and the parts of other rules.
 
 A rule takes the op's arguments by name, with a `TensorType` for each tensor. It assumes a valid
-call, since the op checks that itself. It gives None where values decide the shape. Sizes are
+call, since the op checks that itself. A size that values decide is None. Sizes are
 compared only where no formula serves both outcomes, since each comparison limits the sizes of a
 port.
 """

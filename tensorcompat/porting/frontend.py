@@ -13,7 +13,7 @@ from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, 
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.nesting import ModuleCall
 from tensorcompat.ir.program import Weight
-from tensorcompat.ir.signature import plain
+from tensorcompat.ir.signature import Signature, plain
 from tensorcompat.ops.result_types import broadcast_shape, resolved_shape
 from tensorcompat.porting.capture.caches import tensors_in
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
@@ -46,6 +46,7 @@ __all__ = [
     "ModuleCall",
     "PortError",
     "Reach",
+    "Signature",
     "Size",
     "SizeTracker",
     "Source",

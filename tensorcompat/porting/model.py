@@ -11,7 +11,9 @@ from typing import Any
 from tensorcompat.core import interrupts, plugins
 from tensorcompat.core.backend import Array
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import Program, Weight
+from tensorcompat.ir.types import Type, types_of
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.source.interface import Examples
 from tensorcompat.porting.verify.tolerances import Trial
@@ -58,6 +60,10 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one safetensors file. If that fails, `path` stays as it was."""
         _module("model_file.storage").write(self, _as_path(path))
+
+    def _types(self, graph: Graph) -> list[Type]:
+        """The type of each node of one of its graphs, or of one that a pass has made of it."""
+        return types_of(graph, self._program.signature, self._weights, self._examples.sizes)
 
     @interrupts.held()
     def _verify_here(self, backend: str, progress: Progress = silent) -> Report:

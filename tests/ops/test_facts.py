@@ -29,9 +29,11 @@ def test_a_rule_gives_the_types_of_the_results(op):
         found = result_type(
             op, trees.map_values(type_of, arguments_of(Node(op, tuple(args), kwargs)))
         )
-        if found is not None or op not in SHAPED_BY_VALUES:
-            assert trees.matching_leaves(found, results) == [
-                *map(type_of, trees.leaves(results))
-            ], (case.args, case.kwargs)
+        pairs = zip(trees.matching_leaves(found, results), trees.leaves(results), strict=True)
+        for stated, x in pairs:
+            if op in SHAPED_BY_VALUES:
+                sizes = zip(stated.shape, x.shape, strict=True)
+                stated = stated.with_shape(actual if n is None else n for n, actual in sizes)
+            assert stated == type_of(x), (case.args, case.kwargs)
             compared += 1
     assert compared

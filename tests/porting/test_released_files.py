@@ -8,6 +8,7 @@ from numpy.testing import assert_allclose
 from safetensors.numpy import load_file
 
 import tensorcompat as tc
+from support.graphs import assert_types_hold
 from support.written_code import written
 from tensorcompat.core import trees
 from tensorcompat.porting.source.seeded_random import Draws, giving
@@ -42,6 +43,14 @@ def test_it_verifies_and_gives_the_releases_values(name, backend):
     assert report.ok, report
     with giving(DRAWS):
         assert_as_released(name, lambda: model.build(backend), backend, tc.UnsupportedError)
+
+
+@every_model
+def test_every_value_has_its_type_at_two_sizes(name):
+    model = tc.load(FOLDER / f"{name}.safetensors")
+    for mode in model._program.graphs:
+        for arrays in (model._examples.arrays, [RESULTS[f"{name}/input"]]):
+            assert assert_types_hold(model, mode, arrays) == []
 
 
 @every_model

@@ -35,7 +35,7 @@ def recorded(
     converts: bool,
 ) -> Graph:
     with _without_logging():
-        tracer = Tracer(root)
+        tracer = Tracer(root, examples.signature)
         args, kwargs = examples.signature.arrange(_inputs(tracer, examples))
         before = {name: tensor for name, tensor, _ in named_tensors(root)}
         _refuse_hooks(tracer, root)

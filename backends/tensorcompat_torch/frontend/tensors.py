@@ -74,6 +74,8 @@ class Tensors:
         name, role = self._weights[id(tensor)]
         owner = ("parameter" if role in _GRADIENTS else "buffer", name)
         gradient = _GRADIENTS.get(role, Gradient.NONE)
-        traced = fresh(self._fakes.like(tensor), self._g.weight(name), gradient, owner)
+        dtype = str(tensor.dtype).removeprefix("torch.")
+        value = self._g.declare(self._g.weight(name), tuple(tensor.shape), dtype)
+        traced = fresh(self._fakes.like(tensor), value, gradient, owner)
         self.used_weights[name] = traced
         return traced

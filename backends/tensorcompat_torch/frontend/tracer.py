@@ -11,7 +11,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor, dtypes, trees
-from tensorcompat.porting.frontend import UntranslatableError, Value
+from tensorcompat.porting.frontend import Signature, UntranslatableError, Value
 from tensorcompat_torch.frontend import schemas, strided
 from tensorcompat_torch.frontend.aten.table import Described, Operand, Part, Writer
 from tensorcompat_torch.frontend.fakes import AUTOGRAD, Fakes, shares_memory
@@ -33,9 +33,9 @@ class ValueBranchError(Exception):
 
 
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
-    def __init__(self, root: Any) -> None:
+    def __init__(self, root: Any, signature: Signature) -> None:
         super().__init__()
-        self.g, self.places, self.folder = Writer(), Places(root), Folder()
+        self.g, self.places, self.folder = Writer(signature), Places(root), Folder()
         self.sizes = Sizes(self.g, self.places)
         self.fakes = Fakes(self.sizes.environment)
         self.tensors = Tensors(root, self.g, self.fakes, self.folder)

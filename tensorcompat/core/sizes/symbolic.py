@@ -22,7 +22,6 @@ from tensorcompat.core.trees import map_values, values
 if TYPE_CHECKING:
     from tensorcompat.core.sizes.tracker import SizeTracker
 
-_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}
 _LARGEST_POWER = 8
 
 
@@ -39,7 +38,9 @@ def apply(function: str, *operands: Any) -> Any:
     if tracker is None:
         return value
     formula = tracker.algebra.apply(function, *map(_expression, operands))
-    return SymbolicNumber(value, formula, tracker) if isinstance(formula, Formula) else value
+    if isinstance(formula, Formula):
+        return SymbolicNumber(value, formula, tracker)
+    return type(value)(formula)
 
 
 def smaller(a: Any, b: Any) -> Any:
@@ -65,7 +66,8 @@ def specialized(tree: Any) -> Any:
 def guarded(count: Any) -> int:
     """Its value, for which the graph alone holds. Several sizes may give that value."""
     value: int = value_of(count)
-    _compare("eq", count, value)
+    for x in _symbolic_in(count):
+        x.tracker.assume("eq", x.formula, value)
     return value
 
 
@@ -92,12 +94,9 @@ def _expression(x: Any) -> Any:
 def _compare(relation: str, a: Any, b: Any) -> bool:
     a, b = (x.item() if isinstance(x, np.generic) else x for x in (a, b))
     holds = bool(SIZE_FUNCTIONS[relation](*value_of((a, b))))
-    if not holds:
-        relation = _OPPOSITES[relation]
-        a, b = (a, b) if relation in ("eq", "ne") else (b, a)
-    if (x := next(iter(_symbolic_in((a, b))), None)) is not None:
-        x.tracker.assume(relation, _expression(a), _expression(b))
-    return holds
+    if (x := next(iter(_symbolic_in((a, b))), None)) is None:
+        return holds
+    return x.tracker.decide(relation, _expression(a), _expression(b), holds=holds)
 
 
 def _power(base: Any, exponent: Any) -> Any:

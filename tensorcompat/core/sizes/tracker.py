@@ -23,6 +23,13 @@ from tensorcompat.core.sizes.algebra import (
 from tensorcompat.core.sizes.printing import text_of
 
 _STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
+_OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}
+
+
+def opposite(relation: str, a: Expression, b: Expression) -> tuple[str, Expression, Expression]:
+    return (
+        (_OPPOSITES[relation], a, b) if relation in ("eq", "ne") else (_OPPOSITES[relation], b, a)
+    )
 
 
 class SizeTracker:
@@ -41,6 +48,11 @@ class SizeTracker:
         """The graph holds only for the present values of these sizes."""
         for name in sorted(set(names) - self.specialized.keys()):
             self.specialized[name] = source_line(traceback.walk_stack(sys._getframe()))
+
+    def decide(self, relation: str, a: Expression, b: Expression, *, holds: bool) -> bool:
+        """The answer to a comparison. `holds` is the one at the sizes of this recording."""
+        self.assume(*((relation, a, b) if holds else opposite(relation, a, b)))
+        return holds
 
     def assume(self, relation: str, a: Expression, b: Expression) -> None:
         """Adds a guard: the graph holds only for sizes at which `a relation b` does."""

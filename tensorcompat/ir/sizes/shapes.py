@@ -25,13 +25,19 @@ class Shapes:
         self.variables.append(frozenset().union(*(self.variables[read] for read in reads)))
         is_known = all(self._results[read] is not None for read in reads)
         given = map_refs(lambda ref: self._results[ref.node], dict(arguments))
-        self._results.append(result := result_type(node.op, given) if is_known else None)
+        result = result_type(node.op, given) if is_known else None
+        if isinstance(result, TensorType) and any(size is None for size in result.shape):
+            result = None  # No guard can speak of a size that values decide.
+        self._results.append(result)
         if node.is_size and result is not None:
             self.variables[-1] = variables_in(result)
 
     def declare(self, node: int, shape: Sequence[Any], dtype: str) -> None:
         self._results[node] = TensorType(dtype, shape)
         self.variables[node] |= variables_in(tuple(shape))
+
+    def type_of(self, node: int) -> TensorType | None:
+        return found if isinstance(found := self._results[node], TensorType) else None
 
     def shape(self, node: int, actual: Sequence[int]) -> tuple[Any, ...]:
         """`actual` is the shape in this recording. It stands if the rules tell no other."""

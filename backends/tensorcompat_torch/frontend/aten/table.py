@@ -38,13 +38,15 @@ class Layout(NamedTuple):
 class Described:
     """What is known of a tensor. For a complex one, `shape` and `rank` leave the last 2 out."""
 
+    dtype = ""
+
     def __init__(self, example: Any, number: Callable[[Any], Any]) -> None:
         self._number, self._shape = number, tuple(example.shape)
         self._strides, self._offset = example.stride(), example.storage_offset()
         self.rank = len(self._shape)
         self.is_complex: bool = example.dtype.is_complex
         # Of the real and the imaginary part, for a complex tensor.
-        self.dtype: str = str(example.dtype.to_real()).removeprefix("torch.")
+        self.dtype = str(example.dtype.to_real()).removeprefix("torch.")
         self.is_float: bool = example.dtype.is_floating_point
 
     @property
@@ -79,7 +81,7 @@ def in_example(size: Any) -> int:
     return number
 
 
-class Operand(Value, Described):
+class Operand(Described, Value):
     """A tensor argument. It is a Value, so it can be passed to any op of the Writer."""
 
     def __init__(
@@ -108,8 +110,8 @@ class Part(Value):
 class Writer(Formulas):
     """A Builder that knows what the call that is being translated gives."""
 
-    def __init__(self) -> None:
-        super().__init__()
+    def __init__(self, *signature: Any) -> None:
+        super().__init__(*signature)
         self.results: Sequence[Described] = ()
         # The batch counters of the batch norms that have no momentum.
         self.counters: list[Any] = []
