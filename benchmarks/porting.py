@@ -14,11 +14,9 @@ import numpy as np
 import torch
 import torchvision
 from measuring import in_new_process, peak_growth, print_table, time_ratio
-from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verify.verifier import silent
 
 Row = tuple[str, float, float | None]
 
@@ -67,7 +65,7 @@ def written_code() -> Row:
     model = tc.capture(resnet18, (tc.asarray(x[:1], "nnabla"),))
     with tempfile.TemporaryDirectory() as folder, torch.no_grad():
         with torch.enable_grad():
-            assert exporting.write_torch(model, folder, find_ruff_bin(), silent).ok
+            assert exporting.write(model, "torch", folder).ok
         net = runpy.run_path(f"{folder}/model.py")["load"]()
         by_hand = torchvision.models.resnet18().eval()
         # Both list their layers in the same order.

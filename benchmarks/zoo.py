@@ -19,7 +19,6 @@ from typing import Any
 import zoo_nnabla
 import zoo_oneflow
 import zoo_torch
-from ruff.__main__ import find_ruff_bin
 from run import TABLE, with_table
 
 import tensorcompat as tc
@@ -27,7 +26,7 @@ from tensorcompat.core import trees
 from tensorcompat.core.files import write_text
 from tensorcompat.porting import exporting
 from tensorcompat.porting.verify.tolerances import GRADIENT_TOLERANCE, OUTPUT_TOLERANCE
-from tensorcompat.porting.verify.verifier import Report, silent
+from tensorcompat.porting.verify.verifier import Report
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "zoo.md"
 HEADING = "| Model | From | To | Outputs | Gradients, eval | Gradients, train | Time |"
@@ -97,7 +96,7 @@ def check(label: str) -> list[str]:
             cells = label, origin, target, worst(report, values=True), *errors, f"{ratio:.2f}"
             lines.append(f"| {' | '.join(cells)} |")
         if origin != "torch":
-            report = exporting.write_torch(model, folder, find_ruff_bin(), silent)
+            report = exporting.write(model, "torch", folder)
             assert report.ok, report
     if label == zoo_torch.GPT2:
         text = zoo_torch.greedy_text(model.build("nnabla"), "nnabla")

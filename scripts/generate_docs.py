@@ -122,7 +122,7 @@ def title(family: str) -> str:
 
 def torch_op_list() -> str:
     load_backend("torch")
-    covered = importlib.import_module("tensorcompat_torch.frontend").covered()
+    covered = importlib.import_module("tensorcompat_torch.frontend.aten").covered()
     families = [(title(name), listed(names)) for name, names in covered.items()]
     return page(
         "PyTorch's ops",
@@ -136,7 +136,7 @@ def torch_op_list() -> str:
 
 def nnabla_function_list() -> str:
     load_backend("nnabla")
-    frontend = importlib.import_module("tensorcompat_nnabla.frontend")
+    frontend = importlib.import_module("tensorcompat_nnabla.frontend.coverage")
     defects = importlib.import_module("tensorcompat_nnabla.frontend.defects").DEFECTS
     families = [(title(name), listed(names)) for name, names in frontend.covered().items()]
     by_defect = defaultdict(list)

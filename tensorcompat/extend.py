@@ -1,7 +1,9 @@
-"""All that an adapter may import; see docs/backends.md.
+"""All that a plug-in may import; see docs/backends.md.
 
-The names in `__all__` are public. The others serve the built-in adapters, and may change.
+The names in `__all__` are public. The others serve the built-in plug-ins, and may change.
 """
+
+import typing as _typing
 
 from tensorcompat import ops, shortcuts as shortcuts
 from tensorcompat.autodiff.eager import EagerAutodiff as EagerAutodiff
@@ -37,7 +39,8 @@ from tensorcompat.core.checks import MEMORY_LIMIT as MEMORY_LIMIT
 from tensorcompat.core.discovery import import_folder as import_folder
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
 from tensorcompat.core.kernel import KERNELS, Kernel
-from tensorcompat.core.plugins import load_backend
+from tensorcompat.core.plugin_record import Plugin as Plugin
+from tensorcompat.core.plugins import load_backend, resolved as _resolved
 from tensorcompat.core.quirks import Quirk as Quirk
 from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
 from tensorcompat.ops.bounds import checked_index as checked_index, require_within
@@ -47,6 +50,30 @@ from tensorcompat.ops.resampling import (
     rounds_to_a_multiple as rounds_to_a_multiple,
 )
 from tensorcompat.ops.windows import windows_of as windows_of
+
+# Imported on first use, since a backend needs none of them.
+_LAZY = {
+    "Emitter": "porting.exporting",
+    "Frontend": "porting.source.frontends",
+    "Source": "porting.source.interface",
+    "holds_nnp": "checkpoints.nnp",
+    "read_checkpoint": "checkpoints.formats",
+    "read_members": "checkpoints.nnp",
+}
+
+if _typing.TYPE_CHECKING:
+    from tensorcompat.checkpoints.formats import read_checkpoint as read_checkpoint
+    from tensorcompat.checkpoints.nnp import holds_nnp as holds_nnp, read_members as read_members
+    from tensorcompat.porting.exporting import Emitter as Emitter
+    from tensorcompat.porting.source.frontends import Frontend as Frontend
+    from tensorcompat.porting.source.interface import Source as Source
+else:
+
+    def __getattr__(name: str) -> object:
+        if name not in _LAZY:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return _resolved(f"tensorcompat.{_LAZY[name]}:{name}")
+
 
 __all__ = [
     "KERNELS",

@@ -38,9 +38,10 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
     return old
 
 
-def backward(loss: Tensor) -> None:
+def backward(loss: Tensor, leaves: Sequence[Tensor]) -> list[Tensor | None]:
     if loss.parent is not None:
         loss.backward(clear_buffer=True)
+    return [leaf.grad for leaf in leaves]
 
 
 def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:

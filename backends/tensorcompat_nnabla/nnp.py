@@ -42,10 +42,14 @@ def _read_by(outputs: Mapping[str, Tensor]) -> set[Tensor]:
     return found
 
 
-def run(path: str, inputs: Mapping[str, Array]) -> dict[str, Array]:
-    """The outputs, as a program without tensorcompat gets them."""
+def load(path: str) -> Callable[[Mapping[str, Array]], dict[str, Array]]:
+    """Gives the outputs by name, as a program without tensorcompat gets them."""
     network = nnp_graph.NnpLoader(path).get_network(_NETWORK)
-    for name, x in network.inputs.items():
-        x.d = inputs[name]
-    nn.forward_all(list(network.outputs.values()), clear_buffer=True)
-    return {name: x.d.copy() for name, x in network.outputs.items()}
+
+    def run(inputs: Mapping[str, Array]) -> dict[str, Array]:
+        for name, x in network.inputs.items():
+            x.d = inputs[name]
+        nn.forward_all(list(network.outputs.values()), clear_buffer=True)
+        return {name: x.d.copy() for name, x in network.outputs.items()}
+
+    return run

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import io
+import os
 import re
 import zipfile
+from contextlib import suppress
 from pathlib import Path
 
 from tensorcompat.checkpoints import nnabla_h5, nnabla_protobuf, nnb, nntxt
@@ -15,6 +17,19 @@ from tensorcompat.core.errors import FormatError
 
 def is_nnp(archive: zipfile.ZipFile) -> bool:
     return any(name.endswith(nntxt.SUFFIXES + nntxt.PARAMETER_SUFFIXES) for name in _names(archive))
+
+
+def holds_nnp(path: Path) -> bool:
+    """Whether it is one with a network, whatever its name. An .nnb is refused with its remedy."""
+    if not os.path.isfile(path):
+        return False
+    with opened(path) as source:
+        if not (head := source.open().read(256)).startswith(SIGNATURES):
+            nnb.refuse(path, head)
+            return False
+    with suppress(ValueError, NotImplementedError, zipfile.BadZipFile), zipfile.ZipFile(path) as x:
+        return any(name.endswith((*nntxt.SUFFIXES, ".protobuf")) for name in _names(x))
+    return False
 
 
 def _names(archive: zipfile.ZipFile) -> list[str]:

@@ -7,7 +7,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import IO, Any
 
-from tensorcompat.checkpoints import safetensors_writing
 from tensorcompat.checkpoints.reading import (
     CheckpointFile,
     Stored,
@@ -16,6 +15,7 @@ from tensorcompat.checkpoints.reading import (
     without_repeats,
 )
 from tensorcompat.checkpoints.unwrapping import Checkpoint
+from tensorcompat.core import safetensors_writing
 from tensorcompat.core.backend import Array
 from tensorcompat.core.errors import ArgumentError, FormatError
 
@@ -87,6 +87,7 @@ def _stored(stream: IO[bytes], start: int, entry: dict[str, Any]) -> Stored:
 
 def _weights_of_model(source: CheckpointFile) -> dict[str, Stored]:
     """What its state_dict() has. Reading the whole model tests the file's checksum."""
+    # It brings all of porting with it, which other checkpoints do not need.
     from tensorcompat.porting.model_file import storage
 
     source.keeps_prefixes = True

@@ -12,8 +12,8 @@ from tensorcompat.workers import environments
 
 
 def run(arguments: Namespace) -> int:
-    known = list(environments.REQUIREMENTS)
-    backends = names.resolve(arguments.backends, known, "built-in backend")
+    known = list(environments.installable())
+    backends = names.resolve(arguments.backends, known, "installable backend")
     if arguments.action == "list":
         _list(backends or known)
         return 0

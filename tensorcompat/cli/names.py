@@ -6,7 +6,7 @@ import difflib
 from collections.abc import Iterable
 
 from tensorcompat.core.errors import ArgumentError
-from tensorcompat.core.plugins import backend_names
+from tensorcompat.core.plugins import all_plugins, backend_names, runs_on
 
 _ALIASES = {
     "pytorch": "torch",
@@ -42,7 +42,8 @@ def resolve(typed: Iterable[str], known: Iterable[str], kind: str) -> list[str]:
 
 def backends(typed: Iterable[str], pythons: Iterable[str]) -> list[str]:
     """`pythons` are the names in `--python`, whose interpreters may have plugins of their own."""
-    return resolve(typed, [*backend_names(), *pythons], "backend")
+    others = [name for name in pythons if runs_on(name) == name]
+    return resolve(typed, [*backend_names(), *others], "backend")
 
 
 def interpreters(assignments: Iterable[tuple[str, str]], chosen: Iterable[str]) -> dict[str, str]:
@@ -52,13 +53,14 @@ def interpreters(assignments: Iterable[tuple[str, str]], chosen: Iterable[str]) 
     to run elsewhere unnoticed, so one that is close to a known name has to be chosen too.
     """
     paths: dict[str, str] = {}
+    known = [plugin.name for plugin in all_plugins()]
     plugins = [_bare(name) for text in chosen for name in text.split(",")]
     for name, path in assignments:
         try:
-            name = backends([name], ())[0]
+            name = resolve([name], known, "backend")[0]
         except ArgumentError:
             name = name.strip()
-            is_close = difflib.get_close_matches(_bare(name), backend_names(), cutoff=0.8)
+            is_close = difflib.get_close_matches(_bare(name), known, cutoff=0.8)
             if is_close and _bare(name) not in plugins:
                 raise
         if paths.setdefault(name, path) != path:

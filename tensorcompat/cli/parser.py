@@ -122,7 +122,9 @@ def _add_porting_commands(command: Callable[[str, str], argparse.ArgumentParser]
         help="FILE.safetensors for a model file, FILE.nnp for plain nnabla, "
         "or FOLDER/ for PyTorch code",
     )
-    port.add_argument("--to", metavar="B", help="the backend to verify it on")
+    port.add_argument(
+        "--to", metavar="B", help="the backend to verify it on, or the plug-in to write it"
+    )
     port.add_argument("--executor", metavar="NAME", help="which of an .nnp's executors to port")
     _add_python_flag(port)
     _add_force_flag(port, "replace code, or a file that this command did not write or has changed")

@@ -2,22 +2,19 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from argparse import Namespace
 from collections.abc import Mapping
 from pathlib import Path
 
-from ruff.__main__ import find_ruff_bin
-
 from tensorcompat.cli import names, outputs, sources
 from tensorcompat.cli.steps import printable, steps
-from tensorcompat.core import files
-from tensorcompat.core.backend import Function
+from tensorcompat.core import files, plugins
 from tensorcompat.core.errors import ArgumentError, PortError
 from tensorcompat.porting import exporting, remote
-from tensorcompat.porting.api import FOREIGN_SUFFIXES
+from tensorcompat.porting.exporting import Emitter
 from tensorcompat.porting.model_file import storage
+from tensorcompat.porting.source.frontends import FOREIGN_SUFFIXES
 from tensorcompat.porting.verify.verifier import Report
 from tensorcompat.workers import pool
 
@@ -26,17 +23,15 @@ def run(arguments: Namespace) -> int:
     pythons = names.interpreters(arguments.python, [arguments.to or ""])
     out = Path(os.path.expanduser(arguments.output))
     is_folder = arguments.output.endswith(os.sep) or out.is_dir()
-    target = _target(arguments.to, out, is_folder, pythons)
-    is_folder |= target == "torch" and not out.suffix
+    target, emitter = _target(_resolved(arguments.to, pythons), out, is_folder)
     sources.require_sound(arguments.source)
     file = outputs.WeightsFile(out, "port", force=arguments.force)
-    emitting = importlib.import_module("tensorcompat_torch.emitter")
-    code = [out / emitting.SCRIPT, out / emitting.WEIGHTS]
-    if not is_folder:
+    code = [out / name for name in emitter.files] if emitter else []
+    if emitter is None:
         _require_known_suffix(out)
-    for path in code if is_folder else [out]:
+    for path in code or [out]:
         outputs.require_apart(path, sources.file_of(arguments.source), "the source")
-    if is_folder:
+    if code:
         _require_fillable(out, code, force=arguments.force)
     else:
         file.require_free()
@@ -46,21 +41,20 @@ def run(arguments: Namespace) -> int:
     with steps() as progress:
         model = sources.captured(arguments.source, target, pythons, progress, arguments.executor)
 
-        def export(backend: str, write: Function, **given: str) -> None:
-            everything = {"model": model, **given}
-            _show(remote.run(backend, write, everything, python=python, progress=progress))
+        def export(path: Path) -> None:
+            assert target is not None
+            given = {"model": model, "to": target, "path": str(path), "ruff": exporting.ruff_path()}
+            _show(remote.run(target, exporting.write, given, python=python, progress=progress))
 
-        if is_folder:
+        if code:
             with files.replacing_all(code, None if arguments.force else _require_new) as drafts:
-                folder = str(drafts[0].parent)
-                export("torch", exporting.write_torch, folder=folder, ruff=find_ruff_bin())
-            print(f"Wrote {code[0]} and {emitting.WEIGHTS}")
+                export(drafts[0].parent)
+            print("Wrote", " and ".join([str(code[0]), *(path.name for path in code[1:])]))
             return 0
-        if out.suffix.lower() == ".nnp":
+        if emitter is not None:
             with files.replacing(out, file.approve) as draft:
-                # nnabla tells the format by a suffix in lower case.
-                lower = draft.with_name("model.nnp")
-                export("nnabla", exporting.write_nnp, path=str(lower))
+                # A framework may tell the format by a suffix in lower case.
+                export(lower := draft.with_name(f"model{emitter.suffix}"))
                 lower.rename(draft)
         else:
             if target is not None:
@@ -71,19 +65,38 @@ def run(arguments: Namespace) -> int:
     return 0
 
 
-def _target(
-    typed: str | None, out: Path, is_folder: bool, pythons: Mapping[str, str]
-) -> str | None:
-    implied = "torch" if is_folder else "nnabla" if out.suffix.lower() == ".nnp" else None
+def _resolved(typed: str | None, pythons: Mapping[str, str]) -> str | None:
     if typed is None:
-        return implied
-    target, *more = names.backends([typed], pythons)
+        return None
+    known = [plugin.name for plugin in plugins.all_plugins() if plugin.backend or plugin.emitter]
+    others = [name for name in pythons if plugins.find(name) is None]
+    target, *more = names.resolve([typed], [*known, *others], "backend")
     if more:
         raise ArgumentError(f"--to takes one backend; got {typed}")
-    if implied not in (None, target):
-        kind = "a folder gets PyTorch code" if is_folder else "an .nnp is for nnabla"
-        raise ArgumentError(f"{kind}; for {target}, name a file such as model.safetensors")
     return target
+
+
+def _target(to: str | None, out: Path, is_folder: bool) -> tuple[str | None, type[Emitter] | None]:
+    """The plug-in to verify with, and its emitter, unless a model file is to be written."""
+    plugin = plugins.find(to or "")
+    own = exporting.emitter_of(plugin) if plugin and plugin.emitter else None
+    is_folder |= bool(own and own.files and not out.suffix)
+    fitting = {
+        name: emitter
+        for name, emitter in exporting.emitters().items()
+        if (emitter.files if is_folder else emitter.suffix == out.suffix.lower())
+    }
+    if to in fitting or (to is None and fitting):
+        to = to or next(iter(fitting))
+        return to, fitting[to]
+    if own and plugin and not plugin.backend:
+        place = "a folder" if own.files else f"a file such as model{own.suffix}"
+        raise ArgumentError(f"cannot write {out}: {to} writes {own.description}, so name {place}")
+    for name, emitter in fitting.items():
+        what = emitter.description
+        kind = f"a folder gets {what}" if is_folder else f"{what} is for {name}"
+        raise ArgumentError(f"{kind}; for {to}, name a file such as model.safetensors")
+    return to, None
 
 
 def _require_fillable(folder: Path, paths: list[Path], *, force: bool) -> None:
@@ -103,9 +116,12 @@ def _require_new(path: Path, draft: Path | None = None) -> None:
 
 def _require_known_suffix(out: Path) -> None:
     if out.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
+        kinds = [
+            f"a folder/ for {emitter.description}" if emitter.files else emitter.description
+            for emitter in exporting.emitters().values()
+        ]
         raise ArgumentError(
-            f"cannot write {out}: OUT must be a .safetensors file, an .nnp, "
-            "or a folder/ for PyTorch code"
+            f"cannot write {out}: OUT must be a .safetensors file, or {', or '.join(kinds)}"
         )
 
 

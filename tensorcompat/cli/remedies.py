@@ -8,21 +8,20 @@ import shlex
 import sys
 
 from tensorcompat.core.errors import Error
-from tensorcompat.workers.environments import REQUIREMENTS, folder_of
+from tensorcompat.workers.environments import folder_of, installable
 from tensorcompat.workers.pool import NotLoadedError
-
-NEEDS_PYTHON_310 = ("oneflow", "nnabla")
 
 
 def remedy(backend: str) -> str:
-    if backend not in REQUIREMENTS:
+    if (plugin := installable().get(backend)) is None:
         return "Reinstall the package that provides it."
     managed = f"tensorcompat env install {backend}"
     if os.path.exists(folder_of(backend)):
         return f"Rebuild its environment: {managed}"
-    if backend in NEEDS_PYTHON_310 and sys.version_info >= (3, 11):
-        return f"It needs Python 3.10, so give it an environment of its own: {managed}"
-    python, packages = shlex.quote(sys.executable), shlex.join(REQUIREMENTS[backend])
+    if plugin.pythons and "{}.{}".format(*sys.version_info) not in plugin.pythons:
+        needed = " or ".join(plugin.pythons)
+        return f"It needs Python {needed}, so give it an environment of its own: {managed}"
+    python, packages = shlex.quote(sys.executable), shlex.join(plugin.requirements)
     installer = f"{python} -m pip install"
     if importlib.util.find_spec("pip") is None:
         installer = f"{python} -m uv pip install"

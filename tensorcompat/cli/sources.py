@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 import os
-import zipfile
 from collections.abc import Mapping
 from pathlib import Path
 
-from tensorcompat.checkpoints import nnb, nntxt
-from tensorcompat.checkpoints.reading import opened
+from tensorcompat.core import plugins
 from tensorcompat.core.errors import ArgumentError
-from tensorcompat.core.plugins import BUILT_IN, available_backends
 from tensorcompat.porting import factories, remote
-from tensorcompat.porting.api import FOREIGN_SUFFIXES
-from tensorcompat.porting.model import Model, load
+from tensorcompat.porting.captured import Captured
+from tensorcompat.porting.model import load
+from tensorcompat.porting.source.frontends import FOREIGN_SUFFIXES, frontend_for, readable_suffixes
 from tensorcompat.porting.verify.verifier import Progress
 
 # The backend whose worker runs in this interpreter, whatever is installed.
 _HERE = "numpy"
-_NNABLA_SUFFIXES = (".nnp", *nntxt.SUFFIXES)
 
 
 def require_sound(source: str) -> None:
@@ -34,16 +31,16 @@ def require_sound(source: str) -> None:
             raise ArgumentError(
                 f"a factory must be named as package.module:name or file.py:name; got {source}"
             )
-    elif path.suffix.lower() in (*_NNABLA_SUFFIXES, ".safetensors") and not path.exists():
+        return
+    is_read = frontend_for(path) is not None
+    if (is_read or path.suffix.lower() == ".safetensors") and not path.exists():
         raise ArgumentError(f"cannot read {source}: it is missing")
-    elif not path.is_file() or path.suffix.lower() in (*FOREIGN_SUFFIXES, ".py"):
+    if not is_read and (not path.is_file() or path.suffix.lower() in (*FOREIGN_SUFFIXES, ".py")):
         raise ArgumentError(
-            "SOURCE must be an .nnp, an .nntxt, a model file or package.module:factory; "
-            f"{source} is none. A factory is a function of yours that returns (model, inputs)"
+            f"SOURCE must be one of {', '.join(readable_suffixes())}, a model file or "
+            f"package.module:factory; {source} is none. "
+            "A factory is a function of yours that returns (model, inputs)"
         )
-    else:
-        with opened(path) as file:
-            nnb.refuse(path, file.open().read(256))
 
 
 def file_of(source: str) -> Path:
@@ -60,17 +57,18 @@ def captured(
     pythons: Mapping[str, str],
     progress: Progress,
     executor: str | None = None,
-) -> Model:
+) -> Captured:
     path = Path(os.path.expanduser(source))
-    if executor is not None and (_is_factory(source) or path.suffix.lower() == ".safetensors"):
-        raise ArgumentError(f"--executor is for an .nnp or .nntxt; got {source}")
+    frontend = None if _is_factory(source) else frontend_for(path)
+    if executor is not None and not (frontend and "executor" in frontend.options):
+        raise ArgumentError(f"--executor is for a file with several networks; got {source}")
     if _is_factory(source):
         return _from_factory(os.path.expanduser(source), target, pythons, progress)
-    if not (zipfile.is_zipfile(path) or path.suffix.lower() in _NNABLA_SUFFIXES):
+    if frontend is None:
         return load(path)
-    python, given = pythons.get("nnabla"), {"path": str(path), "executor": executor}
-    model: Model = remote.run(
-        "nnabla", factories.capture_file, given, python=python, progress=progress
+    name, given = frontend.plugin.name, {"path": str(path), "executor": executor}
+    model: Captured = remote.run(
+        name, factories.capture_file, given, python=pythons.get(name), progress=progress
     )
     return model
 
@@ -81,7 +79,7 @@ def _is_factory(source: str) -> bool:
 
 def _from_factory(
     name: str, target: str | None, pythons: Mapping[str, str], progress: Progress
-) -> Model:
+) -> Captured:
     """Only running it tells what it needs, so interpreters are tried in turn."""
     folders = [os.getcwd(), *filter(None, os.environ.get("PYTHONPATH", "").split(os.pathsep))]
     given = {"name": name, "folders": folders}
@@ -99,13 +97,18 @@ def _from_factory(
             python=pythons.get(backend),
             progress=progress,
         )
-        if isinstance(found, Model):
+        if isinstance(found, Captured):
             return found
         lacks[backend] = found
-        needed = [found] if found in BUILT_IN and found not in available_backends() else []
+        needed = [
+            plugin.name
+            for plugin in plugins.all_plugins()
+            if found in plugin.imports and not plugins.is_installed(plugin.name)
+        ]
         untried = [other for other in (*needed, *untried) if other not in lacks]
     # That an interpreter lacks the framework says less than what the framework's own one lacks.
-    backend = next((other for other in lacks if lacks[other] not in BUILT_IN), backend)
+    frameworks = plugins.framework_packages()
+    backend = next((other for other in lacks if lacks[other] not in frameworks), backend)
     raise ArgumentError(_not_found(name, lacks[backend], backend))
 
 

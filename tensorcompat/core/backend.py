@@ -47,6 +47,9 @@ class Rule(NamedTuple):
 class Autodiff(ABC):
     """A framework's own reverse mode. A backend without one is differentiated on a tape."""
 
+    # False if the framework differentiates functions only. `backward` is then never called.
+    has_backward = True
+
     @abstractmethod
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
@@ -192,3 +195,8 @@ class Backend(ABC):
 
     def set_random_state(self, state: Any) -> None:  # noqa: B027
         """Restores what `random_state` gave."""
+
+
+def has_backward(backend: Backend) -> bool:
+    """Whether its tensors remember how they were made, so that a loss leads back to its leaves."""
+    return backend.autodiff is not None and backend.autodiff.has_backward

@@ -66,7 +66,7 @@ def adopt(kind: type, backend: Backend) -> None:
 
 def _discover(kind: type) -> str | None:
     packages = {base.__module__.partition(".")[0] for base in kind.__mro__}
-    for name in [name for name in plugins.BUILT_IN if name in packages] or plugins.plugins():
+    for name in plugins.backends_for(packages):
         try:
             backend = plugins.load_backend(name)
         except BackendUnavailableError:

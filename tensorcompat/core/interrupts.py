@@ -1,8 +1,8 @@
 """Holds Ctrl-C back until it can be raised without harm.
 
 A capture patches frameworks and switches their modes. An exception at just any line would leave
-some of that in place, and one that passes through OneFlow's backward pass ends the process. So it
-is raised where the source itself might raise, or at the start of one of the core's own steps.
+some of that in place, and one that passes through a native backward pass can end the process. So
+it is raised where the source itself might raise, or at the start of one of the core's own steps.
 """
 
 from __future__ import annotations
@@ -23,13 +23,9 @@ from tensorcompat.core.backend import Function
 
 # After this many seconds of waiting, another Ctrl-C is raised wherever it arrives.
 _PATIENCE = 5.0
-_FRAMEWORKS = (*plugins.BUILT_IN, "sympy", "mpmath", "google", "typing_extensions", "None")
 # Nothing is raised while one of these runs: they set up, clean up, or are called from C++.
 _DELICATE = frozenset(
-    (
-        *("__enter__", "__exit__", "enter_context", "__del__", "_find_and_load"),
-        *("backward", "grad", "__torch_dispatch__", "setup_impl", "forward_impl"),
-    )
+    ("__enter__", "__exit__", "enter_context", "__del__", "_find_and_load", "backward", "grad")
 )
 _STEPS: set[CodeType] = set()
 
@@ -67,6 +63,10 @@ class _Hold:
     def __init__(self, handler: Function) -> None:
         self._handler, self._profiler, self._is_over = handler, sys.getprofile(), False
         self._callers = {frame for frame, _ in traceback.walk_stack(inspect.currentframe())}
+        records = plugins.all_plugins()
+        # Code that is made at run time may have no module.
+        self._frameworks = {"None"}.union(*(x.imports + x.helper_packages for x in records))
+        self._delicate = _DELICATE.union(*(x.native_callbacks for x in records))
         self.waiting_since: float | None = None
         self.raised: BaseException | None = None
 
@@ -85,8 +85,8 @@ class _Hold:
         if event not in ("call", "return") or _package(frame) == "contextlib":
             return
         is_step = event == "call" and frame.f_code in _STEPS
-        is_source = _is_source(frame) if event == "call" else False
-        if (is_step or is_source or _is_source(frame.f_back)) and self._is_sturdy(frame):
+        is_source = self._is_source(frame) if event == "call" else False
+        if (is_step or is_source or self._is_source(frame.f_back)) and self._is_sturdy(frame):
             self._deliver(frame)
 
     def _is_in_source(self, frame: FrameType | None) -> bool:
@@ -94,11 +94,22 @@ class _Hold:
         caller = frame
         while caller is not None and _package(caller) in sys.stdlib_module_names:
             caller = caller.f_back
-        return caller not in self._callers and _is_source(caller) and self._is_sturdy(frame)
+        return caller not in self._callers and self._is_source(caller) and self._is_sturdy(frame)
+
+    def _is_source(self, frame: FrameType | None) -> bool:
+        """Whether it runs the user's code, or the `forward` of one of a framework's layers."""
+        if frame is None or (package := _package(frame)).startswith(
+            ("tensorcompat", "namedtuple_")
+        ):
+            return False
+        if package in self._frameworks:
+            is_layer = ".nn.modules." in str(frame.f_globals.get("__name__"))
+            return is_layer and frame.f_code.co_name == "forward"
+        return package not in sys.stdlib_module_names
 
     def _is_sturdy(self, frame: FrameType | None) -> bool:
         while frame is not None and frame not in self._callers:
-            if frame.f_code.co_name in _DELICATE or frame.f_globals is globals():
+            if frame.f_code.co_name in self._delicate or frame.f_globals is globals():
                 return False
             frame = frame.f_back
         return True
@@ -130,12 +141,3 @@ class _Hold:
 
 def _package(frame: FrameType) -> str:
     return str(frame.f_globals.get("__name__")).partition(".")[0]
-
-
-def _is_source(frame: FrameType | None) -> bool:
-    """Whether it runs the user's code, or the `forward` of one of a framework's layers."""
-    if frame is None or (package := _package(frame)).startswith(("tensorcompat", "namedtuple_")):
-        return False
-    if package in _FRAMEWORKS:
-        return frame.f_code.co_name == "forward" and ".nn.modules." in frame.f_globals["__name__"]
-    return package not in sys.stdlib_module_names

@@ -1,4 +1,4 @@
-"""Which backends exist, and how to load them quietly."""
+"""Which plug-ins exist, and how to load them quietly."""
 
 from __future__ import annotations
 
@@ -9,32 +9,68 @@ import os
 import sys
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from typing import Any
 
 from tensorcompat.core.backend import Backend
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.core.plugin_record import Plugin
 
 BUILT_IN = ("numpy", "torch", "oneflow", "nnabla")
-ENTRY_POINT_GROUP = "tensorcompat.backends"
-# OneFlow sets these on import. A child process that inherits them would join the wrong job.
-RANK_VARIABLES = ("RANK", "LOCAL_RANK", "WORLD_SIZE", "MASTER_ADDR", "MASTER_PORT")
+# An entry point in the first group names a Plugin, and one in the second a Backend alone.
+PLUGIN_GROUP, BACKEND_GROUP = "tensorcompat.plugins", "tensorcompat.backends"
 
 loaded: dict[str, Backend] = {}
 pending_seed: list[int] = []
+# In a worker that another interpreter runs: its parent's entry points in PLUGIN_GROUP.
+lent: dict[str, str] = {}
 _loading = threading.RLock()
 
 
 @functools.cache
-def plugins() -> dict[str, str]:
-    """The `module:attribute` of each backend that another package registers."""
-    from importlib.metadata import entry_points
+def built_in() -> dict[str, Plugin]:
+    return {name: resolved(f"tensorcompat_{name}:plugin") for name in BUILT_IN}
 
-    found = entry_points(group=ENTRY_POINT_GROUP)
+
+@functools.cache
+def outside() -> dict[str, Plugin]:
+    """Those that other packages register. Finding them reads the metadata of every package."""
+    found = {name: Plugin(name=name, backend=x) for name, x in entry_points(BACKEND_GROUP).items()}
+    records = entry_points(PLUGIN_GROUP) | lent
+    found |= {name: _record(name, target) for name, target in records.items()}
+    return dict(sorted(found.items()))
+
+
+def entry_points(group: str) -> dict[str, str]:
+    from importlib import metadata
+
+    found = metadata.entry_points(group=group)
     return {point.name: point.value for point in found if point.name not in BUILT_IN}
 
 
+def _record(name: str, target: str) -> Plugin:
+    """A broken one must not stop the others. Taken for a backend, it tells its fault when used."""
+    with suppress(Exception):
+        if isinstance(record := resolved(target), Plugin) and record.name == name:
+            return record
+    return Plugin(name=name, backend=target)
+
+
+def resolved(target: str) -> Any:
+    module, _, attribute = target.partition(":")
+    return getattr(importlib.import_module(module), attribute)
+
+
+def all_plugins() -> list[Plugin]:
+    return [*built_in().values(), *outside().values()]
+
+
+def find(name: str) -> Plugin | None:
+    return built_in().get(name) or outside().get(name)
+
+
 def backend_names() -> list[str]:
-    return [*BUILT_IN, *sorted(plugins())]
+    return [plugin.name for plugin in all_plugins() if plugin.backend]
 
 
 def available_backends() -> list[str]:
@@ -43,7 +79,30 @@ def available_backends() -> list[str]:
     >>> "numpy" in tc.available_backends()
     True
     """
-    return [name for name in backend_names() if name not in BUILT_IN or _is_installed(name)]
+    return [name for name in backend_names() if is_installed(name)]
+
+
+def is_installed(name: str) -> bool:
+    """Whether this interpreter has the plug-in and its framework."""
+    return (plugin := find(name)) is not None and all(map(_can_import, plugin.imports[:1]))
+
+
+def backends_for(packages: set[str]) -> list[str]:
+    """Those that may own a type whose classes come from these packages."""
+    return [name for name, x in built_in().items() if not packages.isdisjoint(x.imports)] or [
+        name
+        for name, x in outside().items()
+        if x.backend and (not x.imports or x.imports[0] in sys.modules)
+    ]
+
+
+@functools.cache
+def framework_packages() -> frozenset[str]:
+    return frozenset(package for plugin in all_plugins() for package in plugin.imports)
+
+
+def variables_set_by_frameworks() -> list[str]:
+    return [name for plugin in all_plugins() for name in plugin.sets_variables]
 
 
 def load_backend(name: str) -> Backend:
@@ -51,25 +110,47 @@ def load_backend(name: str) -> Backend:
     if isinstance(name, str) and name in loaded:
         return loaded[name]
     require_known(name)
-    if name in BUILT_IN and not _is_installed(name):
-        raise BackendUnavailableError(f"{name} is not installed; run `tensorcompat doctor`")
-    target = f"tensorcompat_{name}.backend:backend" if name in BUILT_IN else plugins()[name]
-    module, _, attribute = target.partition(":")
+    plugin = find(name)
+    assert plugin is not None and plugin.backend is not None
     with _loading:
-        try:
-            if name in BUILT_IN and name not in sys.modules:
-                with _side_effects_contained():
-                    importlib.import_module(name)
-            backend: Backend = getattr(importlib.import_module(module), attribute)
-        except Exception as error:
-            raise BackendUnavailableError(
-                f"{name} failed to load ({type(error).__name__}: {error}); "
-                "run `tensorcompat doctor`"
-            ) from error
+        load_framework(plugin)
+        with loading(name):
+            backend: Backend = resolved(plugin.backend)
         if pending_seed and name not in loaded:
             backend.manual_seed(pending_seed[0])
         loaded[name] = backend
     return backend
+
+
+def load_framework(plugin: Plugin) -> None:
+    if not is_installed(plugin.name):
+        raise BackendUnavailableError(f"{plugin.name} is not installed; run `tensorcompat doctor`")
+    if plugin.imports and plugin.imports[0] not in sys.modules:
+        with _loading, loading(plugin.name), _side_effects_contained(plugin):
+            importlib.import_module(plugin.imports[0])
+
+
+def runs_on(name: str) -> str:
+    """The backend that does a plug-in's computing: its own, or else NumPy."""
+    return "numpy" if (plugin := find(name)) and not plugin.backend else name
+
+
+def version_of(plugin: Plugin) -> str:
+    """Loads the backend, or else the framework. It is empty for a plug-in that has neither."""
+    if plugin.backend:
+        return load_backend(plugin.name).version
+    load_framework(plugin)
+    return getattr(sys.modules[plugin.imports[0]], "__version__", "") if plugin.imports else ""
+
+
+@contextmanager
+def loading(name: str) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise BackendUnavailableError(
+            f"{name} failed to load ({type(error).__name__}: {error}); run `tensorcompat doctor`"
+        ) from error
 
 
 def require_known(name: object) -> None:
@@ -78,13 +159,13 @@ def require_known(name: object) -> None:
 
 
 def load_imported_frameworks() -> None:
-    """Loads the adapter of each framework that the program has imported itself."""
-    for name in BUILT_IN:
-        if sys.modules.get(name) is not None:
-            load_backend(name)
+    """Loads the backend of each framework that the program has imported itself."""
+    for plugin in all_plugins():
+        if plugin.backend and plugin.imports and sys.modules.get(plugin.imports[0]) is not None:
+            load_backend(plugin.name)
 
 
-def _is_installed(framework: str) -> bool:
+def _can_import(framework: str) -> bool:
     if framework in sys.modules:
         return sys.modules[framework] is not None
     spec = importlib.util.find_spec(framework)
@@ -93,14 +174,14 @@ def _is_installed(framework: str) -> bool:
 
 
 @contextmanager
-def _side_effects_contained() -> Iterator[None]:
+def _side_effects_contained(plugin: Plugin) -> Iterator[None]:
     """Keeps the terminal quiet, and logging and the environment as they were."""
     import logging
 
     root = logging.getLogger()
     level, handlers = root.level, root.handlers[:]
-    unset = [name for name in RANK_VARIABLES if name not in os.environ]
-    # With a handler in place, nnabla's call of basicConfig does nothing.
+    unset = [name for name in plugin.sets_variables if name not in os.environ]
+    # With a handler in place, a framework's call of basicConfig does nothing.
     root.handlers[:] = [logging.NullHandler()]
     try:
         with _silenced(1), _silenced(2):

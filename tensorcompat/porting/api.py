@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import importlib
 import inspect
 import itertools
 import os
@@ -14,9 +13,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from tensorcompat.core import dtypes, interrupts, plugins, trees
-from tensorcompat.core.dispatch import find_backend
-from tensorcompat.core.errors import ArgumentError, Error, PortError
+from tensorcompat.core import dtypes, interrupts, plugins
+from tensorcompat.core.errors import ArgumentError, Error, FormatError, PortError
 from tensorcompat.ir.builder import UntranslatableError
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Program, Weight, first_names
@@ -28,16 +26,21 @@ from tensorcompat.porting.capture.python_state import PythonState
 from tensorcompat.porting.capture.versions import require_supported
 from tensorcompat.porting.model import Model
 from tensorcompat.porting.ported_module import RESERVED_NAMES
+from tensorcompat.porting.source.frontends import (
+    FOREIGN_SUFFIXES,
+    Frontend,
+    frontend_for,
+    frontends,
+    readable_suffixes,
+)
 from tensorcompat.porting.source.interface import Examples, Source
 from tensorcompat.porting.verify.check_capture import CaptureCheck, DifferenceError
 from tensorcompat.porting.verify.run_source import SourceRunner
 from tensorcompat.porting.verify.size_rules import with_least_sizes
 from tensorcompat.porting.verify.tolerances import Trial
-from tensorcompat.porting.verify.verifier import Progress, notes_of, silent
+from tensorcompat.porting.verify.verifier import NO_GRADIENTS, Progress, notes_of, silent
 
 Dynamic = Mapping[int | str, int | Sequence[int]]
-# Other programs' files, which are neither read nor written as models.
-FOREIGN_SUFFIXES = (".pt", ".pth", ".ckpt", ".onnx", ".h5")
 
 
 @interrupts.held()
@@ -72,9 +75,10 @@ def capture(
 ) -> Model:
     """The source as a graph of ops, with its weights and the evidence to verify it anywhere.
 
-    `source` is a torch or OneFlow module, a host, a function of nnabla Variables, or the path of
-    an .nnp file. `inputs` are its arguments, as a tuple or a dict. The batch may vary, and so may
-    the axes that `dynamic` gives for an input's position or name. `executor` picks one of a file's.
+    `source` is a torch or OneFlow module, a host, a function of nnabla Variables, the path of an
+    .nnp file, or what a plug-in reads. `inputs` are its arguments, as a tuple or a dict. The batch
+    may vary, and so may the axes that `dynamic` gives for an input's position or name. `executor`
+    picks one of a file's.
 
     >>> tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 4, 3),), {0: 1})
     <Linear from numpy, taking x (batch, x_1, 3)>
@@ -83,46 +87,48 @@ def capture(
 
 
 def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
-    framework = framework_of(source, inputs)
+    if isinstance(source, (str, os.PathLike)):
+        source = Path(os.path.expanduser(os.fsdecode(source)))
+    frontend = _frontend_for(source, inputs)
     options = {} if executor is None else {"executor": executor}
-    if options and not isinstance(source, (str, os.PathLike)):
-        raise ArgumentError(f"only an .nnp or .nntxt has executors; got {type(source).__name__}")
-    if framework is None:
+    if options and not (frontend and isinstance(source, Path) and "executor" in frontend.options):
+        what = source if isinstance(source, Path) else type(source).__name__
+        raise ArgumentError(f"only a file with several networks has executors; got {what}")
+    if frontend is None:
         found: Source = HostSource(source)
+        found.origin = found.backend
     else:
-        require_supported(framework, plugins.load_backend(framework).version)
-        module = f"tensorcompat_{framework}.frontend"
-        found = importlib.import_module(module).source_for(source, **options)
+        require_supported(frontend.plugin, plugins.version_of(frontend.plugin))
+        found = frontend.open(source, **options)
+        found.origin = frontend.plugin.name
     found.model = source
     return found
 
 
-def framework_of(source: Any, inputs: Any) -> str | None:
+def _frontend_for(source: Any, inputs: Any) -> Frontend | None:
     """None for a host, which is captured in the same way on every backend."""
-    if isinstance(source, (str, os.PathLike)):
-        if Path(source).suffix.lower() in (*FOREIGN_SUFFIXES, ".safetensors"):
-            raise ArgumentError(
-                f"a path as the source must be of an .nnp or .nntxt; got {source}. "
-                "Read a model file with tc.load, and load other weights into their module"
-            )
-        return "nnabla"
     if isinstance(source, Model):
         raise ArgumentError("source is captured already; call its verify and build")
     if isinstance(source, type):
         raise ArgumentError(f"source must be a model, not its class; got {source.__name__}")
-    if not callable(source):
-        raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
     if is_pure_host(source):
         return None
-    packages = [base.__module__.partition(".")[0] for base in type(source).__mro__]
     if isinstance(source, Module):
         raise ArgumentError("source is only a description; port what tc.nn.build makes of it")
-    backends = filter(None, map(find_backend, trees.leaves(inputs)))
-    for name in (*packages, *(backend.name for backend in backends)):
-        if name in plugins.BUILT_IN[1:]:
-            return name
+    if (frontend := frontend_for(source, inputs)) is not None:
+        return frontend
+    if isinstance(source, Path):
+        is_known = source.suffix.lower() in (*FOREIGN_SUFFIXES, ".safetensors")
+        raise (FormatError if os.path.isfile(source) and not is_known else ArgumentError)(
+            f"a path as the source must be of one of {', '.join(readable_suffixes())}; "
+            f"got {source}. Read a model file with tc.load, "
+            "and load other weights into their module"
+        )
+    if not callable(source):
+        raise ArgumentError(f"source must be a model or a function; got {type(source).__name__}")
+    kinds = [frontend.description for frontend in frontends() if frontend.description]
     raise ArgumentError(
-        "source must be a torch or OneFlow module, a host, or a function of nnabla Variables; "
+        f"source must be {', '.join(kinds)}, or what tc.nn.build makes; "
         f"got {type(source).__name__}, and no tensor of these frameworks among the inputs"
     )
 
@@ -233,6 +239,8 @@ def _in_each_mode(
                 source.settle(mode, examples)
                 state.check(mode, examples)
             graph = source.record(mode, examples) if mode in source.modes else None
+            if graph is not None and not source.has_gradients:
+                graph = replace(graph, notes=[*graph.notes, NO_GRADIENTS])
             if graph is None or (
                 graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
             ):
@@ -257,5 +265,5 @@ def _in_each_mode(
         own_least = {name: size for name, size in sizes.items() if name not in minimum}
         graphs[mode] = with_least_sizes(graphs[mode], examples.signature, own_least)
     program = Program(replace(examples.signature, minimum=minimum), graphs, refusals)
-    origin = {"name": source.name, "backend": source.backend}
+    origin = {"name": source.name, "backend": source.origin}
     return Model(program, dict(original.weights), examples.arrays, trials, source.mode, origin)

@@ -9,8 +9,9 @@ from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
 from tensorcompat.ir.passes.rewriting import rewritten, with_permutes_joined
 from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
 from tensorcompat.ir.signature import Signature, Slot
-from tensorcompat.porting.model import Model
-from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation
+from tensorcompat.porting.captured import Captured
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation, named_outputs
+from tensorcompat.porting.verify.tolerances import Trial
 from tensorcompat.porting.verify.verifier import Verifier
 
 __all__ = [
@@ -21,8 +22,8 @@ __all__ = [
     "GIVEN",
     "GRADIENT",
     "INTEGERS",
+    "Captured",
     "Graph",
-    "Model",
     "Node",
     "Observation",
     "PortError",
@@ -30,6 +31,7 @@ __all__ = [
     "Ref",
     "Signature",
     "Slot",
+    "Trial",
     "Verifier",
     "Weight",
     "arguments_of",
@@ -37,6 +39,7 @@ __all__ = [
     "first_names",
     "is_random",
     "map_refs",
+    "named_outputs",
     "refs",
     "rewritten",
     "to_first_names",

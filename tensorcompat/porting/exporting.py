@@ -1,90 +1,176 @@
-"""Writes a model for a framework that is to run it without tensorcompat. These run in a worker."""
+"""What a plug-in supplies to write a model for use without tensorcompat, and the check of that."""
 
 from __future__ import annotations
 
-import importlib
-import runpy
 import subprocess
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+
+import numpy as np
 
 from tensorcompat.core import plugins
-from tensorcompat.core.errors import Error, PortError
+from tensorcompat.core.backend import Function
+from tensorcompat.core.errors import BackendUnavailableError, Error, PortError
+from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.ir.builtins import is_random
-from tensorcompat.porting.model import Model
+from tensorcompat.porting.captured import Captured
+from tensorcompat.porting.source.interface import Source
 from tensorcompat.porting.verify import tolerances
-from tensorcompat.porting.verify.run_once import OUTPUT, named_outputs
+from tensorcompat.porting.verify.run_once import BUFFER, OUTPUT, Observation
 from tensorcompat.porting.verify.run_source import SourceRunner
-from tensorcompat.porting.verify.tolerances import Trial
-from tensorcompat.porting.verify.verifier import Progress, Report, notes_of
+from tensorcompat.porting.verify.tolerances import Comparison, Trial
+from tensorcompat.porting.verify.verifier import Progress, Report, lacks_gradients, notes_of, silent
 
 
-def write_nnp(model: Model, path: str, progress: Progress) -> Report:
-    """The eval graph at the example's sizes. The report covers the file as it reads back."""
-    report = model._verify_here("nnabla", progress)
-    if not report.ok:
+class Emitter(ABC):
+    """Writes one model. Only its methods may import the framework."""
+
+    # What it writes, such as "PyTorch code".
+    description: str
+    # It writes either these files into a folder, or one file with this suffix.
+    files: tuple[str, ...] = ()
+    suffix: str | None = None
+    # Whether `write` builds the model on the plug-in's backend, which is then verified first.
+    _builds_model = False
+
+    def __init__(self, model: Captured, ruff: str | None = None) -> None:
+        self.model, self._ruff = model, ruff
+        # How a loaded Source is called, and the buffers in which it may differ from the original.
+        self._signature = model._program.signature
+        self._unchecked: set[str] = set()
+
+    @abstractmethod
+    def write(self, path: Path) -> None:
+        """`path` is the folder or the file. Raises PortError for what it cannot write."""
+
+    @abstractmethod
+    def load(self, path: Path) -> Function | Source:
+        """Reads back what `write` wrote, as its user would.
+
+        A function takes an array for each input and gives a sequence of all output arrays, in eval
+        mode. A Source is checked in every mode, and in its buffers and gradients too.
+        """
+
+    def formatted(self, code: str) -> str:
+        """Python code, as ruff lays it out."""
+        command = [self._ruff or ruff_path(), "format", "--isolated", "--no-cache", "-"]
+        done = subprocess.run(command, input=code.encode(), capture_output=True)
+        if done.returncode:
+            raise PortError(f"ruff refuses the code: {done.stderr.decode(errors='replace')}")
+        return done.stdout.decode()
+
+    def _trials(self) -> list[Trial]:
+        """What is written may tell modes apart even where the source's share a graph."""
+        graphs = self.model._program.graphs
+        return [
+            replace(trial, mode=mode)
+            for trial in self.model._trials
+            for mode, graph in graphs.items()
+            if graph is graphs[trial.mode]
+        ]
+
+    def _as_in_source(self, found: Observation) -> Observation:
+        """What a loaded Source gave, with the names and layouts of the original's weights."""
+        return found
+
+
+def ruff_path() -> str:
+    """A worker in another interpreter lacks the package, and is told the path."""
+    from ruff.__main__ import find_ruff_bin
+
+    return str(find_ruff_bin())
+
+
+def emitter_of(plugin: Plugin) -> type[Emitter]:
+    assert plugin.emitter is not None
+    with plugins.loading(plugin.name):
+        emitter: type[Emitter] = plugins.resolved(plugin.emitter)
+    return emitter
+
+
+def emitters() -> dict[str, type[Emitter]]:
+    """One that is broken must not stop the others, and `tensorcompat doctor` shows it."""
+    found = {}
+    for plugin in plugins.all_plugins():
+        if plugin.emitter:
+            with suppress(BackendUnavailableError):
+                found[plugin.name] = emitter_of(plugin)
+    return found
+
+
+def write(
+    model: Captured, to: str, path: str | Path, ruff: str | None = None, progress: Progress = silent
+) -> Report:
+    """Writes straight to `path`. The report covers what was written, as it reads back."""
+    plugin, path = plugins.find(to), Path(path)
+    assert plugin is not None
+    plugins.load_backend(plugins.runs_on(to))
+    plugins.load_framework(plugin)
+    emitter = emitter_of(plugin)(model, ruff)
+    report = Report(to, _notes=notes_of(model._program), _has_gradients=False)
+    if emitter._builds_model and not (report := model._verify_here(to, progress)).ok:
         return report
-    progress("Writing the .nnp, and running it with nnabla alone")
-    graph = model._program.graph("eval")
-    trial = next(t for t in model._trials if model._program.graphs[t.mode] is graph)
-    call = model._examples.call("eval", trial.sizes, trial.recipes)
-    host = model.build("nnabla").eval()
-
-    def forward(variables: list[object]) -> dict[str, object]:
-        args, kwargs = call.signature.arrange(variables)
-        return {name: x for (_, name), x in named_outputs(host(*args, **kwargs)).items()}
-
-    nnp = importlib.import_module("tensorcompat_nnabla.nnp")
-    inputs = dict(zip((slot.name for slot in call.signature.slots), call.arrays, strict=True))
-    nnp.save(path, host, forward, inputs)
-    found = {(OUTPUT, name): array for name, array in nnp.run(path, inputs).items()}
-    expected = {key: entry for key, entry in trial.expected.items() if key[0] == OUTPUT}
-    if not any(map(is_random, graph.nodes)):
-        for (_, name), array in found.items():
-            found[OUTPUT, name] = array.reshape(expected[OUTPUT, name].shape)
-        comparisons = tolerances.compare(replace(trial, expected=expected), found)
-        report._comparisons += [c._replace(trial="the .nnp as read back") for c in comparisons]
-    return report
-
-
-def write_torch(model: Model, folder: str, ruff: str, progress: Progress) -> Report:
-    """`model.py` and `weights.safetensors`. The report covers that code, as it was written."""
-    # Only an environment for torch has it.
-    import safetensors.numpy
-
-    emitting = importlib.import_module("tensorcompat_torch.emitter")
-    progress("Writing PyTorch code")
-    emitted, script = emitting.emit(model), Path(folder, emitting.SCRIPT)
-    command = [ruff, "format", "--isolated", "--no-cache", "--stdin-filename", script.name]
-    formatted = subprocess.run(command, input=emitted.code.encode(), capture_output=True)
-    if formatted.returncode:
-        raise PortError(f"ruff refuses the code: {formatted.stderr.decode(errors='replace')}")
-    script.write_bytes(formatted.stdout)
-    weights = Path(folder, emitting.WEIGHTS)
-    weights.write_bytes(safetensors.numpy.save(emitted.arrays()))
-    report = Report("torch", _notes=notes_of(model._program))
-    for trial in model._trials:
-        progress(f"Verifying the code: {trial.label}")
+    progress(f"Writing {emitter.description}")
+    emitter.write(path)
+    progress("Reading it back")
+    try:
+        loaded = emitter.load(path)
+    except Exception as error:
+        report._findings.append(f"what was written does not load: {_described(error)}")
+        return report
+    trials = emitter._trials() if isinstance(loaded, Source) else _eval_trials(emitter)
+    for trial in trials:
+        progress(f"Verifying {emitter.description}: {trial.label}")
         try:
-            # The code's layers have modes even where both of the source's share a graph.
-            for mode, graph in model._program.graphs.items():
-                if graph is model._program.graphs[trial.mode]:
-                    in_mode = replace(trial, mode=mode)
-                    report._comparisons += _compare_code(model, emitted, script, in_mode)
-        except Error as error:
-            report._findings.append(f"the code cannot run ({trial.label}): {error}")
+            if isinstance(loaded, Source):
+                graph = model._program.graph(trial.mode)
+                report._has_gradients = loaded.has_gradients and not lacks_gradients(trial, graph)
+                report._comparisons += _compare_source(
+                    emitter, loaded, trial, report._has_gradients
+                )
+            else:
+                report._comparisons += _compare_function(model, loaded, trial)
+        except Exception as error:
+            reason = _described(error)
+            report._findings.append(f"what was written cannot run ({trial.label}): {reason}")
+    if report.ok and not report._comparisons:
+        report._findings.append("it draws random numbers, so what was written cannot be checked")
     return report
 
 
-def _compare_code(
-    model: Model, emitted: Any, script: Path, trial: Trial
-) -> list[tolerances.Comparison]:
-    plugins.load_backend("torch")
-    net = runpy.run_path(str(script))["load"]()
-    source = importlib.import_module("tensorcompat_torch.frontend").source_for(net)
+def _described(error: Exception) -> str:
+    return str(error) if isinstance(error, Error) else f"{type(error).__name__}: {error}"
+
+
+def _eval_trials(emitter: Emitter) -> list[Trial]:
+    """A function cannot be handed the source's draws."""
+    is_fixed = not any(map(is_random, emitter.model._program.graph("eval").nodes))
+    return [trial for trial in emitter._trials() if trial.mode == "eval" and is_fixed]
+
+
+def _compare_source(
+    emitter: Emitter, loaded: Source, trial: Trial, gradients: bool
+) -> Iterator[Comparison]:
+    call = emitter.model._examples.call(trial.mode, trial.sizes, trial.recipes)
+    call = replace(call, signature=emitter._signature)
+    found = SourceRunner(loaded, loaded.weights(call)).observe(call, gradients=gradients)
+    expected = {
+        (kind, name): entry
+        for (kind, name), entry in trial.expected.items()
+        if name not in emitter._unchecked and (gradients or kind in (OUTPUT, BUFFER))
+    }
+    return tolerances.compare(replace(trial, expected=expected), emitter._as_in_source(found))
+
+
+def _compare_function(model: Captured, loaded: Function, trial: Trial) -> list[Comparison]:
     call = model._examples.call(trial.mode, trial.sizes, trial.recipes)
-    call = replace(call, signature=emitted.signature)
-    found = emitted.as_in_source(SourceRunner(source, source.weights(call)).observe(call))
-    expected = {key: e for key, e in trial.expected.items() if key[1] not in emitted.counters}
-    return list(tolerances.compare(replace(trial, expected=expected), found))
+    expected = {key: entry for key, entry in trial.expected.items() if key[0] == OUTPUT}
+    outputs = list(loaded(*(array.copy() for array in call.arrays)))
+    if len(outputs) != len(expected):
+        raise PortError(f"it gives {len(outputs)} outputs, and the source {len(expected)}")
+    found = dict(zip(expected, map(np.asarray, outputs), strict=True))
+    comparisons = tolerances.compare(replace(trial, expected=expected, numbers={}), found)
+    return [c._replace(trial=f"as read back, {trial.label}") for c in comparisons]

@@ -1,10 +1,5 @@
-"""All that an adapter's `capture` module may import beside `tensorcompat.extend`.
+"""What a built-in frontend may import beside `tensorcompat.extend`."""
 
-That module defines `source_for(model)`, which gives a Source.
-"""
-
-from tensorcompat.checkpoints.formats import read_checkpoint
-from tensorcompat.checkpoints.nnp import read_members
 from tensorcompat.core.errors import FormatError, PortError
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
@@ -69,8 +64,6 @@ __all__ = [
     "plain",
     "positional_names",
     "random_integers",
-    "read_checkpoint",
-    "read_members",
     "recipes_for",
     "record_for_all_sizes",
     "require_no_history",

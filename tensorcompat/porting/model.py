@@ -1,50 +1,22 @@
-"""A captured model: what `tc.capture` and `tc.load` return."""
+"""What `tc.capture` and `tc.load` return: a captured model that can be verified and saved."""
 
 from __future__ import annotations
 
-import importlib
 import os
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from tensorcompat.core import interrupts, plugins
-from tensorcompat.core.backend import Array
+from tensorcompat.core import plugins
 from tensorcompat.core.errors import ArgumentError
-from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.program import Program, Weight
-from tensorcompat.ir.types import Type, types_of
-from tensorcompat.porting import ported_module
-from tensorcompat.porting.source.interface import Examples
-from tensorcompat.porting.verify.tolerances import Trial
-from tensorcompat.porting.verify.verifier import Progress, Report, Verifier, silent
+from tensorcompat.porting.captured import Captured
+from tensorcompat.porting.verify.verifier import Report
 
 
-class Model:
-    """A graph of ops with its weights, and what its source gave. It belongs to no framework."""
+class Model(Captured):
+    """A graph of ops with its weights, and what its source gave. It belongs to no framework.
 
-    def __init__(
-        self,
-        program: Program,
-        weights: dict[str, Weight],
-        example: Sequence[Array],
-        trials: list[Trial],
-        mode: str,
-        origin: dict[str, str],
-    ) -> None:
-        self._program, self._weights, self._trials = program, weights, trials
-        self._examples = Examples(program.signature, example)
-        self._mode, self._origin = mode, origin
-
-    @property
-    def weights(self) -> dict[str, Array]:
-        """The model's own arrays, under the source's names. Tied names give the same array."""
-        return {name: weight.array for name, weight in self._weights.items()}
-
-    def build(self, backend: str, *, device: Any = None) -> Any:
-        """A host with copies of the weights, in the source's mode, and called as the source was."""
-        name = plugins.load_backend(backend).name
-        return ported_module.build(self._program, self._weights, name, self._mode, device)
+    A worker has only NumPy and its framework, so what needs more is imported where it is used.
+    """
 
     def verify(self, backend: str) -> Report:
         """Compares outputs, buffers and gradients on `backend` with those that the source gave.
@@ -54,26 +26,15 @@ class Model:
         plugins.require_known(backend)
         if backend in plugins.available_backends():
             return self._verify_here(backend)
-        report: Report = _module("remote").verify(self, backend)
-        return report
+        from tensorcompat.porting import remote
+
+        return remote.verify(self, backend)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Writes one safetensors file. If that fails, `path` stays as it was."""
-        _module("model_file.storage").write(self, _as_path(path))
+        from tensorcompat.porting.model_file import storage
 
-    def _types(self, graph: Graph) -> list[Type]:
-        """The type of each node of one of its graphs, or of one that a pass has made of it."""
-        return types_of(graph, self._program.signature, self._weights, self._examples.sizes)
-
-    @interrupts.held()
-    def _verify_here(self, backend: str, progress: Progress = silent) -> Report:
-        verifier = Verifier(self._program, self._weights, self._examples, backend)
-        return verifier.verify(self._trials, progress)
-
-    def __repr__(self) -> str:
-        slots = self._program.signature.slots
-        inputs = ", ".join(f"{slot.name} {slot.describe_shape()}" for slot in slots)
-        return f"<{self._origin['name']} from {self._origin['backend']}, taking {inputs}>"
+        storage.write(self, _as_path(path))
 
 
 def load(path: str | os.PathLike[str]) -> Model:
@@ -86,13 +47,10 @@ def load(path: str | os.PathLike[str]) -> Model:
     ...     tc.load(f"{folder}/linear.safetensors").verify("numpy").ok
     True
     """
-    model: Model = _module("model_file.storage").read(_as_path(path))
-    return model
+    from tensorcompat.porting.model_file import storage
 
-
-def _module(name: str) -> Any:
-    """These build on Model, and need packages that a worker lacks."""
-    return importlib.import_module(f"{__package__}.{name}")
+    x = storage.read(_as_path(path))
+    return Model(x._program, x._weights, x._examples.arrays, x._trials, x._mode, x._origin)
 
 
 def _as_path(path: Any) -> Path:

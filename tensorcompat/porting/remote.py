@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 import json
 import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tensorcompat.core import errors, files
+from tensorcompat.core import errors, files, plugins
 from tensorcompat.core.backend import Backend, Function
-from tensorcompat.porting.model import Model
+from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model_file import manifest
 from tensorcompat.porting.verify.tolerances import Comparison
 from tensorcompat.porting.verify.verifier import Progress, Report, silent
@@ -64,9 +63,8 @@ def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[
             server.tell(("warning", str(message)))
 
     warnings.showwarning = show
-    module, _, name = task.partition(":")
     try:
-        result = getattr(importlib.import_module(module), name)(
+        result = plugins.resolved(task)(
             progress=lambda step: server.tell(("step", step)),
             **{key: _unpacked(value) for key, value in given.items()},
         )
@@ -82,7 +80,7 @@ def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[
 
 
 def _packed(value: Any) -> tuple[str, Any]:
-    if isinstance(value, Model):
+    if isinstance(value, Captured):
         content, arrays = manifest.taken_apart(value)
         return "model", (json.dumps(content), list(arrays.items()))
     return ("report", vars(value)) if isinstance(value, Report) else ("plain", value)
@@ -99,7 +97,7 @@ def _unpacked(packed: tuple[str, Any]) -> Any:
 
 
 def verify(
-    model: Model, backend: str, python: str | None = None, progress: Progress = silent
+    model: Captured, backend: str, python: str | None = None, progress: Progress = silent
 ) -> Report:
     arguments = {"model": model, "backend": backend}
     try:
@@ -109,5 +107,5 @@ def verify(
     return report
 
 
-def _verify(model: Model, backend: str, progress: Progress) -> Report:
+def _verify(model: Captured, backend: str, progress: Progress) -> Report:
     return model._verify_here(backend, progress)

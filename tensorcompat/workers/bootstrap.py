@@ -26,6 +26,7 @@ class LentPackages:
 
 if "packages" in orders:
     sys.meta_path.insert(0, LentPackages)
+    importlib.import_module("tensorcompat.core.plugins").lent.update(orders["records"])
 else:
     sys.path[:] = orders["path"]
 

@@ -15,8 +15,8 @@ import tempfile
 from pathlib import Path
 from typing import IO, Any
 
+from tensorcompat.core import plugins
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.core.plugins import BUILT_IN, RANK_VARIABLES
 from tensorcompat.workers import codec
 
 START_TIMEOUT = 300.0
@@ -25,11 +25,6 @@ _WARM_UP_REPLIES = 200
 _ALLOWED_GROWTH = 48 * 2**20
 
 _BOOTSTRAP = Path(__file__).with_name("bootstrap.py")
-_OWN_PACKAGES = (
-    "tensorcompat",
-    "tensorcompat_conformance",
-    *(f"tensorcompat_{name}" for name in BUILT_IN),
-)
 
 
 class WorkerLostError(Exception):
@@ -43,7 +38,7 @@ class WorkerLostError(Exception):
 class Worker:
     """One backend in a child process. Use it as a context manager, so that the child ends.
 
-    `python` is another interpreter, which is lent tensorcompat's packages and no others.
+    `python` is another interpreter, which is lent only tensorcompat and its plug-ins.
     """
 
     def __init__(
@@ -132,7 +127,7 @@ class Worker:
         self._log = tempfile.TemporaryFile()  # noqa: SIM115
         self._greeted, self._replies, self._usual_memory = False, 0, None
         orders = {"descriptor": theirs.fileno(), "backend": self.backend, "device": self.device}
-        imports = {"packages": _own_packages()} if self.python else {"path": [*map(str, sys.path)]}
+        imports = _to_lend() if self.python else {"path": [*map(str, sys.path)]}
         python = self.python or sys.executable
         try:
             self._process = subprocess.Popen(
@@ -197,17 +192,21 @@ def _private_memory(pid: int) -> int:
     return (int(resident) - int(shared)) * mmap.PAGESIZE
 
 
-def _own_packages() -> dict[str, str]:
-    specs = map(importlib.util.find_spec, _OWN_PACKAGES)
-    return {spec.name: spec.origin for spec in specs if spec and spec.origin}
+def _to_lend() -> dict[str, Any]:
+    records = plugins.entry_points(plugins.PLUGIN_GROUP)
+    packages = ["tensorcompat", "tensorcompat_conformance"]
+    packages += [f"tensorcompat_{name}" for name in plugins.BUILT_IN]
+    packages += [re.split("[.:]", target)[0] for target in records.values()]
+    specs = map(importlib.util.find_spec, packages)
+    return {"packages": {x.name: x.origin for x in specs if x and x.origin}, "records": records}
 
 
 def _environment(*, foreign: bool, one_thread: bool) -> dict[str, str]:
-    hidden = (*RANK_VARIABLES, *(("PYTHONPATH", "PYTHONHOME") if foreign else ()))
+    hidden = plugins.variables_set_by_frameworks() + ["PYTHONPATH", "PYTHONHOME"] * foreign
     environment = {key: value for key, value in os.environ.items() if key not in hidden}
     if one_thread:
         for variable in ("OMP_NUM_THREADS", "MKL_NUM_THREADS", "OPENBLAS_NUM_THREADS"):
             environment.setdefault(variable, "1")
-    # A worker waits for each result, so a thread for OneFlow's kernels would only add hand-overs.
-    environment.setdefault("ONEFLOW_VM_COMPUTE_ON_WORKER_THREAD", "0")
+    for plugin in plugins.all_plugins():
+        environment = {**plugin.worker_variables, **environment}
     return environment

@@ -1,4 +1,4 @@
-"""Managed environments: a Python 3.10 with one framework, in the user's cache folder.
+"""Managed environments: a Python with one framework, in the user's cache folder.
 
 An environment is built under another name, tried, and then renamed. So one that exists is whole.
 """
@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import errno
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -18,30 +19,24 @@ from pathlib import Path
 import filelock
 import uv
 
-from tensorcompat.core import files
+from tensorcompat.core import files, plugins
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
+from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.workers.client import Worker
 from tensorcompat.workers.interpreters import find_python
 from tensorcompat.workers.smoke_test import trouble_with
 
-PYTHON = "3.10"
-# The same as the extras in pyproject.toml. The project is in no registry, so it cannot name them.
-REQUIREMENTS = {
-    "numpy": ("numpy>=1.26",),
-    "torch": ("torch>=2.8", "safetensors>=0.5"),
-    "oneflow": (
-        "oneflow==0.9.0",
-        "nvidia-cudnn-cu11==8.5.0.96",
-        "nvidia-cublas-cu11==11.10.3.66",
-        "numpy<2",
-    ),
-    "nnabla": ("nnabla==1.39.0",),
-}
+# For a plug-in that names no Python.
+_PYTHON = "3.10"
 
 # uv tells its reason only on the terminal. With less room than this, it is the disk.
 _LEAST_ROOM = 2**24
 
 Say = Callable[[str], None]
+
+
+def installable() -> dict[str, Plugin]:
+    return {plugin.name: plugin for plugin in plugins.all_plugins() if plugin.requirements}
 
 
 def folder_of(backend: str) -> Path:
@@ -51,27 +46,30 @@ def folder_of(backend: str) -> Path:
 def python_of(backend: str) -> str | None:
     """The interpreter of the backend's environment, if there is one."""
     python = _python_in(folder_of(backend))
-    return python if backend in REQUIREMENTS and shutil.which(python) else None
+    return python if backend in installable() and shutil.which(python) else None
 
 
 def version_in(backend: str) -> str | None:
     """The framework's version, read without importing it."""
-    records = folder_of(backend).glob(f"lib/*/site-packages/{backend}-*.dist-info")
+    distribution = re.split(r"[^\w.-]", installable()[backend].requirements[0])[0]
+    name = re.sub(r"[-.]", "_", distribution.lower())
+    records = folder_of(backend).glob(f"lib/*/site-packages/{name}-*.dist-info")
     return next((record.stem.partition("-")[2] for record in records), None)
 
 
 def install(backend: str, say: Say, *, force: bool = False) -> bool:
     """Builds the environment. False if one that works is there already."""
-    folder = folder_of(backend)
+    folder, plugin = folder_of(backend), installable()[backend]
+    version = plugin.pythons[-1] if plugin.pythons else _PYTHON
     with _locked(folder, say):
         if python_of(backend) and _trouble_in(folder, backend) is None:
             return False
         _require_own(folder, force=force)
         draft = _aside(folder)
-        say(f"Creating a Python {PYTHON} environment for {backend}")
-        _create(draft)
-        packages = (*REQUIREMENTS[backend], *REQUIREMENTS["numpy"])
-        say(f"Installing {', '.join(REQUIREMENTS[backend])}")
+        say(f"Creating a Python {version} environment for {backend}")
+        _create(draft, version)
+        packages = (*plugin.requirements, *installable()["numpy"].requirements)
+        say(f"Installing {', '.join(plugin.requirements)}")
         if not _uv(folder.parent, "pip", "install", "--python", _python_in(draft), *packages):
             raise BackendUnavailableError(f"uv could not install {backend}; its reason is above")
         say(f"Trying {backend}")
@@ -139,14 +137,15 @@ def _locked(folder: Path, say: Say) -> Iterator[None]:
         raise ArgumentError(f"cannot change {folder}: {files.reason_for(error)}") from None
 
 
-def _create(draft: Path) -> None:
+def _create(draft: Path, version: str) -> None:
     # Given only a version, uv downloads that Python.
-    python = find_python(PYTHON, uv.find_uv_bin()) or PYTHON
+    python = find_python(version, uv.find_uv_bin()) or version
     options = ("--quiet", "--no-project", "--relocatable", "--python", python)
     if not _uv(draft.parent, "venv", *options, str(draft)):
         raise BackendUnavailableError(
-            f"found no Python {PYTHON} that works, and uv could not download one. "
-            f"Get one with `pyenv install {PYTHON}` or `conda create -n py310 python={PYTHON}`"
+            f"found no Python {version} that works, and uv could not download one. "
+            f"Get one with `pyenv install {version}` or "
+            f"`conda create -n py{version.replace('.', '')} python={version}`"
         )
 
 

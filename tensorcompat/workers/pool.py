@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.core.plugins import available_backends, backend_names
+from tensorcompat.core.plugins import available_backends, backend_names, is_installed, runs_on
 from tensorcompat.workers import environments
 from tensorcompat.workers.client import Worker
 
@@ -27,6 +27,7 @@ def _not_loaded(backend: str, message: str) -> NotLoadedError:
 
 def usable_backends(named: Iterable[str] = ()) -> list[str]:
     """The backends that are installed, have a managed environment, or are `named`."""
+    named = [name for name in named if runs_on(name) == name]
     present = {*available_backends(), *filter(environments.python_of, backend_names()), *named}
     return [name for name in dict.fromkeys([*backend_names(), *named]) if name in present]
 
@@ -46,7 +47,7 @@ def worker_for(
 ) -> Worker:
     if python is not None:
         python = interpreter(python)
-    elif backend not in available_backends():
+    elif not is_installed(backend):
         python = environments.python_of(backend)
         if python is None:
             raise _not_loaded(backend, f"{backend} is not installed")

@@ -1,8 +1,7 @@
-"""The child's side: loads one backend, then runs the functions that its parent names."""
+"""The child's side: loads one plug-in, then runs the functions that its parent names."""
 
 from __future__ import annotations
 
-import importlib
 import os
 import platform
 import resource
@@ -15,10 +14,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.core import tensors
-from tensorcompat.core.backend import Backend
+from tensorcompat.core import plugins, tensors
+from tensorcompat.core.backend import Backend, has_backward
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat.core.plugins import load_backend
 from tensorcompat.workers import codec
 
 _channels: list[socket.socket] = []
@@ -29,53 +27,55 @@ def tell(message: Any) -> None:
     _channels[0].sendall(codec.pack(message))
 
 
-def serve(descriptor: int, backend_name: str, device: str | None) -> None:
+def serve(descriptor: int, name: str, device: str | None) -> None:
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
     _yield_to_others()
     threading.Thread(target=_exit_with_parent, args=(os.getppid(),), daemon=True).start()
     _channels.append(channel := socket.socket(fileno=descriptor))
-    channel.sendall(codec.pack(_greeting(backend_name, device)))
+    channel.sendall(codec.pack(_greeting(name, device)))
     while True:
         try:
             request = codec.receive(channel)
         except (EOFError, OSError):
             os._exit(0)
-        module, _, name = request["function"].partition(":")
-        function = getattr(importlib.import_module(module), name)
-        for reply in function(load_backend(backend_name), **request["arguments"]):
+        function = plugins.resolved(request["function"])
+        for reply in function(plugins.load_backend(plugins.runs_on(name)), **request["arguments"]):
             channel.sendall(codec.pack(reply))
 
 
 def _yield_to_others() -> None:
     """Keeps a thread that wakes from taking the core of the one that woke it.
 
-    A thread that reads a OneFlow tensor would then spin, waiting for the very one it displaced.
+    A thread that waits for a kernel's result would then spin, for the very one it displaced.
     """
     if sys.platform == "linux":
         with suppress(OSError):
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
 
 
-def _greeting(backend_name: str, device: str | None) -> dict[str, Any]:
+def _greeting(name: str, device: str | None) -> dict[str, Any]:
     try:
-        backend = load_backend(backend_name)
+        backend = plugins.load_backend(backend_name := plugins.runs_on(name))
+        plugin = plugins.find(name)
+        assert plugin is not None
         # Tensors are made by the backend's own name, so under another the wrong one would run.
         if not isinstance(backend, Backend) or getattr(backend, "name", None) != backend_name:
             raise BackendUnavailableError(
-                f"the entry point {backend_name} must give an instance of a Backend with that name"
+                f"the entry point {backend_name} must give a Plugin or an instance of a Backend "
+                "with that name"
             )
-        device = _usable_device(backend, device)
+        device, version = _usable_device(backend, device), plugins.version_of(plugin)
     except Error as error:
         message = " ".join(str(error).removesuffix("; run `tensorcompat doctor`").split())
         return {"error": message, "wrong_call": isinstance(error, ArgumentError)}
     return {
-        "version": backend.version,
+        "version": version,
         "python": platform.python_version(),
         "numpy": np.__version__,
         "device": device,
         "dtypes": backend.dtypes,
         "modes": backend.modes,
-        "has_backward": backend.autodiff is not None,
+        "has_backward": has_backward(backend),
     }
 
 

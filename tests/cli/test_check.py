@@ -96,7 +96,7 @@ def test_a_narrow_terminal_cuts_no_name_short(command, monkeypatch):
         ("replay absent", "cannot read absent: it is neither a file nor a case in"),
         ("ops convo1d", "did you mean conv1d"),
         ("env install", "name a backend"),
-        ("env remove ..", "no built-in backend"),
+        ("env remove ..", "no installable backend"),
     ],
 )
 def test_a_wrong_call_gets_one_line_and_status_2(command, line, words):

@@ -99,7 +99,7 @@ def test_a_plugin_must_be_an_instance_with_its_own_name(command, monkeypatch, ta
     record = Path("site/mine-1.dist-info")
     record.mkdir(parents=True)
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
-    (record / "entry_points.txt").write_text(f"[{plugins.ENTRY_POINT_GROUP}]\nmine = {target}\n")
+    (record / "entry_points.txt").write_text(f"[{plugins.BACKEND_GROUP}]\nmine = {target}\n")
     monkeypatch.syspath_prepend(record.parent.absolute())
     assert command("check sin --backend mine").refused("instance of a Backend with that name")
 
@@ -176,5 +176,5 @@ def test_an_inactive_shim_is_passed_over(tmp_path, monkeypatch):
 
 def test_the_requirements_are_those_of_the_extras():
     declared = (CHECKOUT / "pyproject.toml").read_text()
-    wanted = [name for names in environments.REQUIREMENTS.values() for name in names]
+    wanted = [name for plugin in plugins.built_in().values() for name in plugin.requirements]
     assert [name for name in wanted if not re.search(f'"{re.escape(name)}[";]', declared)] == []

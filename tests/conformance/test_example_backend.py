@@ -27,7 +27,7 @@ def test_once_installed_it_passes_every_op(command, monkeypatch):
     install = [find_uv_bin(), "pip", "install", "-q", "--no-deps", "--target", "site", EXAMPLE]
     subprocess.run([*install, "--python", sys.executable], check=True)
     monkeypatch.syspath_prepend(Path("site").absolute())
-    plugins.plugins.cache_clear()
+    plugins.outside.cache_clear()
     result = command("check --backend boxes --examples 3 --seed 1 --json report.json")
     assert result.status == 0, result.out
     cells = json.loads(Path("report.json").read_text())["cells"]

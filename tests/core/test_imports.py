@@ -22,7 +22,8 @@ tc.sin(numpy.ones(1))
 new = {name.partition(".")[0] for name in set(sys.modules) - before}
 print(*sorted(new - sys.stdlib_module_names))
 """
-    assert python(code).stdout.split() == ["tensorcompat", "tensorcompat_numpy"]
+    records = [f"tensorcompat_{name}" for name in ("nnabla", "numpy", "oneflow", "torch")]
+    assert python(code).stdout.split() == ["tensorcompat", *records]
 
 
 def test_loading_a_framework_is_quiet_and_changes_no_settings():

@@ -6,11 +6,9 @@ import numpy as np
 import oneflow as flow
 import pytest
 import torch
-from ruff.__main__ import find_ruff_bin
 
 import tensorcompat as tc
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verify.verifier import silent
 
 CALLS = [
     ((1, 1, 160_000), {"size": 220_500, "mode": "linear"}),
@@ -85,7 +83,7 @@ def test_a_port_keeps_the_positions_of_its_source(framework, shape, options):
 def test_a_port_of_the_op_and_its_written_code_are_exact(tmp_path):
     model = tc.capture(tc.nn.build(Resampler(), "numpy"), noise(1, 1, 4001))
     assert model.verify("torch").ok
-    assert exporting.write_torch(model, str(tmp_path), find_ruff_bin(), silent).ok
+    assert exporting.write(model, "torch", tmp_path).ok
     written = runpy.run_path(str(tmp_path / "model.py"))["load"]()
     x = noise(1, 1, 4001)
     np.testing.assert_allclose(written(torch.tensor(x)).detach(), exact(x), atol=1e-5)

@@ -297,7 +297,7 @@ def test_a_mode_that_cannot_be_captured_is_refused_when_it_is_used():
     ("call", "message"),
     [
         (lambda net: tc.port(3, (X,), to="numpy"), "source must be a model or a function"),
-        (lambda net: tc.port(np.sin, (X,), to="numpy"), "source must be a torch or OneFlow module"),
+        (lambda net: tc.port(np.sin, (X,), to="numpy"), "source must be a torch module, a OneF"),
         (lambda net: tc.port(tc.nn.Linear(4, 2), (X,), to="numpy"), "only a description"),
         (lambda net: tc.port(net, (X,), to="jax"), "backend must be one of"),
         (lambda net: tc.capture(net), "inputs must be a tuple or dict"),

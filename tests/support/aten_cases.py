@@ -11,7 +11,7 @@ from tensorcompat.ir.program import Program
 from tensorcompat.porting.capture import axes
 from tensorcompat.porting.ported_module import build
 from tensorcompat.porting.source.interface import Examples
-from tensorcompat_torch.frontend import source_for
+from tensorcompat_torch.frontend.source import TorchSource
 
 RECORDED = {"batch": 3, "length": 24}
 TRIED = {"batch": 5, "length": 31}
@@ -118,7 +118,7 @@ def recorded(expression):
             if size in RECORDED:
                 groups.setdefault(size, []).append((position, axis))
     examples = Examples(axes._with_groups(fixed, groups).signature, fixed.arrays)
-    return Program(examples.signature, {"eval": source_for(function).record("eval", examples)})
+    return Program(examples.signature, {"eval": TorchSource(function).record("eval", examples)})
 
 
 def _observed(function, arrays, backend):

@@ -37,9 +37,9 @@ def plant(monkeypatch, tmp_path):
     monkeypatch.setenv("TENSORCOMPAT_HOME", str(tmp_path / "home"))
     monkeypatch.setenv("PYTHONPATH", str(PLANTED), prepend=os.pathsep)
     monkeypatch.syspath_prepend(PLANTED)
-    plugins.plugins.cache_clear()
+    plugins.outside.cache_clear()
     yield lambda fault: monkeypatch.setenv("PLANTED_FAULT", fault)
-    plugins.plugins.cache_clear()
+    plugins.outside.cache_clear()
     plugins.loaded.pop("faulty", None)
 
 

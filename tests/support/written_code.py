@@ -4,10 +4,8 @@ import math
 import runpy
 
 import torch
-from ruff.__main__ import find_ruff_bin
 
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verify.verifier import silent
 from tensorcompat_torch.emitter.helpers import HELPERS
 
 # The names that an expression of the written code may use.
@@ -17,7 +15,7 @@ exec("\n".join(HELPERS.values()), SCOPE)
 
 def written(model, folder):
     """The code, once it has passed its trials, and the module that it loads."""
-    report = exporting.write_torch(model, str(folder), find_ruff_bin(), silent)
+    report = exporting.write(model, "torch", folder)
     code = (folder / "model.py").read_text()
     assert report.ok, f"{report}\n{code}"
     return code, runpy.run_path(str(folder / "model.py"))["load"]()

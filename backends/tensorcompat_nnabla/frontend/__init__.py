@@ -2,29 +2,22 @@
 
 from __future__ import annotations
 
-import os
+from pathlib import Path
 from typing import Any
 
-from tensorcompat.porting.frontend import Source
-from tensorcompat_nnabla.frontend.nnp import NnpSource
-from tensorcompat_nnabla.frontend.recording import CONSTRUCTORS
-from tensorcompat_nnabla.frontend.sources import FunctionSource
-from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
+from tensorcompat.extend import Frontend, Source, holds_nnp
 
 
-def source_for(model: Any, executor: str | None = None) -> Source:
-    if isinstance(model, (str, os.PathLike)):
-        return NnpSource(model, executor)
-    return FunctionSource(model)
+class NnablaFrontend(Frontend):
+    description = "a function of nnabla Variables"
+    suffixes = (".nnp", ".nntxt", ".prototxt")
+    options = ("executor",)
 
+    def accepts(self, source: object, inputs: object) -> bool:
+        return super().accepts(source, inputs) or (isinstance(source, Path) and holds_nnp(source))
 
-def covered() -> dict[str, list[str]]:
-    """The names of the functions that have a translation, by family."""
-    families: dict[str, list[str]] = {}
-    for name, translation in sorted(TRANSLATIONS.items()):
-        families.setdefault(translation.family, []).append(name)
-    return dict(sorted(families.items()))
+    def open(self, source: Any, executor: str | None = None) -> Source:
+        from tensorcompat_nnabla.frontend.nnp import NnpSource
+        from tensorcompat_nnabla.frontend.sources import FunctionSource
 
-
-def uncovered() -> list[str]:
-    return sorted(CONSTRUCTORS.keys() - TRANSLATIONS.keys())
+        return NnpSource(source, executor) if isinstance(source, Path) else FunctionSource(source)

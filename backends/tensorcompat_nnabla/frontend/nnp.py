@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -15,13 +14,18 @@ import numpy as np
 from google.protobuf import text_format  # type: ignore[import-untyped]
 from nnabla.utils import nnabla_pb2
 
-from tensorcompat.extend import MEMORY_LIMIT, ArgumentError, Shape, Tensor
+from tensorcompat.extend import (
+    MEMORY_LIMIT,
+    ArgumentError,
+    Shape,
+    Tensor,
+    read_checkpoint,
+    read_members,
+)
 from tensorcompat.porting.frontend import (
     Call,
     FormatError,
     PortError,
-    read_checkpoint,
-    read_members,
 )
 from tensorcompat_nnabla.frontend import batches, executors
 from tensorcompat_nnabla.frontend.base_axes import ADVICE
@@ -36,8 +40,7 @@ _LARGEST_EXAMPLE = 2
 class NnpSource(FunctionSource):
     """Eval mode is the network of an executor, and train mode the model in the training network."""
 
-    def __init__(self, path: str | os.PathLike[str], executor: str | None = None) -> None:
-        path = Path(os.fsdecode(path)).expanduser()
+    def __init__(self, path: Path, executor: str | None = None) -> None:
         members, checkpoint = read_members(path), read_checkpoint(path)
         with _reading(path):
             self._proto = _parsed(members)

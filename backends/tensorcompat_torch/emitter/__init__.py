@@ -11,8 +11,8 @@ from tensorcompat.extend import Array
 from tensorcompat.porting.emitter import (
     BUFFER,
     GRADIENT,
+    Captured,
     Graph,
-    Model,
     Observation,
     Signature,
     Verifier,
@@ -65,7 +65,7 @@ class Emitted:
     # How the code is called.
     signature: Signature
     members: Members
-    model: Model
+    model: Captured
 
     def arrays(self) -> dict[str, Array]:
         return dict(self.members.arrays())
@@ -88,7 +88,7 @@ class Emitted:
         return renamed
 
 
-def emit(model: Model) -> Emitted:
+def emit(model: Captured) -> Emitted:
     program, weights = model._program, model._weights
     distinct = {id(g): Matcher(g, weights, _ranks(model, g)) for g in program.distinct_graphs()}
     matchers = {mode: distinct[id(graph)] for mode, graph in program.graphs.items()}
@@ -133,7 +133,7 @@ def _helpers_for(code: str) -> dict[str, str]:
         found = called
 
 
-def _ranks(model: Model, graph: Graph) -> dict[int, int]:
+def _ranks(model: Captured, graph: Graph) -> dict[int, int]:
     """Finding them takes a forward pass, so it is done only if a layer depends on one."""
     ranks: dict[int, int] = {}
 

@@ -5,9 +5,17 @@ translated as it is called. Unlike an exported program, that shows the grad mode
 the custom Functions and the line of the source.
 """
 
-from tensorcompat_torch.frontend.aten import covered
-from tensorcompat_torch.frontend.source import TorchSource
+from __future__ import annotations
 
-source_for = TorchSource
+from typing import Any
 
-__all__ = ["covered", "source_for"]
+from tensorcompat.extend import Frontend, Source
+
+
+class TorchFrontend(Frontend):
+    description = "a torch module"
+
+    def open(self, source: Any) -> Source:
+        from tensorcompat_torch.frontend.source import TorchSource
+
+        return TorchSource(source)

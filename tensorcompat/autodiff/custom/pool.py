@@ -19,7 +19,7 @@ from typing import Any, NoReturn
 
 from tensorcompat.core.backend import Function
 from tensorcompat.core.errors import ArgumentError, Error, UnsupportedError, blame
-from tensorcompat.core.plugins import RANK_VARIABLES
+from tensorcompat.core.plugins import variables_set_by_frameworks
 
 # Seconds between looks at a silent worker, whose own children may keep its pipe open.
 _PATIENCE = 1.0
@@ -126,8 +126,9 @@ def _stop(workers: dict[Any, Any], owner: int) -> None:
 
 @contextmanager
 def _without_rank_variables() -> Iterator[None]:
-    """A worker that imports OneFlow must not take itself for a rank of its parent's job."""
-    hidden = {name: os.environ.pop(name) for name in RANK_VARIABLES if name in os.environ}
+    """A worker that imports a framework must not take itself for a rank of its parent's job."""
+    names = variables_set_by_frameworks()
+    hidden = {name: os.environ.pop(name) for name in names if name in os.environ}
     try:
         yield
     finally:

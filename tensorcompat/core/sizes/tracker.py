@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any
 
-from tensorcompat.core.plugins import BUILT_IN
+from tensorcompat.core.plugins import framework_packages
 from tensorcompat.core.sizes.algebra import (
     Algebra,
     Expression,
@@ -119,7 +119,7 @@ def source_line(frames: Iterable[tuple[FrameType, int]]) -> str:
     for frame, number in frames:
         if frame.f_globals.get("__name__") == "tensorcompat.porting.capture.follow_sizes":
             break
-        if not is_library(frame, BUILT_IN):
+        if not is_library(frame, framework_packages()):
             return f"{frame.f_code.co_filename}:{number}"
     return ""
 

@@ -67,11 +67,6 @@ def _always(tensor: Tensor) -> bool:
     return True
 
 
-def _backward(loss: Tensor) -> None:
-    if loss.requires_grad:
-        loss.backward()
-
-
 @dataclasses.dataclass(frozen=True)
 class BackendHooks:
     """It holds only importable names, so that a host can be pickled."""
@@ -94,8 +89,8 @@ class BackendHooks:
     add_hook: Callable[[Tensor, Function], Remover] | None = None
     # can_keep(tensor): whether a constant that was made for this call may serve later ones.
     can_keep: Callable[[Tensor], bool] = _always
-    # backward(loss): the framework's own backward pass, once `to_numpy` has read the loss.
-    backward: Callable[[Tensor], None] = _backward
+    # backward(loss, leaves): stands in for `Autodiff.backward`, once `to_numpy` has read the loss.
+    backward: Callable[[Tensor, Sequence[Tensor]], Sequence[Tensor | None]] | None = None
     Graphs: Callable[[], Graphs] | None = None
 
 

@@ -39,11 +39,11 @@ def _defaults(model: Any) -> Mapping[str, Any]:
 
 
 def _called(model: Any) -> Any:
-    """A framework's `__call__` hands its arguments on, to `forward` or to nnabla's `call`."""
+    """A framework's `__call__` hands its arguments on, to `forward` or to `call`."""
     call = type(model).__call__
     if not inspect.isfunction(call):
         return model
-    if call.__module__.partition(".")[0] not in plugins.BUILT_IN:
+    if call.__module__.partition(".")[0] not in plugins.framework_packages():
         return model.__call__
     names = [name for name in ("forward", "call") if inspect.getattr_static(model, name, None)]
     return getattr(model, names[0]) if names else None

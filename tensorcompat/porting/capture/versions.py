@@ -1,4 +1,4 @@
-"""The versions of each framework that capture was tested on."""
+"""Refuses to capture from a version of a framework that its frontend does not support."""
 
 from __future__ import annotations
 
@@ -6,23 +6,21 @@ import re
 import warnings
 
 from tensorcompat.core.errors import PortError
-
-# The oldest and the newest, as (major, minor).
-SUPPORTED = {
-    "torch": ((2, 8), (2, 14)),
-    "oneflow": ((0, 9), (0, 9)),
-    "nnabla": ((1, 39), (1, 39)),
-}
+from tensorcompat.core.plugin_record import Plugin
 
 
-def require_supported(framework: str, version: str) -> None:
-    """A port rests on the framework's gradients at kinks, which only torch's adapter measures."""
-    oldest, newest = SUPPORTED[framework]
-    found = tuple(map(int, re.findall(r"\d+", version)[:2]))
+def require_supported(plugin: Plugin, version: str) -> None:
+    if plugin.versions is None:
+        return
+    oldest, newest, found = map(_major_and_minor, (*plugin.versions, version))
     if oldest <= found <= newest:
         return
-    span = " to ".join(f"{major}.{minor}" for major, minor in sorted({oldest, newest}))
-    problem = f"capture supports {framework} {span}, and this is version {version}"
-    if framework != "torch" or found < oldest:
+    span = " to ".join(dict.fromkeys(plugin.versions))
+    problem = f"capture supports {plugin.name} {span}, and this is version {version}"
+    if found < oldest or not plugin.tries_newer:
         raise PortError(f"{problem}; install a supported version")
     warnings.warn(f"{problem}, which is untested", stacklevel=4)
+
+
+def _major_and_minor(version: str) -> tuple[int, ...]:
+    return tuple(map(int, re.findall(r"\d+", version)[:2]))

@@ -12,7 +12,7 @@ from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of
 from tensorcompat.ir.graph import MODULE, RECOMPUTE, Graph, Node, refs
 from tensorcompat.ir.nesting import DEEPEST
 from tensorcompat.ir.program import MODES, Role, Weight
-from tensorcompat.porting.model import Model
+from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.ported_module import RESERVED_NAMES
 from tensorcompat.porting.source import test_inputs
 from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, INPUT_GRADIENT, KINDS
@@ -28,7 +28,7 @@ _LENGTHS = {"tile": ("dims",), "pad": ("pad",), "arange": ("start", "end")}
 _HOLDERS = {MODULE: (str, str), RECOMPUTE: ()}
 
 
-def validate(model: Model) -> None:
+def validate(model: Captured) -> None:
     """Raises a ValueError that says what is wrong."""
     program = model._program
     _require(sorted([*program.graphs, *program.refusals]) == list(MODES), "a mode is missing")
@@ -56,7 +56,7 @@ def _check_weights(weights: Mapping[str, Weight]) -> None:
         _require(is_float or weight.role != "trained", f"{name} is trained, but holds no floats")
 
 
-def _check_inputs(model: Model) -> None:
+def _check_inputs(model: Captured) -> None:
     signature, arrays = model._program.signature, model._examples.arrays
     order = [ref.node for ref in refs(signature.structure)]
     _require(order and order == list(range(len(arrays))), "its arguments do not match its inputs")
@@ -70,7 +70,7 @@ def _check_inputs(model: Model) -> None:
         _require(fits, f"the example does not fit the input {slot.name}")
 
 
-def _check_graph(graph: Graph, model: Model) -> None:
+def _check_graph(graph: Graph, model: Captured) -> None:
     blocks = sum(bool(node.blocks) for node in graph.nodes)
     _require(len(graph.nodes) - blocks <= MOST_NODES, f"it has over {MOST_NODES:,} nodes")
     _require(blocks <= MOST_BLOCKS, f"it has over {MOST_BLOCKS:,} blocks")
@@ -136,7 +136,7 @@ def _check_arguments(node: Node, index: int) -> None:
         _require(count <= MOST_ELEMENTS, f"node {index} makes a tensor of over 2**34 elements")
 
 
-def _check_trials(model: Model) -> None:
+def _check_trials(model: Captured) -> None:
     sizes, slots = model._examples.sizes, model._program.signature.slots
     names: dict[str, Any] = {GRADIENT: model._weights, BUFFER: model._weights}
     names[INPUT_GRADIENT] = [slot.name for slot in slots]

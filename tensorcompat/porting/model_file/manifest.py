@@ -14,7 +14,7 @@ from tensorcompat.core.errors import UnsupportedError
 from tensorcompat.ir.graph import Graph, Node, Ref
 from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
 from tensorcompat.ir.signature import SETTINGS, Signature, Slot, named_tuple
-from tensorcompat.porting.model import Model
+from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.verify.projections import PROJECTIONS
 from tensorcompat.porting.verify.tolerances import Expected, Trial, relate
 
@@ -25,7 +25,7 @@ T = TypeVar("T")
 Json = dict[str, Any]
 
 
-def taken_apart(model: Model) -> tuple[Json, dict[str, Array]]:
+def taken_apart(model: Captured) -> tuple[Json, dict[str, Array]]:
     program, stored = model._program, to_first_names(model._weights)
     graphs = program.distinct_graphs()
     arrays = {name: weight.array for name, weight in first_names(model._weights).items()}
@@ -102,7 +102,7 @@ def _encoded(value: Any) -> Any:
     return {"ellipsis": []} if value is ... else value
 
 
-def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
+def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Captured:
     """Raises one of Python's own errors if the parts do not fit."""
     weights: dict[str, Weight] = {}
     for name, stored, role in manifest["weights"]:
@@ -120,7 +120,7 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Model:
     )
     graphs = [read_graph(entry, arrays) for entry in manifest["graphs"]]
     by_mode = {mode: graphs[at] for mode, at in _table(int, manifest["modes"]).items()}
-    return Model(
+    return Captured(
         Program(signature, by_mode, _table(str, manifest["refusals"])),
         weights,
         [arrays[f"{PREFIX}input:{at}"] for at in range(len(slots))],

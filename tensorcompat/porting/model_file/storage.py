@@ -13,11 +13,10 @@ from typing import Any
 import numpy as np
 import safetensors
 
-from tensorcompat.checkpoints import safetensors_writing
-from tensorcompat.core import files
+from tensorcompat.core import files, safetensors_writing
 from tensorcompat.core.backend import Array
 from tensorcompat.core.errors import ArgumentError, FormatError
-from tensorcompat.porting.model import Model
+from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model_file import format_1, manifest
 from tensorcompat.porting.model_file.limits import validate
 
@@ -30,7 +29,7 @@ _DTYPES = ("BOOL", "I32", "I64", "F32", "F64")
 _MISFITS = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
 
 
-def write(model: Model, path: Path, approve: files.Approve | None = None) -> None:
+def write(model: Captured, path: Path, approve: files.Approve | None = None) -> None:
     write_parts(*manifest.taken_apart(model), path, approve)
 
 
@@ -51,7 +50,7 @@ def write_parts(
         safetensors_writing.save(tensors, draft, {_KEY: json.dumps(header)})
 
 
-def read(path: Path) -> Model:
+def read(path: Path) -> Captured:
     header, tensors = _read_tensors(path)
     try:
         if header["sha256"] != _digest(tensors, header["aliases"]):

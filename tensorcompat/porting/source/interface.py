@@ -1,19 +1,21 @@
-"""What an adapter's `capture` module supplies: a model of its framework, to record and to run."""
+"""What a frontend makes of a model: a Source, to record and to run."""
 
 from __future__ import annotations
 
 import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, field
 from types import MappingProxyType
 from typing import Any, NamedTuple
 
-from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core import plugins
+from tensorcompat.core.backend import Array, Function, Tensor, has_backward
 from tensorcompat.core.sizes.tracker import SizeTracker
+from tensorcompat.core.tensors import asarray
 from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.program import MODES, Weight
+from tensorcompat.ir.program import MODES, Weight, first_names, to_first_names
 from tensorcompat.ir.signature import Signature
 from tensorcompat.porting.source import test_inputs
 from tensorcompat.porting.source.seeded_random import Draws
@@ -73,7 +75,8 @@ class Examples:
 class Subject(NamedTuple):
     """A model that is ready for one call."""
 
-    # Takes the source's own arguments. On NumPy it also takes `parameters=`, as a host does.
+    # Takes the source's own arguments. On a backend with no backward pass of its own, it also
+    # takes `parameters=`, as a host does.
     forward: Function
     # The parameters and buffers as they are now, by name. A trained one starts with no gradient.
     tensors: Callable[[], Mapping[str, Tensor]]
@@ -84,8 +87,11 @@ class Subject(NamedTuple):
 class Source(ABC):
     """No method leaves a trace on the model: not in its weights, gradients, buffers or modes."""
 
-    backend: str
     name: str
+    # Whose tensors it takes and gives. The graph is checked on this backend while it is captured.
+    backend: str = "numpy"
+    # Whether `run` can be differentiated on that backend. If not, no gradients are compared.
+    has_gradients: bool = True
     # The mode that the model is in. In this one, each of its modules keeps the mode that it has.
     mode: str = "eval"
     modes: tuple[str, ...] = MODES
@@ -95,8 +101,10 @@ class Source(ABC):
     positional: tuple[str, ...] = ()
     # Whether the core is to empty what it has cached from its weights, before it is recorded.
     has_caches_emptied = False
-    # The user's own object. The core sets it.
+    # The user's own object, and the name of the plug-in that reads it. The core sets them.
     model: Any = None
+    origin: str
+    _own_weights: dict[str, Weight] | None = None
 
     def holder(self, subject: Subject) -> Any:
         """The object from which a call of `subject` reaches its Python state."""
@@ -128,12 +136,39 @@ class Source(ABC):
         UntranslatableError for what no size could mend, and otherwise PortError.
         """
 
-    @abstractmethod
+    def run(self, mode: str, weights: dict[str, Tensor], /, *args: Any, **kwargs: Any) -> Any:
+        """The original's result for its own arguments, as a function of them and of `weights`.
+
+        To update a buffer, it replaces that item of `weights`.
+        """
+        raise NotImplementedError(f"{type(self).__name__} must define run")
+
     def prepared(self, call: Call) -> AbstractContextManager[Subject]:
         """The original, in the mode of `call` and with its weights, draws and watcher.
 
-        The backward pass runs inside too.
+        A model that holds its tensors itself overrides this instead of `run`. The backward pass
+        runs inside too.
         """
+        if self._own_weights is None:
+            self._own_weights = self.weights(call)
+        is_tracked = self.has_gradients and has_backward(plugins.load_backend(self.backend))
+        first = to_first_names(self._own_weights)
+        tensors = {
+            name: asarray(
+                call.weights.get(name, weight.array),
+                self.backend,
+                requires_grad=is_tracked and weight.role == "trained",
+            )
+            for name, weight in first_names(self._own_weights).items()
+        }
+
+        def forward(*args: Any, parameters: Mapping[str, Tensor] = {}, **kwargs: Any) -> Any:
+            given = {name: parameters.get(own, tensors[own]) for name, own in first.items()}
+            result = self.run(call.mode, given, *args, **kwargs)
+            tensors.update({name: given[name] for name in tensors if name not in parameters})
+            return result
+
+        return nullcontext(Subject(forward, lambda: dict(tensors)))
 
 
 def positional_names(function: Function) -> tuple[str, ...]:

@@ -18,7 +18,6 @@ from tensorcompat.porting.source.module_state import CONTAINERS, joined
 
 ABSENT = object()
 PLAIN = (bool, int, float, complex, str, bytes, type(None))
-_LIBRARIES = {*plugins.BUILT_IN, *sys.stdlib_module_names}
 _NAMESPACES = (types.SimpleNamespace, argparse.Namespace)
 # A port follows what these hold by other means.
 _WEIGHTS = ("_parameters", "_buffers")
@@ -229,4 +228,6 @@ def _is_users(kind: type) -> bool:
 
 
 def _is_users_package(module: Any) -> bool:
-    return _package(module) not in _LIBRARIES and not _package(module).startswith("tensorcompat")
+    package = _package(module)
+    is_library = package in sys.stdlib_module_names or package in plugins.framework_packages()
+    return not is_library and not package.startswith("tensorcompat")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,7 +12,7 @@ from tensorcompat import ops
 from tensorcompat.autodiff.eager import EagerAutodiff
 from tensorcompat.autodiff.transforms import is_float_tensor, vjp
 from tensorcompat.core import trees
-from tensorcompat.core.backend import Array, Backend, Tensor
+from tensorcompat.core.backend import Array, Backend, Function, Tensor, has_backward
 from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.tensors import asarray, dtype_of, to_numpy
@@ -34,6 +34,7 @@ NUMBER = "number"
 
 # By kind and name. A tensor that no gradient reached has no entry.
 Observation = dict[tuple[str, str], Array]
+Tensors = Mapping[tuple[str, str], Tensor]
 
 
 def observe(
@@ -44,9 +45,9 @@ def observe(
     *,
     gradients: bool = True,
 ) -> Observation:
-    """The gradients come from the framework's own backward pass, as in training."""
+    """The gradients come from the framework's own backward pass, if it has one, as in training."""
     own, before = first_names(weights), subject.tensors()
-    tracked = gradients and backend.autodiff is not None
+    tracked = gradients and has_backward(backend)
     inputs = [
         plain_tensor(array, backend, None, trained=tracked and array.dtype.kind == "f")
         for array in call.arrays
@@ -55,20 +56,23 @@ def observe(
     for slot, x in zip(call.signature.slots, inputs, strict=True):
         if is_float_tensor(x):
             leaves[INPUT_GRADIENT, slot.name] = x
-    if gradients and leaves and not tracked:
-        found = _observe_on_tape(subject, call, inputs, leaves)
+
+    def function(given: Tensors) -> Any:
+        """The model's result, with `given` in the place of those leaves."""
+        slots = zip(call.signature.slots, inputs, strict=True)
+        args, kwargs = call.signature.arrange(
+            [given.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
+        )
+        parameters = {name: x for (kind, name), x in given.items() if kind == GRADIENT}
+        return subject.forward(*args, **kwargs, **{"parameters": parameters} if parameters else {})
+
+    if tracked:
+        found = _by_backward_pass(function, leaves, backend)
+    elif gradients and leaves:
+        found = _by_vjp(function, leaves)
     else:
-        args, kwargs = call.signature.arrange(inputs)
-        with recording(backend) if tracked else nullcontext():
-            result = subject.forward(*args, **kwargs)
-            outputs = named_outputs(result)
-            loss = _loss(outputs) if tracked else None
-        found, _ = to_numpy((outputs, loss))
-        found.update(_numbers(result))
-        if loss is not None:
-            hooks_for(backend).backward(loss)
-            reached = {key: x.grad for key, x in leaves.items() if 0 not in x.shape}
-            found.update(to_numpy({key: x for key, x in reached.items() if x is not None}))
+        result = function({})
+        found = {**to_numpy(named_outputs(result)), **_numbers(result)}
     after = subject.tensors()
     found.update(to_numpy({(BUFFER, name): after[name] for name in own if own[name].is_buffer}))
     return found
@@ -90,25 +94,36 @@ def recording(backend: Backend) -> AbstractContextManager[Any]:
     return autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext()
 
 
-def _observe_on_tape(
-    subject: Subject, call: Call, inputs: Sequence[Tensor], leaves: Mapping[tuple[str, str], Tensor]
-) -> Observation:
-    outputs: dict[tuple[str, str], Tensor] = {}
+def _by_backward_pass(function: Function, leaves: Tensors, backend: Backend) -> Observation:
+    with recording(backend):
+        result = function({})
+        outputs = named_outputs(result)
+        loss = _loss(outputs)
+    found: Observation = {**to_numpy((outputs, loss))[0], **_numbers(result)}
+    if loss is not None:
+        assert backend.autodiff is not None
+        backward = hooks_for(backend).backward or backend.autodiff.backward
+        filled = {key: x for key, x in leaves.items() if 0 not in x.shape}
+        reached = zip(filled, backward(loss, list(filled.values())), strict=True)
+        found.update(to_numpy({key: x for key, x in reached if x is not None}))
+    return found
 
-    def loss(traced: Mapping[tuple[str, str], Tensor]) -> Tensor:
-        slots = zip(call.signature.slots, inputs, strict=True)
-        args, kwargs = call.signature.arrange(
-            [traced.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
-        )
-        parameters = {name: x for (kind, name), x in traced.items() if kind == GRADIENT}
-        result = subject.forward(*args, parameters=parameters, **kwargs)
-        results = named_outputs(result)
-        outputs.update({**to_numpy(results), **_numbers(result)})
-        total = _loss(results)
-        return ops.zeros((), like=inputs[0]) if total is None else total
 
-    total, pullback = vjp(loss, leaves)
-    return {**outputs, **to_numpy(pullback(ops.ones_like(total))[0])}
+def _by_vjp(function: Function, leaves: Tensors) -> Observation:
+    """No value is read inside the differentiated function, where a framework may not have it."""
+    numbers: Observation = {}
+
+    def outputs_of(traced: Tensors) -> Tensors:
+        result = function(traced)
+        numbers.update(_numbers(result))
+        return named_outputs(result)
+
+    outputs, pullback = vjp(outputs_of, leaves)
+    cotangents = {
+        key: _cotangent(x, position) if is_float_tensor(x) else x
+        for position, (key, x) in enumerate(outputs.items())
+    }
+    return {**to_numpy(outputs), **numbers, **to_numpy(pullback(cotangents)[0])}
 
 
 def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
@@ -132,11 +147,14 @@ def _named_leaves(result: Any) -> Iterable[tuple[str, Any]]:
     return zip(leaf_names(result, "output"), trees.leaves(result), strict=True)
 
 
+def _cotangent(x: Tensor, position: int) -> Tensor:
+    return asarray(cotangent(tuple(x.shape), position).astype(np.dtype(dtype_of(x))), like=x)
+
+
 def _loss(outputs: Mapping[Any, Tensor]) -> Tensor:
     total = None
     for position, x in enumerate(outputs.values()):
         if is_float_tensor(x):
-            weights = cotangent(tuple(x.shape), position).astype(np.dtype(dtype_of(x)))
-            term = ops.sum(ops.mul(x, asarray(weights, like=x)))
+            term = ops.sum(ops.mul(x, _cotangent(x, position)))
             total = term if total is None else ops.add(total, term)
     return total

@@ -39,6 +39,7 @@ class SourceRunner:
     @interruptible
     def observe(self, call: Call, *, gradients: bool = True) -> Observation:
         backend = plugins.load_backend(self.source.backend)
+        gradients &= self.source.has_gradients
         try:
             with self.source.prepared(call) as subject:
                 return observe(subject, call, backend, self.weights, gradients=gradients)

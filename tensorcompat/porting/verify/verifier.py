@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -23,10 +24,12 @@ from tensorcompat.porting.ported_module import plain_tensor
 from tensorcompat.porting.source.interface import Call, Examples, Subject
 from tensorcompat.porting.source.seeded_random import giving
 from tensorcompat.porting.verify import projections, tolerances
-from tensorcompat.porting.verify.run_once import GRADIENT, observe, recording
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, OUTPUT, observe, recording
 from tensorcompat.porting.verify.tolerances import Comparison, Trial
 
 Progress = Callable[[str], None]
+# Model files keep this note, and are recognised by its text.
+NO_GRADIENTS = "the source has no gradients, so the port's were not compared with any"
 _SHOWN = 5
 _TOO_NOISY = (
     "rounding alone moves the source's own result by more than is allowed, as when it "
@@ -47,6 +50,7 @@ class Report:
     # What kept a trial from running, and where the port first differs.
     _findings: list[str] = field(default_factory=list)
     _notes: list[str] = field(default_factory=list)
+    _has_gradients: bool = True
 
     @property
     def ok(self) -> bool:
@@ -59,6 +63,9 @@ class Report:
 
     @property
     def gradient_error(self) -> float:
+        """NaN if gradients were not compared."""
+        if not self._has_gradients:
+            return math.nan
         return max((c.error for c in self._comparisons if not c.is_value), default=0.0)
 
     def __bool__(self) -> bool:
@@ -70,7 +77,8 @@ class Report:
             f"on {self.backend} the port {'matches' if self.ok else 'differs from'} its source"
         ]
         if trials:
-            errors = f"outputs by {self.output_error:.1e}, gradients by {self.gradient_error:.1e}"
+            gradients = f"by {self.gradient_error:.1e}" if self._has_gradients else "not compared"
+            errors = f"outputs by {self.output_error:.1e}, gradients {gradients}"
             lines += [f"at most, of scale: {errors}", f"tried: {'; '.join(trials)}"]
         failed = [str(comparison) for comparison in self._comparisons if not comparison.ok]
         if noisy := sum(c.ok and c.error > tolerances.tolerance(c.kind) for c in self._comparisons):
@@ -100,6 +108,7 @@ class Verifier:
         report = Report(self.backend.name, _notes=notes_of(self.program))
         for trial in trials:
             progress(f"Verifying on {self.backend.name}: {trial.label}")
+            report._has_gradients &= not lacks_gradients(trial, self.program.graph(trial.mode))
             try:
                 comparisons = self.compare(trial)
             except Error as error:
@@ -117,6 +126,7 @@ class Verifier:
     @interruptible
     def compare(self, trial: Trial, *, gradients: bool = True) -> list[Comparison]:
         call = self.call(trial)
+        gradients &= not lacks_gradients(trial, self.program.graph(trial.mode))
         with self._prepared(call) as subject:
             found = observe(subject, call, self.backend, self.weights, gradients=gradients)
         return list(tolerances.compare(trial, found))
@@ -183,6 +193,11 @@ class Verifier:
                 finding = divergence(describe_node(graph, index), max(found))
                 return [f"the values agree; in the backward pass {finding}"]
         return []
+
+
+def lacks_gradients(trial: Trial, graph: Graph) -> bool:
+    """A source that has gradients may stop them all, and a port's port inherits the note."""
+    return NO_GRADIENTS in graph.notes and all(k in (OUTPUT, BUFFER) for k, _ in trial.expected)
 
 
 def divergence(place: str, error: float) -> str:

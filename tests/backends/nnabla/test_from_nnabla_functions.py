@@ -14,7 +14,8 @@ from tensorcompat.porting.capture import axes
 from tensorcompat.porting.source.interface import Subject
 from tensorcompat.porting.source.seeded_random import giving
 from tensorcompat.porting.verify.run_once import observe
-from tensorcompat_nnabla.frontend import covered, source_for
+from tensorcompat_nnabla.frontend.coverage import covered
+from tensorcompat_nnabla.frontend.sources import FunctionSource
 
 SEEDS = 3
 
@@ -26,7 +27,10 @@ def both_sides(make, seed, target):
         with nn.parameter_scope("", scope):
             return make(Draw(seed))
 
-    source, examples = source_for(model), axes.examples_from((np.ones(1, "float32"),), ["unused"])
+    source, examples = (
+        FunctionSource(model),
+        axes.examples_from((np.ones(1, "float32"),), ["unused"]),
+    )
     call = examples.call("eval")
     weights = source.weights(call)
     with source.prepared(call) as subject:

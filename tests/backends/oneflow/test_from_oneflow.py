@@ -16,7 +16,7 @@ from oneflow.utils.checkpoint import checkpoint
 import tensorcompat as tc
 from tensorcompat.ir.interpreter import Context, Interpreter
 from tensorcompat.porting.capture import axes
-from tensorcompat_oneflow.frontend import source_for
+from tensorcompat_oneflow.frontend.source import source_for
 from tensorcompat_oneflow.frontend.translations import covered, uncovered
 
 OFFSET = flow.tensor([0.5, 1.5, -1, 2])

@@ -13,7 +13,7 @@ from tensorcompat.ir.interpreter import Context, Interpreter
 from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.capture import axes
 from tensorcompat.porting.source.seeded_random import cotangent
-from tensorcompat_oneflow.frontend import source_for
+from tensorcompat_oneflow.frontend.source import source_for
 
 
 class Calling(flow.nn.Module):

@@ -14,6 +14,7 @@ from torch.utils.checkpoint import checkpoint
 
 import tensorcompat as tc
 from support.aten_cases import assert_ports, lines
+from tensorcompat.core import plugins
 from tensorcompat.extend import load_backend
 from tensorcompat.porting.capture.versions import require_supported
 from tensorcompat_torch.emitter import emit
@@ -182,4 +183,4 @@ def test_capture_names_a_version_outside_the_range(monkeypatch):
         tc.capture(source, inputs)
     for framework, version in (("oneflow", "1.0.0"), ("nnabla", "1.38.0")):
         with pytest.raises(tc.PortError, match=f"supports {framework} .* version {version}"):
-            require_supported(framework, version)
+            require_supported(plugins.find(framework), version)

@@ -15,7 +15,6 @@ from support.written_models import host_of, noise, tagger, tagger_inputs
 from tensorcompat.codegen.naming import MODULE_ATTRIBUTES
 from tensorcompat.ir.graph import Node
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verify.verifier import silent
 from tensorcompat_torch import emitter
 
 
@@ -101,4 +100,4 @@ def test_wrong_code_is_noticed(tmp_path, monkeypatch):
     emitted = emitter.emit(model)
     emitted.code = emitted.code.replace("torch.sin", "torch.tanh")
     monkeypatch.setattr(emitter, "emit", lambda _: emitted)
-    assert not exporting.write_torch(model, str(tmp_path), find_ruff_bin(), silent).ok
+    assert not exporting.write(model, "torch", tmp_path).ok
