@@ -1,44 +1,225 @@
-"""Python's text for values, calls and operators."""
+"""A small syntax tree of Python's expressions. Emitters decide on the tree, and print it last.
+
+A name from a model enters as a `Literal`, or through `naming.identifier`, and so is never run.
+"""
 
 from __future__ import annotations
 
+import functools
 import math
-import re
-from dataclasses import dataclass
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-OPERATORS = {
-    "add": "+",
-    "sub": "-",
-    "mul": "*",
-    "div": "/",
-    "pow": "**",
-    "matmul": "@",
-    "eq": "==",
-    "ne": "!=",
-    "lt": "<",
-    "le": "<=",
-    "gt": ">",
-    "ge": ">=",
-    "floor_divide": "//",
-    "remainder": "%",
-}
-LONGEST_INLINED = 60
-_TEXT = re.compile(r"""'(?:[^'\\\n]|\\.)*'|"(?:[^"\\\n]|\\.)*"|#.*""")
-_BINDING = {"add": 1, "sub": 1, "mul": 2, "div": 2, "matmul": 2}
+# The widest expression that stands where it is used, instead of getting a variable.
+WIDEST_INLINED = 60
+# The other operators always get parentheses beside one, since few readers know how they bind.
+_BINDING = {"+": 1, "-": 1, "*": 2, "/": 2, "@": 2, "**": 4}
+_NEGATION, _ATOM = 3, 5
 
 
 @dataclass(frozen=True)
-class Code:
-    """Text that this package made. Nothing else gets into the code except through `literal`."""
+class Syntax(ABC):
+    """Two trees are equal if they print the same."""
 
-    text: str
-    # False if it needs parentheses beside an operator.
-    is_atom: bool = True
-    # How tightly its operator binds; 0 if it always gets parentheses.
-    binding: int = 0
+    @abstractmethod
+    def parts(self) -> Iterable[Part]:
+        """Its punctuation and its children, from left to right."""
+
+    @functools.cached_property
+    def text(self) -> str:
+        return "".join(part if isinstance(part, str) else part.text for part in self.parts())
+
+    @property
+    def width(self) -> int:
+        return len(self.text)
+
+    def names(self) -> set[str]:
+        """The variables, functions and modules that it names."""
+        return names_in(part for part in self.parts() if isinstance(part, Syntax))
+
+
+Part = str | Syntax
+
+
+def names_in(trees: Iterable[Syntax]) -> set[str]:
+    return {name for tree in trees for name in tree.names()}
+
+
+@dataclass(frozen=True)
+class Code(Syntax):
+    """An expression."""
+
     # For a number that follows from sizes: int, or float if it may be one. None for a tensor.
-    number: type | None = None
+    number: type | None = field(default=None, kw_only=True, compare=False)
+
+    @property
+    def binding(self) -> int:
+        """How tightly it holds together beside an operator."""
+        return _ATOM
+
+
+@dataclass(frozen=True)
+class Name(Code):
+    name: str
+
+    def parts(self) -> Iterable[Part]:
+        return (self.name,)
+
+    def names(self) -> set[str]:
+        return {self.name}
+
+
+@dataclass(frozen=True)
+class Literal(Code):
+    """It keeps its spelling and not its value, since 1, 1.0 and True are equal values."""
+
+    spelling: str
+
+    def parts(self) -> Iterable[Part]:
+        return (self.spelling,)
+
+
+@dataclass(frozen=True)
+class Attribute(Code):
+    value: Code
+    name: str
+
+    def parts(self) -> Iterable[Part]:
+        return *_enclosed(self.value), ".", self.name
+
+
+@dataclass(frozen=True)
+class Keyword(Code):
+    """An argument by name, or a parameter with its default."""
+
+    name: str
+    value: Code
+
+    def parts(self) -> Iterable[Part]:
+        return self.name, "=", self.value
+
+
+@dataclass(frozen=True)
+class Call(Code):
+    function: Code
+    arguments: tuple[Code, ...]
+
+    def parts(self) -> Iterable[Part]:
+        return self.function, "(", *separated(self.arguments), ")"
+
+    def with_keywords(self, **kwargs: Any) -> Call:
+        more = (Keyword(name, as_code(value)) for name, value in kwargs.items())
+        return replace(self, arguments=(*self.arguments, *more))
+
+
+@dataclass(frozen=True)
+class Subscript(Code):
+    value: Code
+    key: Code
+
+    def parts(self) -> Iterable[Part]:
+        return *_enclosed(self.value), "[", self.key, "]"
+
+
+@dataclass(frozen=True)
+class Colons(Code):
+    """A slice in a subscript, or an entry of a dict."""
+
+    items: tuple[Code | None, ...]
+
+    def parts(self) -> Iterable[Part]:
+        return separated((item or "" for item in self.items), ":")
+
+
+@dataclass(frozen=True)
+class Items(Code):
+    """A tuple, list or dict. Without brackets it is a bare tuple, as in `a, b = ...`."""
+
+    items: tuple[Code, ...]
+    brackets: str = ""
+
+    def parts(self) -> Iterable[Part]:
+        comma = "," * (len(self.items) == 1 and self.brackets in ("", "()"))
+        return self.brackets[:1], *separated(self.items), comma, self.brackets[1:]
+
+
+@dataclass(frozen=True)
+class Prefixed(Code):
+    # "-", "not " or "*".
+    sign: str
+    value: Code
+
+    @property
+    def binding(self) -> int:
+        return _NEGATION if self.sign == "-" else 0
+
+    def parts(self) -> Iterable[Part]:
+        return self.sign, *_enclosed(self.value)
+
+
+@dataclass(frozen=True)
+class Operation(Code):
+    left: Code
+    sign: str
+    right: Code
+
+    @property
+    def binding(self) -> int:
+        return _BINDING.get(self.sign, 0)
+
+    def parts(self) -> Iterable[Part]:
+        if self.sign == "**":
+            left, right = _ATOM, _NEGATION
+        elif self.sign == "@" or not self.binding:
+            left = right = _NEGATION
+        else:
+            left, right = self.binding, self.binding + 1
+        return *_enclosed(self.left, left), f" {self.sign} ", *_enclosed(self.right, right)
+
+
+@dataclass(frozen=True)
+class Conditional(Code):
+    test: Code
+    if_true: Code
+    if_false: Code
+
+    @property
+    def binding(self) -> int:
+        return 0
+
+    def parts(self) -> Iterable[Part]:
+        first, test, second = (_enclosed(x, 1) for x in (self.if_true, self.test, self.if_false))
+        return *first, " if ", *test, " else ", *second
+
+
+def _enclosed(code: Code, least: int = _ATOM) -> tuple[Part, ...]:
+    return (code,) if code.binding >= least else ("(", code, ")")
+
+
+def separated(items: Iterable[Part], separator: str = ", ") -> Iterator[Part]:
+    for at, item in enumerate(items):
+        yield from (separator, item) if at else (item,)
+
+
+def as_code(value: Any) -> Code:
+    """For a Python value, in which any part may be Code already."""
+    if isinstance(value, Code):
+        return value
+    if isinstance(value, dict):
+        return Items(tuple(Colons((as_code(k), as_code(v))) for k, v in value.items()), "{}")
+    if isinstance(value, (tuple, list)):
+        return Items(tuple(map(as_code, value)), "[]" if isinstance(value, list) else "()")
+    if isinstance(value, slice):
+        return call("slice", value.start, value.stop, value.step)
+    if isinstance(value, float) and not math.isfinite(value):
+        return call("float", str(value))
+    if isinstance(value, (int, float)) and (
+        value < 0 or (not value and math.copysign(1, value) < 0)
+    ):
+        return Prefixed("-", as_code(-value))
+    return Literal("..." if value is ... else ascii(value))
 
 
 def number_type(value: Any) -> type | None:
@@ -48,66 +229,40 @@ def number_type(value: Any) -> type | None:
     return float if isinstance(value, float) else int if isinstance(value, int) else None
 
 
-def uses(code: str, pattern: str) -> bool:
-    """Whether `pattern` matches outside strings and comments."""
-    return re.search(pattern, _TEXT.sub("", code)) is not None
+def dotted(path: str) -> Code:
+    """For a name that the emitter itself spells, such as "torch.linalg.vector_norm"."""
+    head, dot, last = path.rpartition(".")
+    return Attribute(dotted(head), last) if dot else Name(path)
 
 
-def literal(value: Any) -> str:
-    if isinstance(value, Code):
-        return value.text
-    if isinstance(value, dict):
-        return "{" + ", ".join(f"{literal(k)}: {literal(v)}" for k, v in value.items()) + "}"
-    if isinstance(value, (tuple, list)):
-        items = ", ".join(map(literal, value))
-        return f"[{items}]" if isinstance(value, list) else f"({items}{',' * (len(value) == 1)})"
-    if isinstance(value, slice):
-        return f"slice{literal((value.start, value.stop, value.step))}"
-    if isinstance(value, float) and not math.isfinite(value):
-        return f"float({str(value)!r})"
-    return "..." if value is ... else ascii(value)
+def call(function: str | Code, /, *args: Any, **kwargs: Any) -> Call:
+    function = dotted(function) if isinstance(function, str) else function
+    return Call(function, tuple(map(as_code, args))).with_keywords(**kwargs)
 
 
-def call(function: str, /, *args: Any, **kwargs: Any) -> Code:
-    named = (f"{name}={literal(value)}" for name, value in kwargs.items())
-    return Code(f"{function}({', '.join([*map(literal, args), *named])})")
+def method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Call:
+    return call(Attribute(as_code(x), name), *args, **kwargs)
 
 
-def as_one(value: Any) -> Any:
-    """3 for (3, 3), where torch takes either."""
-    if not isinstance(value, (tuple, list)) or not value:
-        return value
-    return value[0] if len(set(value)) == 1 else tuple(value)
+def operation(left: Any, sign: str, right: Any) -> Operation:
+    return Operation(as_code(left), sign, as_code(right))
 
 
-def _factor(value: Any) -> Any:
-    """`1 / 255` for 0.00392156862745098, and `8**-0.5` for 0.3535533905932738."""
-    if not isinstance(value, float) or not 1e-6 < value < 1 or len(repr(value)) < 10:
-        return value
-    count, square = round(1 / value), round(value**-2)
-    if value == 1 / count:
-        return Code(f"1 / {count}", is_atom=False)
-    is_root = square < 2**16 and math.isclose(value, square**-0.5, rel_tol=1e-15)
-    return Code(f"{square}**-0.5") if is_root else value
+def subscript(x: Code, key: Any) -> Subscript:
+    def part(item: Any) -> Code:
+        if not isinstance(item, slice):
+            return as_code(item)
+        ends = [item.start, item.stop, *[item.step] * (item.step not in (None, 1))]
+        return Colons(tuple(None if end is None else as_code(end) for end in ends))
+
+    parts = key if isinstance(key, tuple) else (key,)
+    # A lone sequence keeps its comma, or it could be taken for the whole key.
+    if len(parts) == 1 and not isinstance(parts[0], (tuple, list)):
+        return Subscript(x, part(parts[0]))
+    return Subscript(x, Items(tuple(map(part, parts)), "" if parts else "()"))
 
 
-def binary(op: str, left: Any, right: Any) -> Code:
-    right = _factor(right) if op == "mul" else right
-    binding = _BINDING.get(op, 0)
-
-    def side(value: Any, least: int) -> str:
-        is_tight = not isinstance(value, Code) or 0 < binding <= value.binding - least - (
-            op == "matmul"
-        )
-        return literal(value) if is_tight and (least or op != "pow") else operand(value)
-
-    return Code(f"{side(left, 0)} {OPERATORS[op]} {side(right, 1)}", False, binding)
-
-
-def operand(value: Any) -> str:
-    is_atom = value.is_atom if isinstance(value, Code) else not literal(value).startswith("-")
-    return literal(value) if is_atom else f"({literal(value)})"
-
-
-def method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Code:
-    return call(f"{operand(x)}.{name}", *args, **kwargs)
+def bare(items: Iterable[Code]) -> Code:
+    """`a, b` for several, and `a` for one."""
+    first, *others = items
+    return Items((first, *others)) if others else first

@@ -3,10 +3,9 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
-from tensorcompat.codegen.naming import FILE_NAMES, Namespace, identifier
-from tensorcompat.codegen.syntax import uses
+from tensorcompat.codegen.layers import usable_layers
+from tensorcompat.codegen.members import Members
 from tensorcompat.extend import Array
 from tensorcompat.porting.emitter import (
     BUFFER,
@@ -15,48 +14,17 @@ from tensorcompat.porting.emitter import (
     Graph,
     Observation,
     Signature,
-    Verifier,
-    find_backend,
+    types_of,
     with_permutes_joined,
 )
-from tensorcompat_torch.emitter.helpers import HELPERS
-from tensorcompat_torch.emitter.layers import COUNTER, RANKED, Matcher
-from tensorcompat_torch.emitter.members import Members
+from tensorcompat_torch.emitter.layer_table import COUNTER, TorchMatcher
+from tensorcompat_torch.emitter.members import TorchMembers
 from tensorcompat_torch.emitter.memory import with_results_of_their_own
 from tensorcompat_torch.emitter.methods import Methods
 from tensorcompat_torch.emitter.modes import LayerModes
-from tensorcompat_torch.emitter.ownership import usable_layers
+from tensorcompat_torch.emitter.template import WEIGHTS as WEIGHTS, file_text
 
-SCRIPT, WEIGHTS = "model.py", "weights.safetensors"
-
-_FILE = '''"""{name}, from {backend}. `load()` gives it with its weights."""
-
-{imports}
-
-class {name}(nn.Module):
-    def __init__(self):
-        super().__init__()
-{members}
-
-{methods}
-{helpers}
-
-def load(path=None):
-    """The model with its weights, in {mode} mode."""
-    model = {name}()
-    model.load_state_dict(load_file(path or Path(__file__).with_name("{weights}")))
-    return model.{mode}()
-'''
-# Each line, with the text that needs it.
-_IMPORTS = (
-    ("import math", r"\bmath\.\w+\("),
-    ("from pathlib import Path\n", ""),
-    ("import torch", r"\btorch\.\w"),
-    ("from safetensors.torch import load_file", ""),
-    ("from torch import nn", ""),
-    ("from torch.nn import functional as F", r"\bF\.\w+\("),
-    ("from torch.utils.checkpoint import checkpoint", r"= checkpoint\("),
-)
+SCRIPT = "model.py"
 
 
 @dataclass
@@ -90,7 +58,12 @@ class Emitted:
 
 def emit(model: Captured) -> Emitted:
     program, weights = model._program, model._weights
-    distinct = {id(g): Matcher(g, weights, _ranks(model, g)) for g in program.distinct_graphs()}
+
+    def matcher_for(graph: Graph) -> TorchMatcher:
+        types = types_of(graph, program.signature, weights, model._examples.sizes)
+        return TorchMatcher(graph, weights, types)
+
+    distinct = {id(graph): matcher_for(graph) for graph in program.distinct_graphs()}
     matchers = {mode: distinct[id(graph)] for mode, graph in program.graphs.items()}
     modes = LayerModes(matchers)
     layers = usable_layers(list(distinct.values()), modes.conflicts)
@@ -99,49 +72,9 @@ def emit(model: Captured) -> Emitted:
         for mode, matcher in matchers.items()
     }
     constants = {key: x for graph in graphs.values() for key, x in graph.constants.items()}
-    members = Members(weights, constants, layers, modes.options)
-    switches = list(modes.switches(layers, members.code))
+    members = TorchMembers(weights, constants, layers, modes.options)
     writer = Methods(program, weights, members)
-    methods = "\n".join(f"    {line}" for line in writer.lines(graphs, switches))
-    setup = [*members.lines, *["self.train()"] * bool(switches)]
-    declarations = "\n".join(f"        {line}" for line in setup)
-    helpers = _helpers_for(f"{declarations}\n{methods}")
-    code = "\n".join([declarations, methods, *helpers.values()])
-    words = identifier(model._origin["name"].replace("<lambda>", ""), "Net").split("_")
-    name = "".join(word[:1].upper() + word[1:] for word in words)
-    text = _FILE.format(
-        name=Namespace([*FILE_NAMES, *helpers, "None", "True", "False"]).claim(name),
-        backend=identifier(model._origin["backend"], "backend"),
-        imports="\n".join(line for line, pattern in _IMPORTS if uses(code, pattern)),
-        members=declarations,
-        methods=methods,
-        helpers="\n".join(helpers.values()),
-        weights=WEIGHTS,
-        mode=model._mode,
-    )
+    methods = list(writer.definitions(graphs, list(modes.switches(members.layers))))
+    origin = model._origin
+    text = file_text(methods, name=origin["name"], source=origin["backend"], mode=model._mode)
     return Emitted(text, writer.parameters.signature, members, model)
-
-
-def _helpers_for(code: str) -> dict[str, str]:
-    """Those that `code` calls, and those that they call."""
-    found: dict[str, str] = {}
-    while True:
-        text = "\n".join([code, *found.values()])
-        called = {name: x for name, x in HELPERS.items() if uses(text, rf"(?<![\w.]){name}\(")}
-        if called == found:
-            return found
-        found = called
-
-
-def _ranks(model: Captured, graph: Graph) -> dict[int, int]:
-    """Finding them takes a forward pass, so it is done only if a layer depends on one."""
-    ranks: dict[int, int] = {}
-
-    def watch(node: int, value: Any) -> None:
-        if find_backend(value) is not None:
-            ranks[node] = len(value.shape)
-
-    if any(node.op in RANKED for node in graph.nodes):
-        trial = next(t for t in model._trials if model._program.graphs[t.mode] is graph)
-        Verifier(model._program, model._weights, model._examples, "torch").watch(trial, watch)
-    return ranks

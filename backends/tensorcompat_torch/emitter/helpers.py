@@ -3,7 +3,10 @@
 Others stand in for a call of torch's that differs from the op, as its quirks record.
 """
 
+from tensorcompat.codegen.helpers import PLAIN_HELPERS
+
 HELPERS = {
+    **PLAIN_HELPERS,
     "PReLU": '''
 class PReLU(nn.PReLU):
     """As in nnabla, the gradient at 0 is 1."""
@@ -21,22 +24,6 @@ class GRU(nn.GRU):
             weights += [*others, torch.cat([bias[:size].detach(), bias[size:]])]
         options = self.dropout, self.training, self.bidirectional, self.batch_first
         return recurrent(torch.gru, x, state, weights, self.num_layers, *options)
-''',
-    "check_fixed": '''
-def check_fixed(value, name, example):
-    """The code was made for this structure and these settings only. `...` stands for a tensor."""
-    if isinstance(example, dict):
-        keys, fits = example, hasattr(value, "keys") and set(value) == set(example)
-    elif isinstance(example, (tuple, list)):
-        keys = range(len(example))
-        fits = isinstance(value, (tuple, list)) and len(value) == len(example)
-    else:
-        is_setting = value is None or isinstance(value, (int, float, str))
-        keys, fits = (), example is ... or (is_setting and value == example)
-    if not fits:
-        raise ValueError(f"{name} was fixed at capture to {example!r}")
-    for key in keys:
-        check_fixed(value[key], f"{name}[{key!r}]", example[key])
 ''',
     "checked_input": '''
 def checked_input(x, name, dtype, shape, sizes):
@@ -63,11 +50,6 @@ def require_one_mode(model):
         if type(module) in (nn.Module, nn.ModuleDict) and module.training != model.training:
             raise NotImplementedError(f"{name} can have no mode of its own; its layers can")
 ''',
-    "require_sizes": """
-def require_sizes(holds, rule):
-    if not holds:
-        raise ValueError(f"this code serves only sizes for which {rule}")
-""",
     "as_tensors": '''
 def as_tensors(first, second):
     """A tensor and a number, as tensors of their common dtype."""

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-import re
 from dataclasses import replace
 
-from tensorcompat.codegen.syntax import as_one
+from tensorcompat.codegen.expressions import as_one
+from tensorcompat.codegen.layers import LAYER, op_of
 from tensorcompat.porting.emitter import Graph, Node, arguments_of, with_outputs_of_their_own
 
 # An op may share its operand's memory, but torch's never do for these.
@@ -13,8 +13,10 @@ _COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "
 _COPYING |= {"ceil", "floor", "round", "sign", "cumsum", "as_strided", "overlap_add", "pad"}
 _MOVING_AXES = ("permute", "transpose", "einsum", "unfold", "diagonal", "as_strided")
 # Their results and gradients have a standard layout, whatever they are given.
-_STANDARD = re.compile(r"conv|linear|embedding|pool|^mean|^sum|^size", re.IGNORECASE)
-_IMAGE_NORM = re.compile(r"(batch|instance)_norm|(Batch|Instance)Norm[23]d")
+_STANDARD = {"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "linear", "embedding"}
+_STANDARD |= {f"{kind}_pool{n}d" for kind in ("max", "avg", "adaptive_avg") for n in (1, 2)}
+_STANDARD |= {"mean", "sum", "size"}
+_IMAGE_NORMS = ("BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "InstanceNorm3d")
 
 
 def with_results_of_their_own(graph: Graph) -> Graph:
@@ -32,7 +34,7 @@ def misled_by_channels_last(graph: Graph) -> set[int]:
     return {
         index
         for index, node in enumerate(graph.nodes)
-        if _kind(node) in ("group_norm", "GroupNorm") or _strides_only_across(node)
+        if op_of(node) == "group_norm" or _strides_only_across(node)
     }
 
 
@@ -42,7 +44,7 @@ def norms_beside_a_permute(graph: Graph) -> set[int]:
     With an axis of size 1, torch's backward pass can then take one layout for another.
     """
     nodes = graph.nodes
-    passes = [not _STANDARD.search(_kind(node)) for node in nodes]
+    passes = [not (op_of(node) in _STANDARD or node.is_size) for node in nodes]
     after: set[int] = set()
     for index, node in enumerate(nodes):
         if node.op in ("input", *_MOVING_AXES) or (passes[index] and after & {*node.reads()}):
@@ -51,15 +53,17 @@ def norms_beside_a_permute(graph: Graph) -> set[int]:
     for index in reversed(range(len(nodes))):
         if nodes[index].op in _MOVING_AXES or (passes[index] and index in before):
             before.update(nodes[index].reads())
-    return {index for index in after | before if _IMAGE_NORM.fullmatch(_kind(nodes[index]))}
+    return {index for index in after | before if _may_be_image_norm(nodes[index])}
 
 
-def _kind(node: Node) -> str:
-    return str(node.args[0].kind) if node.op == "layer" else node.op
+def _may_be_image_norm(node: Node) -> bool:
+    if node.op == LAYER:
+        return node.args[0].kind in _IMAGE_NORMS
+    return node.op in ("batch_norm", "instance_norm")
 
 
 def _strides_only_across(node: Node) -> bool:
-    if _kind(node) not in ("conv2d", "conv_transpose2d", "Conv2d", "ConvTranspose2d"):
+    if op_of(node) not in ("conv2d", "conv_transpose2d"):
         return False
-    stride = as_one(node.args[0].stride if node.op == "layer" else arguments_of(node)["stride"])
+    stride = as_one(node.args[0].stride if node.op == LAYER else arguments_of(node)["stride"])
     return isinstance(stride, tuple) and stride[0] == 1

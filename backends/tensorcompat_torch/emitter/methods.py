@@ -1,24 +1,39 @@
-"""The methods of the written module: `forward`, one for each mode if they differ, and `train`."""
+"""The methods of the written module: `__init__`, `train`, and `forward` or one for each mode."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 
-from tensorcompat.codegen.naming import FILE_NAMES, Namespace
-from tensorcompat.codegen.syntax import uses
+from tensorcompat.codegen.members import Members
+from tensorcompat.codegen.modes import refusals, shared_body
+from tensorcompat.codegen.naming import Namespace
+from tensorcompat.codegen.parameters import Parameters
+from tensorcompat.codegen.requirements import Requirements
+from tensorcompat.codegen.statements import BLANK, Assign, Def, Return, Statement, docstring
+from tensorcompat.codegen.syntax import (
+    Attribute,
+    Code,
+    Conditional,
+    Keyword,
+    Name,
+    as_code,
+    call,
+    dotted,
+    method,
+    names_in,
+)
 from tensorcompat.porting.emitter import FLOATS, Graph, Program, Weight
-from tensorcompat_torch.emitter.body import Body
-from tensorcompat_torch.emitter.helpers import HELPERS
-from tensorcompat_torch.emitter.members import Members
-from tensorcompat_torch.emitter.modes import refusals, without_dropout
-from tensorcompat_torch.emitter.parameters import Parameters
-from tensorcompat_torch.emitter.requirements import Requirements
+from tensorcompat_torch.emitter.body import TorchBody
+from tensorcompat_torch.emitter.op_table import DEVICE, DTYPE, dtype_code
+from tensorcompat_torch.emitter.template import FILE_NAMES
+
+_SELF, _TRAINING = Name("self"), dotted("self.training")
 
 
 class Methods:
     def __init__(self, program: Program, weights: Mapping[str, Weight], members: Members) -> None:
         self._program, self._members = program, members
-        self._names = Namespace([*FILE_NAMES - {"input"}, *HELPERS, "forward"])
+        self._names = Namespace([*FILE_NAMES - {"input"}, "forward"])
         self.parameters = Parameters(program.signature, self._names)
         # As in a port, the first float weight or input tells whether the model was converted.
         tensors = [(weights[name].array.dtype.name, x) for name, x in members.tensors.items()]
@@ -26,55 +41,51 @@ class Methods:
         tensors += zip(dtypes, self.parameters.inputs, strict=True)
         self._gauge = next(((dtype, x) for dtype, x in tensors if dtype in FLOATS), None)
 
-    def lines(self, graphs: Mapping[str, Graph], switches: Sequence[str]) -> Iterator[str]:
+    def definitions(
+        self, graphs: Mapping[str, Graph], switches: Sequence[Statement]
+    ) -> Iterator[Def]:
         """`switches` set the modes of the layers that do not follow the model's."""
+        setup = [method(call("super"), "__init__"), *self._members.statements]
+        yield _method("__init__", [], [*setup, *[method(_SELF, "train")] * bool(switches)])
         if switches:
-            reason = '"""As in the source, these layers do not follow the mode of the model."""'
-            lines = [reason, "super().train(mode)", *switches, "return self"]
-            yield from _method("train", "mode=True", lines)
-        requirements = Requirements(graphs)
+            reason = "As in the source, these layers do not follow the mode of the model."
+            start = docstring(reason), method(call("super"), "train", Name("mode"))
+            mode = Keyword("mode", as_code(True))
+            yield _method("train", [mode], [*start, *switches, Return(_SELF)])
+        yield from self._forwards(graphs)
+
+    def _forwards(self, graphs: Mapping[str, Graph]) -> Iterator[Def]:
+        requirements, inputs = Requirements(graphs), self.parameters.inputs
         checks = [
-            *refusals(self._program.refusals),
-            *self.parameters.checks(),
-            *requirements.lines(self.parameters.inputs, self._names),
+            *refusals(self._program.refusals, _TRAINING),
+            *self.parameters.checks(dtype_code),
+            *requirements.checks(inputs, self._names, _TRAINING),
         ]
         declaration, graphs = self.parameters.declaration(), requirements.rest
-        if (shared := self._shared_body(graphs)) is not None:
-            yield from _method("forward", declaration, [*checks, "", *shared])
+        if (shared := shared_body(graphs, self._body)) is not None:
+            yield _method("forward", declaration, [*checks, BLANK, *shared])
             return
-        inputs = ", ".join(x.text for x in self.parameters.inputs)
-        choice = "forward = self.forward_train if self.training else self.forward_eval"
-        checks.append("require_one_mode(self)")
-        yield from _method("forward", declaration, [*checks, choice, f"return forward({inputs})"])
+        choice = Conditional(_TRAINING, dotted("self.forward_train"), dotted("self.forward_eval"))
+        checks += call("require_one_mode", _SELF), Assign(Name("forward"), choice)
+        yield _method("forward", declaration, [*checks, Return(call("forward", *inputs))])
         for mode, graph in graphs.items():
-            yield from _method(f"forward_{mode}", inputs, self._body(graph))
+            yield _method(f"forward_{mode}", inputs, self._body(graph))
 
-    def _shared_body(self, graphs: Mapping[str, Graph]) -> list[str] | None:
-        """One that serves each mode, if they differ in nothing but dropout and their layers."""
-        bodies = {mode: self._body(graph) for mode, graph in graphs.items()}
-        first, *others = bodies.values()
-        if others in ([], [first]):
-            return first
-        if self._body(without_dropout(graphs["train"])) == bodies["eval"]:
-            return self._body(graphs["train"], follows_mode=True)
-        return None
-
-    def _body(self, graph: Graph, *, follows_mode: bool = False) -> list[str]:
+    def _body(self, graph: Graph, follows_mode: bool = False) -> list[Statement]:
         inputs, slots = self.parameters.inputs, self._program.signature.slots
         floats, names = self._gauge and self._gauge[0], self._names.copy()
-        code, flag = self._members.code, self._members.training_flag if follows_mode else None
-        body = Body(graph, code, inputs, slots, names, floats=floats, flag=flag)
-        lines = body.lines()
-        text = "\n".join(lines)
-        if self._gauge and uses(text, r"[(=]dtype[,)]"):
+        body = TorchBody(
+            graph, self._members, inputs, slots, names, floats=floats, follows_mode=follows_mode
+        ).statements()
+        used = names_in(body)
+        if self._gauge and DTYPE.name in used:
             # In half precision, the tensors that the code makes stay in float32.
-            lines.insert(
-                0, f"dtype = torch.promote_types({self._gauge[1].text}.dtype, torch.float32)"
-            )
-        if uses(text, r"[ =]device[,)]"):
-            lines.insert(0, f"device = {inputs[0].text}.device")
-        return lines
+            own = Attribute(self._gauge[1], "dtype")
+            body.insert(0, Assign(DTYPE, call("torch.promote_types", own, dtype_code("float32"))))
+        if DEVICE.name in used:
+            body.insert(0, Assign(DEVICE, Attribute(inputs[0], "device")))
+        return body
 
 
-def _method(name: str, parameters: str, lines: Iterable[str]) -> Iterator[str]:
-    yield from (f"def {name}(self, {parameters}):", *(f"    {line}" for line in lines), "")
+def _method(name: str, parameters: Iterable[Code], body: list[Statement]) -> Def:
+    return Def(name, [_SELF, *parameters], body)

@@ -29,6 +29,37 @@ def rewritten(graph: Graph, rule: Rule) -> Graph:
     return replace(graph, nodes=nodes, outputs=skipping(graph.outputs), updates=updates).pruned()
 
 
+def spliced(
+    graph: Graph, add: Callable[[int, Node, list[Node]], Any], start: Sequence[Node] = ()
+) -> Graph:
+    """Rebuilds a graph after the nodes `start`, keeping its blocks.
+
+    `add(index, node, nodes)` appends any number of nodes for one of the graph's, whose Refs are
+    renumbered already. It gives what stands for that node's result.
+    """
+    nodes = list(start)
+    results: dict[int, Any] = {}
+    starts: list[int] = []
+
+    def moved(tree: Any) -> Any:
+        return map_refs(lambda ref: results[ref.node], tree)
+
+    for index, node in enumerate(graph.nodes):
+        starts.append(len(nodes))
+        if node.blocks:
+            blocks = tuple(range(starts[block.start], starts[block.stop]) for block in node.blocks)
+            nodes.append(replace(node, blocks=blocks))
+        else:
+            results[index] = add(index, Node(node.op, moved(node.args), moved(node.kwargs)), nodes)
+    outputs, updates = moved((graph.outputs, graph.updates))
+    return replace(graph, nodes=nodes, outputs=outputs, updates=updates).pruned()
+
+
+def appended(node: Node, nodes: list[Node]) -> Ref:
+    nodes.append(node)
+    return Ref(len(nodes) - 1)
+
+
 def with_permutes_joined(graph: Graph) -> Graph:
     """In a network with its channels last, each layer moves them back for the next to undo it."""
     places = graph.places()

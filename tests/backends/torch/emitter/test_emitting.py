@@ -12,10 +12,10 @@ from ruff.__main__ import find_ruff_bin
 import tensorcompat as tc
 from support import written_code
 from support.written_models import host_of, noise, tagger, tagger_inputs
-from tensorcompat.codegen.naming import MODULE_ATTRIBUTES
 from tensorcompat.ir.graph import Node
 from tensorcompat.porting import exporting
 from tensorcompat_torch import emitter
+from tensorcompat_torch.emitter.members import MODULE_ATTRIBUTES
 
 
 def written(model, folder):

@@ -10,14 +10,14 @@ from numpy.testing import assert_allclose, assert_array_equal
 import tensorcompat as tc
 from support.written_code import SCOPE, written
 from support.written_models import host_of, noise
-from tensorcompat.codegen.syntax import Code
+from tensorcompat.codegen.syntax import Name
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
 from tensorcompat.ir.builtins import PLACING, arguments_of, is_random
 from tensorcompat.ir.graph import Node
 from tensorcompat_conformance.generate.case_stream import valid_cases
 from tensorcompat_conformance.generate.catalog import catalog
-from tensorcompat_torch.emitter.expressions import expression
+from tensorcompat_torch.emitter.op_table import expression
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
 every_op = pytest.mark.parametrize("op", sorted(set(OPS) - {"roi_align"}))
@@ -35,7 +35,7 @@ def code_of(op, args, kwargs, device="cpu"):
 
 
 def names(count):
-    return [Code(f"t{at}") for at in range(count)]
+    return [Name(f"t{at}") for at in range(count)]
 
 
 def cases_of(op, count=24):

@@ -46,6 +46,8 @@ def drawn_graph(seed):
             count = SIZE_FUNCTIONS[name].__code__.co_argcount
             operands = [number(draw.randrange(depth)) for _ in range(count - 1)]
             operands.insert(draw.randrange(count), draw.choice(numbers[-3:]))
+            if name == "round":  # Its digits must be an integer.
+                operands = [draw.choice(numbers[-3:]), draw.choice([None, 0, 1])]
             numbers.append(g.call(f"size.{name}", *operands))
             return numbers[-1]
 

@@ -1,8 +1,7 @@
-"""Finds the nodes that a `torch.nn` layer can stand for, together with their weights."""
+"""The layer table: the nodes that a `torch.nn` layer can stand for, with their weights."""
 
 from __future__ import annotations
 
-import functools
 import math
 from collections.abc import Callable, Mapping
 from dataclasses import replace
@@ -10,41 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.codegen.syntax import as_one, call
-from tensorcompat.porting.emitter import (
-    Graph,
-    Node,
-    Ref,
-    Weight,
-    arguments_of,
-    refs,
-    to_first_names,
-)
-from tensorcompat_torch.emitter.layouts import Laid, Layer, is_partition, reorders, selects
+from tensorcompat.codegen.expressions import as_one
+from tensorcompat.codegen.layers import Layer, Matcher, Misfit
+from tensorcompat.codegen.layouts import Laid, is_partition, selects
+from tensorcompat.codegen.syntax import Name, call
+from tensorcompat.porting.emitter import Node, Ref, arguments_of, refs
 
 _STATISTICS = ("running_mean", "running_var")
 COUNTER = "num_batches_tracked"
-# Which layer fits these depends on the rank of their input.
-RANKED = ("batch_norm", "instance_norm", "where")
 
 
-class _Misfit(Exception):
-    """No layer does what the node does."""
+class TorchMatcher(Matcher):
+    MOVED_BY_LAYERS = (*_STATISTICS, COUNTER)
 
-
-class Matcher:
-    """For one mode's graph. `ranks` has the rank of each node that gives a tensor."""
-
-    def __init__(
-        self, graph: Graph, weights: Mapping[str, Weight], ranks: Mapping[int, int]
-    ) -> None:
-        self.graph, self._weights, self._ranks = graph, weights, ranks
-        self._first = to_first_names(weights)
-        self._recomputed = {id(node) for _, node, place in graph.walk() if place.regions}
-        self.found: dict[int, Layer] = {}
-        # By layer that has modes: its momentum or dropout if it trains here, and otherwise None.
-        self.training: dict[Layer, dict[str, Any] | None] = {}
-        matchers: dict[str, Callable[..., Layer]] = {
+    def table(self) -> Mapping[str, Callable[..., Layer]]:
+        return {
             **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
             **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
             **dict.fromkeys(("gru", "lstm"), self._recurrent),
@@ -56,78 +35,31 @@ class Matcher:
             "instance_norm": self._instance_norm,
             "where": self._prelu,
         }
-        for index, node in enumerate(graph.nodes):
-            if node.op in matchers:
-                try:
-                    self.found[index] = matchers[node.op](node, **arguments_of(node))
-                except _Misfit:
-                    continue
 
-    def lifted(self, layers: set[Layer]) -> Graph:
-        """With a node `layer(Layer, *inputs)` for each use of one of `layers`."""
-        nodes, updates = list(self.graph.nodes), dict(self.graph.updates)
-        for index, layer in self.found.items():
-            if layer in layers:
-                given = self._inputs(nodes[index])
-                nodes[index] = replace(nodes[index], op="layer", args=(layer, *given), kwargs={})
-                for attribute, laid in layer.members:
-                    if attribute in (*_STATISTICS, COUNTER):
-                        updates.pop(laid.name, None)
-        return replace(self.graph, nodes=nodes, updates=updates).pruned()
-
-    def weights_read(self, graph: Graph) -> set[str]:
-        names = [*(node.args[0] for node in graph.nodes if node.op == "weight"), *graph.updates]
-        return {self._first[name] for name in names}
-
-    def _inputs(self, node: Node) -> list[Any]:
+    def inputs(self, node: Node) -> list[Any]:
         arguments = arguments_of(node)
         x, state = arguments["input" if node.op == "where" else "x"], arguments.get("hx")
-        return [x] if all(map(self._is_zeros, refs(state))) else [x, state]
-
-    def _is_zeros(self, ref: Ref) -> bool:
-        node = self.graph.nodes[ref.node]
-        if reorders(node):
-            return self._is_zeros(node.args[0])
-        return node.op == "zeros" or (node.op == "full" and arguments_of(node)["fill_value"] == 0)
-
-    def _laid(
-        self, ref: Any, *, buffer: bool = False, allows: Callable[[Node], bool] = reorders
-    ) -> Laid:
-        steps: list[Node] = []
-        while isinstance(ref, Ref) and (node := self.graph.nodes[ref.node]).op != "weight":
-            if allows(node):
-                steps.insert(0, node)
-            elif not (node.op == "stop_gradient" and buffer):
-                raise _Misfit
-            ref = node.args[0]
-        if not isinstance(ref, Ref):
-            raise _Misfit
-        weight = self._weights[node.args[0]]
-        fits = weight.role != "trained" if buffer else not weight.is_buffer
-        if not fits or weight.array.dtype != np.float32:
-            raise _Misfit
-        laid = functools.reduce(Laid.then, steps, Laid(self._first[node.args[0]], ()))
-        return replace(laid, shape=laid.arranged(weight.array).shape)
+        return [x] if all(map(self.is_zeros, refs(state))) else [x, state]
 
     def _affine(self, weight: Any, bias: Any) -> dict[str, Laid]:
-        members = {"weight": self._laid(weight)}
+        members = {"weight": self.laid(weight)}
         if bias is not None:
-            members["bias"] = self._laid(bias)
+            members["bias"] = self.laid(bias)
             if members["bias"].name == members["weight"].name:
-                raise _Misfit
+                raise Misfit
         return members
 
     def _scale_and_shift(self, weight: Any, bias: Any) -> dict[str, Laid]:
         if bias is None:
-            raise _Misfit
+            raise Misfit
         return self._affine(weight, bias)
 
     def _linear(self, node: Node, x: Ref, weight: Ref, bias: Any) -> Layer:
         members = self._affine(weight, bias)
         shape = members["weight"].shape
         if len(shape) != 2 or (bias is not None and members["bias"].shape != shape[:1]):
-            raise _Misfit
-        return _layer("Linear", members, shape[1], shape[0], bias=bias is not None)
+            raise Misfit
+        return _layer(node, "Linear", members, shape[1], shape[0], bias=bias is not None)
 
     def _convolution(self, node: Node, x: Ref, weight: Ref, bias: Any, **options: Any) -> Layer:
         members = self._affine(weight, bias)
@@ -136,52 +68,56 @@ class Matcher:
         channels = (first, second * options["groups"])[:: 1 if is_transposed else -1]
         kind = f"Conv{'Transpose' * is_transposed}{node.op[-2:]}"
         options = {name: as_one(value) for name, value in options.items()}
-        layer = _layer(kind, members, *channels, as_one(kernel), **options, bias=bias is not None)
+        layer = _layer(
+            node, kind, members, *channels, as_one(kernel), **options, bias=bias is not None
+        )
         return replace(layer, stride=options["stride"])
 
     def _embedding(self, node: Node, x: Ref, weight: Ref, **options: Any) -> Layer:
         members = self._affine(weight, None)
-        return _layer("Embedding", members, *members["weight"].shape, **options)
+        return _layer(node, "Embedding", members, *members["weight"].shape, **options)
 
     def _layer_norm(self, node: Node, weight: Any, bias: Any, eps: float, **_: Any) -> Layer:
         members = self._affine(weight, bias)
         shape = members["weight"].shape
         size = shape[0] if len(shape) == 1 else shape
-        return _layer("LayerNorm", members, size, eps=_short(eps), bias=bias is not None)
+        return _layer(node, "LayerNorm", members, size, eps=_short(eps), bias=bias is not None)
 
     def _group_norm(
         self, node: Node, x: Ref, num_groups: int, weight: Any, bias: Any, eps: float
     ) -> Layer:
         members = self._scale_and_shift(weight, bias)
-        return _layer("GroupNorm", members, num_groups, *members["bias"].shape, eps=_short(eps))
+        return _layer(
+            node, "GroupNorm", members, num_groups, *members["bias"].shape, eps=_short(eps)
+        )
 
     def _instance_norm(
         self, node: Node, x: Ref, weight: Any, bias: Any, eps: float, **options: Any
     ) -> Layer:
-        if not options["use_input_stats"] or not 3 <= self._ranks[x.node] <= 5:
-            raise _Misfit
+        if not options["use_input_stats"] or not 3 <= self.rank(x) <= 5:
+            raise Misfit
         members, kind = (
             self._scale_and_shift(weight, bias),
-            f"InstanceNorm{self._ranks[x.node] - 2}d",
+            f"InstanceNorm{self.rank(x) - 2}d",
         )
-        layer = _layer(kind, members, *members["bias"].shape, eps=_short(eps))
-        return replace(layer, constructor=layer.written_with({"affine": True}))
+        layer = _layer(node, kind, members, *members["bias"].shape, eps=_short(eps))
+        return replace(layer, constructor=layer.constructor.with_keywords(affine=True))
 
     def _prelu(self, node: Node, condition: Any, input: Any, other: Any) -> Layer:
         """It arrives as `where(x > 0, x, x * slopes)`, or with `>=`."""
         if len(refs((condition, input, other))) < 3:
-            raise _Misfit
+            raise Misfit
         test, product = self.graph.nodes[condition.node], self.graph.nodes[other.node]
         is_test = test.op in ("gt", "ge") and test.args == (input, 0)
         if not is_test or product.op != "mul" or product.args[0] != input:
-            raise _Misfit
-        slopes, rank = self._laid(product.args[-1]), self._ranks[input.node]
+            raise Misfit
+        slopes, rank = self.laid(product.args[-1]), self.rank(input)
         count = math.prod(slopes.shape)
         is_shared = count == 1 and len(slopes.shape) <= rank
         if not is_shared and (rank < 2 or slopes.shape != (count, *[1] * (rank - 2))):
-            raise _Misfit
+            raise Misfit
         constructor = call("nn.PReLU" if test.op == "gt" else "PReLU", *[count] * (count > 1))
-        return Layer(constructor.text, (("weight", replace(slopes, shape=(count,))),))
+        return Layer("PReLU", node.op, constructor, (("weight", replace(slopes, shape=(count,))),))
 
     def _batch_norm(
         self,
@@ -194,32 +130,30 @@ class Matcher:
         training: bool,
         eps: float,
     ) -> Layer:
-        if self._ranks[x.node] > 5:
-            raise _Misfit
+        if self.rank(x) > 5:
+            raise Misfit
         members = {} if weight is bias is None else self._scale_and_shift(weight, bias)
-        kind = f"BatchNorm{max(self._ranks[x.node] - 2, 1)}d"
+        kind = f"BatchNorm{max(self.rank(x) - 2, 1)}d"
         moving = [n for n in self.graph.nodes if n.op == "running_statistics" and n.args[0] == x]
         if training and members and mean is None and not moving:
             size = members["bias"].shape[0]
-            return _layer(kind, members, size, eps=_short(eps), track_running_stats=False)
+            return _layer(node, kind, members, size, eps=_short(eps), track_running_stats=False)
         # In a recompute region, a layer would move its statistics twice. Of several norms of one
         # tensor, the graph does not tell which moves which statistics.
-        if training and (
-            id(node) in self._recomputed or len(moving) != 1 or self._norms_of(x) != 1
-        ):
-            raise _Misfit
+        if training and (self.is_recomputed(node) or len(moving) != 1 or self._norms_of(x) != 1):
+            raise Misfit
         mean, var, momentum = self._moved_by(x) if training else (mean, var, None)
         for name, ref in zip(_STATISTICS, (mean, var), strict=True):
-            laid = self._laid(ref, buffer=True)
+            laid = self.laid(ref, buffer=True)
             members[name] = Laid(laid.name, (math.prod(laid.shape),))
         if len({laid.name for laid in members.values()}) < len(members):
-            raise _Misfit
+            raise Misfit
         counter = members["running_mean"].name.removesuffix("running_mean") + COUNTER
-        if counter in self._weights:
+        if counter in self.weights:
             members[COUNTER] = Laid(counter, ())
         size = members["running_mean"].shape[0]
-        layer = _layer(kind, members, size, eps=_short(eps), affine=weight is not None)
-        return self._in_mode(layer, training, momentum=_short(momentum))
+        layer = _layer(node, kind, members, size, eps=_short(eps), affine=weight is not None)
+        return self.in_mode(layer, _changed({"momentum": _short(momentum)}) if training else None)
 
     def _norms_of(self, x: Ref) -> int:
         return sum(node.op == "batch_norm" and node.args[0] == x for node in self.graph.nodes)
@@ -235,56 +169,49 @@ class Matcher:
                 is_plain = given["unbiased"] and not isinstance(given["momentum"], Ref)
                 if is_plain and given["x"] == x and (old.op, old.args) == ("weight", (name,)):
                     return given["mean"], given["variance"], given["momentum"]
-        raise _Misfit
-
-    def _in_mode(self, layer: Layer, training: bool, **options: Any) -> Layer:
-        """All uses of a layer in one call must agree on its mode."""
-        changed = _changed(options) if training else None
-        if self.training.setdefault(layer, changed) != changed:
-            raise _Misfit
-        return layer
+        raise Misfit
 
     def _recurrent(
         self, node: Node, x: Ref, hx: Any, weights: Any, training: bool, **options: Any
     ) -> Layer:
         if refs((training, options)):
-            raise _Misfit
+            raise Misfit
         laid, dropout = self._gates(weights), options.pop("dropout") * training
         sides = ("", "_reverse")[: 1 + options["bidirectional"]]
         stacks = [f"l{layer}{side}" for layer in range(options["num_layers"]) for side in sides]
         count = len(laid) // len(stacks)
         if count not in (2, 4):
-            raise _Misfit
+            raise Misfit
         kinds = ("weight_ih", "weight_hh", "bias_ih", "bias_hh")[:count]
         members = dict(
             zip((f"{kind}_{stack}" for stack in stacks for kind in kinds), laid, strict=True)
         )
         sizes = laid[0].shape[1], laid[1].shape[1]
-        layer = _layer(node.op.upper(), members, *sizes, **options, bias=count == 4)
+        layer = _layer(node, node.op.upper(), members, *sizes, **options, bias=count == 4)
         if fillers := {name: mask for name, x in members.items() if (mask := self._fillers(x))}:
             # A filler must not train. The written GRU sees to that for nnabla's, and no others.
             size = sizes[1]
             nnablas = {f"bias_hh_{stack}": list(range(2 * size)) for stack in stacks}
             if node.op != "gru" or fillers != nnablas:
-                raise _Misfit
-            layer = replace(layer, constructor=layer.constructor.removeprefix("nn."))
-        return self._in_mode(layer, bool(dropout), dropout=dropout)
+                raise Misfit
+            layer = replace(layer, constructor=replace(layer.constructor, function=Name("GRU")))
+        return self.in_mode(layer, {"dropout": dropout} if dropout else None)
 
     def _fillers(self, laid: Laid) -> list[int]:
         """The places of a parameter that hold no element of the source's, unless all are such."""
-        places = laid.places(self._weights[laid.name].array.shape)
+        places = laid.places(self.weights[laid.name].array.shape)
         return [] if laid.is_blank else [int(at) for at in np.flatnonzero(places == 0)]
 
     def _gates(self, weights: Any) -> list[Laid]:
         """nnabla joins what torch keeps apart, and its LSTM has one bias where torch's has two."""
         parts: list[Laid] = []
         for at, ref in enumerate(weights):
-            is_lacking = at % 4 == 3 and len(parts[-1].shape) == 1 and self._is_zeros(ref)
-            parts.append(parts[-1].blank() if is_lacking else self._laid(ref, allows=selects))
+            is_lacking = at % 4 == 3 and len(parts[-1].shape) == 1 and self.is_zeros(ref)
+            parts.append(parts[-1].blank() if is_lacking else self.laid(ref, allows=selects))
         for name in {part.name for part in parts}:
             own = [part for part in parts if part.name == name]
-            if not is_partition(own, self._weights[name].array.shape):
-                raise _Misfit
+            if not is_partition(own, self.weights[name].array.shape):
+                raise Misfit
         return parts
 
 
@@ -308,10 +235,12 @@ _DEFAULTS = {
 }
 
 
-def _layer(kind: str, members: Mapping[str, Laid], *args: Any, **options: Any) -> Layer:
+def _layer(node: Node, kind: str, members: Mapping[str, Laid], *args: Any, **options: Any) -> Layer:
     if refs((args, options)):
-        raise _Misfit
-    return Layer(call(f"nn.{kind}", *args, **_changed(options)).text, tuple(members.items()))
+        raise Misfit
+    return Layer(
+        kind, node.op, call(f"nn.{kind}", *args, **_changed(options)), tuple(members.items())
+    )
 
 
 def _changed(options: Mapping[str, Any]) -> dict[str, Any]:

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import Any
 
 from tensorcompat.codegen.naming import Namespace, identifier
-from tensorcompat.codegen.syntax import Code, call, literal
-from tensorcompat.extend import trees
-from tensorcompat.porting.emitter import Ref, Signature, map_refs, refs
-from tensorcompat_torch.emitter.expressions import dtype_code, expression
+from tensorcompat.codegen.statements import Assign, If, Raise, Statement
+from tensorcompat.codegen.syntax import (
+    Code,
+    Keyword,
+    Literal,
+    Name,
+    as_code,
+    call,
+    operation,
+    subscript,
+)
+from tensorcompat.core import trees
+from tensorcompat.ir.graph import Ref, map_refs, refs
+from tensorcompat.ir.signature import Signature
+
+_SIZES = Name("sizes")
 
 
 class Parameters:
@@ -35,45 +47,52 @@ class Parameters:
         self._paths = {
             slot: path
             for name, tree in self.signature.structure.items()
-            for slot, path in _paths(Code(name), tree)
+            for slot, path in _paths((name,), tree)
         }
         # For each slot, the variable that holds its tensor once that is checked.
         self.inputs = [
-            path if path.text.isidentifier() else Code(names.claim(identifier(path.text, "input")))
+            Name(
+                names.claim(identifier("_".join(map(str, path)), "input")) if path[1:] else path[0]
+            )
             for _, path in sorted(self._paths.items())
         ]
 
-    def declaration(self) -> str:
-        parts: list[str] = []
+    def declaration(self) -> list[Code]:
+        parts: list[Code] = []
         follows_default = False
         for at, (name, tree) in enumerate(self.signature.structure.items()):
             if at == self.signature.by_position:
-                parts, follows_default = [*parts, "*"], False
+                parts, follows_default = [*parts, Literal("*")], False
             if not refs(tree) and name not in self.signature.required:
-                parts.append(f"{name}={literal(tree)}")
+                parts.append(Keyword(name, as_code(tree)))
                 follows_default = at < self.signature.by_position
             else:
                 # Python wants a default here. The checks refuse it.
-                parts.append(f"{name}=..." if follows_default else name)
-        return ", ".join(parts)
+                parts.append(Keyword(name, as_code(...)) if follows_default else Name(name))
+        return parts
 
-    def checks(self) -> Iterator[str]:
+    def checks(self, dtype_code: Callable[[str], Code]) -> Iterator[Statement]:
+        """They need the emitter's helper `checked_input(x, name, dtype, shape, sizes)`."""
         for name, own in self._names.items():
             if not isinstance(tree := self._source.structure[name], Ref):
-                yield call("check_fixed", Code(own), name, map_refs(lambda _: ..., tree)).text
-        yield "sizes = {}"
+                yield call("check_fixed", Name(own), name, map_refs(lambda _: ..., tree))
+        yield Assign(_SIZES, as_code({}))
         for at, slot in enumerate(self._source.slots):
-            wanted = slot.name, dtype_code(slot.dtype), slot.shape, Code("sizes")
-            yield f"{self.inputs[at].text} = {call('checked_input', self._paths[at], *wanted).text}"
+            parameter, *keys = self._paths[at]
+            given: Code = Name(parameter)
+            for key in keys:
+                given = subscript(given, (key,))
+            wanted = slot.name, dtype_code(slot.dtype), slot.shape, _SIZES
+            yield Assign(self.inputs[at], call("checked_input", given, *wanted))
         for size, least in self._source.minimum.items():
-            yield f"if sizes[{literal(size)}] < {literal(least)}:"
-            yield f"    raise {call('ValueError', f'{size} must be at least {least}').text}"
+            error = call("ValueError", f"{size} must be at least {least}")
+            yield If(operation(subscript(_SIZES, size), "<", least), [Raise(error)])
 
 
-def _paths(code: Code, tree: Any) -> Iterator[tuple[int, Code]]:
-    """The slot of each tensor in one argument, and the code that reads it."""
+def _paths(path: tuple[Any, ...], tree: Any) -> Iterator[tuple[int, tuple[Any, ...]]]:
+    """The slot of each tensor in one argument, and the keys that lead to it."""
     if isinstance(tree, Ref):
-        yield tree.node, code
+        yield tree.node, path
     elif trees.leaves(tree) != [tree]:
         for key, branch in tree.items() if isinstance(tree, dict) else enumerate(tree):
-            yield from _paths(expression("item", {"results": code, "position": key}), branch)
+            yield from _paths((*path, key), branch)

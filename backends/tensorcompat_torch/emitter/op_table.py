@@ -1,61 +1,73 @@
-"""The PyTorch expression for each function of the vocabulary."""
+"""The op table: the PyTorch expression for each op that the emitter writes as it stands.
+
+A new op needs no entry. It is written as the ops of its definition, until it gets a better one.
+"""
 
 from __future__ import annotations
 
-import inspect
 import math
-from collections.abc import Callable, Mapping
-from dataclasses import replace
+from collections.abc import Callable
 from typing import Any
 
-from tensorcompat.codegen.syntax import (
+from tensorcompat.codegen.expressions import (
     OPERATORS,
-    Code,
+    PLAIN_PYTHON,
+    Arguments,
     as_one,
+    as_passed,
     binary,
+    is_float,
+    plain_expression,
+)
+from tensorcompat.codegen.syntax import (
+    Code,
+    Name,
+    Prefixed,
     call,
-    literal,
+    dotted,
     method,
     number_type,
-    operand,
+    operation,
+    subscript,
 )
 from tensorcompat.extend import trees
-from tensorcompat.porting.emitter import CREATING, FUNCTIONS, INTEGERS, Node, PortError, Ref
+from tensorcompat.porting.emitter import CREATING, INTEGERS, PortError
 
-Arguments = Mapping[str, Any]
+# The variables that make new tensors follow the model, after `to()` or `double()`.
+DEVICE, DTYPE = Name("device"), Name("dtype")
 
 
 def dtype_code(name: str) -> Code:
     if name not in ("bool", "int32", "int64", "float16", "bfloat16", "float32", "float64"):
         raise PortError(f"there is no dtype {name!r}")
-    return Code(f"torch.{name}")
+    return dotted(f"torch.{name}")
 
 
-_SIZE_OPERATORS = {**OPERATORS, "floordiv": "//", "mod": "%", "truediv": "/"}
-_SIZE_OPERATORS |= {"and": "and", "or": "or"}
-_FRACTIONAL = ("truediv", "pow", "float", "log", "log2")
-_LIKE_OPERANDS = ("add", "sub", "mul", "floordiv", "mod", "min", "max", "and", "or", "choose")
-_FUNCTIONAL = frozenset(
-    """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax log_softmax
-    linear embedding conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d
-    avg_pool1d avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm group_norm
-    instance_norm rms_norm mse_loss l1_loss cross_entropy
-    binary_cross_entropy_with_logits pad""".split()  # noqa: SIM905
-)
+_IN_TORCH = """abs acos add all any argmax argmin asin atan atan2 cat ceil cos cosh cumsum diagonal
+    div einsum erf exp expm1 eye floor full full_like gather hann_window index_select isinf isnan
+    linspace log log10 log1p log2 logical_and logical_not logical_or maximum minimum ones ones_like
+    reciprocal round rsqrt sigmoid sign sin sinh sqrt square stack sub tan tanh tril triu zeros
+    zeros_like""".split()  # noqa: SIM905
+_IN_FUNCTIONAL = """relu relu6 leaky_relu elu gelu silu hardsigmoid hardswish softplus glu softmax
+    log_softmax linear embedding interpolate layer_norm group_norm instance_norm rms_norm mse_loss
+    l1_loss cross_entropy binary_cross_entropy_with_logits pad""".split()  # noqa: SIM905
+# These take a number for each spatial axis, or one for all.
+_SPATIAL = """conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d avg_pool1d
+    avg_pool2d adaptive_avg_pool1d adaptive_avg_pool2d""".split()  # noqa: SIM905
 _METHODS = frozenset(
     """reshape flatten squeeze unsqueeze permute transpose broadcast_to tile flip roll split chunk
     unbind sum mean amax amin var std masked_fill""".split()  # noqa: SIM905
 )
-_RENAMED = {
+# Each takes the op's own arguments. A name without a dot is a helper's.
+_FUNCTIONS = {
+    **{op: f"torch.{op}" for op in _IN_TORCH},
+    **{op: f"F.{op}" for op in (*_IN_FUNCTIONAL, *_SPATIAL)},
+    **{op: op for op in ("running_statistics", "overlap_add", "clamp", "interpolate_exactly")},
     "vector_norm": "torch.linalg.vector_norm",
     "logsumexp": "stable_logsumexp",
     "prod": "stable_prod",
-    "require": "require_sizes",
     "scatter_add": "scatter_added",
     "scaled_dot_product_attention": "stable_attention",
-}
-_RENAMED |= {
-    name: name for name in ("running_statistics", "overlap_add", "clamp", "interpolate_exactly")
 }
 _TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
 _AXES_ONLY = {"flip": "dims", "tile": "dims", "permute": "dims", "broadcast_to": "size"}
@@ -64,13 +76,13 @@ _AXES_ONLY |= {"full": "size"}
 
 
 def expression(op: str, arguments: Arguments) -> Code:
-    """`arguments` holds all of the function's parameters, with a Code for each node's result."""
-    if op.startswith("size."):
-        return _size_expression(op.removeprefix("size."), *arguments.values())
+    """For one of WRITTEN_OPS."""
+    if op in PLAIN_PYTHON:
+        return plain_expression(op, arguments)
     arguments = dict(arguments)
     if (name := _AXES_ONLY.get(op)) and not isinstance(arguments[name], (tuple, list)):
         arguments[name] = (arguments[name],)
-    if "pool" in op or op.startswith("conv"):
+    if op in _SPATIAL:
         arguments = {name: as_one(value) for name, value in arguments.items()}
         if "kernel_size" in arguments and arguments["stride"] == arguments["kernel_size"]:
             arguments["stride"] = None
@@ -80,21 +92,21 @@ def expression(op: str, arguments: Arguments) -> Code:
         arguments["dtype"] = dtype_code(arguments["dtype"])
     if op in _SPECIAL and (special := _SPECIAL[op](**arguments)) is not None:
         return special
-    args, kwargs = _as_passed(op, arguments)
+    args, kwargs = as_passed(op, arguments)
+    if op in ("sum", "mean") and kwargs.get("keepdim"):
+        kwargs.setdefault("dim", None)
     if op in OPERATORS and not kwargs:
         return binary(op, *args)
     if op in _TENSORS_ONLY and any(map(number_type, args)):
         args = [_as_tensors(*args)]
     if op in CREATING:
-        kwargs["device"] = Code("device")
+        kwargs["device"] = DEVICE
     if op in ("softmax", "log_softmax"):
         kwargs = {"dim": args.pop(), **kwargs}
     if op in _METHODS:
         spread = op in ("reshape", "permute") and len(args[1]) > 0
         return method(args[0], op, *(args[1] if spread else args[1:]), **kwargs)
-    return call(
-        _RENAMED.get(op) or f"{'F' if op in _FUNCTIONAL else 'torch'}.{op}", *args, **kwargs
-    )
+    return call(_FUNCTIONS[op], *args, **kwargs)
 
 
 def float_dtype(op: str, arguments: Arguments) -> str | None:
@@ -104,56 +116,7 @@ def float_dtype(op: str, arguments: Arguments) -> str | None:
     if op not in ("full", "arange"):
         return "float32"
     numbers = [arguments.get(name) for name in ("fill_value", "start", "end", "step")]
-    return "float32" if any(map(_is_float, numbers)) else None
-
-
-def _is_float(number: Any) -> bool:
-    return number_type(number) is float
-
-
-def may_raise(node: Node) -> bool:
-    """For arithmetic on sizes. Such a step must not stand where `and`, `or` or `if` may skip it."""
-    divides = node.op in ("size.floordiv", "size.mod", "size.truediv")
-    return (
-        isinstance(node.args[1], Ref)
-        if divides
-        else node.op in ("size.pow", "size.log", "size.log2")
-    )
-
-
-def _as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
-    """Those without a default by position, and the others by name if they differ from it."""
-    args, kwargs = [], {}
-    for name, parameter in inspect.signature(FUNCTIONS[op]).parameters.items():
-        value, default = arguments[name], parameter.default
-        if parameter.kind is parameter.VAR_POSITIONAL:
-            args += value
-        elif default is parameter.empty:
-            args.append(value)
-        elif value != default:
-            kwargs[name] = value
-    if kwargs.get("keepdim") and "dim" not in kwargs and op in ("sum", "mean"):
-        kwargs["dim"] = None
-    return args, kwargs
-
-
-def _size_expression(name: str, *operands: Any) -> Code:
-    is_float = name in _FRACTIONAL or (name in _LIKE_OPERANDS and any(map(_is_float, operands)))
-    is_float |= name == "round" and operands[1] is not None and _is_float(operands[0])
-    return replace(_arithmetic(name, *operands), number=float if is_float else int)
-
-
-def _arithmetic(name: str, *operands: Any) -> Code:
-    texts = [*map(operand, operands)]
-    if name in _SIZE_OPERATORS and name != "pow":
-        return Code(f" {_SIZE_OPERATORS[name]} ".join(texts), is_atom=False)
-    if name == "not":
-        return Code(f"not {texts[0]}", is_atom=False)
-    if name == "choose":
-        return Code(f"{texts[1]} if {texts[0]} else {texts[2]}", is_atom=False)
-    return call(
-        f"math.{name}" if name in ("pow", "floor", "ceil", "log", "log2") else name, *operands
-    )
+    return "float32" if any(map(is_float, numbers)) else None
 
 
 def _steps_back(key: Any) -> bool:
@@ -173,17 +136,10 @@ def _has_integer_apart(parts: tuple[Any, ...]) -> bool:
 
 
 def _getitem(x: Code, key: Any) -> Code:
-    def part(item: Any) -> str:
-        if not isinstance(item, slice):
-            return literal(item)
-        ends = [item.start, item.stop, *[item.step] * (item.step not in (None, 1))]
-        return ":".join("" if end is None else literal(end) for end in ends)
-
     parts = key if isinstance(key, tuple) else (key,)
     if _steps_back(key) or _has_integer_apart(parts):
         return call("sliced", x, parts)
-    is_ambiguous = len(parts) == 1 and isinstance(parts[0], (tuple, list))
-    return Code(f"{operand(x)}[{', '.join(map(part, parts)) or '()'}{',' * is_ambiguous}]")
+    return subscript(x, key)
 
 
 def _setitem(x: Code, key: Any, value: Any) -> Code:
@@ -195,7 +151,7 @@ def _setitem(x: Code, key: Any, value: Any) -> Code:
 def _unfold(x: Code, dim: int, size: Any, step: Any, dilation: Any) -> Code:
     if dilation == 1:
         return method(x, "unfold", dim, size, step)
-    span = Code(f"({operand(size)} - 1) * {operand(dilation)} + 1")
+    span = operation(operation(operation(size, "-", 1), "*", dilation), "+", 1)
     return _getitem(method(x, "unfold", dim, span, step), (..., slice(None, None, dilation)))
 
 
@@ -220,12 +176,16 @@ def _full(size: Any, fill_value: Any, dtype: Any, **_: Any) -> Code | None:
     if dtype is None or fill_value not in (0, 1) or repr(fill_value) == "-0.0":
         return None
     function = "torch.ones" if fill_value else "torch.zeros"
-    return call(function, *(size or [()]), dtype=dtype, device=Code("device"))
+    return call(function, *(size or [()]), dtype=dtype, device=DEVICE)
 
 
 def _astype(x: Code, dtype: Code) -> Code:
-    names = {"torch.int64": "long", "torch.float32": "float", "torch.bool": "bool"}
-    return method(x, names[dtype.text]) if dtype.text in names else method(x, "to", dtype)
+    names = {
+        dtype_code("int64"): "long",
+        dtype_code("float32"): "float",
+        dtype_code("bool"): "bool",
+    }
+    return method(x, names[dtype]) if dtype in names else method(x, "to", dtype)
 
 
 def _flatten(x: Code, start_dim: int, end_dim: int) -> Code:
@@ -235,19 +195,19 @@ def _flatten(x: Code, start_dim: int, end_dim: int) -> Code:
 
 def _recurrent(op: str) -> Callable[..., Code]:
     def write(**arguments: Any) -> Code:
-        args, kwargs = _as_passed(op, arguments)
-        return call("recurrent", Code(f"torch.{op}"), *args, **kwargs)
+        args, kwargs = as_passed(op, arguments)
+        return call("recurrent", dotted(f"torch.{op}"), *args, **kwargs)
 
     return write
 
 
 def _stft(**arguments: Any) -> Code:
-    args, kwargs = _as_passed("stft", arguments)
+    args, kwargs = as_passed("stft", arguments)
     return call("torch.view_as_real", call("torch.stft", *args, **kwargs, return_complex=True))
 
 
 def _istft(**arguments: Any) -> Code:
-    (x, *args), kwargs = _as_passed("istft", arguments)
+    (x, *args), kwargs = as_passed("istft", arguments)
     return call(
         "torch.istft",
         call("torch.complex", *map(_getitem, (x, x), ((..., 0), (..., 1)))),
@@ -258,29 +218,29 @@ def _istft(**arguments: Any) -> Code:
 
 def _arange(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> Code:
     ends = [n for n in (start, end) if n is not None]
-    if dtype in map(dtype_code, INTEGERS) and _is_float(ends[-1]):  # torch would cut the end.
+    if dtype in map(dtype_code, INTEGERS) and is_float(ends[-1]):  # torch would cut the end.
         ends[-1] = call(
             "math.floor" if not isinstance(step, Code) and step < 0 else "math.ceil", ends[-1]
         )
-    ends = ends if repr(step) == "1" else [*[0] * (2 - len(ends)), *ends, step]
-    return call("torch.arange", *ends, **({"dtype": dtype} if dtype else {}), device=Code("device"))
+    ends = ends if type(step) is int and step == 1 else [*[0] * (2 - len(ends)), *ends, step]
+    return call("torch.arange", *ends, **({"dtype": dtype} if dtype else {}), device=DEVICE)
 
 
 def _linspace(start: Any, end: Any, steps: Any, dtype: Any, **_: Any) -> Code | None:
     if dtype not in map(dtype_code, INTEGERS):
         return None
-    return method(call("spaced_integers", start, end, steps, Code("device")), "to", dtype)
+    return method(call("spaced_integers", start, end, steps, DEVICE), "to", dtype)
 
 
 def _drawn(function: str) -> Callable[..., Code]:
     def write(shape: Any, like: None, **typed: Code) -> Code:
-        return call(function, shape, **typed, device=Code("device"))
+        return call(function, shape, **typed, device=DEVICE)
 
     return write
 
 
 def _as_tensors(first: Any, second: Any) -> Code:
-    return Code(f"*{call('as_tensors', first, second).text}")
+    return Prefixed("*", call("as_tensors", first, second))
 
 
 def _div(x: Any, other: Any, rounding_mode: Any) -> Code | None:
@@ -303,12 +263,12 @@ def _softplus(x: Code, beta: Any, threshold: Any) -> Code | None:
 def _vector_norm(**arguments: Any) -> Code | None:
     if not isinstance(order := arguments["ord"], Code) and not 2 < abs(order) < math.inf:
         return None
-    args, kwargs = _as_passed("vector_norm", arguments)
+    args, kwargs = as_passed("vector_norm", arguments)
     return call("stable_norm", *args, **kwargs)
 
 
 def _interpolate(**arguments: Any) -> Code | None:
-    args, kwargs = _as_passed("interpolate", arguments)
+    args, kwargs = as_passed("interpolate", arguments)
     factors = trees.leaves(kwargs.get("scale_factor", ()))
     if "mode" not in kwargs and any(isinstance(n, Code) or n % 1 for n in factors):
         return call("nearest_resized", *args, **kwargs)
@@ -317,9 +277,9 @@ def _interpolate(**arguments: Any) -> Code | None:
 
 def _max_pool(op: str) -> Callable[..., Code | None]:
     def write(**arguments: Any) -> Code | None:
-        args, kwargs = _as_passed(op, arguments)
+        args, kwargs = as_passed(op, arguments)
         may_miss = "dilation" in kwargs and "padding" in kwargs
-        return call("dilated_max_pool", Code(f"F.{op}"), *args, **kwargs) if may_miss else None
+        return call("dilated_max_pool", dotted(f"F.{op}"), *args, **kwargs) if may_miss else None
 
     return write
 
@@ -347,20 +307,18 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "instance_norm": _instance_norm,
     "interpolate": _interpolate,
     "istft": _istft,
-    "item": lambda results, position: _getitem(results, position),
     "linspace": _linspace,
     "lstm": _recurrent("lstm"),
     "max_pool1d": _max_pool("max_pool1d"),
     "max_pool2d": _max_pool("max_pool2d"),
     "mul": lambda x, other: method(x, "clone") if other is True else None,
-    "neg": lambda x: Code(f"-{operand(x)}", is_atom=False, binding=3),
+    "neg": lambda x: Prefixed("-", x),
     "normal": _drawn("torch.randn"),
     "one_hot": lambda x, num_classes: call("F.one_hot", method(x, "long"), num_classes),
     "pad": lambda x, pad, mode, value: None if mode == "constant" else call("padded", x, pad, mode),
     "remainder": _remainder,
     "roi_align": _needs_torchvision,
     "setitem": _setitem,
-    "size": lambda x, dim: replace(_getitem(Code(f"{operand(x)}.shape"), dim), number=int),
     "softplus": _softplus,
     "sort": lambda x, stable, **options: call("torch.sort", x, **options, stable=True),
     "stft": _stft,
@@ -371,3 +329,5 @@ _SPECIAL: dict[str, Callable[..., Code | None]] = {
     "vector_norm": _vector_norm,
     "where": lambda condition, input, other: call("torch.where", condition, input, other),
 }
+
+WRITTEN_OPS = frozenset([*PLAIN_PYTHON, *OPERATORS, *_METHODS, *_FUNCTIONS, *_SPECIAL])

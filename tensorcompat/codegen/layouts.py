@@ -1,17 +1,16 @@
-"""How the weights of a source become those of `torch.nn` layers, and how gradients come back."""
+"""How the weights of a source become those of a framework's layers, and how gradients come back."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
 
 import numpy as np
 
-from tensorcompat.codegen.syntax import literal
-from tensorcompat.extend import Array, Shape
-from tensorcompat.porting.emitter import FUNCTIONS, Node, arguments_of
+from tensorcompat.core.backend import Array, Shape
+from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
+from tensorcompat.ir.graph import Node
 
 _REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
 _BLANKING = Node("zeros_like")
@@ -30,7 +29,7 @@ def selects(node: Node) -> bool:
 
 @dataclass(frozen=True)
 class Laid:
-    """A weight of the source, and the steps that bring it, or a part of it, to torch's layout."""
+    """A weight of the source, and the steps that bring it, or a part of it, to a layer's layout."""
 
     name: str
     shape: Shape
@@ -43,7 +42,7 @@ class Laid:
         return replace(self, steps=(*self.steps, step), layout=layout)
 
     def blank(self) -> Laid:
-        """Zeros of this shape, for a parameter that torch has and the source lacks."""
+        """Zeros of this shape, for a parameter that the layer has and the source lacks."""
         return self.then(_BLANKING)
 
     @property
@@ -70,29 +69,3 @@ def is_partition(parts: Sequence[Laid], shape: Shape) -> bool:
     """Whether each element of a source of `shape` is in just one place."""
     places = np.concatenate([part.places(shape) for part in parts])
     return bool((np.bincount(places, minlength=math.prod(shape) + 1)[1:] == 1).all())
-
-
-@dataclass(frozen=True)
-class Layer:
-    constructor: str
-    members: tuple[tuple[str, Laid], ...]
-    # A convolution's.
-    stride: Any = None
-
-    @property
-    def kind(self) -> str:
-        """The name of its class."""
-        return self.constructor.removeprefix("nn.").partition("(")[0]
-
-    @property
-    def is_recurrent(self) -> bool:
-        return self.kind in ("GRU", "LSTM")
-
-    @property
-    def lends_its_weight(self) -> bool:
-        """An embedding's table is often the output layer's weight too."""
-        return self.kind == "Embedding" and not self.members[0][1].steps
-
-    def written_with(self, options: Mapping[str, float]) -> str:
-        more = "".join(f", {name}={literal(value)}" for name, value in options.items())
-        return f"{self.constructor[:-1]}{more})"
