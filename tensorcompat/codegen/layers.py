@@ -60,9 +60,7 @@ class Matcher(ABC):
     # The attributes that a layer updates by itself.
     MOVED_BY_LAYERS: Sequence[str] = ()
 
-    def __init__(
-        self, graph: Graph, weights: Mapping[str, Weight], types: Sequence[Type]
-    ) -> None:
+    def __init__(self, graph: Graph, weights: Mapping[str, Weight], types: Sequence[Type]) -> None:
         self.graph, self.weights, self._types = graph, weights, types
         self._first = to_first_names(weights)
         self._recomputed = {id(node) for _, node, place in graph.walk() if place.regions}
