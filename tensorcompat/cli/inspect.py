@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from tensorcompat.cli.steps import printable, steps
 from tensorcompat.core import trees
 from tensorcompat.ir.builtins import arguments_of
-from tensorcompat.ir.graph import RECOMPUTE, Ref
+from tensorcompat.ir.graph import MODULE, RECOMPUTE, Ref
 from tensorcompat.ir.program import first_names
 from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.model import Model, load
@@ -44,8 +44,9 @@ def _lines(model: Model) -> Iterator[str]:
     yield "\nGraphs"
     for mode, graph in program.graphs.items():
         counts = Counter(graph.nodes[node].op for node in graph.computed())
-        regions = sum(node.op == RECOMPUTE for node in graph.nodes)
-        yield f"  {mode}: {counts.total():,} ops, {regions} recompute regions"
+        blocks = Counter(node.op for node in graph.nodes if node.blocks)
+        held = f"{blocks[MODULE]:,} module calls, {blocks[RECOMPUTE]} recompute regions"
+        yield f"  {mode}: {counts.total():,} ops, {held}"
         yield f"    {', '.join(f'{op} {count}' for op, count in counts.most_common())}"
     own = first_names(model._weights)
     trained = sum(weight.array.size for weight in own.values() if weight.role == "trained")

@@ -75,6 +75,7 @@ def test_port_inspect_and_verify(port, command):
     assert (
         "x: float32 (batch, x_1, 3)" in described and "weight: float32 (2, 3), trained" in described
     )
+    assert "8 module calls, 1 recompute regions" in command(f"inspect {MODEL}").out
     result = command("verify m.safetensors --backend nnabla")
     assert (result.status, "Verifying on nnabla" in result.err) == (0, True)
 

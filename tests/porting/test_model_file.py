@@ -8,26 +8,39 @@ from pathlib import Path
 import numpy as np
 import pytest
 import safetensors.numpy
+import torch
 from hypothesis import given, settings, strategies as st
 from numpy.testing import assert_allclose, assert_array_equal
 
 import tensorcompat as tc
+from support.graphs import outline
+from support.torch_sources import Net
 from support.written_models import host_of, noise, tagger, tagger_inputs
 from tensorcompat.core.trees import Record
 from tensorcompat.ir.builtins import FUNCTIONS
 from tensorcompat.ir.graph import Node, Ref
 from tensorcompat.ir.signature import named_tuple
-from tensorcompat.porting.model_file import manifest, storage
+from tensorcompat.porting.model_file import format_1, manifest, storage
 
 GOLDEN = Path(__file__).parent.parent / "golden"
 MODEL = GOLDEN / "model-1.safetensors"
 SEEDED = settings(max_examples=150, derandomize=True, database=None, deadline=None)
 
 
-@pytest.fixture(scope="module")
-def parts():
-    content, arrays = manifest.taken_apart(tc.load(MODEL))
-    return json.loads(json.dumps(content)), arrays
+def stored_parts(path):
+    arrays = safetensors.numpy.load_file(path)
+    return json.loads(zlib.decompress(arrays.pop("tensorcompat:manifest"))), arrays
+
+
+def write_parts(content, arrays, path, version):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(storage, "FORMAT", version)
+        storage.write_parts(content, arrays, path)
+
+
+@pytest.fixture(scope="module", params=[1, 2])
+def parts(request):
+    return *stored_parts(GOLDEN / f"model-{request.param}.safetensors"), request.param
 
 
 @pytest.fixture(scope="module")
@@ -35,12 +48,47 @@ def scratch(tmp_path_factory):
     return tmp_path_factory.mktemp("files") / "model.safetensors"
 
 
-def test_format_1_opens_whole_and_verifies(backend):
-    model = tc.load(MODEL)
+@pytest.mark.parametrize("version", range(1, storage.FORMAT + 1))
+def test_each_format_opens_whole_and_verifies(backend, version):
+    model = tc.load(GOLDEN / f"model-{version}.safetensors")
     assert model.verify(backend).ok
     found = model.build(backend).eval()(*tagger_inputs(backend, 3, 7))["logits"]
     expected = tagger()[0].eval()(*tagger_inputs("numpy", 3, 7))["logits"]
     assert_allclose(tc.to_numpy(found), expected, rtol=1e-4, atol=1e-5)
+
+
+def test_format_2_keeps_blocks_and_format_1_gets_them(scratch):
+    old, new = tc.load(MODEL), tc.load(GOLDEN / "model-2.safetensors")
+    assert "recompute(drop(dropout) sin mul)" in outline(old._program.graph("train"))
+    assert "recompute(drop:Dropout(dropout) sin mul)" in outline(new._program.graph("train"))
+    for model in (old, new):
+        model.save(scratch)
+        assert tc.load(scratch)._program == model._program
+        assert storage._read_tensors(scratch)[0]["format"] == 2
+
+
+@pytest.mark.parametrize(
+    "path", [MODEL, *sorted(GOLDEN.glob("models-1/[!r]*.safetensors"))], ids=lambda path: path.stem
+)
+def test_the_migration_keeps_each_nodes_op_module_and_regions(path):
+    def numbered(nodes):
+        numbers = {}
+        return [(op, at, [numbers.setdefault(r, len(numbers)) for r in rs]) for op, at, rs in nodes]
+
+    stored, graphs = stored_parts(path)[0], tc.load(path)._program.graphs
+    for mode, at in stored["modes"].items():
+        old = [(op, module, regions) for op, _, _, module, regions in stored["graphs"][at]["nodes"]]
+        assert numbered((node.op, *place) for _, node, place in graphs[mode].walk()) == numbered(
+            old
+        )
+
+
+def test_the_graph_in_the_docs_is_what_a_file_holds(scratch):
+    source = Net(lambda self, x: torch.relu(self.fc(x)), fc=torch.nn.Linear(3, 2))
+    tc.capture(source, (torch.ones(2, 3),)).save(scratch)
+    page = (GOLDEN.parent.parent / "docs" / "model-files.md").read_text()
+    shown = json.loads(page.partition("```json")[2].partition("```")[0])
+    assert stored_parts(scratch)[0]["graphs"][0]["nodes"] == shown
 
 
 def test_the_vocabulary_keeps_what_files_may_name():
@@ -109,14 +157,14 @@ def places_in(tree):
 ODD = [None, True, -1, 0, 3, 10**30, 1e300, "", "eval", "weight", [], [[]], {}, {"node": 10**6}]
 
 
-@settings(SEEDED, max_examples=200)
+@settings(SEEDED, max_examples=120)
 @given(data=st.data())
 def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scratch, data):
     content = copy.deepcopy(parts[0])
     section = data.draw(st.sampled_from(sorted(set(content) - {"weights"})))
     holder, key = data.draw(st.sampled_from([(content, section), *places_in(content[section])]))
     holder[key] = data.draw(st.sampled_from(ODD))
-    storage.write_parts(content, parts[1], scratch)
+    write_parts(content, parts[1], scratch, parts[2])
     try:
         model = tc.load(scratch)
     except tc.FormatError:
@@ -139,6 +187,10 @@ def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scr
         (Node("arange", (10**12,)), r"over 2\*\*34 elements"),
         (Node("zeros", (1,), {"device": "cuda"}), "names a device"),
         (Node("weight", ("absent",)), "unknown weight 'absent'"),
+        (Node("recompute"), "unknown op 'recompute'"),
+        (Node("sin", (Ref(0),), blocks=(range(1),)), "cannot hold these blocks"),
+        (Node("module", ("a", 1), blocks=(range(1),)), "cannot hold these blocks"),
+        (Node("recompute", blocks=(range(1),)), "does not nest"),
     ],
 )
 def test_a_bad_node_is_named(scratch, node, message):
@@ -147,6 +199,50 @@ def test_a_bad_node_is_named(scratch, node, message):
     model.save(scratch)
     with pytest.raises(tc.FormatError, match=message):
         tc.load(scratch)
+
+
+def holding(graph, count, op, *args, start=0):
+    for _ in range(count):
+        graph.nodes.append(Node(op, args, blocks=(range(start, len(graph.nodes)),)))
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        (lambda g: holding(g, 100, "recompute"), "over 100 regions"),
+        (lambda g: holding(g, 100, "module", "a", "A"), "over 100 modules"),
+        (lambda g: (holding(g, 1, "recompute"), holding(g, 1, "recompute", start=1)), "not nest"),
+        (lambda g: holding(g, 1, "recompute", start=-1), "not nest"),
+        (
+            lambda g: (
+                holding(g, 1, "recompute"),
+                g.nodes.append(Node("sin", (Ref(len(g.nodes) - 1),))),
+            ),
+            "has no value",
+        ),
+    ],
+)
+def test_blocks_past_the_limits_are_refused(scratch, change, message):
+    model = tc.load(MODEL)
+    change(model._program.graphs["eval"])
+    model.save(scratch)
+    with pytest.raises(tc.FormatError, match=message):
+        tc.load(scratch)
+
+
+def test_the_limits_hold_for_format_1(scratch, monkeypatch):
+    content, arrays = stored_parts(MODEL)
+    last = content["graphs"][0]["nodes"][-1]
+    last[3:] = ".".join("a" * 500), list(range(100, 200))
+    write_parts(content, arrays, scratch, 1)
+    assert tc.load(scratch).verify("numpy").ok
+    last[4].append(200)
+    write_parts(content, arrays, scratch, 1)
+    with pytest.raises(tc.FormatError, match="over 100 regions"):
+        tc.load(scratch)
+    monkeypatch.setattr(format_1, "MOST_BLOCKS", 3)
+    with pytest.raises(tc.FormatError, match="over 3 blocks"):
+        tc.load(MODEL)
 
 
 def test_other_files_get_a_clear_error(tmp_path):

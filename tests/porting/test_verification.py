@@ -33,7 +33,7 @@ def test_a_perturbed_weight_is_traced_to_its_node(model, backend):
 def test_a_wrong_kernel_is_traced_to_its_node(model, monkeypatch):
     kernels = load_backend("nnabla").kernels
     right = kernels["cos"]
-    monkeypatch.setitem(kernels, "cos", lambda x: right(x) * 1.003)
+    monkeypatch.setitem(kernels, "cos", lambda x: tc.mul(right(x), 1.003))
     monkeypatch.setitem(tc.cos.__globals__, "_shortcuts", {})
     assert "the first node that diverges is cos in the model itself" in str(model.verify("nnabla"))
     assert model.verify("numpy").ok
