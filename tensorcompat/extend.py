@@ -39,7 +39,7 @@ from tensorcompat.core.checks import MEMORY_LIMIT as MEMORY_LIMIT
 from tensorcompat.core.discovery import import_folder as import_folder
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
 from tensorcompat.core.kernel import KERNELS, Kernel
-from tensorcompat.core.plugin_record import Plugin as Plugin
+from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.core.plugins import load_backend, resolved as _resolved
 from tensorcompat.core.quirks import Quirk as Quirk
 from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
@@ -53,9 +53,12 @@ from tensorcompat.ops.windows import windows_of as windows_of
 
 # Imported on first use, since a backend needs none of them.
 _LAZY = {
+    "Builder": "ir.builder",
     "Emitter": "porting.exporting",
     "Frontend": "porting.source.frontends",
     "Source": "porting.source.interface",
+    "Weight": "ir.program",
+    "emit": "porting.exporting",
     "holds_nnp": "checkpoints.nnp",
     "read_checkpoint": "checkpoints.formats",
     "read_members": "checkpoints.nnp",
@@ -64,9 +67,11 @@ _LAZY = {
 if _typing.TYPE_CHECKING:
     from tensorcompat.checkpoints.formats import read_checkpoint as read_checkpoint
     from tensorcompat.checkpoints.nnp import holds_nnp as holds_nnp, read_members as read_members
-    from tensorcompat.porting.exporting import Emitter as Emitter
-    from tensorcompat.porting.source.frontends import Frontend as Frontend
-    from tensorcompat.porting.source.interface import Source as Source
+    from tensorcompat.ir.builder import Builder
+    from tensorcompat.ir.program import Weight
+    from tensorcompat.porting.exporting import Emitter, emit
+    from tensorcompat.porting.source.frontends import Frontend
+    from tensorcompat.porting.source.interface import Source
 else:
 
     def __getattr__(name: str) -> object:
@@ -81,12 +86,19 @@ __all__ = [
     "Array",
     "Autodiff",
     "Backend",
+    "Builder",
+    "Emitter",
+    "Frontend",
     "Kernel",
+    "Plugin",
     "Rule",
     "Shape",
+    "Source",
     "Table",
     "Tensor",
     "UnsupportedError",
+    "Weight",
+    "emit",
     "load_backend",
     "ops",
     "require_within",

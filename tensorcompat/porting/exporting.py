@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
+import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
-from tensorcompat.core import plugins
+from tensorcompat.core import files, plugins
 from tensorcompat.core.backend import Function
-from tensorcompat.core.errors import BackendUnavailableError, Error, PortError
+from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error, PortError
 from tensorcompat.core.plugin_record import Plugin
-from tensorcompat.ir.builtins import is_random
+from tensorcompat.ir.builtins import arguments_of, is_random
+from tensorcompat.ir.graph import map_refs, refs
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.source.interface import Source
 from tensorcompat.porting.verify import tolerances
@@ -53,6 +56,29 @@ class Emitter(ABC):
         A function takes an array for each input and gives a sequence of all output arrays, in eval
         mode. A Source is checked in every mode, and in its buffers and gradients too.
         """
+
+    def translate(self, table: Mapping[str, Function]) -> list[Any]:
+        """Calls `table[op]` for each node of the eval graph, and gives what stands for its outputs.
+
+        A function gets the op's arguments by name, with the result of an earlier call in the place
+        of each tensor. `input` gets a `position`, and `weight` and `constant` a `name` and `array`.
+        """
+        graph = self.model._program.graph("eval")
+        if missing := sorted({node.op for _, node, _ in graph.walk()} - table.keys()):
+            raise PortError(f"{self.description} cannot be written for {', '.join(missing)}")
+        if graph.updates:
+            raise PortError(f"{self.description} cannot update {', '.join(graph.updates)}")
+        arrays = {"weight": self.model.weights, "constant": graph.constants}
+        results: dict[int, Any] = {}
+        for index, node, _ in graph.walk():
+            if node.op in arrays:
+                arguments = {"name": node.args[0], "array": arrays[node.op][node.args[0]]}
+            elif node.op == "input":
+                arguments = {"position": node.args[0]}
+            else:
+                arguments = map_refs(lambda ref: results[ref.node], arguments_of(node))
+            results[index] = table[node.op](**arguments)
+        return [results[x.node] for x in refs(graph.outputs) if not graph.nodes[x.node].is_size]
 
     def formatted(self, code: str) -> str:
         """Python code, as ruff lays it out."""
@@ -99,6 +125,30 @@ def emitters() -> dict[str, type[Emitter]]:
             with suppress(BackendUnavailableError):
                 found[plugin.name] = emitter_of(plugin)
     return found
+
+
+def emit(model: Captured, to: str, path: str | os.PathLike[str]) -> Report:
+    """Writes a captured model with the emitter of the plug-in `to`, in this process.
+
+    If what was written differs from the source, it raises PortError and leaves nothing. It never
+    replaces a file.
+    """
+    plugin, path = plugins.find(to), Path(os.path.expanduser(path))
+    if plugin is None or plugin.emitter is None:
+        raise ArgumentError(f"to must be one of {', '.join(emitters())}; got {to!r}")
+    emitter = emitter_of(plugin)
+    if not emitter.files and path.suffix != emitter.suffix:
+        raise ArgumentError(f"path must end in {emitter.suffix}; got {path}")
+
+    def require_new(target: Path, draft: Path) -> None:
+        if os.path.lexists(target):
+            raise ArgumentError(f"cannot write {target}: it exists")
+
+    paths = [path / name for name in emitter.files] or [path]
+    with files.replacing_all(paths, require_new) as (draft, *_):
+        if not (report := write(model, to, draft.parent if emitter.files else draft)).ok:
+            raise PortError(str(report))
+    return report
 
 
 def write(

@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import inspect
+import re
 from pathlib import Path
 
 import pytest
@@ -40,6 +41,10 @@ def members(name, kind):
     for base in reversed(kind.__mro__):
         if base.__module__.startswith("tensorcompat"):
             found |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
+    if kind in (extend.Builder, extend.Source):  # Their other members serve the built-in frontends.
+        guide = (GOLDEN.parents[2] / "docs" / "backends.md").read_text()
+        table = guide.partition(f"| `{kind.__name__}` |")[2].partition("\n\n")[0]
+        found = {key: x for key, x in found.items() if re.search(f"`{key}[`(]", table)}
     for attribute, member in found.items():
         if not attribute.startswith("_") or attribute in PROTOCOLS:
             yield f"{name}.{attribute}{signature(member) if inspect.isfunction(member) else ''}"
