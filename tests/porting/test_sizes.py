@@ -3,6 +3,7 @@
 import builtins
 import math
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import nnabla as nn
 import nnabla.functions as F
@@ -149,3 +150,66 @@ def test_a_capture_leaves_the_built_ins_and_the_framework_as_they_were(framework
         sys.gettrace(),
     ) == before
     assert int is builtins.int
+
+
+@pytest.mark.parametrize("framework", ["oneflow", "nnabla"])
+def test_a_slice_that_is_compared_with_its_limit_is_guarded(framework):
+    limit = int("300")  # Equal to the slice's bound, but another object.
+
+    def source(x):
+        return x * 2.0 if x[:, :300].shape[1] == limit else x + 1.0
+
+    net, check = ported(source, framework, 2, 320)
+    check((2, 300), (2, 5000))
+    with pytest.raises(tc.ArgumentError, match="x_1 >= 300"):
+        net(values(2, 299))
+
+
+def test_a_branch_for_a_plain_size_of_one_is_not_judged_at_one_length():
+    def source(x):
+        return x[:, :300] if len(np.zeros(x.shape[0])) == 1 else x * 1.0
+
+    net, check = ported(source, "nnabla", 2, 20)
+    check((2, 400))
+    with pytest.raises(tc.ArgumentError, match="at least 2"):
+        net(values(1, 400))
+
+
+@pytest.mark.parametrize("framework", ["oneflow", "nnabla"])
+def test_a_size_that_another_thread_reads_counts_as_a_plain_number(framework):
+    def source(x):
+        with ThreadPoolExecutor(1) as pool:
+            length = pool.submit(lambda: x.shape[1]).result()
+        return x * 2.0 if length > 50 else x + 1.0
+
+    net, check = ported(source, framework, 2, 20)
+    check((3, 24))
+    with pytest.raises(tc.ArgumentError, match="x_1 <= "):
+        net(values(2, 51))
+
+
+@pytest.mark.parametrize(
+    "index",
+    [
+        lambda x: x.masked_fill(x > 1, 0.0).topk(2, 1)[1],
+        lambda x: flow.where(x[:, :2] > 0, x.argmax(1, keepdim=True), x.argmin(1, keepdim=True)),
+    ],
+)
+def test_an_index_that_a_mask_has_chosen_keeps_the_batch_free(index):
+    def source(x):
+        picked = x[0][index(x)]
+        return picked.reshape(picked.shape[0], -1)
+
+    _, check = ported(source, "oneflow", 2, 20, dynamic={})
+    check((700, 20))
+
+
+def test_the_parts_of_a_tensor_of_unknown_shape_are_counted_at_each_size():
+    def source(x):
+        index = (x > 0) * x.argmax(1, keepdim=True)
+        return sum(part.sum(1) for part in x[0][index].split(40, 1))
+
+    net, check = ported(source, "oneflow", 2, 20)
+    check((2, 20))
+    with pytest.raises(tc.ArgumentError, match="serves only sizes"):
+        net(values(2, 41))

@@ -122,8 +122,12 @@ class SymbolicShapes:
     def _attributes(self) -> dict[str, Any]:
         def front(own: Function, native: Function) -> Function:
             def read(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-                is_shown = self._thread == threading.get_ident() and self._variables.get(x)
-                return (own if is_shown else native)(x, *args, **kwargs)
+                if self._thread is None or not self._variables.get(x):
+                    return native(x, *args, **kwargs)
+                if self._thread == threading.get_ident():
+                    return own(x, *args, **kwargs)
+                self.specialize([x])  # Another thread gets plain numbers.
+                return native(x, *args, **kwargs)
 
             return read
 

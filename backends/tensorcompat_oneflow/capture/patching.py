@@ -27,6 +27,8 @@ class _Active(threading.local):
 _active = _Active()
 # The patches are the whole process's, so a second capture waits for the first.
 _patching = threading.RLock()
+# By the thread of the recording: what to tell of a tensor whose sizes another thread reads.
+_size_watchers: dict[int, Function] = {}
 
 
 @contextmanager
@@ -36,6 +38,16 @@ def handled_by(handler: Handler | None) -> Iterator[None]:
         yield
     finally:
         _active.handler = outer
+
+
+@contextmanager
+def watching_other_threads(watch: Function) -> Iterator[None]:
+    """They get a tensor's sizes as plain numbers, which they may hand to the source."""
+    try:
+        _size_watchers[threading.get_ident()] = watch
+        yield
+    finally:
+        _size_watchers.pop(threading.get_ident(), None)
 
 
 def _front(entry: Entry) -> Function:
@@ -70,6 +82,9 @@ class _Front:
 
 def _size_reader(name: str, native: Function) -> Function:
     def front(x: Any, *args: Any, **kwargs: Any) -> Any:
+        for thread, watch in list(_size_watchers.items()):
+            if thread != threading.get_ident():
+                watch(x)
         # Only a recorder knows symbolic sizes.
         read = getattr(_active.handler, "read_size", None)
         found = NotImplemented if read is None else read(name, x, *args, **kwargs)
@@ -103,6 +118,9 @@ _ATTRIBUTES: dict[tuple[type, str], Any] = {
 def patched() -> Iterator[None]:
     """Puts a front in the place of each entry, also where a module has imported it by name."""
     with _patching, ExitStack() as undo:
+        if vars(flow.Tensor)["type"] is _type:  # An enclosing block has done the slow search.
+            yield
+            return
         for (owner, name), front in _ATTRIBUTES.items():
             undo.callback(setattr, owner, name, vars(owner)[name])
             setattr(owner, name, front)

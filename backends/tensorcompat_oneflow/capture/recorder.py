@@ -78,7 +78,7 @@ class Recorder:
                 return self._record(entry, args, kwargs)
             except Exception:
                 # The source may catch it, as a loop over a tensor's rows does at their end.
-                self._specialize((args, kwargs))
+                self.specialize((args, kwargs))
                 raise
 
     def read_size(self, name: str, x: Tensor, *args: Any, **kwargs: Any) -> Any:
@@ -90,10 +90,10 @@ class Recorder:
             if not symbolic.variables_in(shape):
                 return NotImplemented
             if (found := READERS[name](Size(shape), *args, **kwargs)) is NotImplemented:
-                self._specialize(x)
+                self.specialize(x)
             return found
 
-    def _specialize(self, arguments: Any) -> None:
+    def specialize(self, arguments: Any) -> None:
         """For a call whose result the graph takes from this recording."""
         known = [self.traced[id(x)] for x in tensors_in(arguments) if id(x) in self.traced]
         self.g.specialize([arguments, *(x.latest for x in known)])
@@ -170,7 +170,7 @@ class Recorder:
         elif tensors_in(result) and entry.name != "read":
             result = self._gave(entry, arguments, result)
         elif not is_translated(entry):
-            self._specialize(arguments)
+            self.specialize(arguments)
             if any(self.find(x).memory.varies for x in tensors_in(arguments)):
                 self.refuse(f"{entry.label} reads values that depend on inputs or weights")
         for x in map(self.runner.stand_in, tensors_in((arguments, result)) if saved else ()):

@@ -29,7 +29,12 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_oneflow.capture import state
 from tensorcompat_oneflow.capture.belongings import Belongings
-from tensorcompat_oneflow.capture.patching import Handler, handled_by, patched
+from tensorcompat_oneflow.capture.patching import (
+    Handler,
+    handled_by,
+    patched,
+    watching_other_threads,
+)
 from tensorcompat_oneflow.capture.recorder import Recorder
 from tensorcompat_oneflow.capture.running import Runner
 from tensorcompat_oneflow.capture.tensors import (
@@ -87,7 +92,8 @@ class OneFlowSource(Source):
         return {member.name: found[id(member.tensor)] for member in members}
 
     def record(self, mode: str, examples: Examples) -> Graph:
-        graph = record_for_all_sizes(self._record_at, mode, examples)
+        with patched():  # Once, for what may be hundreds of recordings.
+            graph = record_for_all_sizes(self._record_at, mode, examples)
         require_no_history(self, mode, examples, graph)
         return graph
 
@@ -132,7 +138,11 @@ class OneFlowSource(Source):
             ]
             args, kwargs = call.signature.arrange(inputs)
             try:
-                with handled_by(recorder), keeping_numbers_symbolic(call.tracker):
+                with (
+                    handled_by(recorder),
+                    watching_other_threads(recorder.specialize),
+                    keeping_numbers_symbolic(call.tracker),
+                ):
                     result = self.model(*args, **kwargs)
             except Exception as error:
                 g.finish(None)  # What was refused on the way may be the cause.

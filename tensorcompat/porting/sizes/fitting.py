@@ -64,8 +64,9 @@ def fitted_over_a_range(
     cost = _Cost(examples, len(graph.nodes), computes)
     ranges = _widest_ranges(holds_at, base, steps, cost)
     g = Builder(examples.signature)
-    if len(ranges) == 1 and (name := next(iter(ranges))) and ranges[name][0] == 2:
-        # A size of 1 often takes other ops to the same result, so it is compared by running it.
+    if len(start) == 1 and ranges[name := next(iter(start))][0] == 2:
+        # A size of 1 often takes other ops to the same result. Where no other size varies, there
+        # is only one such shape, so running the source and the port decides.
         with suppress(Exception):
             if _rules(record({**start, name: 1})) <= _rules(graph):
                 ranges[name] = range(2 - ranges[name].step, ranges[name].stop, ranges[name].step)

@@ -14,6 +14,10 @@ from tensorcompat.porting.sizes.tracker import SizeTracker
 _TESTS = ("eq", "ne", "lt", "le", "gt", "ge", "isinf", "isnan", "all", "any")
 # A result of these is no mask, whatever their operands. Some are not even integers.
 _NUMERIC = ("argmax", "argmin", "sum", "cumsum", "one_hot", "sub", "remainder", "floor_divide")
+# These only choose among the values of other operands.
+_SELECTORS = ("condition", "mask", "key")
+# The number of their results, or of their result's axes, follows the operand's sizes.
+_COUNTING = ("split", "chunk", "unbind", "squeeze")
 
 
 class Shapes:
@@ -31,6 +35,8 @@ class Shapes:
         self._results.append(result := self._result(node, arguments) if is_known else None)
         if node.is_size and result is not None:
             self.variables[-1] = variables_in(result)
+        if node.op in _COUNTING and result is None:  # No rule has guarded that number.
+            self.tracker.specialize(self.variables[-1])
 
     def declare(self, node: int, shape: Sequence[Any], dtype: str) -> None:
         self._results[node] = Dims(shape, may_be_mask=dtype == "bool")
@@ -57,6 +63,8 @@ class Shapes:
         except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError):
             return None  # The call is not valid, and the op will say why.
         may_be_mask = _may_be_mask(node.op, given)
+        if node.op in ("sort", "topk") and result:
+            return [Dims(result[0].shape, may_be_mask=may_be_mask), result[1]]
         return result and trees.map_leaves(lambda x: Dims(x.shape, may_be_mask=may_be_mask), result)
 
 
@@ -66,5 +74,6 @@ def _may_be_mask(op: str, arguments: Mapping[str, Any]) -> bool:
         return bool(dtype == "bool")
     if op in _TESTS or op.startswith("logical_") or isinstance(arguments.get("fill_value"), bool):
         return True
-    operands = (x for x in trees.leaves(arguments) if isinstance(x, Dims))
+    sources = [x for name, x in arguments.items() if name not in _SELECTORS]
+    operands = (x for x in trees.leaves(sources) if isinstance(x, Dims))
     return op not in _NUMERIC and any(x.may_be_mask for x in operands)

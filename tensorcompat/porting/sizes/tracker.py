@@ -47,7 +47,7 @@ class SizeTracker:
         for size, cut in ((a, b), (b, a)) if relation == "eq" else ():
             # A slice of a table of positions leads to this.
             if isinstance(cut, Formula) and cut.function == "min" and size in cut.operands:
-                relation, a, b = "le", size, cut.operands[cut.operands[0] is size]
+                relation, a, b = "le", size, cut.operands[cut.operands[0] == size]
         condition = self.algebra.apply(relation, a, b)
         if not isinstance(condition, Formula):
             return
