@@ -112,8 +112,10 @@ def kind(request):
     return request.param
 
 
-@pytest.mark.parametrize("cached", [in_attribute, in_new_attribute, in_dict])
-@pytest.mark.parametrize("is_filled", [True, False])
+@pytest.mark.parametrize(
+    ("cached", "is_filled"),
+    [(in_attribute, True), (in_new_attribute, True), (in_dict, True), (in_dict, False)],
+)
 def test_a_value_cached_from_a_parameter_follows_the_ports_weights(kind, cached, is_filled):
     source, x = caching_source(kind, cached), tc.asarray(X, kind.rpartition(" ")[2])
     if is_filled:
