@@ -213,3 +213,19 @@ def test_the_parts_of_a_tensor_of_unknown_shape_are_counted_at_each_size():
     check((2, 20))
     with pytest.raises(tc.ArgumentError, match="serves only sizes"):
         net(values(2, 41))
+
+
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda x: flow.Tensor(x.size()).fill_(1),
+        lambda x: flow.FloatTensor(x.size()).fill_(1),
+        lambda x: flow.LongTensor(x.shape[0], 3).fill_(1),
+        lambda x: flow.Tensor(flow.Size([4, 6])).fill_(1),
+        lambda x: flow.Tensor(tuple(x.shape)),
+        lambda x: flow.tensor(x.shape),
+    ],
+)
+def test_oneflows_constructors_tell_sizes_from_data(make):
+    _, check = ported(lambda x: x + make(x).sum(), "oneflow", 2, 20)
+    check((2, 20), (700, 3))

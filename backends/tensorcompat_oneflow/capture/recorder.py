@@ -12,7 +12,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value, holdings, symbolic
-from tensorcompat_oneflow.capture import defects
+from tensorcompat_oneflow.capture import constructors, defects
 from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES, UNSHARED
@@ -73,6 +73,7 @@ class Recorder:
         self._check_generators(entry, args, kwargs)
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
+        args = constructors.with_data(entry, args)
         with handled_by(None):
             try:
                 return self._record(entry, args, kwargs)

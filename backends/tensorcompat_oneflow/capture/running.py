@@ -10,7 +10,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Call, symbolic
-from tensorcompat_oneflow.capture import devices, guards
+from tensorcompat_oneflow.capture import constructors, devices, guards
 from tensorcompat_oneflow.capture.entries import GENERATOR, Entry
 from tensorcompat_oneflow.capture.patching import handled_by
 from tensorcompat_oneflow.capture.randomness import DRAWN, REWRITES
@@ -50,7 +50,7 @@ class Runner:
             devices.on_cpu(entry, args, kwargs)  # A rewrite would drop a placement.
             args, kwargs = entry.arguments(args, kwargs)
             return REWRITES[entry.name](entry.writes, *args, **kwargs)
-        return self.execute(entry, args, kwargs)
+        return self.execute(entry, constructors.with_data(entry, args), kwargs)
 
     def execute(self, entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         with handled_by(None):

@@ -55,9 +55,7 @@ def _from_data(g: Writer, *args: Any, **kwargs: Any) -> Any:
     if len(leaves) == 1 and isinstance(leaves[0], Operand) and leaves[0].ndim == g.out_ndim:
         return g.cast(leaves[0])
     varies = any(isinstance(leaf, Operand) and leaf.varies for leaf in leaves)
-    # The constructor also takes sizes, in place of data.
-    is_data = not g.out_ndim or any(type(part) is list for part in data)
-    if not varies and not (is_data and symbolic.variables_in(leaves)):
+    if not varies and not symbolic.variables_in(leaves):
         return g.constant(g.out_values())
     parts = [
         g.flatten(g.cast(x)) if isinstance(x, Operand) else g.full((1,), x, dtype=g.out_dtype)
