@@ -22,6 +22,8 @@ from tensorcompat_torch.kernels.tables import (
     shortcut,
 )
 
+# Fewer elements than this, in the input and the weight together, make no sum that drifts.
+_NO_LONG_SUMS = 4096
 _NATIVE = {1: torch.conv1d, 2: torch.conv2d}
 _TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
 
@@ -155,11 +157,13 @@ def _convolution_shortcut(spatial: int) -> Function:
         groups: int,
     ) -> Any:
         # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
-        if x.is_meta or weight.is_meta or not x.numel() or (bias is not None and bias.is_meta):
+        size = x.numel()
+        if x.is_meta or weight.is_meta or not size or (bias is not None and bias.is_meta):
             return NotImplemented
         if x.is_cuda and tf32.would_round(x):
             return NotImplemented
-        if may_drift(x, weight, bias):
+        size += weight.numel()
+        if (type(size) is not int or size > _NO_LONG_SUMS) and may_drift(x, weight, bias):
             return NotImplemented
         # Parsing the defaults would cost torch a tenth of a small call.
         if dilation is groups is ONE:

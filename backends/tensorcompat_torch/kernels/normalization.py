@@ -36,9 +36,10 @@ def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps
         return NotImplemented
     if (weight is None and bias is not None) or tail[-1] <= _PAIR:
         return NotImplemented
-    if _gradient_drifts(x, math.prod(tail)):
-        return NotImplemented
-    if _has_many_rows(x, x.shape[: -len(tail)], weight, bias):
+    if needs_gradient(x, weight, bias) and (
+        _gradient_drifts(x, math.prod(tail))
+        or _has_many_rows(x, x.shape[: -len(tail)], weight, bias)
+    ):
         return NotImplemented
     return torch.layer_norm(x, tail, weight, bias, eps)
 

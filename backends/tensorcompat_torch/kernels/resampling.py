@@ -87,10 +87,11 @@ def _resize_long(
         return _resize_linear(x, **placing)
     if x.is_mps:  # It has no float64.
         return NotImplemented
-    if antialias:
-        return _resize_linear(x.double(), **placing).to(x.dtype)
-    # Quirk: even in float64 it finds the element in float32, so a position just below snaps to it.
     axes = list(zip(range(2, x.ndim), x.shape[2:], sizes, scales, strict=True))
+    # Quirk: even in float64 it finds the element in float32, so a position just below snaps to it.
+    may_snap = any(exceeds(length * size, 2**22) for _, length, size, _ in axes)
+    if antialias or not (may_snap or rounding == "step"):
+        return _resize_linear(x.double(), **placing).to(x.dtype)
     for dim, length, size, scale in axes:
         if exceeds(size, length) or exceeds(length, size):
             step = _step(length, size, scale, aligned, x.device)

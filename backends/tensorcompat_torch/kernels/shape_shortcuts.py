@@ -16,7 +16,6 @@ from tensorcompat_torch.kernels.tables import (
     SHORTCUTS,
     are_ints,
     has_room,
-    has_values,
     shortcut,
 )
 
@@ -198,7 +197,8 @@ def _checks_bounds(x: Tensor, index: Any) -> bool:
     return (
         type(index) is torch.Tensor
         and type(x) in (torch.Tensor, torch.nn.Parameter)
-        and has_values(index)
+        and not torch.compiler.is_compiling()
+        and not torch._C._are_functorch_transforms_active()
         and x.is_cpu
         and index.is_cpu
         and x.numel() > 0
@@ -208,8 +208,9 @@ def _checks_bounds(x: Tensor, index: Any) -> bool:
 
 @shortcut("gather")
 def _gather(x: Tensor, dim: Any, index: Any) -> Any:
-    is_plain = type(dim) is int and _checks_bounds(x, index)
-    return gather(x, index, dim=dim) if is_plain else NotImplemented
+    if not (type(dim) is int and _checks_bounds(x, index)):
+        return NotImplemented
+    return gather(x, index, dim=dim) if x.requires_grad else x.gather(dim, index)
 
 
 @shortcut("scatter_add", dtypes.FLOATS)
@@ -232,7 +233,8 @@ def _index_select(x: Tensor, dim: Any, index: Any) -> Any:
 def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: Any) -> Any:
     is_plain = padding_idx is None and scale_grad_by_freq is False
     if is_plain and _checks_bounds(weight, x) and weight.dtype in (torch.float32, torch.float64):
-        return NotImplemented if gradient_drifts(weight, x.numel()) else torch.embedding(weight, x)
+        drifts = weight.requires_grad and gradient_drifts(weight, x.numel())
+        return NotImplemented if drifts else torch.embedding(weight, x)
     return NotImplemented
 
 
