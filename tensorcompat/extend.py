@@ -31,7 +31,7 @@ from tensorcompat.graph.reverse import (
     kernel_step as kernel_step,
     rule_step as rule_step,
 )
-from tensorcompat.graph.saved import Region as Region
+from tensorcompat.graph.saved import Region as Region, Statistics as Statistics
 from tensorcompat.kernel import KERNELS, Kernel
 from tensorcompat.ops.bounds import checked_index as checked_index, require_within
 from tensorcompat.ops.creation import spaced_integers as spaced_integers

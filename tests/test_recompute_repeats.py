@@ -7,6 +7,7 @@ import threading
 import weakref
 
 import numpy as np
+import oneflow as flow
 import pytest
 import torch
 from numpy.testing import assert_allclose
@@ -146,6 +147,18 @@ def test_native_layers_with_state_and_workspaces_repeat(autocast):
         return torch.autograd.grad(loss, x), torch.rand(1)
 
     torch.testing.assert_close(gradient(tc.recompute), gradient(lambda fn, x: fn(x)))
+
+
+@pytest.mark.parametrize("framework", [torch, flow])
+def test_the_statistics_of_a_native_norm_move_once(framework):
+    def results(region):
+        norm = framework.nn.BatchNorm1d(3)
+        x = framework.tensor(np.arange(12, dtype="float32").reshape(4, 3), requires_grad=True)
+        region(lambda x: norm(norm(x).sin()).sin(), x).sum().backward()
+        return tc.to_numpy([x.grad, *norm.buffers()])
+
+    for found, expected in zip(results(tc.recompute), results(lambda fn, x: fn(x)), strict=True):
+        assert_allclose(found, expected, rtol=1e-6)
 
 
 def test_intermediates_go_at_once_and_arguments_after_the_pass():

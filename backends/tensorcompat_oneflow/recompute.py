@@ -8,8 +8,9 @@ from contextlib import AbstractContextManager, contextmanager
 from typing import Any
 
 import oneflow as flow
+from oneflow.nn.modules.batchnorm import _BatchNorm
 
-from tensorcompat.extend import Fingerprint, Region, Tensor, trees
+from tensorcompat.extend import Fingerprint, Region, Statistics, Tensor, trees
 from tensorcompat_oneflow.layout import packed
 from tensorcompat_oneflow.partials import passes
 
@@ -38,6 +39,24 @@ def recompute(function: Callable[[], Any]) -> Any:
         return _Region(function).run()
     finally:
         _one_at_a_time.release()
+
+
+@contextmanager
+def _keeping_statistics() -> Iterator[None]:
+    """OneFlow has no hook for all modules."""
+    statistics, forward = Statistics(), _BatchNorm.forward
+
+    def noted(module: Any, x: Tensor) -> Tensor:
+        statistics.note(module)
+        return forward(module, x)
+
+    _BatchNorm.forward = noted
+    try:
+        yield
+    finally:
+        _BatchNorm.forward = forward
+        with flow.no_grad():
+            statistics.restore()
 
 
 class _Region(Region):
@@ -83,7 +102,7 @@ class _Region(Region):
             resume_seed = _draw_seed()
             try:
                 flow.manual_seed(self._seed)
-                with flow.enable_grad():
+                with flow.enable_grad(), _keeping_statistics():
                     yield
             finally:
                 flow._oneflow_internal.eager.Sync()

@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import torch
+from torch.nn.modules.module import register_module_forward_pre_hook
 from torch.utils.checkpoint import checkpoint
 
 from tensorcompat.extend import (
@@ -16,6 +17,7 @@ from tensorcompat.extend import (
     Fingerprint,
     Generator,
     Region,
+    Statistics,
     Tensor,
     rewound,
 )
@@ -96,6 +98,9 @@ class _Region(Region):
             contexts += [torch.inference_mode(False), torch.enable_grad()]
             for context in (*contexts, *(autocast() for autocast in self._autocasts)):
                 stack.enter_context(context)
+            statistics = Statistics()
+            stack.callback(statistics.restore)
+            stack.enter_context(register_module_forward_pre_hook(statistics.note))
             yield
 
     def copy(self, x: Tensor) -> Tensor:

@@ -107,5 +107,23 @@ class Region(ABC):
         return lambda at: self._unpack(at) if saved[at] is None else saved[at]
 
 
+class Statistics:
+    """The running statistics of native norms, which a rerun must not move a second time."""
+
+    def __init__(self) -> None:
+        self._thread = threading.get_ident()
+        self._before: list[tuple[Tensor, Tensor]] = []
+
+    def note(self, module: Any, *_: object) -> None:
+        """Takes each module before it runs, on any thread."""
+        is_moving = module.training and getattr(module, "track_running_stats", False)
+        if is_moving and threading.get_ident() == self._thread:
+            self._before += [(x, x.clone()) for x in module.buffers(recurse=False)]
+
+    def restore(self) -> None:
+        for x, before in reversed(self._before):
+            x.data.copy_(before)
+
+
 def _is_worth_keeping(x: Tensor) -> bool:
     return not x.requires_grad and math.prod(x.shape) <= _MOST_KEPT_ELEMENTS
