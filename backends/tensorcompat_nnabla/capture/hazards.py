@@ -20,19 +20,20 @@ _POSITIVE = (
 
 
 def checked_inputs(name: str, arguments: Mapping[str, Any], inputs: list[Tensor]) -> list[Tensor]:
+    """Sizes may be symbolic. `min` or `max` would compare them, and limit the port to one order."""
     if name == "Concatenate":
         inputs = [x for x in inputs if x.size] or inputs
     if any(not x.size for x in inputs):
         raise ArgumentError(f"{name} must not be given an empty Variable")
     for key in arguments.keys() & _POSITIVE:
-        if min(trees.leaves(arguments[key]), default=1) < 1:
+        if any(size < 1 for size in trees.leaves(arguments[key])):
             raise ArgumentError(f"the {key} of {name} must be positive; got {arguments[key]}")
     if name == "Reshape" and 0 in arguments["shape"]:
         raise ArgumentError(f"Reshape must not make an empty Variable; got {arguments['shape']}")
     if name == "Transpose" and min(arguments["axes"], default=-1) < 0:
         raise ArgumentError(f"Transpose needs axes, none negative; got {arguments['axes']}")
-    if name == "Arange" and max(map(abs, arguments.values())) > EXACT_LIMIT * abs(
-        arguments["step"]
+    if name == "Arange" and any(
+        abs(number) > EXACT_LIMIT * abs(arguments["step"]) for number in arguments.values()
     ):
         raise ArgumentError(f"Arange would count for ever in float32; got {dict(arguments)}")
     if name == "Slice" and inputs:
