@@ -36,6 +36,9 @@ def other_sizes(graph: Graph, examples: Examples) -> Iterator[Sizes]:
     others = examples.others
     for turn in range(max(map(len, others.values()), default=1)):
         yield {name: sizes[min(turn, len(sizes) - 1)] for name, sizes in others.items()}
+    # A source may ignore the length of a mask that hides nothing, where the graph needs it equal.
+    first = {size: others[name][0] for name, size in reversed(examples.sizes.items())}
+    yield {name: first[size] for name, size in examples.sizes.items()}
     chosen = examples.sizes_above_one
     for name, size in examples.sizes_above_one.items():
         near = (size + sign * gap for gap in range(1, _FARTHEST + 1) for sign in (1, -1))
