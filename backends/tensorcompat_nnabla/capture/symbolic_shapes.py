@@ -43,6 +43,8 @@ class SymbolicShapes:
         self._shapes: dict[Tensor, tuple[Any, ...]] = {}
         # The sizes on which a Variable's shape or values may depend.
         self._variables: dict[Tensor, frozenset[str]] = {}
+        # Those that the source made itself with a symbolic shape.
+        self._blanks: set[Tensor] = set()
         # The one that sees symbolic sizes, if any.
         self._thread: int | None = None
         if call is not None and (sizes := symbolic.symbolic_sizes(self.tracker)):
@@ -63,7 +65,9 @@ class SymbolicShapes:
                 stack.enter_context(_patched(nn.Variable, self._attributes()))
                 stack.callback(setattr, _indexing, "basic_getitem", _indexing.basic_getitem)
                 _indexing.basic_getitem = functools.partial(_getitem, _indexing.basic_getitem)
-                stack.enter_context(keeping_numbers_symbolic(self.tracker))
+                stack.enter_context(
+                    keeping_numbers_symbolic(self.tracker, {nn.Variable: self._new})
+                )
                 stack.enter_context(self._seen_by(threading.get_ident()))
             yield
 
@@ -99,6 +103,14 @@ class SymbolicShapes:
 
     def specialize(self, inputs: Sequence[Any], arguments: Any = ()) -> None:
         self.tracker.specialize(self._variables_of(inputs, arguments))
+
+    def _new(self, shape: Any = (), *args: Any, **kwargs: Any) -> Tensor:
+        """Stands for `nn.Variable`, with which a recurrent cell makes its first state."""
+        x = nn.Variable(symbolic.value_of(shape), *args, **kwargs)
+        if symbolic.variables_in(shape):
+            self._keep(x, shape, frozenset())
+            self._blanks.add(x.get_unlinked_variable())
+        return x
 
     def _variables_of(self, inputs: Sequence[Any], arguments: Any) -> frozenset[str]:
         own = (self._variables.get(x, ()) for x in inputs if isinstance(x, nn.Variable))
@@ -141,19 +153,37 @@ class SymbolicShapes:
         def size_from_axis(x: Tensor, axis: int = -1) -> Any:
             return math.prod(self.of(x)[max(axis, 0) :])
 
+        def data(x: Tensor) -> Any:
+            read = functools.partial(contents["data"].__get__, x)
+            return _Fillable(_DATA(x), read) if x in self._blanks else read()
+
         native = vars(nn.Variable)
         contents = {
             name: property(specializing(native[name].__get__), native[name].__set__)
             for name in _CONTENTS
         }
         return contents | {
+            "data": property(front(data, _DATA), native["data"].__set__),
             "shape": property(front(self.of, _SHAPE)),
             "size": property(front(size_from_axis, native["size"].__get__)),
             "size_from_axis": front(size_from_axis, native["size_from_axis"]),
         }
 
 
-_SHAPE = vars(nn.Variable)["shape"].__get__
+_SHAPE, _DATA = (vars(nn.Variable)[name].__get__ for name in ("shape", "data"))
+
+
+class _Fillable:
+    """An NdArray that can be filled without a look at its shape. Any other use goes by `read`."""
+
+    def __init__(self, array: Any, read: Function) -> None:
+        vars(self).update(zero=array.zero, fill=array.fill, _array=array, _read=read)
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._read(), name)
+
+    def __setattr__(self, name: str, value: Any) -> None:
+        setattr(self._array, name, value)
 
 
 def _getitem(native: Function, x: Tensor, key: list[Any]) -> Tensor:

@@ -9,8 +9,8 @@ from typing import Any
 import nnabla as nn
 import numpy as np
 
-from tensorcompat.extend import Tensor, dtypes, trees
-from tensorcompat.porting.frontend import Graph, UntranslatableError
+from tensorcompat.extend import Array, Tensor, dtypes, trees
+from tensorcompat.porting.frontend import Graph, UntranslatableError, symbolic
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.capture.constants import constant
 from tensorcompat_nnabla.capture.defects import DEFECTS, RECOMPUTE
@@ -129,13 +129,21 @@ class Translator:
         if x in self._trace.inputs:
             return Operand(g.input(self._trace.inputs[x]), dtype, is_tracked=dtype == "float32")
         if (name := self._weights.get(x)) is not None:
+            self._shapes.specialize([x])
             value = (
                 g.updates[name] if name in g.updates else g.declare(g.weight(name), x.shape, dtype)
             )
             return Operand(value, is_tracked=name in self._trained, weight=name)
         if x not in self._leaves:
-            self._leaves[x] = Operand(constant(g, values_of(x, dtype)), dtype)
+            self._leaves[x] = Operand(self._constant(x, values_of(x, dtype)), dtype)
         return self._leaves[x]
+
+    def _constant(self, x: Tensor, array: Array) -> Any:
+        shape = tuple(self._shapes.of(x))
+        if symbolic.variables_in(shape) and array.size and (array == array.flat[0]).all():
+            return self.g.full(shape, array.flat[0].item(), dtype=array.dtype.name)
+        self._shapes.specialize([x])
+        return constant(self.g, array)
 
 
 def _dtype_of(x: Tensor) -> str:

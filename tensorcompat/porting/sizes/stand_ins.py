@@ -12,7 +12,7 @@ import math
 import sys
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
-from types import CodeType, FrameType, SimpleNamespace
+from types import CodeType, FrameType, MappingProxyType, SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -23,19 +23,24 @@ from tensorcompat.porting.sizes.tracker import SizeTracker, is_library
 
 # By built-in: what to call instead. That may return NotImplemented, to leave the call to it.
 StandIns = Mapping[Any, Function]
+# By a framework's class: what makes its instances instead.
+Constructors = Mapping[type, Function]
+_NONE: Constructors = MappingProxyType({})
 
 
 class _Class(type):
-    """Stands for `int`, `float` or `type`, also as a dtype or in `isinstance`."""
+    """Stands for a class such as `int` or `type`, also as a dtype or in `isinstance`."""
 
     real: type
     call: Function
+    # By the id of a framework's class: its stand-in, which `type` must give too.
+    classes: Mapping[int, type] = MappingProxyType({})
 
     def __call__(cls, *args: Any, **kwargs: Any) -> Any:
         result = cls.call(*args, **kwargs)
         if result is int or result is float:  # `type(size) is int` compares with the caller's.
             return sys._getframe(1).f_globals.get(result.__name__, result)
-        return result
+        return cls.classes.get(id(result), result)
 
     def __instancecheck__(cls, instance: Any) -> bool:
         return isinstance(instance, cls.real)
@@ -53,22 +58,31 @@ class _Class(type):
         return np.dtype(cls.real) if name == "dtype" else getattr(cls.real, name)
 
 
-def _stand_in(real: Any, function: Function) -> Any:
+def _stand_in(real: Any, function: Function, classes: Mapping[int, type]) -> Any:
     def call(*args: Any, **kwargs: Any) -> Any:
         result = function(*args) if args and not kwargs else NotImplemented
         return real(*args, **kwargs) if result is NotImplemented else result
 
     if not isinstance(real, type):
         return call
-    return _Class(real.__name__, (), {"real": real, "call": staticmethod(call)})
+    return _Class(real.__name__, (), {"real": real, "call": staticmethod(call), "classes": classes})
 
 
 @contextmanager
-def standing_in(stand_ins: StandIns, libraries: tuple[str, ...] = ()) -> Iterator[None]:
+def standing_in(
+    stand_ins: StandIns, libraries: tuple[str, ...] = (), constructors: Constructors = _NONE
+) -> Iterator[None]:
     """The modules of `libraries` are left as they are."""
-    made = {id(real): _stand_in(real, function) for real, function in stand_ins.items()}
-    own = {name: made.get(id(function), function) for name, function in vars(math).items()}
-    made[id(math)] = SimpleNamespace(**own)
+    classes = {
+        id(real): _Class(real.__name__, (), {"real": real, "call": staticmethod(function)})
+        for real, function in constructors.items()
+    }
+    made = {id(real): _stand_in(real, function, classes) for real, function in stand_ins.items()}
+    made |= classes
+    packages = (sys.modules[real.__module__.partition(".")[0]] for real in constructors)
+    for module in (math, *packages):
+        own = {name: made.get(id(value), value) for name, value in vars(module).items()}
+        made[id(module)] = SimpleNamespace(**own)
     seen: set[tuple[CodeType, int]] = set()
     debugger = sys.gettrace()
 
@@ -93,8 +107,12 @@ def standing_in(stand_ins: StandIns, libraries: tuple[str, ...] = ()) -> Iterato
             sys.settrace(debugger)
 
 
-def keeping_numbers_symbolic(tracker: SizeTracker) -> AbstractContextManager[None]:
-    return standing_in(_FOR_SYMBOLIC_NUMBERS) if tracker.followed else nullcontext()
+def keeping_numbers_symbolic(
+    tracker: SizeTracker, constructors: Constructors = _NONE
+) -> AbstractContextManager[None]:
+    return (
+        standing_in(_FOR_SYMBOLIC_NUMBERS, (), constructors) if tracker.followed else nullcontext()
+    )
 
 
 def _on_symbolic(function: Function) -> Function:
