@@ -229,3 +229,13 @@ def test_the_parts_of_a_tensor_of_unknown_shape_are_counted_at_each_size():
 def test_oneflows_constructors_tell_sizes_from_data(make):
     _, check = ported(lambda x: x + make(x).sum(), "oneflow", 2, 20)
     check((2, 20), (700, 3))
+
+
+def test_the_shape_of_a_tensor_that_was_made_unseen_counts_as_plain_numbers():
+    def source(x):
+        return x * 2.0 if flow.nn.Parameter(x.detach()).shape[1] > 300 else x + 1.0
+
+    net, check = ported(source, "oneflow", 2, 20)
+    check((3, 24))
+    with pytest.raises(tc.ArgumentError, match="x_1 <= "):
+        net(values(2, 301))

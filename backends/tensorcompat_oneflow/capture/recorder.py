@@ -85,6 +85,9 @@ class Recorder:
     def read_size(self, name: str, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         """NotImplemented where OneFlow's own answer stands."""
         if id(x) not in self.traced:
+            if id(x) not in self.runner.held:  # It was made unseen, so any size may be in it.
+                tracker = self.runner.call.tracker
+                tracker.specialize(tracker.followed)
             return NotImplemented
         with handled_by(None):
             shape = self.traced[id(x)].shape
