@@ -19,6 +19,9 @@ from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat_torch.autodiff import TorchAutodiff
 
 _cudnn, _matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+_LAYERS: tuple[Any, ...]
+_ON: str | bool
+_OFF: str | bool
 # 2.9 brought settings for each kind of layer. Once they are used, reading the old ones raises.
 if hasattr(_cudnn, "conv"):
     _LAYERS, _SETTING, _ON, _OFF = (_cudnn.conv, _cudnn.rnn), "fp32_precision", "tf32", "ieee"
