@@ -24,7 +24,11 @@ from tensorcompat.porting.sizes import symbolic
 from tensorcompat.porting.sizes.recording import record_for_all_sizes
 from tensorcompat.porting.sizes.rules import without_sizes_of_one
 from tensorcompat.porting.sizes.shape_rules import broadcast_shape, resolved_shape
-from tensorcompat.porting.sizes.stand_ins import keeping_numbers_symbolic, standing_in
+from tensorcompat.porting.sizes.stand_ins import (
+    keeping_numbers_symbolic,
+    only_libraries,
+    standing_in,
+)
 from tensorcompat.porting.sizes.symbolic import always_equal
 from tensorcompat.porting.sizes.tracker import SizeTracker, is_library
 from tensorcompat.porting.source import Call, Examples, Source, Subject, positional_names
@@ -61,6 +65,7 @@ __all__ = [
     "is_memoized",
     "keeping_numbers_symbolic",
     "key_along",
+    "only_libraries",
     "per_axis",
     "plain",
     "positional_names",

@@ -12,6 +12,7 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 from torch.fx.experimental import _config as symbolic_config
 
 from tensorcompat.extend import Function, Tensor
+from tensorcompat.porting.frontend import only_libraries
 from tensorcompat_torch.capture import result_shapes
 
 AUTOGRAD = torch._C.DispatchKey.AutogradFunctionality
@@ -87,6 +88,7 @@ class Fakes:
     @contextlib.contextmanager
     def _active(self) -> Iterator[None]:
         with (
+            only_libraries(),
             torch.utils._python_dispatch._disable_current_modes(),
             torch._C.DisableTorchFunction(),
             torch._C._SetExcludeDispatchKeyGuard(AUTOGRAD, False),

@@ -99,12 +99,24 @@ def standing_in(
                     names[name] = made[id(real)]
         return debugger and debugger(frame, event, argument)
 
+    vars(on_call)["debugger"] = debugger
     with ExitStack() as undo:
         try:
             sys.settrace(on_call)
             yield
         finally:
             sys.settrace(debugger)
+
+
+@contextmanager
+def only_libraries() -> Iterator[None]:
+    """For code that needs no stand-ins. Watching sympy's many calls would double its time."""
+    watcher = sys.gettrace()
+    try:
+        sys.settrace(getattr(watcher, "debugger", watcher))
+        yield
+    finally:
+        sys.settrace(watcher)
 
 
 def keeping_numbers_symbolic(
