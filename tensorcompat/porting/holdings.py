@@ -49,7 +49,8 @@ def identical(first: Iterable[Any], second: Iterable[Any]) -> bool:
 
 def restorer(container: Any) -> Callable[[], None]:
     """A function that gives one of the CONTAINERS what it holds now."""
-    saved = dict(container) if isinstance(container, dict) else list(container)
+    # `dict(container)` would call a subclass's `__getitem__`, which in a registry makes objects.
+    saved = dict(container.items()) if isinstance(container, dict) else list(container)
 
     def restore() -> None:
         if isinstance(saved, dict):
