@@ -21,6 +21,7 @@ from tensorcompat.extend import (
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.kernels import KERNELS
 from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS
+from tensorcompat_torch.recording import is_saving
 
 _NAMES = {dtype: name for name, dtype in DTYPES.items()}
 
@@ -54,7 +55,7 @@ class TorchBackend(Backend):
     def call_numpy(
         self, function: Function, tensors: Sequence[Tensor], shapes: Sequence[Shape] | None
     ) -> Sequence[Tensor]:
-        if torch.compiler.is_exporting() or torch.jit.is_tracing():
+        if is_saving():
             raise UnsupportedError("torch.export and torch.jit.trace cannot record NumPy code")
         call = super().call_numpy
         if torch.compiler.is_compiling():

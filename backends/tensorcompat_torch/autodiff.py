@@ -10,6 +10,7 @@ import torch
 
 from tensorcompat.extend import EagerAutodiff, Rule, Tensor, UnsupportedError
 from tensorcompat_torch.recompute import recompute
+from tensorcompat_torch.recording import is_exporting
 
 
 class _Attached(torch.autograd.Function):  # type: ignore[misc]
@@ -65,7 +66,7 @@ class TorchAutodiff(EagerAutodiff):
     ) -> Sequence[Tensor]:
         if not (torch.is_grad_enabled() and any(x.requires_grad for x in inputs)):
             return values
-        if torch.compiler.is_exporting():
+        if is_exporting():
             raise UnsupportedError(
                 "torch.export would drop a custom gradient; export under torch.no_grad()"
             )

@@ -18,7 +18,8 @@ from tensorcompat_torch.kernels.running_sums import (
     exceeds,
     needs_gradient,
 )
-from tensorcompat_torch.kernels.tables import KERNELS, is_saving, may_branch_on
+from tensorcompat_torch.kernels.tables import KERNELS, may_branch_on
+from tensorcompat_torch.recording import is_saving
 
 # Below it, half a rounding step is at most 16 times the dtype's epsilon.
 _LARGEST_LOGSUMEXP = 64

@@ -14,7 +14,7 @@ from tensorcompat_torch.kernels.running_sums import (
     in_float64,
     needs_gradient,
 )
-from tensorcompat_torch.kernels.tables import is_saving
+from tensorcompat_torch.recording import is_saving
 
 # The kernels add a window's taps one by one, and its channels in blocks.
 _MOST_TAPS = 4096
@@ -30,6 +30,12 @@ class Geometry(NamedTuple):
     transposed: bool
     output_padding: Shape
     groups: int
+
+    def plain(self, padding: Shape) -> Geometry:
+        """That of a convolution that is not transposed. torch 2.8 cannot compile `_replace`."""
+        return Geometry(
+            self.stride, padding, self.dilation, False, (0,) * len(padding), self.groups
+        )
 
 
 def may_drift(x: Tensor, weight: Tensor, bias: Tensor | None) -> bool:
@@ -91,7 +97,7 @@ class _Convolution(torch.autograd.Function):  # type: ignore[misc]
         if context.needs_input_grad[0]:
             found[0] = _native_gradient(g, x, weight, geometry, 0)
         if context.needs_input_grad[1]:
-            plain = geometry._replace(transposed=False, output_padding=(0,) * (x.ndim - 2))
+            plain = geometry.plain(geometry.padding)
             # A transposed convolution is the adjoint of a plain one, with the same weight.
             pair = (x, g) if geometry.transposed else (g, x)
             found[1] = _weight_gradient(*pair, weight, plain)
@@ -114,7 +120,7 @@ def _weight_gradient(g: Tensor, x: Tensor, weight: Tensor, geometry: Geometry) -
     else:
         if any(geometry.padding):
             x = torch.constant_pad_nd(x, [pad for pad in geometry.padding[::-1] for _ in range(2)])
-            geometry = geometry._replace(padding=(0,) * len(geometry.padding))
+            geometry = geometry.plain((0,) * len(geometry.padding))
         dim = 2 if g.shape[2] >= g.shape[-1] else 3
         step = geometry.stride[dim - 2]
         span = geometry.dilation[dim - 2] * (weight.shape[dim] - 1) + 1

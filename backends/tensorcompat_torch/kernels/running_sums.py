@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import torch
 
 from tensorcompat.extend import MOST_FLOAT32_TERMS, Function, Tensor
+from tensorcompat_torch.recording import is_exporting
 
 
 def exceeds(size: int, most: int, *, if_unknown: bool = True) -> bool:
@@ -17,7 +18,7 @@ def exceeds(size: int, most: int, *, if_unknown: bool = True) -> bool:
     if not torch.compiler.is_compiling():
         return bool(size > most)
     shapes = torch.fx.experimental.symbolic_shapes
-    if not torch.compiler.is_exporting():
+    if not is_exporting():
         # torch.compile makes a second graph once a size crosses the limit.
         return bool((shapes.guard_or_true if if_unknown else shapes.guard_or_false)(size > most))
     if if_unknown:

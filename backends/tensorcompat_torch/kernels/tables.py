@@ -8,6 +8,7 @@ from typing import Any, TypeVar
 import torch
 
 from tensorcompat.extend import MEMORY_LIMIT, Function, Table, Tensor, dtypes
+from tensorcompat_torch.recording import is_exporting
 
 F = TypeVar("F", bound=Function)
 
@@ -61,15 +62,10 @@ def may_branch_on(x: Tensor) -> bool:
     return has_values(x) and not torch.jit.is_tracing()
 
 
-def is_saving() -> bool:
-    """Whether the call is recorded into a program that is kept."""
-    return bool(torch.compiler.is_exporting() or torch.jit.is_tracing())
-
-
 def raising_if(fault: Tensor, complaint: str) -> Tensor:
     """An int64 zero that cannot be computed if any of `fault` is true, though nobody reads it."""
     found = fault.any()
-    if torch.compiler.is_compiling() and not torch.compiler.is_exporting():
+    if torch.compiler.is_compiling() and not is_exporting():
         torch._assert_async(~found, complaint)
         return found.long()
     # Traces drop an assertion, and vmap has none, but all of them check an index.
