@@ -49,8 +49,9 @@ def tensors_in(value: Any) -> list[Any]:
     if is_memoized(value):
         # It shows its results only to the garbage collector: in a dict, unless it has a limit.
         return [x for part in gc.get_referents(value) for x in tensors_in(part)]
-    if isinstance(value, (dict, list, tuple)):
-        items = value.values() if isinstance(value, dict) else value
+    if kinds := [kind for kind in (dict, list, tuple) if issubclass(type(value), kind)]:
+        # A subclass's own methods may load what it stands for, as a library's lazy mappings do.
+        items: Any = dict.values(value) if dict in kinds else kinds[0].__iter__(value)
         parts = [x for item in items for x in (item if type(item) is tuple else [item])]
         return list(filter(is_tensor, parts))
     return [value] if is_tensor(value) and not isinstance(value, np.generic) else []

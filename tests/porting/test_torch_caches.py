@@ -148,6 +148,18 @@ def test_a_cache_that_training_would_leave_stale_costs_that_mode(kind):
         tc.capture(source, (X,))
 
 
+def test_a_lazy_mapping_that_the_source_can_reach_is_not_loaded():
+    class Lazy(dict):
+        def values(self):
+            raise AssertionError("it was loaded")
+
+        keys = items = __iter__ = values
+
+    layer, registry = nn.Linear(3, 3), Lazy()
+    net = tc.port(lambda x: layer(x) if registry is not None else x, (X,), to="torch")
+    assert_close(net(X), layer(X))
+
+
 def test_a_draw_that_is_cached_stays_that_draw():
     noise = functools.cache(lambda: torch.randn(3))
     with pytest.raises(tc.PortError, match="earlier calls, through noise"):

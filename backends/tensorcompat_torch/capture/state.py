@@ -44,8 +44,7 @@ def borrowed(root: Any, variables: Variables) -> Iterator[None]:
         stack.enter_context(torch.compiler.set_stance("force_eager"))
         storages: dict[Any, Any] = {}
         stack.enter_context(variables.kept())
-        elsewhere = [x for x in variables.tensors() if torch.is_tensor(x) and not x.is_cpu]
-        held = list(_reachable((root, *elsewhere), set()))
+        held = list(_reachable((root, *variables.off_cpu), set()))
         for container in held:
             if isinstance(container, holdings.CONTAINERS):
                 stack.callback(holdings.restorer(container))

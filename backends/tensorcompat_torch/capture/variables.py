@@ -6,6 +6,7 @@ import contextlib
 import dis
 import functools
 import types
+from collections import OrderedDict, defaultdict
 from collections.abc import Iterator
 from typing import Any
 
@@ -19,7 +20,9 @@ from tensorcompat.porting.frontend import (
     tensors_in,
 )
 
-_PLAIN = (bool, int, float, str, tuple, type(None))
+_PLAIN = (bool, int, float, tuple, type(None))
+# Most of a library's variables hold these, and no cache takes their place.
+_CODE = (str, type, types.FunctionType, types.ModuleType, property, staticmethod, classmethod)
 
 
 class Variables:
@@ -27,12 +30,11 @@ class Variables:
 
     def __init__(self, function: Any) -> None:
         reach = Reach(function)
-        self._variables = reach.variables
+        self._variables = [v for v in reach.variables if not issubclass(type(v.value), _CODE)]
+        held = (x for variable in self._variables for x in tensors_in(variable.value))
+        self.off_cpu = [x for x in held if torch.is_tensor(x) and not x.is_cpu]
         functions = (x for _, x in reach.objects.values() if type(x) is types.FunctionType)
         self._codes = [f.__code__ for f in functions if f.__name__ != "__init__"]
-
-    def tensors(self) -> list[Any]:
-        return [x for variable in self._variables for x in tensors_in(variable.get())]
 
     def filled(self) -> dict[str, list[Any]]:
         """The tensors that each variable holds."""
@@ -46,8 +48,8 @@ class Variables:
     def kept(self) -> Iterator[None]:
         """Takes back the tensors that are stored meanwhile, which may be copies or fakes."""
         before = [(variable, variable.get()) for variable in self._variables]
-        containers = [x for _, x in before if isinstance(x, (dict, list))]
-        restorers = [(x, holdings.restorer(x)) for x in containers]
+        containers = [x for _, x in before if type(x) in (dict, list, OrderedDict, defaultdict)]
+        restorers = [(x, len(x), holdings.restorer(x)) for x in containers]
         misses = {x: x.cache_info().misses for _, x in before if is_memoized(x)}
         try:
             yield
@@ -59,8 +61,8 @@ class Variables:
                     if isinstance(variable.get(), _PLAIN) or tensors_in(variable.get()):
                         with contextlib.suppress(LookupError):  # A list has become shorter.
                             variable.set(old)
-            for container, restore in restorers:
-                if tensors_in(container):
+            for container, length, restore in restorers:
+                if len(container) != length and tensors_in(container):
                     restore()
             for function, count in misses.items():
                 if function.cache_info().misses != count and tensors_in(function):
