@@ -16,7 +16,7 @@ from tensorcompat.autodiff.reverse import (
     kernel_step as kernel_step,
     rule_step as rule_step,
 )
-from tensorcompat.autodiff.saved_tensors import Region as Region
+from tensorcompat.autodiff.saved_tensors import Region as Region, Statistics as Statistics
 from tensorcompat.autodiff.transforms import (
     derivative_order as derivative_order,
     remembered as remembered,

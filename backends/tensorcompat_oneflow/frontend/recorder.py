@@ -12,7 +12,7 @@ import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import UntranslatableError, Value, module_state, symbolic
-from tensorcompat_oneflow.frontend import defects
+from tensorcompat_oneflow.frontend import constructors, defects
 from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
 from tensorcompat_oneflow.frontend.randomness import DRAWN, REWRITES, UNSHARED
@@ -73,27 +73,31 @@ class Recorder:
         self._check_generators(entry, args, kwargs)
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
+        args = constructors.with_data(entry, args)
         with handled_by(None):
             try:
                 return self._record(entry, args, kwargs)
             except Exception:
                 # The source may catch it, as a loop over a tensor's rows does at their end.
-                self._specialize((args, kwargs))
+                self.specialize((args, kwargs))
                 raise
 
     def read_size(self, name: str, x: Tensor, *args: Any, **kwargs: Any) -> Any:
         """NotImplemented where OneFlow's own answer stands."""
         if id(x) not in self.traced:
+            if id(x) not in self.runner.held:  # It was made unseen, so any size may be in it.
+                tracker = self.runner.call.tracker
+                tracker.specialize(tracker.followed)
             return NotImplemented
         with handled_by(None):
             shape = self.traced[id(x)].shape
             if not symbolic.variables_in(shape):
                 return NotImplemented
             if (found := READERS[name](Size(shape), *args, **kwargs)) is NotImplemented:
-                self._specialize(x)
+                self.specialize(x)
             return found
 
-    def _specialize(self, arguments: Any) -> None:
+    def specialize(self, arguments: Any) -> None:
         """For a call whose result the graph takes from this recording."""
         known = [self.traced[id(x)] for x in tensors_in(arguments) if id(x) in self.traced]
         self.g.specialize([arguments, *(x.latest for x in known)])
@@ -172,7 +176,7 @@ class Recorder:
         elif tensors_in(result) and entry.name != "read":
             result = self._gave(entry, arguments, result)
         elif not is_translated(entry):
-            self._specialize(arguments)
+            self.specialize(arguments)
             if any(self.find(x).memory.varies for x in tensors_in(arguments)):
                 self.refuse(f"{entry.label} reads values that depend on inputs or weights")
         for x in map(self.runner.stand_in, tensors_in((arguments, result)) if saved else ()):
