@@ -14,7 +14,11 @@ from tensorcompat.porting.capture.caches import tensors_in
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
 from tensorcompat.porting.capture.interception import intercepting
-from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic, standing_in
+from tensorcompat.porting.capture.symbolic_builtins import (
+    keeping_numbers_symbolic,
+    only_libraries,
+    standing_in,
+)
 from tensorcompat.porting.capture.unknowns import Unknown
 from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
@@ -60,6 +64,7 @@ __all__ = [
     "keeping_numbers_symbolic",
     "key_along",
     "module_state",
+    "only_libraries",
     "per_axis",
     "plain",
     "positional_names",

@@ -11,6 +11,9 @@ from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builtins import result_type
 from tensorcompat.ir.graph import Node, map_refs
 
+# The number of their results, or of their result's axes, follows the operand's sizes.
+_COUNTING = ("split", "chunk", "unbind", "squeeze")
+
 
 class Shapes:
     def __init__(self, tracker: SizeTracker) -> None:
@@ -31,6 +34,8 @@ class Shapes:
         self._results.append(result)
         if node.is_size and result is not None:
             self.variables[-1] = variables_in(result)
+        if node.op in _COUNTING and result is None:  # No rule has guarded that number.
+            self.tracker.specialize(self.variables[-1])
 
     def declare(self, node: int, shape: Sequence[Any], dtype: str) -> None:
         self._results[node] = TensorType(dtype, shape)
