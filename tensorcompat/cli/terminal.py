@@ -22,7 +22,6 @@ from tensorcompat_conformance.report.results import Cell, Report, summary
 
 _STYLES = {
     "pass": "green",
-    "deviates": "yellow",
     "missing": "yellow",
     "unsupported": "dim",
     "not run": "dim",

@@ -11,7 +11,7 @@ from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.errors import FormatError
 from tensorcompat_conformance.report.results import CHECKS, FORMAT, OUTCOMES, Cell, Place, Report
 
-_BADNESS = {"pass": 0, "deviates": 1, "unsupported": 2, "mismatch": 3, "crash": 4, "timeout": 4}
+_BADNESS = {"pass": 0, "unsupported": 1, "mismatch": 2, "crash": 3, "timeout": 3}
 
 
 @dataclass(frozen=True)

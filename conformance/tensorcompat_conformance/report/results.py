@@ -16,7 +16,7 @@ from tensorcompat_conformance.report.saved import SavedCase
 FORMAT = 1
 
 # From the least to the most serious. A cell has the most serious outcome of its cases.
-OUTCOMES = ("unsupported", "pass", "deviates", *FAILURES)
+OUTCOMES = ("unsupported", "pass", *FAILURES)
 CHECKS = ("value", "gradient", "second_gradient", "recompute", "invalid_input")
 # How the detail of a cell begins if the framework has no such op.
 MISSING = "missing: "

@@ -1,7 +1,7 @@
 "use strict";
 
 const FAILURES = ["mismatch", "crash", "timeout"];
-const WORDS = ["missing", "unsupported", "pass", "deviates", ...FAILURES];
+const WORDS = ["missing", "unsupported", "pass", ...FAILURES];
 
 const chosen = (name) => document.getElementById(name).value;
 const fits = (name, value) => ["", value].includes(chosen(name));
