@@ -9,15 +9,14 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 
 from tensorcompat.core.backend import Array, Shape
-from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
+from tensorcompat.ir.builtins import FUNCTIONS, arguments_of, facts_of
 from tensorcompat.ir.graph import Node
 
-_REORDERING = ("reshape", "flatten", "squeeze", "unsqueeze", "permute", "transpose", "flip")
 _BLANKING = Node("zeros_like")
 
 
 def reorders(node: Node) -> bool:
-    return node.op in _REORDERING and len(node.reads()) == 1
+    return facts_of(node.op).moves == "reorders" and len(node.reads()) == 1
 
 
 def selects(node: Node) -> bool:

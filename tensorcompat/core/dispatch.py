@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, cast
 from tensorcompat.core import plugins
 from tensorcompat.core.backend import Backend, F, Function, Tensor
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error, blame
+from tensorcompat.core.facts import Facts
 
 
 class Op(NamedTuple):
@@ -19,7 +20,7 @@ class Op(NamedTuple):
     function: Function
     reference: Function
     shortcuts: dict[type | str, Any]
-    result: Function | None
+    facts: Facts
 
 
 OPS: dict[str, Op] = {}
@@ -86,13 +87,15 @@ def _discover(kind: type) -> str | None:
 _discover._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
-def op(reference: Function, *, result: Function | None = None) -> Callable[[F], F]:
+def op(reference: Function, **facts: Any) -> Callable[[F], F]:
     """Declares a public op. The function checks its arguments, then calls kernels or other ops."""
 
     def declare(definition: F) -> F:
         shortcuts: dict[type | str, Any] = {}
         function = _front(cast(FunctionType, definition), shortcuts)
-        OPS[definition.__name__] = Op(definition.__name__, function, reference, shortcuts, result)
+        OPS[definition.__name__] = Op(
+            definition.__name__, function, reference, shortcuts, Facts(**facts)
+        )
         return cast(F, function)
 
     return declare

@@ -12,19 +12,16 @@ from tensorcompat import ops
 from tensorcompat.core.backend import Function, Shape, Tensor
 from tensorcompat.core.dispatch import OPS
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.facts import Facts
 from tensorcompat.core.kernel import KERNELS
 from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 from tensorcompat.core.sizes.symbolic import apply
 from tensorcompat.core.tensor_type import TensorType
+from tensorcompat.core.tensors import asarray
 from tensorcompat.ir.graph import Node
 from tensorcompat.ir.interpolation import interpolate, interpolate_exactly
 from tensorcompat.nn.normalization import running_statistics
-from tensorcompat.ops.resampling import interpolated_type
 
-# These get `like=` when they run, so a node names no backend and no device.
-CREATING = frozenset(
-    ("zeros", "ones", "full", "arange", "linspace", "eye", "hann_window", "uniform", "normal")
-)
 PLACING = ("backend", "device", "like")
 
 
@@ -71,19 +68,38 @@ FUNCTIONS: dict[str, Function] = {
 }
 
 
-def _size_rule(name: str) -> Function:
-    return lambda **operands: apply(name, *operands.values())
+def _size_facts(name: str) -> Facts:
+    return Facts(lambda **operands: apply(name, *operands.values()), aliases="none")
 
 
-_RESULTS: dict[str, Function | None] = {
-    **{name: op.result for name, op in OPS.items()},
-    **{f"size.{name}": _size_rule(name) for name in SIZE_FUNCTIONS},
-    **dict.fromkeys(("uniform", "normal"), lambda shape, **_: TensorType("float32", shape)),
-    "item": lambda results, position: results[position],
-    "size": lambda x, dim: x.shape[dim],
-    "running_statistics": lambda mean, variance, **_: [mean, variance],
-    "interpolate_exactly": interpolated_type,
+def _sampling_facts(with_draws: Function) -> Facts:
+    return Facts(
+        lambda shape, **_: TensorType("float32", shape),
+        aliases="none",
+        creates=True,
+        sized_by=["shape"],
+        is_random=lambda **_: True,
+        with_draws=with_draws,
+    )
+
+
+FACTS: dict[str, Facts] = {
+    **{name: op.facts for name, op in OPS.items()},
+    **{f"size.{name}": _size_facts(name) for name in SIZE_FUNCTIONS},
+    "item": Facts(lambda results, position: results[position], aliases="first", moves="picks"),
+    "size": Facts(lambda x, dim: x.shape[dim], aliases="none"),
+    "uniform": _sampling_facts(lambda draws, shape, like: asarray(draws.uniform(shape), like=like)),
+    "normal": _sampling_facts(lambda draws, shape, like: asarray(draws.normal(shape), like=like)),
+    "running_statistics": Facts(lambda mean, variance, **_: [mean, variance], aliases="none"),
+    "interpolate_exactly": OPS["interpolate"].facts,
 }
+_UNDECLARED = Facts()
+# These get `like=` when they run, so a node names no backend and no device.
+CREATING = frozenset(op for op, facts in FACTS.items() if facts.creates)
+
+
+def facts_of(op: str) -> Facts:
+    return FACTS.get(op, _UNDECLARED)
 
 
 def result_type(op: str, arguments: Mapping[str, Any]) -> Any:
@@ -92,7 +108,7 @@ def result_type(op: str, arguments: Mapping[str, Any]) -> Any:
     `arguments` are as from `arguments_of`, with a TensorType for each tensor. The answer is None
     if no rule tells, and may be anything for a call that is not valid: the op will say why.
     """
-    rule = _RESULTS.get(op)
+    rule = facts_of(op).result
     try:
         return rule and rule(**arguments)
     except (ArithmeticError, AttributeError, LookupError, StopIteration, TypeError, ValueError):
@@ -112,8 +128,5 @@ def arguments_of(node: Node) -> dict[str, Any]:
 
 
 def is_random(node: Node) -> bool:
-    if node.op in ("dropout", "gru", "lstm", "scaled_dot_product_attention"):
-        arguments = arguments_of(node)
-        p = next(arguments[name] for name in ("p", "dropout", "dropout_p") if name in arguments)
-        return bool(p and arguments.get("training", True))
-    return node.op in ("uniform", "normal")
+    rule = facts_of(node.op).is_random
+    return rule is not None and bool(rule(**arguments_of(node)))

@@ -39,7 +39,7 @@ def _coefficient(value: float, name: str) -> float:
     return float(number)
 
 
-@op(lambda x: np.maximum(x, 0), result=like_input)
+@op(lambda x: np.maximum(x, 0), result=like_input, aliases="none")
 def relu(x: Tensor, /) -> Tensor:
     """`max(x, 0)`. Its gradient at 0 is 0.
 
@@ -55,7 +55,7 @@ def _relu(x: Tensor) -> Tensor:
     return ops.where(ops.le(x, 0), 0, x)
 
 
-@op(lambda x: np.clip(x, 0, 6), result=like_input)
+@op(lambda x: np.clip(x, 0, 6), result=like_input, aliases="none")
 def relu6(x: Tensor, /) -> Tensor:
     """`x` held between 0 and 6. Its gradient at both is 0.
 
@@ -76,7 +76,11 @@ def _relu6(x: Tensor) -> Tensor:
     return _saturated(x, 0, 6)
 
 
-@op(lambda x, negative_slope=0.01: np.where(x > 0, x, x * negative_slope), result=like_input)
+@op(
+    lambda x, negative_slope=0.01: np.where(x > 0, x, x * negative_slope),
+    result=like_input,
+    aliases="none",
+)
 def leaky_relu(x: Tensor, /, negative_slope: float = 0.01) -> Tensor:
     """`x` where it is positive, and `negative_slope * x` elsewhere.
 
@@ -92,7 +96,7 @@ def _leaky_relu(x: Tensor, *, slope: float) -> Tensor:
     return ops.where(ops.gt(x, 0), x, ops.mul(x, slope))
 
 
-@op(lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(x)), result=like_input)
+@op(lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(x)), result=like_input, aliases="none")
 def elu(x: Tensor, /, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
 
@@ -118,7 +122,7 @@ def _gelu_reference(x: Array, approximate: str = "none") -> Array:
     return np.asarray(x / 2 * np.vectorize(math.erfc, otypes=[np.float64])(-x / np.sqrt(2)))
 
 
-@op(_gelu_reference, result=like_input)
+@op(_gelu_reference, result=like_input, aliases="none")
 def gelu(x: Tensor, /, approximate: str = "none") -> Tensor:
     """`x` times the normal distribution function of `x`, which "tanh" approximates.
 
@@ -145,7 +149,7 @@ def _logistic(x: Array) -> Array:
     return np.asarray(1 / (1 + np.exp(-1.0 * x)))
 
 
-@op(_logistic, result=float_like_input)
+@op(_logistic, result=float_like_input, aliases="none")
 def sigmoid(x: Tensor, /) -> Tensor:
     """`1 / (1 + exp(-x))`. Integers and bools become float32.
 
@@ -167,7 +171,7 @@ def _sigmoid(x: Tensor) -> Tensor:
     return ops.div(ops.where(positive, 1.0, decay), ops.add(decay, 1.0))
 
 
-@op(lambda x: x * _logistic(x), result=like_input)
+@op(lambda x: x * _logistic(x), result=like_input, aliases="none")
 def silu(x: Tensor, /) -> Tensor:
     """`x * sigmoid(x)`, also known as swish.
 
@@ -183,7 +187,7 @@ def _silu(x: Tensor) -> Tensor:
     return ops.mul(x, _sigmoid(x))
 
 
-@op(lambda x: np.clip(x + 3, 0, 6) / 6, result=like_input)
+@op(lambda x: np.clip(x + 3, 0, 6) / 6, result=like_input, aliases="none")
 def hardsigmoid(x: Tensor, /) -> Tensor:
     """A ramp from 0 at -3 to 1 at 3. Its gradient at both is 0.
 
@@ -199,7 +203,7 @@ def _hardsigmoid(x: Tensor) -> Tensor:
     return ops.div(ops.add(_saturated(x, -3, 3), 3.0), 6.0)
 
 
-@op(lambda x: x * np.clip(x + 3, 0, 6) / 6, result=like_input)
+@op(lambda x: x * np.clip(x + 3, 0, 6) / 6, result=like_input, aliases="none")
 def hardswish(x: Tensor, /) -> Tensor:
     """`x * hardsigmoid(x)`.
 
@@ -219,7 +223,7 @@ def _softplus_reference(x: Array, beta: float = 1.0, threshold: float = 20.0) ->
     return np.where(x * beta > threshold, x, np.logaddexp(x * beta, 0) / beta)
 
 
-@op(_softplus_reference, result=like_input)
+@op(_softplus_reference, result=like_input, aliases="none")
 def softplus(x: Tensor, /, beta: float = 1.0, threshold: float = 20.0) -> Tensor:
     """`log(1 + exp(beta * x)) / beta`, and `x` itself where `beta * x` is above `threshold`.
 

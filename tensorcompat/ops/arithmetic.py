@@ -61,6 +61,7 @@ def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
 @op(
     lambda x, other, alpha=1: np.add(x, other if alpha == 1 else np.multiply(other, alpha)),
     result=broadcast,
+    aliases="none",
 )
 def add(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """`x + alpha * other`.
@@ -75,7 +76,11 @@ def add(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
 _add = primitive("add", lambda g, out, a, b: g, lambda g, out, a, b: g)
 
 
-@op(lambda x, other, alpha=1: np.subtract(x, np.multiply(other, alpha)), result=broadcast)
+@op(
+    lambda x, other, alpha=1: np.subtract(x, np.multiply(other, alpha)),
+    result=broadcast,
+    aliases="none",
+)
 def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
     """`x - alpha * other`. Neither may be bool.
 
@@ -91,7 +96,7 @@ def sub(x: Operand, /, other: Operand, *, alpha: float = 1) -> Tensor:
 _sub = primitive("sub", lambda g, out, a, b: g, lambda g, out, a, b: neg(g))
 
 
-@op(lambda x, other: np.multiply(x, other), result=broadcast)
+@op(lambda x, other: np.multiply(x, other), result=broadcast, aliases="none")
 def mul(x: Operand, /, other: Operand) -> Tensor:
     """`x * other`.
 
@@ -120,7 +125,7 @@ def _div_type(x: Any, other: Any, rounding_mode: str | None) -> TensorType:
     return float_broadcast(x, other) if rounding_mode is None else broadcast(x, other)
 
 
-@op(_div_reference, result=_div_type)
+@op(_div_reference, result=_div_type, aliases="none")
 def div(x: Operand, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
     """`x / other`, as a float unless `rounding_mode` is "floor" or "trunc" (towards zero).
 
@@ -141,7 +146,7 @@ _div = primitive(
 )
 
 
-@op(np.negative, result=like_input)
+@op(np.negative, result=like_input, aliases="none")
 def neg(x: Tensor, /) -> Tensor:
     """`-x`.
 
@@ -157,7 +162,7 @@ def _neg(x: Tensor) -> Tensor:
     return _mul(x, dtypes.convert_number(-1, dtype_of(x)))
 
 
-@op(np.abs, result=like_input)
+@op(np.abs, result=like_input, aliases="none")
 def abs(x: Tensor, /) -> Tensor:
     """The absolute value. Its gradient at 0 is 0.
 
@@ -174,7 +179,7 @@ def _abs(x: Tensor) -> Tensor:
     return add(_mul(x, _sign(x)), 0)
 
 
-@op(lambda x: ((x > 0) * 1 - (x < 0)).astype(x.dtype), result=like_input)
+@op(lambda x: ((x > 0) * 1 - (x < 0)).astype(x.dtype), result=like_input, aliases="first")
 def sign(x: Tensor, /) -> Tensor:
     """-1, 0 or 1. As in PyTorch, the sign of NaN is 0.
 
@@ -193,7 +198,7 @@ def _square_type(x: TensorType) -> TensorType:
     return x.with_dtype("int64") if x.dtype == "bool" else x
 
 
-@op(lambda x: np.square(1 * x), result=_square_type)
+@op(lambda x: np.square(1 * x), result=_square_type, aliases="none")
 def square(x: Tensor, /) -> Tensor:
     """`x * x`. Bools become int64.
 
@@ -208,7 +213,7 @@ def _square(x: Tensor) -> Tensor:
     return _mul(x, x)
 
 
-@op(lambda x: 1.0 / x, result=float_like_input)
+@op(lambda x: 1.0 / x, result=float_like_input, aliases="none")
 def reciprocal(x: Tensor, /) -> Tensor:
     """`1 / x`, as a float.
 
@@ -235,7 +240,7 @@ def _pow_type(x: Any, exponent: Any) -> TensorType:
     return promoted_type(x, exponent)
 
 
-@op(_pow_reference, result=_pow_type)
+@op(_pow_reference, result=_pow_type, aliases="none")
 def pow(x: Operand, /, exponent: Operand) -> Tensor:
     """`x` to the power of `exponent`. They must not both be bool.
 

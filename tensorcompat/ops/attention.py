@@ -12,9 +12,11 @@ from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.facts import GivenDraws
 from tensorcompat.core.kernel import composite
 from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.ops.dropout import dropout_reference, probability
+from tensorcompat.core.tensors import asarray
+from tensorcompat.ops.dropout import dropout_reference, dropout_with_draws, probability
 from tensorcompat.ops.operands import cast, dtype_of
 from tensorcompat.ops.result_types import broadcast_shape
 
@@ -55,7 +57,42 @@ def _attention_type(
     return query.with_shape((*batch, query.shape[-2], value.shape[-1]))
 
 
-@op(_attention_reference, result=_attention_type)
+def _attention_with_draws(
+    draws: GivenDraws,
+    query: Tensor,
+    /,
+    key: Tensor,
+    value: Tensor,
+    attn_mask: Tensor = None,
+    dropout_p: float = 0.0,
+    is_causal: bool = False,
+    scale: float | None = None,
+    enable_gqa: bool = False,
+) -> Tensor:
+    def attend(to: Tensor) -> Tensor:
+        return ops.scaled_dot_product_attention(
+            query, key, to, attn_mask, 0.0, is_causal, scale, enable_gqa
+        )
+
+    if dropout_p == 0:
+        return attend(value)
+    # Attention to an identity matrix gives the weights.
+    *batch, length, _ = value.shape
+    identity = ops.eye(length, dtype=dtype_of(value), like=value)
+    weights = attend(ops.broadcast_to(identity, (*batch, length, length)))
+    if enable_gqa:
+        heads = np.arange(query.shape[-3]) // (query.shape[-3] // value.shape[-3])
+        value = ops.index_select(value, -3, asarray(heads, like=value))
+    return ops.matmul(dropout_with_draws(draws, weights, dropout_p), value)
+
+
+@op(
+    _attention_reference,
+    result=_attention_type,
+    aliases="none",
+    is_random=lambda dropout_p, **_: dropout_p,
+    with_draws=_attention_with_draws,
+)
 def scaled_dot_product_attention(
     query: Tensor,
     /,

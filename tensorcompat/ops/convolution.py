@@ -73,7 +73,7 @@ def _convolution_type(
     return x.with_shape((*x.shape[: -rank - 1], weight.shape[0], *sizes))
 
 
-@op(_convolution_reference, result=_convolution_type)
+@op(_convolution_reference, result=_convolution_type, aliases="none")
 def conv1d(
     x: Tensor,
     /,
@@ -95,7 +95,7 @@ def conv1d(
     return _checked_convolution(1, x, weight, bias, stride, padding, dilation, groups)
 
 
-@op(_convolution_reference, result=_convolution_type)
+@op(_convolution_reference, result=_convolution_type, aliases="none")
 def conv2d(
     x: Tensor,
     /,

@@ -71,7 +71,7 @@ def _transposed_type(x: TensorType, weight: TensorType, groups: int, **options: 
     return x.with_shape((*x.shape[: -rank - 1], weight.shape[1] * groups, *sizes))
 
 
-@op(_transposed_reference, result=_transposed_type)
+@op(_transposed_reference, result=_transposed_type, aliases="none")
 def conv_transpose1d(
     x: Tensor,
     /,
@@ -94,7 +94,7 @@ def conv_transpose1d(
     return _checked(1, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
-@op(_transposed_reference, result=_transposed_type)
+@op(_transposed_reference, result=_transposed_type, aliases="none")
 def conv_transpose2d(
     x: Tensor,
     /,

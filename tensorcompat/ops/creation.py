@@ -92,7 +92,7 @@ def _full_type(size: Any, fill_value: Any, dtype: Any, **_: Any) -> TensorType:
     return TensorType(asked_dtype(dtype, dtypes.of_number(fill_value)), listed(size))
 
 
-@op(_full_reference, result=_full_type)
+@op(_full_reference, result=_full_type, aliases="none", creates=True, sized_by=["size"])
 def full(
     size: int | Sequence[int],
     fill_value: float,
@@ -116,7 +116,13 @@ def _zeros_type(size: Any, dtype: Any, **_: Any) -> TensorType:
     return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), trees.leaves(size))
 
 
-@op(lambda *size, **options: _full_reference(_sizes(size), 0.0, **options), result=_zeros_type)
+@op(
+    lambda *size, **options: _full_reference(_sizes(size), 0.0, **options),
+    result=_zeros_type,
+    aliases="none",
+    creates=True,
+    sized_by=["size"],
+)
 def zeros(
     *size: int | Sequence[int],
     dtype: Any = None,
@@ -132,7 +138,13 @@ def zeros(
     return full(_sizes(size), 0.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
-@op(lambda *size, **options: _full_reference(_sizes(size), 1.0, **options), result=_zeros_type)
+@op(
+    lambda *size, **options: _full_reference(_sizes(size), 1.0, **options),
+    result=_zeros_type,
+    aliases="none",
+    creates=True,
+    sized_by=["size"],
+)
 def ones(
     *size: int | Sequence[int],
     dtype: Any = None,
@@ -148,7 +160,7 @@ def ones(
     return full(_sizes(size), 1.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
-@op(_full_like_reference, result=like_input)
+@op(_full_like_reference, result=like_input, aliases="none")
 def full_like(
     x: Tensor,
     /,
@@ -167,7 +179,7 @@ def full_like(
     return _filled_like(x, fill_value, dtype, backend, device, like)
 
 
-@op(lambda x, **options: _full_like_reference(x, 0, **options), result=like_input)
+@op(lambda x, **options: _full_like_reference(x, 0, **options), result=like_input, aliases="none")
 def zeros_like(
     x: Tensor,
     /,
@@ -185,7 +197,7 @@ def zeros_like(
     return _filled_like(x, 0, dtype, backend, device, like)
 
 
-@op(lambda x, **options: _full_like_reference(x, 1, **options), result=like_input)
+@op(lambda x, **options: _full_like_reference(x, 1, **options), result=like_input, aliases="none")
 def ones_like(
     x: Tensor,
     /,
@@ -234,7 +246,7 @@ def _arange_type(start: Any, end: Any, step: Any, dtype: Any, **_: Any) -> Tenso
     return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [length])
 
 
-@op(_arange_reference, result=_arange_type)
+@op(_arange_reference, result=_arange_type, aliases="none", creates=True, sized_by=["start", "end"])
 def arange(
     start: float | None = None,
     end: float | None = None,
@@ -302,7 +314,7 @@ def _linspace_type(steps: Any, dtype: Any, **_: Any) -> TensorType:
     return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [steps])
 
 
-@op(_linspace_reference, result=_linspace_type)
+@op(_linspace_reference, result=_linspace_type, aliases="none", creates=True, sized_by=["steps"])
 def linspace(
     start: Operand,
     end: Operand,
@@ -385,7 +397,7 @@ def _eye_type(n: Any, m: Any, dtype: Any, **_: Any) -> TensorType:
     return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), (n, n if m is None else m))
 
 
-@op(_eye_reference, result=_eye_type)
+@op(_eye_reference, result=_eye_type, aliases="none", creates=True, sized_by=["n", "m"])
 def eye(
     n: int,
     m: int | None = None,
@@ -426,7 +438,13 @@ def _hann_window_type(window_length: Any, dtype: Any, **_: Any) -> TensorType:
     return TensorType(asked_dtype(dtype, dtypes.DEFAULT_FLOAT), [window_length])
 
 
-@op(_hann_reference, result=_hann_window_type)
+@op(
+    _hann_reference,
+    result=_hann_window_type,
+    aliases="none",
+    creates=True,
+    sized_by=["window_length"],
+)
 def hann_window(
     window_length: int,
     periodic: bool = True,

@@ -11,7 +11,9 @@ from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.facts import GivenDraws
 from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.tensors import asarray
 from tensorcompat.ops.operands import cast, dtype_of
 from tensorcompat.ops.result_types import like_input
 
@@ -35,7 +37,22 @@ def dropout_reference(x: Array, p: float = 0.5, training: bool = True) -> Array:
     return np.asarray(x * np.where(kept, 1 / (1 - p) if p < 1 else 0.0, 0.0))
 
 
-@op(dropout_reference, result=like_input)
+def dropout_with_draws(
+    draws: GivenDraws, x: Tensor, /, p: float = 0.5, training: bool = True
+) -> Tensor:
+    if not training or p == 0:
+        return x
+    factors = draws.kept(tuple(x.shape), p) * (1 / (1 - p) if p < 1 else 0.0)
+    return ops.mul(x, asarray(factors, dtype=dtype_of(x), like=x))
+
+
+@op(
+    dropout_reference,
+    result=like_input,
+    aliases="first",
+    is_random=lambda p, training, **_: p and training,
+    with_draws=dropout_with_draws,
+)
 def dropout(x: Tensor, /, p: float = 0.5, training: bool = True) -> Tensor:
     """Multiplies each element by 0 with probability `p`, and the others by `1 / (1 - p)`.
 

@@ -77,7 +77,7 @@ def _einsum_type(equation: Any, operands: Any) -> TensorType:
     return out.with_dtype(summed_dtype(out.dtype)) if is_sum else out
 
 
-@op(_einsum_reference, result=_einsum_type)
+@op(_einsum_reference, result=_einsum_type, aliases="any")
 def einsum(equation: Any, /, *operands: Any) -> Tensor:
     """Multiplies the operands, and sums over each label that the result does not have.
 

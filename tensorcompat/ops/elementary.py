@@ -36,7 +36,7 @@ __all__ = [
 ]
 
 
-@op(lambda x: np.sin(1.0 * x), result=float_like_input)
+@op(lambda x: np.sin(1.0 * x), result=float_like_input, aliases="none")
 def sin(x: Tensor, /) -> Tensor:
     """The sine of `x`, in radians.
 
@@ -49,7 +49,7 @@ def sin(x: Tensor, /) -> Tensor:
 _sin = primitive("sin", lambda g, out, x: ops.mul(g, cos(x)))
 
 
-@op(lambda x: np.cos(1.0 * x), result=float_like_input)
+@op(lambda x: np.cos(1.0 * x), result=float_like_input, aliases="none")
 def cos(x: Tensor, /) -> Tensor:
     """The cosine of `x`, in radians.
 
@@ -62,7 +62,7 @@ def cos(x: Tensor, /) -> Tensor:
 _cos = primitive("cos", lambda g, out, x: ops.mul(g, ops.neg(sin(x))))
 
 
-@op(lambda x: np.exp(1.0 * x), result=float_like_input)
+@op(lambda x: np.exp(1.0 * x), result=float_like_input, aliases="none")
 def exp(x: Tensor, /) -> Tensor:
     """e to the power of `x`.
 
@@ -75,7 +75,7 @@ def exp(x: Tensor, /) -> Tensor:
 _exp = primitive("exp", lambda g, out, x: ops.mul(g, out))
 
 
-@op(lambda x: np.log(1.0 * x), result=float_like_input)
+@op(lambda x: np.log(1.0 * x), result=float_like_input, aliases="none")
 def log(x: Tensor, /) -> Tensor:
     """The natural logarithm.
 
@@ -88,7 +88,7 @@ def log(x: Tensor, /) -> Tensor:
 _log = primitive("log", lambda g, out, x: ops.div(g, x))
 
 
-@op(lambda x: np.sqrt(1.0 * x), result=float_like_input)
+@op(lambda x: np.sqrt(1.0 * x), result=float_like_input, aliases="none")
 def sqrt(x: Tensor, /) -> Tensor:
     """The square root.
 
@@ -101,7 +101,7 @@ def sqrt(x: Tensor, /) -> Tensor:
 _sqrt = primitive("sqrt", lambda g, out, x: ops.div(g, ops.mul(out, 2.0)))
 
 
-@op(lambda x: 1 / np.sqrt(1.0 * x), result=float_like_input)
+@op(lambda x: 1 / np.sqrt(1.0 * x), result=float_like_input, aliases="none")
 def rsqrt(x: Tensor, /) -> Tensor:
     """One over the square root.
 
@@ -117,7 +117,7 @@ def _rsqrt(x: Tensor) -> Tensor:
     return ops.div(1.0, sqrt(x))
 
 
-@op(lambda x: np.expm1(1.0 * x), result=float_like_input)
+@op(lambda x: np.expm1(1.0 * x), result=float_like_input, aliases="none")
 def expm1(x: Tensor, /) -> Tensor:
     """`exp(x) - 1`, accurate near 0.
 
@@ -130,7 +130,7 @@ def expm1(x: Tensor, /) -> Tensor:
 _expm1 = primitive("expm1", lambda g, out, x: ops.mul(g, ops.add(out, 1.0)))
 
 
-@op(lambda x: np.log1p(1.0 * x), result=float_like_input)
+@op(lambda x: np.log1p(1.0 * x), result=float_like_input, aliases="none")
 def log1p(x: Tensor, /) -> Tensor:
     """`log(1 + x)`, accurate near 0.
 
@@ -143,7 +143,7 @@ def log1p(x: Tensor, /) -> Tensor:
 _log1p = primitive("log1p", lambda g, out, x: ops.div(g, ops.add(x, 1.0)))
 
 
-@op(lambda x: np.log2(1.0 * x), result=float_like_input)
+@op(lambda x: np.log2(1.0 * x), result=float_like_input, aliases="none")
 def log2(x: Tensor, /) -> Tensor:
     """The logarithm to base 2.
 
@@ -158,7 +158,7 @@ def _log2(x: Tensor) -> Tensor:
     return ops.div(_log(x), math.log(2))
 
 
-@op(lambda x: np.log10(1.0 * x), result=float_like_input)
+@op(lambda x: np.log10(1.0 * x), result=float_like_input, aliases="none")
 def log10(x: Tensor, /) -> Tensor:
     """The logarithm to base 10.
 
@@ -173,7 +173,7 @@ def _log10(x: Tensor) -> Tensor:
     return ops.div(_log(x), math.log(10))
 
 
-@op(lambda x: np.tan(1.0 * x), result=float_like_input)
+@op(lambda x: np.tan(1.0 * x), result=float_like_input, aliases="none")
 def tan(x: Tensor, /) -> Tensor:
     """The tangent of `x`, in radians.
 
@@ -193,7 +193,7 @@ def _other_leg(x: Tensor) -> Tensor:
     return _sqrt(ops.mul(ops.sub(1.0, x), ops.add(x, 1.0)))
 
 
-@op(lambda x: np.arcsin(1.0 * x), result=float_like_input)
+@op(lambda x: np.arcsin(1.0 * x), result=float_like_input, aliases="none")
 def asin(x: Tensor, /) -> Tensor:
     """The inverse sine, from -pi/2 to pi/2.
 
@@ -208,7 +208,7 @@ def _asin(x: Tensor) -> Tensor:
     return _atan2(x, _other_leg(x))
 
 
-@op(lambda x: np.arccos(1.0 * x), result=float_like_input)
+@op(lambda x: np.arccos(1.0 * x), result=float_like_input, aliases="none")
 def acos(x: Tensor, /) -> Tensor:
     """The inverse cosine, from 0 to pi.
 
@@ -223,7 +223,7 @@ def _acos(x: Tensor) -> Tensor:
     return _atan2(_other_leg(x), x)
 
 
-@op(lambda x: np.arctan(1.0 * x), result=float_like_input)
+@op(lambda x: np.arctan(1.0 * x), result=float_like_input, aliases="none")
 def atan(x: Tensor, /) -> Tensor:
     """The inverse tangent, from -pi/2 to pi/2.
 
@@ -238,7 +238,7 @@ def _atan(x: Tensor) -> Tensor:
     return atan2(x, 1.0)
 
 
-@op(lambda x, other: np.arctan2(1.0 * x, 1.0 * other), result=float_broadcast)
+@op(lambda x, other: np.arctan2(1.0 * x, 1.0 * other), result=float_broadcast, aliases="none")
 def atan2(x: Operand, /, other: Operand) -> Tensor:
     """The angle of the point `(other, x)`, from -pi to pi. Its gradient at the origin is 0.
 
@@ -262,7 +262,7 @@ _atan2 = primitive(
 )
 
 
-@op(lambda x: np.sinh(1.0 * x), result=float_like_input)
+@op(lambda x: np.sinh(1.0 * x), result=float_like_input, aliases="none")
 def sinh(x: Tensor, /) -> Tensor:
     """The hyperbolic sine.
 
@@ -277,7 +277,7 @@ def _sinh(x: Tensor) -> Tensor:
     return ops.mul(_tanh(x), _cosh(x))
 
 
-@op(lambda x: np.cosh(1.0 * x), result=float_like_input)
+@op(lambda x: np.cosh(1.0 * x), result=float_like_input, aliases="none")
 def cosh(x: Tensor, /) -> Tensor:
     """The hyperbolic cosine.
 
@@ -294,7 +294,7 @@ def _cosh(x: Tensor) -> Tensor:
     return ops.add(ops.mul(ops.mul(rising, 0.5), rising), ops.mul(ops.mul(falling, 0.5), falling))
 
 
-@op(lambda x: np.tanh(1.0 * x), result=float_like_input)
+@op(lambda x: np.tanh(1.0 * x), result=float_like_input, aliases="none")
 def tanh(x: Tensor, /) -> Tensor:
     """The hyperbolic tangent.
 
@@ -311,7 +311,11 @@ def _tanh(x: Tensor) -> Tensor:
     return ops.div(ops.where(negative, decay, ops.neg(decay)), ops.add(decay, 2.0))
 
 
-@op(lambda x: np.vectorize(math.erf, otypes=[np.float64])(1.0 * x), result=float_like_input)
+@op(
+    lambda x: np.vectorize(math.erf, otypes=[np.float64])(1.0 * x),
+    result=float_like_input,
+    aliases="none",
+)
 def erf(x: Tensor, /) -> Tensor:
     """The error function.
 

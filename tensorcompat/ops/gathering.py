@@ -38,7 +38,7 @@ def _gather_type(x: TensorType, index: TensorType, **_: Any) -> TensorType:
     return x.with_shape(index.shape)
 
 
-@op(_gather_reference, result=_gather_type)
+@op(_gather_reference, result=_gather_type, aliases="none", moves="picks")
 def gather(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """For each entry of `index`, the entry of `x` at its place, but at that position along `dim`.
 
@@ -103,7 +103,7 @@ def _scatter_add_reference(x: Array, dim: int, index: Array, src: Array) -> Arra
     return np.reshape(out, x.shape)
 
 
-@op(_scatter_add_reference, result=like_input)
+@op(_scatter_add_reference, result=like_input, aliases="none")
 def scatter_add(x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> Tensor:
     """`x` with the entries of `src` added at the places that `gather` would read.
 
@@ -144,6 +144,8 @@ def _index_select_type(x: TensorType, dim: int, index: TensorType) -> TensorType
 @op(
     lambda x, dim, index: np.take(x, index.reshape(-1), dim) if x.ndim else x,
     result=_index_select_type,
+    aliases="none",
+    moves="picks",
 )
 def index_select(x: Tensor, /, dim: int, index: Tensor) -> Tensor:
     """The entries of the axis `dim` that a 1-d `index` lists. None of them may be negative.
@@ -169,7 +171,11 @@ def _embedding_type(x: TensorType, weight: TensorType, **_: Any) -> TensorType:
     return weight.resized(0, *x.shape)
 
 
-@op(lambda x, weight, padding_idx=None, scale_grad_by_freq=False: weight[x], result=_embedding_type)
+@op(
+    lambda x, weight, padding_idx=None, scale_grad_by_freq=False: weight[x],
+    result=_embedding_type,
+    aliases="none",
+)
 def embedding(
     x: Tensor,
     /,
@@ -234,7 +240,7 @@ def _one_hot_type(x: TensorType, num_classes: Any) -> TensorType:
     return TensorType("int64", (*x.shape, num_classes if num_classes > 0 else None))
 
 
-@op(_one_hot_reference, result=_one_hot_type)
+@op(_one_hot_reference, result=_one_hot_type, aliases="none", sized_by=["num_classes"])
 def one_hot(x: Tensor, /, num_classes: int = -1) -> Tensor:
     """A new last axis of int64 that is 1 at the position that `x` names, and 0 elsewhere.
 

@@ -95,7 +95,7 @@ def _getitem_type(x: TensorType, key: Any) -> TensorType | None:
     return x.with_shape((*kept[:position], *picked, *kept[position:], *sizes))
 
 
-@op(lambda x, key: x[key], result=_getitem_type)
+@op(lambda x, key: x[key], result=_getitem_type, aliases="first", moves="picks")
 def getitem(x: Tensor, /, key: Any) -> Tensor:
     """`x[key]` by NumPy's rules: integers, slices of any step, None, Ellipsis, indices and masks.
 
@@ -141,7 +141,7 @@ def _setitem_reference(x: Array, key: Any, value: Any) -> Array:
     return out
 
 
-@op(_setitem_reference, result=like_input)
+@op(_setitem_reference, result=like_input, aliases="any")
 def setitem(x: Tensor, /, key: Any, value: Operand) -> Tensor:
     """A copy of `x` after `x[key] = value`. `value` is cast to the dtype of `x`, and broadcast.
 

@@ -56,7 +56,7 @@ def _bool_type(**operands: Any) -> TensorType:
     return promoted_type(*operands.values()).with_dtype("bool")
 
 
-@op(lambda x, other: np.equal(x, other), result=_bool_type)
+@op(lambda x, other: np.equal(x, other), result=_bool_type, aliases="none")
 def eq(x: Operand, /, other: Operand) -> Tensor:
     """`x == other`, element by element.
 
@@ -66,7 +66,7 @@ def eq(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_eq, x, other)
 
 
-@op(lambda x, other: np.not_equal(x, other), result=_bool_type)
+@op(lambda x, other: np.not_equal(x, other), result=_bool_type, aliases="none")
 def ne(x: Operand, /, other: Operand) -> Tensor:
     """`x != other`, element by element.
 
@@ -76,7 +76,7 @@ def ne(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_ne, x, other)
 
 
-@op(lambda x, other: np.less(x, other), result=_bool_type)
+@op(lambda x, other: np.less(x, other), result=_bool_type, aliases="none")
 def lt(x: Operand, /, other: Operand) -> Tensor:
     """`x < other`, element by element.
 
@@ -86,7 +86,7 @@ def lt(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_lt, x, other)
 
 
-@op(lambda x, other: np.less_equal(x, other), result=_bool_type)
+@op(lambda x, other: np.less_equal(x, other), result=_bool_type, aliases="none")
 def le(x: Operand, /, other: Operand) -> Tensor:
     """`x <= other`, element by element.
 
@@ -96,7 +96,7 @@ def le(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_le, x, other)
 
 
-@op(lambda x, other: np.greater(x, other), result=_bool_type)
+@op(lambda x, other: np.greater(x, other), result=_bool_type, aliases="none")
 def gt(x: Operand, /, other: Operand) -> Tensor:
     """`x > other`, element by element.
 
@@ -106,7 +106,7 @@ def gt(x: Operand, /, other: Operand) -> Tensor:
     return _compare(_lt, x, other, swap=True)
 
 
-@op(lambda x, other: np.greater_equal(x, other), result=_bool_type)
+@op(lambda x, other: np.greater_equal(x, other), result=_bool_type, aliases="none")
 def ge(x: Operand, /, other: Operand) -> Tensor:
     """`x >= other`, element by element.
 
@@ -127,7 +127,7 @@ def _truth_values(x: Tensor, other: Tensor) -> list[Tensor]:
     return [cast(x, "bool"), cast(other, "bool")]
 
 
-@op(lambda x, other: np.logical_and(x, other), result=_bool_type)
+@op(lambda x, other: np.logical_and(x, other), result=_bool_type, aliases="none")
 def logical_and(x: Tensor, /, other: Tensor) -> Tensor:
     """Whether both are nonzero, element by element.
 
@@ -142,7 +142,7 @@ def _logical_and(a: Tensor, b: Tensor) -> Tensor:
     return where(a, b, False)
 
 
-@op(lambda x, other: np.logical_or(x, other), result=_bool_type)
+@op(lambda x, other: np.logical_or(x, other), result=_bool_type, aliases="none")
 def logical_or(x: Tensor, /, other: Tensor) -> Tensor:
     """Whether either is nonzero, element by element.
 
@@ -157,7 +157,7 @@ def _logical_or(a: Tensor, b: Tensor) -> Tensor:
     return where(a, True, b)
 
 
-@op(np.logical_not, result=_bool_type)
+@op(np.logical_not, result=_bool_type, aliases="none")
 def logical_not(x: Tensor, /) -> Tensor:
     """Whether each element is zero.
 
@@ -173,7 +173,7 @@ def _logical_not(x: Tensor) -> Tensor:
     return eq(x, False)
 
 
-@op(np.isnan, result=_bool_type)
+@op(np.isnan, result=_bool_type, aliases="none")
 def isnan(x: Tensor, /) -> Tensor:
     """Whether each element is NaN.
 
@@ -188,7 +188,7 @@ def _isnan(x: Tensor) -> Tensor:
     return _ne(x, x)
 
 
-@op(np.isinf, result=_bool_type)
+@op(np.isinf, result=_bool_type, aliases="none")
 def isinf(x: Tensor, /) -> Tensor:
     """Whether each element is infinite, of either sign.
 
@@ -208,7 +208,11 @@ def _where_type(condition: TensorType, input: Any, other: Any) -> TensorType:
     return chosen.with_shape(broadcast_shape(condition.shape, chosen.shape))
 
 
-@op(lambda condition, input, other: np.where(condition, input, other), result=_where_type)
+@op(
+    lambda condition, input, other: np.where(condition, input, other),
+    result=_where_type,
+    aliases="none",
+)
 def where(condition: Tensor, /, input: Operand, other: Operand) -> Tensor:
     """`input` where the bool `condition` holds, and `other` elsewhere. Both may be numbers.
 
@@ -245,6 +249,7 @@ def _masked_fill_type(x: TensorType, mask: TensorType, **_: Any) -> TensorType:
 @op(
     lambda x, mask, value: np.where(mask, np.asarray(value).astype(x.dtype), x),
     result=_masked_fill_type,
+    aliases="none",
 )
 def masked_fill(x: Tensor, /, mask: Tensor, value: Operand) -> Tensor:
     """`x` with `value` wherever the bool `mask` holds. `x` and `mask` broadcast together.
@@ -279,7 +284,7 @@ def _astype_reference(x: Array, dtype: str) -> Array:
     return x.astype({"b": np.bool_, "i": np.int64, "f": np.float64}[np.dtype(dtype).kind])
 
 
-@op(_astype_reference, result=like_input)
+@op(_astype_reference, result=like_input, aliases="first")
 def astype(x: Tensor, /, dtype: Any) -> Tensor:
     """`x` in another dtype. Floats are cut towards zero, and must fit the integer type.
 
@@ -290,7 +295,7 @@ def astype(x: Tensor, /, dtype: Any) -> Tensor:
     return cast(x, checks.dtype_on(backend_for(x).owner(x), dtype))
 
 
-@op(lambda x: x, result=like_input)
+@op(lambda x: x, result=like_input, aliases="first", moves="picks")
 def stop_gradient(x: Tensor, /) -> Tensor:
     """The values of `x`, through which no gradient passes.
 

@@ -94,7 +94,7 @@ def _distance_type(
     return TensorType(widest_dtype(x, target, weight), shape)
 
 
-@op(_distance_reference(2), result=_distance_type)
+@op(_distance_reference(2), result=_distance_type, aliases="none")
 def mse_loss(
     x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -113,7 +113,7 @@ def _mse_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
     return _reduced(ops.square(ops.sub(x, target)), reduction)
 
 
-@op(_distance_reference(1), result=_distance_type)
+@op(_distance_reference(1), result=_distance_type, aliases="none")
 def l1_loss(
     x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
 ) -> Tensor:
@@ -163,7 +163,7 @@ def _cross_entropy_type(x: TensorType, reduction: str, **_: Any) -> TensorType:
     return x.resized(int(x.ndim > 1)) if reduction == "none" else x.with_shape(())
 
 
-@op(_cross_entropy_reference, result=_cross_entropy_type)
+@op(_cross_entropy_reference, result=_cross_entropy_type, aliases="none")
 def cross_entropy(
     x: Tensor,
     /,
@@ -294,7 +294,7 @@ def _binary_cross_entropy_type(
     return x.with_shape(broadcast_shape(x.shape, target.shape) if reduction == "none" else ())
 
 
-@op(_binary_reference, result=_binary_cross_entropy_type)
+@op(_binary_reference, result=_binary_cross_entropy_type, aliases="none")
 def binary_cross_entropy_with_logits(
     x: Tensor,
     /,

@@ -55,7 +55,7 @@ def _max_pool_reference(
     return (values, indices) if return_indices else values
 
 
-@op(functools.partial(_max_pool_reference, 1), result=functools.partial(pooled, 1))
+@op(functools.partial(_max_pool_reference, 1), result=functools.partial(pooled, 1), aliases="none")
 def max_pool1d(
     x: Tensor,
     /,
@@ -77,7 +77,7 @@ def max_pool1d(
     return _checked(1, x, kernel_size, stride, padding, dilation, ceil_mode, return_indices)
 
 
-@op(functools.partial(_max_pool_reference, 2), result=functools.partial(pooled, 2))
+@op(functools.partial(_max_pool_reference, 2), result=functools.partial(pooled, 2), aliases="none")
 def max_pool2d(
     x: Tensor,
     /,

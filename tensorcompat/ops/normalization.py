@@ -112,7 +112,7 @@ def _layer_norm_reference(
     return _numpy_affine(_numpy_standardized(x, axes, eps), weight, bias)
 
 
-@op(_layer_norm_reference, result=like_input)
+@op(_layer_norm_reference, result=like_input, aliases="none")
 def layer_norm(
     x: Tensor,
     /,
@@ -153,7 +153,7 @@ def _rms_norm_reference(
     return _numpy_affine(x / np.sqrt(np.mean(x * x, axes, keepdims=True) + eps), weight, None)
 
 
-@op(_rms_norm_reference, result=like_input)
+@op(_rms_norm_reference, result=like_input, aliases="none")
 def rms_norm(
     x: Tensor,
     /,
@@ -197,7 +197,7 @@ def _batch_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_batch_norm_reference, result=like_input)
+@op(_batch_norm_reference, result=like_input, aliases="none")
 def batch_norm(
     x: Tensor,
     /,
@@ -262,7 +262,7 @@ def _group_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_group_norm_reference, result=like_input)
+@op(_group_norm_reference, result=like_input, aliases="none")
 def group_norm(
     x: Tensor,
     /,
@@ -310,7 +310,7 @@ def _instance_norm_reference(
     return _numpy_channel_affine(out, weight, bias)
 
 
-@op(_instance_norm_reference, result=like_input)
+@op(_instance_norm_reference, result=like_input, aliases="none")
 def instance_norm(
     x: Tensor,
     /,

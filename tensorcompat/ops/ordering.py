@@ -45,6 +45,7 @@ def _position_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
 @op(
     lambda x, dim=None, keepdim=False: np.argmax(x, dim if x.ndim else None, keepdims=keepdim),
     result=_position_type,
+    aliases="none",
 )
 def argmax(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first largest value, along `dim`.
@@ -60,6 +61,7 @@ def argmax(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tenso
 @op(
     lambda x, dim=None, keepdim=False: np.argmin(x, dim if x.ndim else None, keepdims=keepdim),
     result=_position_type,
+    aliases="none",
 )
 def argmin(x: Tensor, /, dim: int | None = None, keepdim: bool = False) -> Tensor:
     """The position of the first NaN, or else of the first smallest value, along `dim`.
@@ -110,7 +112,7 @@ def _sort_type(x: TensorType, **_: Any) -> list[TensorType]:
     return [x, x.with_dtype("int64")]
 
 
-@op(_sort_reference, result=_sort_type)
+@op(_sort_reference, result=_sort_type, aliases="first")
 def sort(x: Tensor, /, dim: int = -1, descending: bool = False, *, stable: bool = False) -> Ranked:
     """The `values` in order along `dim`, and their `indices`. NaN counts as the largest value.
 
@@ -146,7 +148,7 @@ def _topk_type(x: TensorType, k: Any, dim: int, **_: Any) -> list[TensorType]:
     return _sort_type(x.resized(dim, k))
 
 
-@op(_topk_reference, result=_topk_type)
+@op(_topk_reference, result=_topk_type, aliases="first")
 def topk(x: Tensor, /, k: int, dim: int = -1, largest: bool = True, sorted: bool = True) -> Ranked:
     """The `k` largest or smallest `values` along `dim`, and their `indices`.
 

@@ -55,7 +55,7 @@ def _pad_type(x: TensorType, pad: Sequence[Any], **_: Any) -> TensorType:
     return x
 
 
-@op(_pad_reference, result=_pad_type)
+@op(_pad_reference, result=_pad_type, aliases="first", sized_by=["pad"])
 def pad(
     x: Tensor, /, pad: Sequence[int], mode: str = "constant", value: float | None = None
 ) -> Tensor:

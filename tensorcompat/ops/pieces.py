@@ -45,7 +45,7 @@ def _split_type(x: TensorType, split_size_or_sections: Any, dim: int) -> list[Te
     return [x.resized(dim, size) for size in sizes]
 
 
-@op(_split_reference, result=_split_type)
+@op(_split_reference, result=_split_type, aliases="first", moves="picks")
 def split(
     x: Tensor, /, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -101,7 +101,7 @@ def _chunk_type(x: TensorType, chunks: Any, dim: int) -> list[TensorType]:
     return _split_type(x, ceil_div(x.shape[dim], chunks), dim)
 
 
-@op(_chunk_reference, result=_chunk_type)
+@op(_chunk_reference, result=_chunk_type, aliases="first", moves="picks")
 def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts `x` along `dim` into at most `chunks` pieces of one size, but for the last.
 
@@ -121,7 +121,12 @@ def _unbind_type(x: TensorType, dim: int) -> list[TensorType]:
     return [x.resized(dim)] * guarded(x.shape[dim])
 
 
-@op(lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)), result=_unbind_type)
+@op(
+    lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
+    result=_unbind_type,
+    aliases="first",
+    moves="picks",
+)
 def unbind(x: Tensor, /, dim: int = 0) -> tuple[Tensor, ...]:
     """The slices of `x` along `dim`, each without that axis.
 
@@ -138,7 +143,12 @@ def _unbind(x: Tensor, *, dim: int) -> tuple[Tensor, ...]:
     return tuple(ops.reshape(piece, shape) for piece in _pieces(x, dim, (1,) * x.shape[dim]))
 
 
-@op(lambda x, dims: np.flip(x, dims) if x.ndim else x, result=like_input)
+@op(
+    lambda x, dims: np.flip(x, dims) if x.ndim else x,
+    result=like_input,
+    aliases="first",
+    moves="reorders",
+)
 def flip(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` with the order of its entries reversed along each axis in `dims`.
 
@@ -161,7 +171,7 @@ def _roll_reference(x: Array, shifts: Any, dims: Any = None) -> Array:
     return np.roll(x, shifts, dims if np.size(dims) else None) if x.size else x
 
 
-@op(_roll_reference, result=like_input)
+@op(_roll_reference, result=like_input, aliases="first", moves="picks")
 def roll(
     x: Tensor, /, shifts: int | Sequence[int], dims: int | Sequence[int] | None = None
 ) -> Tensor:
@@ -204,7 +214,7 @@ def _within_int32(offset: int) -> int:
     return offset if checks.is_symbolic(offset) else max(-(2**31), min(offset, 2**31 - 1))
 
 
-@op(lambda x, diagonal=0: np.tril(x, diagonal), result=like_input)
+@op(lambda x, diagonal=0: np.tril(x, diagonal), result=like_input, aliases="none")
 def tril(x: Tensor, /, diagonal: int = 0) -> Tensor:
     """The matrices on the last two axes, with zeros above their `diagonal`-th diagonal.
 
@@ -215,7 +225,7 @@ def tril(x: Tensor, /, diagonal: int = 0) -> Tensor:
     return _triangle(x, diagonal=_matrix_diagonal(x, diagonal), upper=False)
 
 
-@op(lambda x, diagonal=0: np.triu(x, diagonal), result=like_input)
+@op(lambda x, diagonal=0: np.triu(x, diagonal), result=like_input, aliases="none")
 def triu(x: Tensor, /, diagonal: int = 0) -> Tensor:
     """The matrices on the last two axes, with zeros below their `diagonal`-th diagonal.
 
@@ -242,7 +252,12 @@ def _diagonal_type(x: TensorType, offset: Any, dim1: int, dim2: int) -> TensorTy
     return x.with_shape((*rest, larger(smaller(rows, columns), 0)))
 
 
-@op(lambda x, offset=0, dim1=0, dim2=1: np.diagonal(x, offset, dim1, dim2), result=_diagonal_type)
+@op(
+    lambda x, offset=0, dim1=0, dim2=1: np.diagonal(x, offset, dim1, dim2),
+    result=_diagonal_type,
+    aliases="first",
+    moves="picks",
+)
 def diagonal(x: Tensor, /, offset: int = 0, dim1: int = 0, dim2: int = 1) -> Tensor:
     """The diagonals of the matrices on `dim1` and `dim2`, as a new last axis.
 
@@ -279,7 +294,7 @@ def _glu_type(x: TensorType, dim: int) -> TensorType:
     return x.resized(dim, x.shape[dim] // 2)
 
 
-@op(_glu_reference, result=_glu_type)
+@op(_glu_reference, result=_glu_type, aliases="none")
 def glu(x: Tensor, /, dim: int = -1) -> Tensor:
     """The first half of `x` along `dim`, times the sigmoid of the second half.
 

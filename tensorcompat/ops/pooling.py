@@ -61,7 +61,7 @@ def _avg_pool_reference(
     return out
 
 
-@op(functools.partial(_avg_pool_reference, 1), result=functools.partial(pooled, 1))
+@op(functools.partial(_avg_pool_reference, 1), result=functools.partial(pooled, 1), aliases="none")
 def avg_pool1d(
     x: Tensor,
     /,
@@ -81,7 +81,7 @@ def avg_pool1d(
     return _checked_average(1, x, kernel_size, stride, padding, ceil_mode, count_include_pad, None)
 
 
-@op(functools.partial(_avg_pool_reference, 2), result=functools.partial(pooled, 2))
+@op(functools.partial(_avg_pool_reference, 2), result=functools.partial(pooled, 2), aliases="none")
 def avg_pool2d(
     x: Tensor,
     /,
@@ -174,7 +174,12 @@ def _adaptive_type(rank: int, x: TensorType, output_size: Any) -> TensorType:
     return x.with_shape((*x.shape[:-rank], *sizes))
 
 
-@op(functools.partial(_adaptive_reference, 1), result=functools.partial(_adaptive_type, 1))
+@op(
+    functools.partial(_adaptive_reference, 1),
+    result=functools.partial(_adaptive_type, 1),
+    aliases="none",
+    sized_by=["output_size"],
+)
 def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
     """The means of `output_size` windows that cover the last axis. They may overlap by one.
 
@@ -184,7 +189,12 @@ def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
     return _checked_adaptive(1, x, output_size)
 
 
-@op(functools.partial(_adaptive_reference, 2), result=functools.partial(_adaptive_type, 2))
+@op(
+    functools.partial(_adaptive_reference, 2),
+    result=functools.partial(_adaptive_type, 2),
+    aliases="none",
+    sized_by=["output_size"],
+)
 def adaptive_avg_pool2d(x: Tensor, /, output_size: int | Sequence[int | None]) -> Tensor:
     """`adaptive_avg_pool1d` on the last two axes. A size of None keeps an axis as it is.
 

@@ -40,7 +40,7 @@ def _matmul_type(x: TensorType, other: TensorType) -> TensorType:
     return x.with_shape((*batch, *x.shape[-2:-1], *columns))
 
 
-@op(lambda x, other: np.matmul(x, other), result=_matmul_type)
+@op(lambda x, other: np.matmul(x, other), result=_matmul_type, aliases="none")
 def matmul(x: Tensor, /, other: Tensor) -> Tensor:
     """The matrix product. Leading axes broadcast, and a vector counts as a row or a column.
 
@@ -91,7 +91,7 @@ def _linear_type(x: TensorType, weight: TensorType, **_: Any) -> TensorType:
     return x.resized(-1, *weight.shape[:-1])
 
 
-@op(_linear_reference, result=_linear_type)
+@op(_linear_reference, result=_linear_type, aliases="none")
 def linear(x: Tensor, /, weight: Tensor, bias: Tensor | None = None) -> Tensor:
     """`x @ weight.T + bias`, for `x` of shape (..., in) and `weight` of (out, in) or (in,).
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core import checks
+from tensorcompat.core import checks, trees
 from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.facts import GivenDraws
 from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.ops.dropout import dropout_reference, probability
+from tensorcompat.ops.dropout import dropout_reference, dropout_with_draws, probability
 from tensorcompat.ops.operands import dtype_of
 
 __all__ = ["gru", "lstm"]
@@ -116,7 +118,40 @@ def _gru_type(
     ]
 
 
-@op(_gru_reference, result=_gru_type)
+def _drops_out(dropout: float, training: bool, **_: Any) -> bool:
+    return bool(dropout and training)
+
+
+def _with_draws(
+    name: str, draws: GivenDraws, x: Tensor, /, hx: Any, weights: Sequence[Tensor], **options: Any
+) -> Any:
+    run = getattr(ops, name)
+    layers, p = options.get("num_layers", 1), options.get("dropout", 0.0)
+    if layers == 1 or p == 0 or not options.get("training"):
+        return run(x, hx, weights, **options)
+    bidirectional = options.get("bidirectional", False)
+    swap = options.get("batch_first") and len(x.shape) == 3
+    x, finals = ops.transpose(x, 0, 1) if swap else x, []
+    for layer in range(layers):
+        own = weights[layer * len(weights) // layers : (layer + 1) * len(weights) // layers]
+        x = dropout_with_draws(draws, x, p, training=layer > 0)
+        x, final = run(x, _layer_state(hx, layer, layers), own, bidirectional=bidirectional)
+        finals.append(trees.leaves(final))
+    joined = trees.refill(final, map(ops.cat, zip(*finals, strict=True)))
+    return ops.transpose(x, 0, 1) if swap else x, joined
+
+
+def _layer_state(hx: Any, layer: int, layers: int) -> Any:
+    return trees.map_leaves(lambda h: None if h is None else ops.chunk(h, layers)[layer], hx)
+
+
+@op(
+    _gru_reference,
+    result=_gru_type,
+    aliases="none",
+    is_random=_drops_out,
+    with_draws=functools.partial(_with_draws, "gru"),
+)
 def gru(
     x: Tensor,
     /,
@@ -150,7 +185,13 @@ def _lstm_type(weights: Any, **arguments: Any) -> list[Any]:
     return [out, [h, h.resized(-1, weights[0].shape[0] // 4)]]
 
 
-@op(_lstm_reference, result=_lstm_type)
+@op(
+    _lstm_reference,
+    result=_lstm_type,
+    aliases="none",
+    is_random=_drops_out,
+    with_draws=functools.partial(_with_draws, "lstm"),
+)
 def lstm(
     x: Tensor,
     /,
@@ -302,6 +343,12 @@ def _in_order(steps: Sequence[Tensor], reverse: bool) -> Sequence[Tensor]:
     return steps[::-1] if reverse else steps
 
 
+def _outputs_and_last(outputs: Sequence[Tensor], reverse: bool) -> tuple[Tensor, Tensor]:
+    # A stack of one tensor is a view of it, and a write to one result must not reach another.
+    last = outputs[-1] if len(outputs) > 1 else ops.mul(outputs[0], 1.0)
+    return ops.stack(_in_order(outputs, reverse)), last
+
+
 def _laid_out(view: Tensor) -> Tensor:
     """A copy in row-major order, which a framework would otherwise make in every step."""
     return ops.reshape(ops.flatten(view), tuple(view.shape))
@@ -326,7 +373,7 @@ def _gru_scan(x: Tensor, h: Tensor, *weights: Tensor | None, reverse: bool) -> t
         new = ops.tanh(ops.add(x_new, ops.mul(reset, h_new)))
         h = ops.add(new, ops.mul(update, ops.sub(h, new)))
         outputs.append(h)
-    return ops.stack(_in_order(outputs, reverse)), h
+    return _outputs_and_last(outputs, reverse)
 
 
 @composite
@@ -348,4 +395,4 @@ def _lstm_scan(
         if projection is not None:
             h = ops.matmul(h, projection)
         outputs.append(h)
-    return ops.stack(_in_order(outputs, reverse)), h, c
+    return *_outputs_and_last(outputs, reverse), c

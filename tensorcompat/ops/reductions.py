@@ -96,7 +96,7 @@ def _sum_type(x: TensorType, **options: Any) -> TensorType:
     return reduction(x.with_dtype(summed_dtype(x.dtype)), **options)
 
 
-@op(_sum_reference, result=_sum_type)
+@op(_sum_reference, result=_sum_type, aliases="none")
 def sum(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The sum over the axes `dim`, or over all. Integers and bools give int64.
 
@@ -129,7 +129,7 @@ def _mean_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
     )
 
 
-@op(_mean_reference, result=reduction)
+@op(_mean_reference, result=reduction, aliases="none")
 def mean(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
     """The mean over the axes `dim`, or over all. `x`, or else `dtype`, must be a float.
 
@@ -152,7 +152,7 @@ def _prod_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
     return np.prod(x, numpy_axes(x, dim), dtype=x.dtype, keepdims=keepdim)
 
 
-@op(_prod_reference, result=_sum_type)
+@op(_prod_reference, result=_sum_type, aliases="none")
 def prod(
     x: Tensor, /, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:
@@ -174,6 +174,8 @@ def _prod(x: Tensor, *, dims: Shape) -> Tensor:
     """Multiplies halves. Nothing is divided, so zeros leave every derivative right."""
     if count_along(x, dims) == 0:
         return ops.add(_sum(x, dims=dims), 1)
+    if count_along(x, dims) == 1:
+        return ops.mul(x, 1)  # A tensor of its own.
     shape = kept_shape(x, dims)
     x, dim = (x, dims[0]) if len(dims) == 1 else (ops.flatten(x), 0)
     odd_ones = []
@@ -194,7 +196,7 @@ def _cumsum_type(x: TensorType, dtype: Any, **_: Any) -> TensorType:
     return like_input(x.with_dtype(summed_dtype(x.dtype)), dtype)
 
 
-@op(_cumsum_reference, result=_cumsum_type)
+@op(_cumsum_reference, result=_cumsum_type, aliases="first")
 def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
     """The running sums along `dim`. Integers and bools give int64.
 
@@ -231,6 +233,7 @@ _cumsum: Kernel = primitive("cumsum", _cumsum_vjp)
 @op(
     lambda x, dim=None, keepdim=False: np.max(x, numpy_axes(x, dim), keepdims=keepdim),
     result=reduction,
+    aliases="none",
 )
 def amax(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The largest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
@@ -255,6 +258,7 @@ _amax = primitive("amax", _extreme_vjp, shape=kept_shape, rounds=False)
 @op(
     lambda x, dim=None, keepdim=False: np.min(x, numpy_axes(x, dim), keepdims=keepdim),
     result=reduction,
+    aliases="none",
 )
 def amin(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """The smallest value over the axes `dim`, or over all. NaN wins, and ties share the gradient.
@@ -286,7 +290,7 @@ def _reduce_truth(kernel: Kernel, x: Tensor, dim: Dims, keepdim: bool) -> Tensor
     truth = cast(x, "bool")
     if dim is not None and not checks.integers(dim, "dim"):
         checks.flag(keepdim, "keepdim")
-        return truth
+        return ops.logical_or(truth, truth)  # A tensor of its own.
     return reduce(kernel, truth, dim, keepdim)
 
 
@@ -297,6 +301,7 @@ def _truth_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
 @op(
     lambda x, dim=None, keepdim=False: np.any(x, _truth_axes(x, dim), keepdims=keepdim),
     result=_truth_type,
+    aliases="none",
 )
 def any(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether any value over the axes `dim`, or over all, is not zero. `dim=()` names no axis.
@@ -310,6 +315,7 @@ def any(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
 @op(
     lambda x, dim=None, keepdim=False: np.all(x, _truth_axes(x, dim), keepdims=keepdim),
     result=_truth_type,
+    aliases="none",
 )
 def all(x: Tensor, /, dim: Dims = None, keepdim: bool = False) -> Tensor:
     """Whether no value over the axes `dim`, or over all, is zero. `dim=()` names no axis.

@@ -69,7 +69,7 @@ def _roi_align_type(x: TensorType, boxes: Any, output_size: Any, **_: Any) -> Te
     return x.with_shape((count, x.shape[1], *listed(output_size, 2)))
 
 
-@op(_roi_align_reference, result=_roi_align_type)
+@op(_roi_align_reference, result=_roi_align_type, aliases="none", sized_by=["output_size"])
 def roi_align(
     x: Tensor,
     /,

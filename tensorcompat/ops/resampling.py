@@ -77,13 +77,13 @@ def _reference_weights(old: int, new: int, step: float, aligned: bool, antialias
     return matrix
 
 
-def interpolated_type(x: TensorType, size: Any, scale_factor: Any, **_: Any) -> TensorType:
+def _interpolate_type(x: TensorType, size: Any, scale_factor: Any, **_: Any) -> TensorType:
     if size is None:
         size = [math.floor(old * by) for old, by in spatial_axes(x, x.ndim - 2, scale_factor)]
     return x.with_shape((*x.shape[:2], *listed(size, x.ndim - 2)))
 
 
-@op(_interpolate_reference, result=interpolated_type)
+@op(_interpolate_reference, result=_interpolate_type, aliases="first", sized_by=["size"])
 def interpolate(
     x: Tensor,
     /,

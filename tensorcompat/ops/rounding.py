@@ -33,7 +33,7 @@ def _is_whole(x: Tensor) -> bool:
     return not dtypes.is_float(dtype)
 
 
-@op(lambda x: np.floor(x) if x.dtype.kind == "f" else x, result=like_input)
+@op(lambda x: np.floor(x) if x.dtype.kind == "f" else x, result=like_input, aliases="first")
 def floor(x: Tensor, /) -> Tensor:
     """Rounds down. The gradient is 0.
 
@@ -46,7 +46,7 @@ def floor(x: Tensor, /) -> Tensor:
 _floor = primitive("floor", rounds=False)
 
 
-@op(lambda x: np.ceil(x) if x.dtype.kind == "f" else x, result=like_input)
+@op(lambda x: np.ceil(x) if x.dtype.kind == "f" else x, result=like_input, aliases="first")
 def ceil(x: Tensor, /) -> Tensor:
     """Rounds up. The gradient is 0.
 
@@ -68,7 +68,7 @@ def _round_reference(x: Array, decimals: int = 0) -> Array:
     return np.where(np.isinf(rounded) & (decimals > 0), x, rounded)
 
 
-@op(_round_reference, result=like_input)
+@op(_round_reference, result=like_input, aliases="first")
 def round(x: Tensor, /, *, decimals: int = 0) -> Tensor:
     """Rounds to `decimals` places, and a half to the even neighbour. The gradient is 0.
 
@@ -161,7 +161,7 @@ def rounded_quotient(x: Operand, other: Operand, *, down: bool) -> Tensor:
     return _floor_divide(a, b) if down else _trunc_divide(a, b)
 
 
-@op(lambda x, other: np.floor_divide(x, other), result=broadcast)
+@op(lambda x, other: np.floor_divide(x, other), result=broadcast, aliases="none")
 def floor_divide(x: Operand, /, other: Operand) -> Tensor:
     """`x // other`, as in Python. The gradient is 0.
 
@@ -192,7 +192,7 @@ def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
     return ops.where(ops.lt(ratio, 0), _ceil(ratio), _floor(ratio))
 
 
-@op(lambda x, other: np.remainder(x, other), result=broadcast)
+@op(lambda x, other: np.remainder(x, other), result=broadcast, aliases="none")
 def remainder(x: Operand, /, other: Operand) -> Tensor:
     """`x % other`, as in Python: it has the sign of `other`. For integers, that must not be 0.
 
@@ -212,7 +212,7 @@ def _remainder(a: Tensor, b: Tensor) -> Tensor:
     return ops.add(rest, ops.where(_overshoots(rest, b), b, 0))
 
 
-@op(lambda x, other: np.maximum(x, other), result=broadcast)
+@op(lambda x, other: np.maximum(x, other), result=broadcast, aliases="none")
 def maximum(x: Operand, /, other: Operand) -> Tensor:
     """The larger of the two, or NaN if either is. At a tie each gets half of the gradient.
 
@@ -223,7 +223,7 @@ def maximum(x: Operand, /, other: Operand) -> Tensor:
     return _maximum(*as_tensors(*operands))
 
 
-@op(lambda x, other: np.minimum(x, other), result=broadcast)
+@op(lambda x, other: np.minimum(x, other), result=broadcast, aliases="none")
 def minimum(x: Operand, /, other: Operand) -> Tensor:
     """The smaller of the two, or NaN if either is. At a tie each gets half of the gradient.
 
@@ -278,7 +278,7 @@ def _clamp_type(x: TensorType, min: Any, max: Any) -> TensorType:
     return promoted_type(x, min, max)
 
 
-@op(_clamp_reference, result=_clamp_type)
+@op(_clamp_reference, result=_clamp_type, aliases="none")
 def clamp(x: Tensor, /, min: Operand = None, max: Operand = None) -> Tensor:
     """`x` held between bounds, which are numbers or tensors. If they cross, `max` wins.
 

@@ -39,7 +39,13 @@ def _reshape_type(x: TensorType, shape: Any) -> TensorType:
     return x.with_shape(resolved_shape(x.shape, listed(shape)))
 
 
-@op(lambda x, shape: np.reshape(x, shape), result=_reshape_type)
+@op(
+    lambda x, shape: np.reshape(x, shape),
+    result=_reshape_type,
+    aliases="first",
+    moves="reorders",
+    sized_by=["shape"],
+)
 def reshape(x: Tensor, /, shape: Sequence[int]) -> Tensor:
     """The same elements in row-major order, in another shape. One size may be -1.
 
@@ -80,7 +86,7 @@ def _flatten_type(x: TensorType, start_dim: int, end_dim: int) -> TensorType:
     return x.with_shape((*x.shape[:start], math.prod(x.shape[start:stop]), *x.shape[stop:]))
 
 
-@op(_flatten_reference, result=_flatten_type)
+@op(_flatten_reference, result=_flatten_type, aliases="first", moves="reorders")
 def flatten(x: Tensor, /, start_dim: int = 0, end_dim: int = -1) -> Tensor:
     """`x` with the axes from `start_dim` to `end_dim`, inclusive, merged into one.
 
@@ -109,7 +115,7 @@ def _squeeze_type(x: TensorType, dim: Any) -> TensorType:
     return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in dims or size != 1)
 
 
-@op(_squeeze_reference, result=_squeeze_type)
+@op(_squeeze_reference, result=_squeeze_type, aliases="first", moves="reorders")
 def squeeze(x: Tensor, /, dim: int | Sequence[int] | None = None) -> Tensor:
     """`x` without its axes of size 1, or without those of them that `dim` names.
 
@@ -128,7 +134,9 @@ def _unsqueeze_type(x: TensorType, dim: int) -> TensorType:
     return x.with_shape((*x.shape[:dim], 1, *x.shape[dim:]))
 
 
-@op(lambda x, dim: np.expand_dims(x, dim), result=_unsqueeze_type)
+@op(
+    lambda x, dim: np.expand_dims(x, dim), result=_unsqueeze_type, aliases="first", moves="reorders"
+)
 def unsqueeze(x: Tensor, /, dim: int) -> Tensor:
     """`x` with a new axis of size 1 at `dim`.
 
@@ -145,7 +153,7 @@ def _permute_type(x: TensorType, dims: Any) -> TensorType:
     return x.with_shape(x.shape[axis] for axis in listed(dims))
 
 
-@op(lambda x, dims: np.transpose(x, dims), result=_permute_type)
+@op(lambda x, dims: np.transpose(x, dims), result=_permute_type, aliases="first", moves="reorders")
 def permute(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` with its axes in the order `dims`.
 
@@ -173,7 +181,12 @@ def _transpose_type(x: TensorType, dim0: int, dim1: int) -> TensorType:
     return x.resized(dim0, x.shape[dim1]).resized(dim1, x.shape[dim0]) if x.ndim else x
 
 
-@op(lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1) if x.ndim else x, result=_transpose_type)
+@op(
+    lambda x, dim0, dim1: np.swapaxes(x, dim0, dim1) if x.ndim else x,
+    result=_transpose_type,
+    aliases="first",
+    moves="reorders",
+)
 def transpose(x: Tensor, /, dim0: int, dim1: int) -> Tensor:
     """`x` with two axes swapped.
 
@@ -198,7 +211,13 @@ def _broadcast_to_type(x: TensorType, size: Any) -> TensorType:
     return x.with_shape(x.shape[at] if n < 0 else n for at, n in enumerate(sizes, -len(sizes)))
 
 
-@op(_broadcast_to_reference, result=_broadcast_to_type)
+@op(
+    _broadcast_to_reference,
+    result=_broadcast_to_type,
+    aliases="first",
+    moves="picks",
+    sized_by=["size"],
+)
 def broadcast_to(x: Tensor, /, size: Sequence[int]) -> Tensor:
     """`x` repeated along new leading axes and along axes of size 1. A size of -1 keeps an axis.
 
@@ -235,7 +254,13 @@ def _tile_type(x: TensorType, dims: Any) -> TensorType:
     return x.with_shape(map(math.prod, zip(*padded, strict=True)))
 
 
-@op(lambda x, dims: np.tile(x, dims), result=_tile_type)
+@op(
+    lambda x, dims: np.tile(x, dims),
+    result=_tile_type,
+    aliases="first",
+    moves="picks",
+    sized_by=["dims"],
+)
 def tile(x: Tensor, /, dims: Sequence[int]) -> Tensor:
     """`x` repeated `dims` times along its last axes. Extra entries add leading axes.
 
@@ -286,7 +311,7 @@ def _cat_type(tensors: Sequence[TensorType], dim: int) -> TensorType:
     return joined.with_dtype(widest_dtype(*tensors))
 
 
-@op(_cat_reference, result=_cat_type)
+@op(_cat_reference, result=_cat_type, aliases="any", moves="picks")
 def cat(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
     """Joins tensors along an axis that they have. One of shape (0,) goes with any shape.
 
@@ -334,7 +359,7 @@ def _stack_type(tensors: Sequence[TensorType], dim: int) -> TensorType:
     return stacked.with_dtype(widest_dtype(*tensors))
 
 
-@op(lambda tensors, dim=0: np.stack(tensors, dim), result=_stack_type)
+@op(lambda tensors, dim=0: np.stack(tensors, dim), result=_stack_type, aliases="any", moves="picks")
 def stack(tensors: Sequence[Tensor], /, dim: int = 0) -> Tensor:
     """Joins tensors of one shape along a new axis.
 

@@ -72,7 +72,7 @@ def _stft_type(
     return TensorType(widest_dtype(x, window), (*x.shape[:-1], bins, frames, 2))
 
 
-@op(_stft_reference, result=_stft_type)
+@op(_stft_reference, result=_stft_type, aliases="none")
 def stft(
     x: Tensor,
     /,
@@ -197,7 +197,7 @@ def _istft_type(
     return TensorType(widest_dtype(x, window), (*x.shape[:-3], length))
 
 
-@op(_istft_reference, result=_istft_type)
+@op(_istft_reference, result=_istft_type, aliases="none")
 def istft(
     x: Tensor,
     /,

@@ -45,7 +45,7 @@ def numpy_log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
     return np.asarray(shifted - np.log(np.sum(np.exp(shifted), axis, keepdims=True)))
 
 
-@op(lambda x, dim, dtype=None: np.exp(numpy_log_softmax(x, dim)), result=like_input)
+@op(lambda x, dim, dtype=None: np.exp(numpy_log_softmax(x, dim)), result=like_input, aliases="none")
 def softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`. `x`, or else `dtype`, must be a float.
 
@@ -61,7 +61,7 @@ def _softmax(x: Tensor, *, dim: int) -> Tensor:
     return ops.div(weights, ops.sum(weights, dim, keepdim=True))
 
 
-@op(numpy_log_softmax, result=like_input)
+@op(numpy_log_softmax, result=like_input, aliases="none")
 def log_softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows.
 
@@ -86,7 +86,7 @@ def _logsumexp_type(x: TensorType, dim: Any, keepdim: bool) -> TensorType:
     return reduction(float_like_input(x), dim, keepdim)
 
 
-@op(_logsumexp_reference, result=_logsumexp_type)
+@op(_logsumexp_reference, result=_logsumexp_type, aliases="none")
 def logsumexp(x: Tensor, /, dim: int | Sequence[int], keepdim: bool = False) -> Tensor:
     """`log(sum(exp(x)))` over the axes `dim`, without overflow. Integers become float32.
 

@@ -55,7 +55,7 @@ def _sum_of_squares(x: Tensor, dims: Shape) -> Tensor:
     return ops.sum(ops.mul(x, x), dims, keepdim=True)
 
 
-@op(_var_reference, result=reduction)
+@op(_var_reference, result=reduction, aliases="none")
 def var(
     x: Tensor, /, dim: Dims = None, *, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
@@ -73,7 +73,11 @@ def _var(x: Tensor, *, dims: Shape, correction: float) -> Tensor:
     return ops.div(_sum_of_squares(_deviations(x, dims), dims), _freedom(x, dims, correction))
 
 
-@op(lambda x, dim=None, **options: np.sqrt(_var_reference(x, dim, **options)), result=reduction)
+@op(
+    lambda x, dim=None, **options: np.sqrt(_var_reference(x, dim, **options)),
+    result=reduction,
+    aliases="none",
+)
 def std(
     x: Tensor, /, dim: Dims = None, *, correction: float | None = 1, keepdim: bool = False
 ) -> Tensor:
@@ -109,7 +113,7 @@ def _vector_norm_reference(
     return np.power(np.sum(np.power(sizes, float(ord)), axes, keepdims=keepdim), 1 / ord)
 
 
-@op(_vector_norm_reference, result=reduction)
+@op(_vector_norm_reference, result=reduction, aliases="none")
 def vector_norm(
     x: Tensor, /, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
 ) -> Tensor:

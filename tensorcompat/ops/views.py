@@ -44,7 +44,13 @@ def _as_strided_type(x: TensorType, size: Any, **_: Any) -> TensorType:
     return x.with_shape(listed(size))
 
 
-@op(_as_strided_reference, result=_as_strided_type)
+@op(
+    _as_strided_reference,
+    result=_as_strided_type,
+    aliases="first",
+    moves="picks",
+    sized_by=["size"],
+)
 def as_strided(
     x: Tensor, /, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0
 ) -> Tensor:
@@ -106,7 +112,7 @@ def _unfold_type(x: TensorType, dim: int, size: Any, step: Any, dilation: Any) -
     return x.with_shape((*x.shape, size))
 
 
-@op(_unfold_reference, result=_unfold_type)
+@op(_unfold_reference, result=_unfold_type, aliases="first", moves="picks", sized_by=["size"])
 def unfold(x: Tensor, /, dim: int, size: int, step: int, dilation: int = 1) -> Tensor:
     """Sliding windows along `dim`, as `Tensor.unfold`. A new last axis holds each window.
 
@@ -190,7 +196,7 @@ def _overlap_add_type(x: TensorType, dim: int, step: Any, dilation: Any, length:
     return frames.resized(dim, length)
 
 
-@op(_overlap_add_reference, result=_overlap_add_type)
+@op(_overlap_add_reference, result=_overlap_add_type, aliases="first")
 def overlap_add(
     x: Tensor, /, dim: int, step: int, dilation: int = 1, *, length: int | None = None
 ) -> Tensor:

@@ -5,6 +5,7 @@ from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker, is_library
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.nesting import ModuleCall
 from tensorcompat.ir.program import Weight
@@ -57,6 +58,7 @@ __all__ = [
     "intercepting",
     "is_library",
     "is_memoized",
+    "is_random",
     "keeping_numbers_symbolic",
     "key_along",
     "module_state",

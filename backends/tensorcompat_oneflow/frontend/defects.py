@@ -7,12 +7,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorcompat.extend import Tensor
+from tensorcompat.porting.frontend import is_random
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.tensors import overlap
 from tensorcompat_oneflow.frontend.traced import Operand, RecordedTensor, Writer
 
 _DROPPING_NAN = "amax amin max min maximum minimum argmax argmin sort topk softmax log_softmax"
-_REPEATED = ("dropout", "uniform", "normal", "running_statistics")
 # From this ratio of mean to spread, float32 keeps fewer than three digits of the variance.
 _CANCELLING = 100
 
@@ -55,7 +55,7 @@ def note_write(g: Writer, entry: Entry, target: RecordedTensor) -> None:
 
 
 def note_checkpoint(g: Writer, first_node: int) -> None:
-    if any(node.op in _REPEATED for node in g.nodes[first_node:]):
+    if any(is_random(node) or node.op == "running_statistics" for node in g.nodes[first_node:]):
         g.note(
             "In the backward pass, OneFlow's checkpoint draws new masks and moves batch norm's "
             "statistics again. The port replays the masks, and moves the statistics once."

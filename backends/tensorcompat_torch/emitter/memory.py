@@ -21,12 +21,10 @@ _IMAGE_NORMS = ("BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "InstanceNorm3d"
 
 def with_results_of_their_own(graph: Graph) -> Graph:
     """A write into an output or an input must reach no weight, buffer or other output."""
-    nodes = [replace(node, op="layer") if node.op in _COPYING else node for node in graph.nodes]
     results = graph.outputs, graph.updates
-    apart = with_outputs_of_their_own(replace(graph, nodes=nodes, outputs=results))
+    apart = with_outputs_of_their_own(replace(graph, outputs=results), {"layer", *_COPYING})
     outputs, updates = apart.outputs
-    copies = apart.nodes[len(nodes) :]
-    return replace(graph, nodes=[*graph.nodes, *copies], outputs=outputs, updates=updates)
+    return replace(apart, outputs=outputs, updates=updates)
 
 
 def misled_by_channels_last(graph: Graph) -> set[int]:

@@ -8,7 +8,7 @@ from typing import Any, get_args
 
 from tensorcompat.core import dtypes, trees
 from tensorcompat.core.trees import values
-from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of
+from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of, facts_of
 from tensorcompat.ir.graph import MODULE, RECOMPUTE, Graph, Node, refs
 from tensorcompat.ir.nesting import DEEPEST
 from tensorcompat.ir.program import MODES, Role, Weight
@@ -21,9 +21,6 @@ MOST_NODES = MOST_BLOCKS = 1_000_000
 MOST_ELEMENTS = 2**34
 # A trial's inputs are made from the example, with at most this many times each variable size.
 _LARGEST_GROWTH = 8
-# The arguments whose numbers multiply to a result's size.
-_SHAPES = ("size", "shape", "n", "m", "steps", "window_length", "output_size", "num_classes")
-_LENGTHS = {"tile": ("dims",), "pad": ("pad",), "arange": ("start", "end")}
 # The nodes that hold a block, with the types of their arguments.
 _HOLDERS = {MODULE: (str, str), RECOMPUTE: ()}
 
@@ -127,11 +124,8 @@ def _check_arguments(node: Node, index: int) -> None:
         all(abs(n) <= 2**64 for n in values(arguments) if type(n) is int),
         f"node {index} has an integer of over 64 bits",
     )
-    lengths = _LENGTHS.get(node.op, ())
-    for key in (*_SHAPES, *lengths):
-        numbers = [
-            abs(n) for n in trees.leaves(arguments.get(key)) if type(n) in (int, float) and n
-        ]
+    for key in facts_of(node.op).sized_by:
+        numbers = [abs(n) for n in trees.leaves(arguments[key]) if type(n) in (int, float) and n]
         count = sum(numbers) if node.op == "pad" else math.prod(numbers[:64])
         _require(count <= MOST_ELEMENTS, f"node {index} makes a tensor of over 2**34 elements")
 

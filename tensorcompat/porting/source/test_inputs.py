@@ -7,15 +7,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from tensorcompat.core.backend import Array
-from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.builtins import arguments_of, facts_of
 from tensorcompat.ir.graph import Graph, Ref
-from tensorcompat.ir.passes.copy_outputs import VIEWS
 from tensorcompat.porting.source.seeded_random import stream
 
 RECIPES = ("tiled", "padded", "shuffled", "blended", "uniform")
 # The inputs that get these are taken for measurements, not for indices or masks.
 CONTINUOUS = ("blended", "uniform")
-_MOVES = VIEWS | {"cat", "stack"}
 
 
 def made(example: Array, recipe: str, shape: Sequence[int], seed: int) -> Array:
@@ -74,6 +72,6 @@ def _used_as_indices(graph: Graph) -> set[int]:
         if node.op == "astype" and arguments_of(node)["dtype"].startswith("int"):
             found |= reached
         origins.append(
-            {node.args[0]} if node.op == "input" else reached if node.op in _MOVES else set()
+            {node.args[0]} if node.op == "input" else reached if facts_of(node.op).moves else set()
         )
     return found
