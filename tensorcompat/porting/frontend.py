@@ -26,6 +26,7 @@ from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
 from tensorcompat.porting.translate.formulas import Formulas, key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
+from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
 from tensorcompat.porting.verify.size_rules import without_sizes_of_one
 
 __all__ = [
@@ -52,6 +53,7 @@ __all__ = [
     "Value",
     "Variable",
     "Weight",
+    "add_op_call",
     "always_equal",
     "broadcast_shape",
     "grids",
@@ -73,5 +75,6 @@ __all__ = [
     "standing_in",
     "symbolic",
     "tensors_in",
+    "without_placement",
     "without_sizes_of_one",
 ]

@@ -87,3 +87,13 @@ def test_a_port_of_the_op_and_its_written_code_are_exact(tmp_path):
     written = runpy.run_path(str(tmp_path / "model.py"))["load"]()
     x = noise(1, 1, 4001)
     np.testing.assert_allclose(written(torch.tensor(x)).detach(), exact(x), atol=1e-5)
+
+
+@pytest.mark.parametrize("source", ["oneflow", "nnabla"])
+def test_a_call_of_the_op_in_a_native_source_stays_exact(source):
+    def resample(x):
+        return tc.interpolate(x, scale_factor=1.378125, mode="linear")
+
+    x = noise(1, 1, 40_001)
+    port = tc.port(resample, tc.asarray(x, source), to="numpy")
+    np.testing.assert_allclose(port(x), exact(x), atol=1e-5)

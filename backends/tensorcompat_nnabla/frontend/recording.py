@@ -153,7 +153,7 @@ class Recording:
         with self.shapes.hidden():
             result = op(*symbolic.value_of(args), **symbolic.value_of(kwargs))
             if not self.is_dry and _are_variables(trees.leaves(result)):
-                call = OpCall(name, op, args, kwargs, result)
+                call = OpCall(name, args, kwargs, result)
                 self._note(call, call.inputs, call.outputs)
                 self.shapes.follow(call, name, {"given": (args, kwargs)}, call.outputs)
             else:

@@ -14,18 +14,16 @@ import numpy as np
 
 from tensorcompat.autodiff.taped_tensor import Operators
 from tensorcompat.autodiff.transforms import standing_in
-from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Array, Autodiff, Function, Tensor
 from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.sizes.symbolic import SymbolicShape, value_of
 from tensorcompat.core.tensors import to_numpy
-from tensorcompat.core.trees import map_values
+from tensorcompat.core.trees import leaves, map_values, refill
 from tensorcompat.ir.builder import Builder, UntranslatableError, Value
-from tensorcompat.ir.builtins import PLACING
-from tensorcompat.ir.interpolation import has_rounded_positions
 from tensorcompat.porting.capture.interception import intercepting
 from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic
 from tensorcompat.porting.source.interface import Call
+from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
 
 
 def _refuse(what: str) -> NoReturn:
@@ -106,32 +104,16 @@ class Tracer(Autodiff):
     def _record(
         self, op: str, function: Function, args: tuple[Any, ...], kwargs: dict[str, Any]
     ) -> Any:
-        signature = inspect.signature(function)
-        bound = signature.bind(*args, **{k: v for k, v in kwargs.items() if k not in PLACING})
-        plain_args, plain_kwargs = map_values(_plain, value_of((bound.args, bound.kwargs)))
+        kwargs = without_placement(kwargs)
+        plain_args, plain_kwargs = map_values(_plain, value_of((args, kwargs)))
         result = function(*plain_args, **plain_kwargs)
-        if bound.arguments.get("dtype") is not None:
-            bound.arguments["dtype"] = dtypes.parse(bound.arguments["dtype"])
-        if op == "dropout" and result is plain_args[0]:
-            return args[0]
-        for name, value in list(bound.arguments.items()):
-            if name in kwargs and value is signature.parameters[name].default:
-                del bound.arguments[name]
-        if op == "interpolate" and has_rounded_positions(bound.arguments):
-            op = "interpolate_exactly"
-        value = self.builder.call(op, *self.stored(bound.args), **self.stored(bound.kwargs))
-        return self._following(result, value)
+        values = add_op_call(self.builder, op, self.stored(args), self.stored(kwargs), result)
+        return refill(result, map(followed, leaves(result), values))
 
     def statistics(self, x: Tensor, mean: Tensor, variance: Tensor, momentum: Any) -> Any:
         """Only their shapes matter, so the old statistics stand for the new."""
         value = self.builder.running_statistics(*self.stored((x, mean, variance, momentum)))
-        return self._following((mean, variance), value)
-
-    def _following(self, result: Any, value: Value) -> Any:
-        if not isinstance(result, (tuple, list)):
-            return followed(result, value)
-        parts = map(self._following, result, self.builder.items(value, len(result)))
-        return type(result)(*parts) if hasattr(result, "_fields") else type(result)(parts)
+        return tuple(map(followed, (mean, variance), self.builder.items(value, 2)))
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         with self.builder.recomputed():

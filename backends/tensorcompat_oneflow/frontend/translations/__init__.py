@@ -7,7 +7,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import import_folder, trees
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, add_op_call
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.randomness import REWRITES
@@ -40,29 +40,10 @@ def translate(
     kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
     try:
         if entry.kind == "op":
-            return _unpacked(g, _op(g, entry.name.removeprefix("tc."), args, kwargs), result)
+            return add_op_call(g, entry.name.removeprefix("tc."), args, kwargs, result)
         return _TRANSLATIONS[entry.name](g, *args, **kwargs)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise UntranslatableError(f"it has no translation for these arguments ({error})") from error
-
-
-def _op(g: Writer, name: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    if name == "dropout":
-        return _TRANSLATIONS[name](g, *args, **kwargs)
-    if kwargs.get("like") is not None:
-        kwargs["dtype"] = g.out_dtype
-    kwargs = {key: x for key, x in kwargs.items() if key not in ("like", "device", "backend")}
-    args, kwargs = trees.map_leaves(
-        lambda x: str(x).removeprefix("oneflow.") if isinstance(x, flow.dtype) else x,
-        (args, kwargs),
-    )
-    return g.call(name, *args, **kwargs)
-
-
-def _unpacked(g: Writer, value: Any, result: Any) -> Any:
-    if isinstance(result, flow.Tensor):
-        return value
-    return [_unpacked(g, g.item(value, at), part) for at, part in enumerate(result)]
 
 
 def covered() -> dict[str, list[str]]:
