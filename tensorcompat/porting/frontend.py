@@ -24,9 +24,11 @@ from tensorcompat.porting.source.test_inputs import recipes_for
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
-from tensorcompat.porting.translate.formulas import Formulas, key_along, per_axis
+from tensorcompat.porting.translate.formulas import key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
 from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
+from tensorcompat.porting.translate.table import TranslationTable, same_as
+from tensorcompat.porting.translate.writer import Operand, TensorInfo, Writer, order_after_moving
 from tensorcompat.porting.verify.size_rules import without_sizes_of_one
 
 __all__ = [
@@ -37,10 +39,10 @@ __all__ = [
     "Draws",
     "Examples",
     "FormatError",
-    "Formulas",
     "Graph",
     "Handle",
     "ModuleCall",
+    "Operand",
     "PortError",
     "Reach",
     "Signature",
@@ -48,11 +50,14 @@ __all__ = [
     "SizeTracker",
     "Source",
     "Subject",
+    "TensorInfo",
+    "TranslationTable",
     "Unknown",
     "UntranslatableError",
     "Value",
     "Variable",
     "Weight",
+    "Writer",
     "add_op_call",
     "always_equal",
     "broadcast_shape",
@@ -64,6 +69,7 @@ __all__ = [
     "keeping_numbers_symbolic",
     "key_along",
     "module_state",
+    "order_after_moving",
     "per_axis",
     "plain",
     "positional_names",
@@ -72,6 +78,7 @@ __all__ = [
     "record_for_all_sizes",
     "require_no_history",
     "resolved_shape",
+    "same_as",
     "standing_in",
     "symbolic",
     "tensors_in",

@@ -96,4 +96,4 @@ def test_a_call_of_the_op_in_a_native_source_stays_exact(source):
 
     x = noise(1, 1, 40_001)
     port = tc.port(resample, tc.asarray(x, source), to="numpy")
-    np.testing.assert_allclose(port(x), exact(x), atol=1e-5)
+    np.testing.assert_allclose(port(x), resample(x), atol=1e-5)

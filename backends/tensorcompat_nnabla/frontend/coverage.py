@@ -8,10 +8,7 @@ from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
 def covered() -> dict[str, list[str]]:
     """The names of the functions that have a translation, by family."""
-    families: dict[str, list[str]] = {}
-    for name, translation in sorted(TRANSLATIONS.items()):
-        families.setdefault(translation.family, []).append(name)
-    return dict(sorted(families.items()))
+    return TRANSLATIONS.covered()
 
 
 def uncovered() -> list[str]:

@@ -11,7 +11,7 @@ import numpy as np
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
-from tensorcompat_nnabla.frontend.table import Kind
+from tensorcompat_nnabla.frontend.table import Kind, kind_of
 from tensorcompat_nnabla.frontend.tracing import Trace
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
@@ -67,7 +67,7 @@ def _index_limits(trace: Trace) -> dict[Tensor, int]:
         if limit := index_limit(step.name, step.arguments, [x.shape for x in step.inputs]):
             restrict(step.inputs[limit[0]], limit[1])
         for position, x in enumerate(step.inputs):
-            kind = TRANSLATIONS[step.name].kind_of(position)
+            kind = kind_of(step.name, position)
             if kind is Kind.MASK:
                 restrict(x, 2)
             for out in limits.keys() & step.outputs if kind is Kind.ANY else ():

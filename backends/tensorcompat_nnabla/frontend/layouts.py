@@ -6,8 +6,8 @@ import math
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import Value, always_equal, key_along
-from tensorcompat_nnabla.frontend.table import Operand
+from tensorcompat.porting.frontend import Value, always_equal, order_after_moving
+from tensorcompat_nnabla.frontend.table import Operand, Writer
 
 
 def axes_of(x: Operand, axes: Iterable[int]) -> tuple[int, ...]:
@@ -31,9 +31,7 @@ def permuted(x: Operand, order: Sequence[int]) -> Operand:
 
 
 def moved(x: Operand, source: int, target: int) -> Operand:
-    order = list(range(x.ndim))
-    order.insert(target % x.ndim, order.pop(source))
-    return permuted(x, order)
+    return permuted(x, order_after_moving(x.ndim, [source], [target]))
 
 
 def merged(x: Operand, start: int, stop: int | None = None) -> Operand:
@@ -47,26 +45,15 @@ def merged(x: Operand, start: int, stop: int | None = None) -> Operand:
     return Operand(g.flatten(x, start, -1 if stop == x.ndim else stop - 1), x.dtype, shape)
 
 
-def unmerged(y: Value, x: Operand, count: int, ndim: int) -> Any:
+def unmerged(g: Writer, y: Value, x: Operand, count: int, ndim: int) -> Any:
     """`y`, which has `ndim` axes, with the first `count` axes of `x` in place of its first."""
-    g = y.builder
     if count < 2:
         return y if count else g.squeeze(y, 0)
-    return g.reshape(y, (*sizes(x, range(count)), *sizes(y, range(1, ndim))))
-
-
-def sizes(x: Value, axes: Iterable[int]) -> tuple[Any, ...]:
-    """As they will be when the port runs."""
-    return tuple(x.builder.size(x, axis) for axis in axes)
+    return g.reshape(y, (*g.sizes(x, range(count)), *g.sizes(y, range(1, ndim))))
 
 
 def flat(x: Operand | None) -> Operand | None:
     return None if x is None else merged(x, 0)
-
-
-def along(x: Value, axis: int, key: Any) -> Any:
-    """`x[:, ..., :, key]`."""
-    return x.builder.getitem(x, key_along(axis, key))
 
 
 def padded(x: Value, pairs: Sequence[tuple[Any, Any]], **options: Any) -> Any:

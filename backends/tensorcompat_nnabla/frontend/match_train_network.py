@@ -70,7 +70,7 @@ def _inputs(runtime: Network, training: Network, fed: Mapping[str, str]) -> list
 
 
 def _is_loss(layer: Layer) -> bool:
-    return layer.type in TRANSLATIONS and TRANSLATIONS[layer.type].family == "losses"
+    return TRANSLATIONS.families.get(layer.type) == "losses"
 
 
 def _weights_read(network: Network, data: set[str]) -> dict[str, frozenset[str]]:

@@ -15,9 +15,10 @@ import nnabla.functions as F
 import numpy as np
 
 from tensorcompat.extend import Array, Tensor, trees
-from tensorcompat.porting.frontend import Draws
+from tensorcompat.porting.frontend import Draws, order_after_moving
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
+from tensorcompat_nnabla.frontend.table import kind_of
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
 # A negative label marks a sample to leave out.
@@ -90,7 +91,7 @@ def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) ->
 def _has_gradient(name: str, arguments: dict[str, Any], position: int) -> bool:
     if arguments.get("only_index") or (arguments.get("mode") == "nearest" and position == 1):
         return False
-    return TRANSLATIONS[name].kind_of(position).has_gradient
+    return kind_of(name, position).has_gradient
 
 
 def _with_channels_first(
@@ -101,8 +102,7 @@ def _with_channels_first(
     axis = arguments["base_axis"] % ndim if is_convolution else ndim - rank - 1
 
     def moved(y: Tensor, source: int, target: int) -> Tensor:
-        order = list(range(y.ndim))
-        order.insert(target % y.ndim, order.pop(source))
+        order = order_after_moving(y.ndim, [source], [target])
         if y.size == y.shape[source]:  # This shares memory, so running statistics do move.
             return F.reshape(y, [y.shape[at] for at in order])
         return F.transpose(y, order)

@@ -18,6 +18,7 @@ from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat.porting.frontend import (
     Call,
     SizeTracker,
+    TensorInfo,
     UntranslatableError,
     keeping_numbers_symbolic,
     symbolic,
@@ -76,7 +77,7 @@ class SymbolicShapes:
         if not variables:
             return
         g = self.writer()
-        g.shapes = [_SHAPE(out) for out in outputs]
+        g.results = [TensorInfo("float32", _SHAPE(out)) for out in outputs]
 
         def operand(x: Tensor, dtype: str = "float32") -> Operand:
             value = g.declare(g.weight(str(len(g.nodes))), self.of(x), dtype)
@@ -86,12 +87,10 @@ class SymbolicShapes:
             if isinstance(function, OpCall):
                 results = function.add_to(g, operand)
             else:
-                results = TRANSLATIONS[name].function(
-                    g, *map(operand, function.inputs), **arguments
-                )
+                results = TRANSLATIONS.require(name)(g, *map(operand, function.inputs), **arguments)
         except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError):
             results = []  # It is refused later, if an output depends on it.
-        shapes = [*map(g.shape, trees.leaves(results), g.shapes)]
+        shapes = [*map(g.shape, trees.leaves(results), map(_SHAPE, outputs))]
         if len(shapes) < len(outputs):
             self.tracker.specialize(variables)
         for out, shape in zip(outputs, shapes, strict=False):

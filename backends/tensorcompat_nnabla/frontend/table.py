@@ -7,13 +7,13 @@ sizes that the port serves. To choose between two forms that are both right, ask
 
 from __future__ import annotations
 
-import sys
 from collections.abc import Callable, Sequence
 from enum import Enum, auto
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from tensorcompat.extend import Function, Shape
-from tensorcompat.porting.frontend import Formulas, Value
+from tensorcompat.porting import frontend
+from tensorcompat.porting.frontend import TranslationTable, Value
 
 Decorated = TypeVar("Decorated", bound=Function)
 
@@ -34,10 +34,8 @@ class Kind(Enum):
         return self in (Kind.FLOAT, Kind.ANY)
 
 
-class Operand(Value):
+class Operand(frontend.Operand):
     """A value, with what is known of the Variable that it stands for."""
-
-    __slots__ = ("dtype", "is_tracked", "shape", "weight")
 
     def __init__(
         self,
@@ -48,23 +46,16 @@ class Operand(Value):
         is_tracked: bool = False,
         weight: str | None = None,
     ) -> None:
-        super().__init__(value.builder, value.node)
-        self.dtype, self.shape = dtype, shape
+        super().__init__(value, dtype, shape)
         # Whether a gradient could reach it in the port.
         self.is_tracked = is_tracked
         # Its name, if it is a weight itself.
         self.weight = weight
 
-    @property
-    def ndim(self) -> int:
-        return len(self.shape)
 
-
-class Writer(Formulas):
+class Writer(frontend.Writer):
     def __init__(self, *sizes: Any) -> None:
         super().__init__(*sizes)
-        # Of the outputs of the function that is being translated, at the sizes of this recording.
-        self.shapes: list[Shape] = []
         self.buffers: set[str] = set()
         self.updates: dict[str, Value] = {}
 
@@ -78,27 +69,18 @@ class Writer(Formulas):
             self.updates[target.weight] = value
 
 
-class Translation(NamedTuple):
-    function: Function
-    family: str
-    # The last stands for all further inputs.
-    takes: Sequence[Kind]
-
-    def kind_of(self, position: int) -> Kind:
-        return self.takes[min(position, len(self.takes) - 1)]
-
-
-TRANSLATIONS: dict[str, Translation] = {}
+TRANSLATIONS = TranslationTable()
+_KINDS: dict[str, Sequence[Kind]] = {}
 
 
 def translates(
     *names: str, takes: Sequence[Kind] = (Kind.FLOAT,)
 ) -> Callable[[Decorated], Decorated]:
-    """Registers a translation, in the family that the caller's file is named for."""
-    family = sys._getframe(1).f_globals["__name__"].rpartition(".")[2].replace("_", " ")
+    """The last of `takes` stands for all further inputs."""
+    _KINDS.update(dict.fromkeys(names, takes))
+    return TRANSLATIONS.register(*names)
 
-    def register(function: Decorated) -> Decorated:
-        TRANSLATIONS.update(dict.fromkeys(names, Translation(function, family, takes)))
-        return function
 
-    return register
+def kind_of(name: str, position: int) -> Kind:
+    """How the translation of `name` wants this input."""
+    return _KINDS[name][min(position, len(_KINDS[name]) - 1)]

@@ -10,14 +10,14 @@ import nnabla as nn
 import numpy as np
 
 from tensorcompat.extend import Tensor, dtypes, trees
-from tensorcompat.porting.frontend import Graph, UntranslatableError
+from tensorcompat.porting.frontend import Graph, TensorInfo, UntranslatableError
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.constants import constant
 from tensorcompat_nnabla.frontend.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.frontend.naming import Names
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.recording import Origin
-from tensorcompat_nnabla.frontend.table import Kind, Operand
+from tensorcompat_nnabla.frontend.table import Kind, Operand, kind_of
 from tensorcompat_nnabla.frontend.tracing import Step, Trace
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
@@ -62,16 +62,17 @@ class Translator:
 
     def _add(self, step: Step) -> None:
         g = self.g
-        g.module, g.shapes = self._module(step), [out.shape for out in step.outputs]
+        g.module = self._module(step)
+        g.results = [TensorInfo("float32", out.shape) for out in step.outputs]
         try:
             values, is_tracked = self._translated(step)
         except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError) as error:
             values = [g.refuse(f"{step.name}: {error}", step.made.line)] * len(step.outputs)
             is_tracked = False
-        for position, (value, shape) in enumerate(zip(values, g.shapes, strict=False)):
+        for position, (value, out) in enumerate(zip(values, g.results, strict=False)):
             dtype = value.dtype if isinstance(value, Operand) else "float32"
             self._results[Origin(step.function, position)] = Operand(
-                value, dtype, shape, is_tracked=is_tracked and dtype == "float32"
+                value, dtype, out.shape, is_tracked=is_tracked and dtype == "float32"
             )
         for target, value in zip(step.made.written, values, strict=False):
             g.assign(self._leaf(target), g.stop_gradient(value))
@@ -83,11 +84,9 @@ class Translator:
             is_tracked = any(self._read(x, Kind.ANY).is_tracked for x in step.inputs)
             results = step.function.add_to(self.g, self._read_as)
             return results, is_tracked and step.name != "tc.stop_gradient"
-        if step.name not in TRANSLATIONS:
-            raise UntranslatableError("it has no translation")
-        translation = TRANSLATIONS[step.name]
-        operands = [self._read(x, translation.kind_of(at)) for at, x in enumerate(step.inputs)]
-        result = translation.function(self.g, *operands, **trees.map_leaves(_tidy, step.arguments))
+        translation = TRANSLATIONS.require(step.name)
+        operands = [self._read(x, kind_of(step.name, at)) for at, x in enumerate(step.inputs)]
+        result = translation(self.g, *operands, **trees.map_leaves(_tidy, step.arguments))
         return trees.leaves(result), any(x.is_tracked for x in operands)
 
     def _module(self, step: Step) -> str:

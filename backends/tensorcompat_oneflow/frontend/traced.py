@@ -6,12 +6,13 @@ tensor on that memory has the new values, and still passes its gradient on as it
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
 from tensorcompat.extend import Array, Tensor, dtypes
-from tensorcompat.porting.frontend import Alias, Formulas, UntranslatableError, Value
+from tensorcompat.porting import frontend
+from tensorcompat.porting.frontend import Alias, TensorInfo, UntranslatableError, Value
 from tensorcompat_oneflow.frontend.tensors import BACKEND, array_of
 
 _UNSEEN_WRITE = (
@@ -88,24 +89,14 @@ class RecordedTensor:
         return g.with_gradient_of(value, self._value)
 
 
-class Operand(Value):
-    """A translation's argument: a value, with what the source's tensor says about it."""
-
-    __slots__ = ("_actual_shape", "dtype", "ndim", "traced")
-
+class Operand(frontend.Operand):
     def __init__(self, value: Value, traced: RecordedTensor) -> None:
-        super().__init__(value.builder, value.node)
-        self.traced, self.dtype = traced, traced.dtype
-        self._actual_shape = tuple(traced.tensor.shape)
-        self.ndim = len(self._actual_shape)
+        super().__init__(value, traced.dtype, traced.tensor.shape)
+        self.traced = traced
 
     @property
     def shape(self) -> tuple[Any, ...]:
-        return self.builder.shape(self, self._actual_shape)
-
-    @property
-    def is_float(self) -> bool:
-        return dtypes.is_float(self.dtype)
+        return self.builder.shape(self, self._shape)
 
     @property
     def varies(self) -> bool:
@@ -122,33 +113,16 @@ class Operand(Value):
         return self.example()
 
 
-class Writer(Formulas):
-    """A builder that also knows the tensors that the call in hand gave, or wrote to."""
+class Writer(frontend.Writer):
+    def begin_call(self, arguments: Any, tensors: Sequence[Tensor]) -> None:
+        """`tensors` are those that the call gave, or wrote to."""
+        self._arguments, self._tensors = arguments, tensors
+        self.results = [TensorInfo(BACKEND.dtype_of(x), x.shape) for x in tensors]
 
-    arguments: Any = ()
-    results: Sequence[Tensor] = ()
-
-    @property
-    def out_ndim(self) -> int:
-        return len(self.results[0].shape)
-
-    @property
-    def out_dtype(self) -> str:
-        return BACKEND.dtype_of(self.results[0])
-
-    def out_values(self) -> Array:
+    def result_values(self) -> Array:
         """They are those of this recording, so the sizes in the arguments cannot be followed."""
-        self.specialize(self.arguments)
-        return array_of(self.results[0])
-
-    def sizes(self, x: Value, axes: Iterable[int]) -> tuple[Any, ...]:
-        """As they will be when the port runs."""
-        return tuple(self.size(x, axis) for axis in axes)
-
-    def cast(self, x: Any, dtype: str | None = None) -> Any:
-        """An operand in `dtype`, or else in the result's. A number stays as it is."""
-        dtype = dtype or self.out_dtype
-        return self.astype(x, dtype) if isinstance(x, Operand) and x.dtype != dtype else x
+        self.specialize(self._arguments)
+        return array_of(self._tensors[0])
 
     def number(self, x: Any) -> Any:
         """OneFlow takes a tensor of one element in many places where it wants a number."""

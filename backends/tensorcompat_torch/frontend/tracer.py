@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tensorcompat.extend import Function, Tensor, dtypes, trees
 from tensorcompat.porting.frontend import Signature, UntranslatableError, Value
 from tensorcompat_torch.frontend import schemas, strided
-from tensorcompat_torch.frontend.aten.table import Described, Operand, Part, Writer
+from tensorcompat_torch.frontend.aten.table import AtenInfo, Operand, Part, Writer
 from tensorcompat_torch.frontend.fakes import AUTOGRAD, Fakes, shares_memory
 from tensorcompat_torch.frontend.folding import Folder
 from tensorcompat_torch.frontend.memory import Gradient, TracedTensor, fresh
@@ -153,7 +153,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             # `x.gt_(0)` stores floats, where `x.gt(0)` gives bools.
             given = schemas.for_translation(op, trees.map_leaves(_example_of, arguments))
             examples = trees.leaves(self.fakes.run(functional, *given))
-        described = [Described(example, self.sizes.number) for example in examples]
+        described = [AtenInfo(example, self.sizes.number) for example in examples]
         if odd := [x.dtype for x in described if x.dtype not in dtypes.DTYPES]:
             raise UntranslatableError(f"it makes a tensor of dtype {odd[0]}")
         if schemas.name_of(op).removesuffix("_") in _TAKE_TENSORS_AS_NUMBERS:
@@ -176,7 +176,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if not targets:
             return [self._made(*pair, gradient) for pair in zip(examples, values, strict=True)]
         for target, value, found in zip(targets, values, described, strict=True):
-            wanted = Described(target.example, self.sizes.number).dtype
+            wanted = AtenInfo(target.example, self.sizes.number).dtype
             target.write(value if found.dtype == wanted else self.g.astype(value, wanted), gradient)
         return targets
 

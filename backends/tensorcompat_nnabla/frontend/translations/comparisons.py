@@ -5,7 +5,6 @@ from __future__ import annotations
 import functools
 from typing import Any
 
-from tensorcompat_nnabla.frontend.layouts import sizes
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 _COMPARISONS = {
@@ -43,7 +42,7 @@ translates("BoolFill", takes=[Kind.FLOAT, Kind.MASK])(
 def _where(g: Writer, condition: Operand, chosen: Operand, other: Operand) -> Any:
     """The condition goes with the first axes, not with the last."""
     if missing := chosen.ndim - condition.ndim:
-        shape = (*sizes(condition, range(condition.ndim)), *[1] * missing)
+        shape = (*g.sizes(condition), *[1] * missing)
         condition = g.reshape(condition, shape)
     return g.where(condition, chosen, other)
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_nnabla.frontend.layouts import along, merged, moved, padded, sizes, unmerged
+from tensorcompat_nnabla.frontend.layouts import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import TRANSLATIONS, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations import shapes
 from tensorcompat_nnabla.frontend.translations.normalisations import batch_normalization
@@ -55,7 +55,7 @@ def convolution(
         y = y if bias is None else y + g.reshape(bias, (-1, 1, 1, 1))
     else:
         raise UntranslatableError(f"it runs over {rank} axes, and a port over at most 3")
-    y = unmerged(y, x, base_axis, rank + 2)
+    y = unmerged(g, y, x, base_axis, rank + 2)
     return moved(Operand(y, shape=x.shape), base_axis, -1) if channel_last else y
 
 
@@ -72,19 +72,19 @@ def _in_three_axes(
 
     def convolved(slices: Any, tap: int) -> Any:
         images = g.flatten(slices, 0, 1)
-        y = g.call(f"{op}2d", images, along(weight, 2, tap), groups=groups, **planar)
-        return g.reshape(y, (g.size(x, 0), -1, *sizes(y, (1, 2, 3))))
+        y = g.call(f"{op}2d", images, g.part(weight, 2, tap), groups=groups, **planar)
+        return g.reshape(y, (g.size(x, 0), -1, *g.sizes(y, (1, 2, 3))))
 
     if op == "conv":
         source = g.transpose(padded(x, [(pad, pad), (0, 0), (0, 0)]), 1, 2)
         keys = [slice(tap * gap, (tap + 1 - taps) * gap or None, step) for tap in range(taps)]
-        terms = [convolved(along(source, 1, key), tap) for tap, key in enumerate(keys)]
+        terms = [convolved(g.part(source, 1, key), tap) for tap, key in enumerate(keys)]
         return g.transpose(functools.reduce(g.add, terms), 1, 2)
     source = g.transpose(x, 1, 2)
     frames = g.stack([convolved(source, tap) for tap in range(taps)], -1)
     y = g.transpose(g.overlap_add(frames, 1, step, gap), 1, 2)
     y = padded(y, [(0, depth["output_padding"]), (0, 0), (0, 0)])
-    return along(y, 2, slice(pad, -pad)) if pad else y
+    return g.part(y, 2, slice(pad, -pad)) if pad else y
 
 
 @translates("DepthwiseConvolution")
@@ -134,11 +134,11 @@ def _fused(
     options.update(base_axis=base_axis, pad=pad, channel_last=channel_last)
     y = convolution(g, x, weight, own[0] if count == 1 else None, **options)
     if count == 4:
-        axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shape(y, g.shapes[0]))
+        axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shape(y, g.result.shape))
         y = batch_normalization(
             g, y, *own, axes=axes, decay_rate=decay_rate, eps=eps, batch_stat=batch_stat
         )
     y = y + residual[0] if residual else y
     if nonlinearity in ("", "identity"):
         return y
-    return TRANSLATIONS[_NONLINEARITIES[nonlinearity]].function(g, y, *nonlinearity_args)
+    return TRANSLATIONS[_NONLINEARITIES[nonlinearity]](g, y, *nonlinearity_args)

@@ -6,7 +6,6 @@ import math
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
-from tensorcompat_nnabla.frontend.layouts import sizes
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
 
@@ -16,7 +15,7 @@ translates("Linspace")(lambda g, start, stop, num: g.linspace(start, stop, num, 
 
 @translates("Arange")
 def _arange(g: Writer, *, start: float, stop: float, step: float) -> Any:
-    count, numbers = g.shapes[0][0], (start, stop, step)
+    count, numbers = g.result.shape[0], (start, stop, step)
     first, last, stride = whole = [*map(math.floor, numbers)]
     if not symbolic.always_equal([symbolic.apply("float", n) for n in whole], numbers):
         symbolic.specialized(numbers)  # With fractions, float32's rounding decides the length.
@@ -28,7 +27,7 @@ def _arange(g: Writer, *, start: float, stop: float, step: float) -> Any:
 
 @translates("EyeLike", takes=[Kind.FIXED])
 def _eye_like(g: Writer, x: Operand, *, k: int) -> Any:
-    return g.tril(g.triu(g.ones(sizes(x, (0, 1))), k), k)
+    return g.tril(g.triu(g.ones(g.sizes(x, (0, 1))), k), k)
 
 
 @translates("Assign", takes=[Kind.FLOAT, Kind.FIXED])

@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat_nnabla.frontend.layouts import along, merged, sizes
+from tensorcompat_nnabla.frontend.layouts import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
 
@@ -18,7 +18,7 @@ def _embed(g: Writer, index: Operand, table: Operand) -> Any:
     rows = g.embedding(index, merged(table, 1))
     if table.ndim == 2:
         return rows
-    return g.reshape(rows, (*sizes(index, range(index.ndim)), *table.shape[1:]))
+    return g.reshape(rows, (*g.sizes(index), *table.shape[1:]))
 
 
 @translates("OneHot", takes=[Kind.INDEX])
@@ -36,15 +36,15 @@ def _one_hot(g: Writer, x: Operand, *, shape: Sequence[int]) -> Any:
 def _gather(g: Writer, x: Operand, index: Operand, *, axis: int, batch_dims: int) -> Any:
     axis %= x.ndim
     if not batch_dims:
-        return g.index_select(x, axis, index) if index.ndim == 1 else along(x, axis, index)
+        return g.index_select(x, axis, index) if index.ndim == 1 else g.part(x, axis, index)
     if batch_dims == axis == x.ndim - 1 == index.ndim - 1:
         return g.gather(x, axis, index)
     # Its axes are the batch, those before `axis`, `axis` itself, and those after it.
     table = merged(merged(merged(x, axis + 1), batch_dims, axis), 0, batch_dims)
     picks = g.reshape(index, (g.size(table, 0), 1, -1, 1))
-    picks = g.broadcast_to(picks, (*sizes(table, (0, 1)), g.size(picks, 2), g.size(table, 3)))
-    picked = sizes(index, range(batch_dims, index.ndim))
-    shape = (*sizes(x, range(axis)), *picked, *sizes(x, range(axis + 1, x.ndim)))
+    picks = g.broadcast_to(picks, (*g.sizes(table, (0, 1)), g.size(picks, 2), g.size(table, 3)))
+    picked = g.sizes(index, range(batch_dims, index.ndim))
+    shape = (*g.sizes(x, range(axis)), *picked, *g.sizes(x, range(axis + 1, x.ndim)))
     return g.reshape(g.gather(table, 2, picks), shape)
 
 

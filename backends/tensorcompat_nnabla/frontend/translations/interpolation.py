@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, grids, symbolic
-from tensorcompat_nnabla.frontend.layouts import moved, sizes
+from tensorcompat_nnabla.frontend.layouts import moved
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.activations import clipped
 from tensorcompat_nnabla.frontend.translations.arithmetic import absolute
@@ -136,7 +136,7 @@ def _warp_by_grid(
 ) -> Any:
     rank = x.ndim - 2
     image, places = _first(x, rank, channel_last), []
-    for at, size in enumerate(sizes(image, range(2, x.ndim))):
+    for at, size in enumerate(g.sizes(image, range(2, x.ndim))):
         unit = (g.getitem(grid, (..., rank - 1 - at)) + 1.0) * 0.5
         place = unit * (size - 1) if align_corners else unit * size - 0.5
         if padding_mode == "reflect":
@@ -152,7 +152,7 @@ def _warp_by_grid(
 @translates("WarpByFlow")
 def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
     places = []
-    for at, size in enumerate(sizes(x, (2, 3))):
+    for at, size in enumerate(g.sizes(x, (2, 3))):
         own = g.along(g.arange(size, dtype="float32"), at, 2)
         place = g.getitem(flow, (slice(None), 1 - at)) + own
         places.append(clipped(g, place, 0.0, g.call("size.float", size - 1)))
@@ -161,10 +161,10 @@ def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
 
 def _sampled(g: Writer, x: Operand, places: Sequence[Value], *, is_linear: bool) -> Any:
     """`places` has the positions along each axis after the channels. Beyond `x` lie zeros."""
-    axes = [grids.Axis(g, size) for size in sizes(x, range(2, x.ndim))]
+    axes = [grids.Axis(g, size) for size in g.sizes(x, range(2, x.ndim))]
     points = [g.flatten(place, 1) for place in places]
     found = grids.read_at(g, x, axes, points, "bilinear" if is_linear else "nearest")
-    return g.reshape(found, (*sizes(x, (0, 1)), *sizes(places[0], range(1, x.ndim - 1))))
+    return g.reshape(found, (*g.sizes(x, (0, 1)), *g.sizes(places[0], range(1, x.ndim - 1))))
 
 
 @translates("RoiAlign", takes=[Kind.FLOAT, Kind.FIXED])

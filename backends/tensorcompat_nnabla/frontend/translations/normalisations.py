@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
-from tensorcompat_nnabla.frontend.layouts import axes_of, flat, merged, moved, other_axes, sizes
+from tensorcompat_nnabla.frontend.layouts import axes_of, flat, merged, moved, other_axes
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
 from tensorcompat_nnabla.frontend.translations.reductions import norm
@@ -34,7 +34,7 @@ def standardized(g: Writer, x: Value, axes: Axes, eps: float) -> Any:
 
 
 def _with_statistics(g: Writer, y: Value, x: Value, axes: Axes) -> Any:
-    if len(g.shapes) == 1:
+    if len(g.results) == 1:
         return y
     mean = g.mean(x, tuple(axes), keepdim=True)
     return y, mean, g.var(x, tuple(axes), correction=0, keepdim=True)
@@ -117,7 +117,7 @@ def _tensor(
 def _instance(
     g: Writer, x: Operand, *learned: Operand, channel_axis: int, batch_axis: Axes, **options: Any
 ) -> Any:
-    is_usual = channel_axis % x.ndim == 1 and axes_of(x, batch_axis) == (0,) and len(g.shapes) == 1
+    is_usual = channel_axis % x.ndim == 1 and axes_of(x, batch_axis) == (0,) and len(g.results) == 1
     # The op refuses a channel of one value, and nnabla also takes a scale for each sample.
     if (
         is_usual
@@ -143,9 +143,9 @@ def _group(
 ) -> Any:
     beta, gamma = _shift_and_scale(learned, no_bias, no_scale)
     channel, batch = channel_axis % x.ndim, axes_of(x, batch_axis)
-    if channel == 1 and batch == (0,) and len(g.shapes) == 1:
+    if channel == 1 and batch == (0,) and len(g.results) == 1:
         return g.group_norm(x, num_groups, flat(gamma), flat(beta), eps)
-    shape = sizes(x, range(x.ndim))
+    shape = g.sizes(x)
     grouped = g.reshape(x, (*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
     kept = {channel, *(axis + (axis > channel) for axis in batch)}
     axes = [axis for axis in range(x.ndim + 1) if axis not in kept]

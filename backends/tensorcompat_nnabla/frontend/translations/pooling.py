@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
-from tensorcompat_nnabla.frontend.layouts import merged, moved, padded, sizes, unmerged
+from tensorcompat_nnabla.frontend.layouts import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
 Sizes = Sequence[int]
@@ -95,11 +95,13 @@ def _usual(g: Writer, kind: str, x: Operand, windows: _Windows, including_pad: b
     op = "max_pool2d" if kind == "max" else "avg_pool2d"
     if x.ndim in (3, 4):
         return g.call(op, x, *windows[:3], **options)
-    return unmerged(g.call(op, merged(x, 0, x.ndim - 2), *windows[:3], **options), x, x.ndim - 2, 3)
+    return unmerged(
+        g, g.call(op, merged(x, 0, x.ndim - 2), *windows[:3], **options), x, x.ndim - 2, 3
+    )
 
 
 def _counts(g: Writer, x: Operand, windows: _Windows, including_pad: bool) -> Any:
-    ones = g.ones(sizes(x, range(-len(windows.kernel), 0)))
+    ones = g.ones(g.sizes(x, range(-len(windows.kernel), 0)))
     if not including_pad:
         return g.sum(windows.of(ones, 0.0), -1)
     ones = padded(ones, [(pad, pad) for pad in windows.pad], value=1.0)

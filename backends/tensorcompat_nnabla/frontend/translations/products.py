@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_nnabla.frontend.layouts import flat, merged, sizes
+from tensorcompat_nnabla.frontend.layouts import flat, merged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
 translates("Einsum")(lambda g, *operands, equation: g.einsum(equation, *operands))
@@ -18,7 +18,7 @@ def affine(
     y = g.linear(merged(x, base_axis), g.transpose(merged(weight, 1), 0, 1), flat(bias))
     if weight.ndim == 2:
         return y
-    batch = (-1,) if base_axis == 1 else sizes(x, range(base_axis))
+    batch = (-1,) if base_axis == 1 else g.sizes(x, range(base_axis))
     return g.reshape(y, (*batch, *weight.shape[1:]))
 
 

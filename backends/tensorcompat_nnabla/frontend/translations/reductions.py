@@ -8,13 +8,11 @@ from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.frontend.layouts import (
-    along,
     axes_of,
     merged,
     other_axes,
     padded,
     permuted,
-    sizes,
 )
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import absolute, straight_through
@@ -95,7 +93,7 @@ def _running(op: str, g: Writer, x: Operand, *, axis: int, exclusive: bool, reve
     y = g.flip(x, (axis,)) if reverse else x
     if exclusive:
         longer = padded(y, [(1, 0), *[(0, 0)] * (x.ndim - axis - 1)], value=float(op == "prod"))
-        y = along(longer, axis, slice(None, -1))
+        y = g.part(longer, axis, slice(None, -1))
     y = g.cumsum(y, axis) if op == "sum" else g.cumprod(y, axis, x.shape[axis])
     return g.flip(y, (axis,)) if reverse else y
 
@@ -136,4 +134,4 @@ def _top_k(
     if with_index:
         raise UntranslatableError("without `reduce`, nnabla leaves most of its indices unset")
     kept = g.scatter_add(g.zeros_like(rows), -1, index, values)
-    return straight_through(g.reshape(kept, sizes(x, range(x.ndim))), x)
+    return straight_through(g.reshape(kept, g.sizes(x)), x)

@@ -8,7 +8,7 @@ from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, always_equal, resolved_shape
 from tensorcompat_nnabla.frontend.crash_guards import NO_BOUND
-from tensorcompat_nnabla.frontend.layouts import axes_of, like, merged, padded, permuted, sizes
+from tensorcompat_nnabla.frontend.layouts import axes_of, like, merged, padded, permuted
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 Sizes = Sequence[int]
@@ -21,7 +21,10 @@ moves("Flip")(lambda g, x, axes: like(g.flip(x, axes_of(x, axes)), x))
 moves("Tile")(lambda g, x, reps: like(g.tile(x, tuple(reps)), x))
 translates("Shape", takes=[Kind.FIXED])(
     lambda g, x, start, end: g.stack(
-        [g.full((), size, dtype="float32") for size in sizes(x, range(x.ndim)[start : end or None])]
+        [
+            g.full((), size, dtype="float32")
+            for size in g.sizes(x, range(x.ndim)[start : end or None])
+        ]
     )
 )
 
@@ -63,8 +66,8 @@ def _broadcast(g: Writer, x: Operand, *, shape: Sizes) -> Any:
 @translates("BroadcastTo", takes=[Kind.FIXED])
 def _broadcast_to(g: Writer, model: Operand, x: Operand, *, axis: int) -> Any:
     trailing = 0 if axis < 0 else model.ndim - x.ndim - axis
-    aligned = g.reshape(x, (*sizes(x, range(x.ndim)), *[1] * trailing)) if trailing else x
-    return g.broadcast_to(aligned, sizes(model, range(model.ndim)))
+    aligned = g.reshape(x, (*g.sizes(x), *[1] * trailing)) if trailing else x
+    return g.broadcast_to(aligned, g.sizes(model))
 
 
 def _alike(g: Writer, parts: Sequence[Operand]) -> list[Operand]:
@@ -87,7 +90,7 @@ def _stack(g: Writer, *parts: Operand, axis: int) -> Any:
 
 @moves("Split")
 def _split(g: Writer, x: Operand, *, axis: int) -> Any:
-    return [like(part, x) for part in g.items(g.unbind(x, axis), len(g.shapes))]
+    return [like(part, x) for part in g.items(g.unbind(x, axis), len(g.results))]
 
 
 @moves("Slice")

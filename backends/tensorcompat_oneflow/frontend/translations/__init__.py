@@ -6,22 +6,21 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import import_folder, trees
+from tensorcompat.extend import import_folder
 from tensorcompat.porting.frontend import UntranslatableError, add_op_call
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.randomness import REWRITES
 from tensorcompat_oneflow.frontend.tensors import tensors_in
 from tensorcompat_oneflow.frontend.traced import Writer
-from tensorcompat_oneflow.frontend.translations.table import FAMILIES
+from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 import_folder(__name__)
-_TRANSLATIONS = {name: found for table in FAMILIES.values() for name, found in table.items()}
 _SHAPED_BY_VALUES = ("argwhere", "nonzero", "unique", "nms", "bincount", "pack_padded_sequence")
 
 
 def is_translated(entry: Entry) -> bool:
-    return entry.kind == "op" or entry.name in _TRANSLATIONS
+    return entry.kind == "op" or entry.name in TABLE
 
 
 def why_untranslated(entry: Entry) -> str:
@@ -36,26 +35,22 @@ def translate(
     """`result` is what the call gave, or the tensor that it wrote to."""
     if not is_translated(entry):
         raise UntranslatableError(why_untranslated(entry))
-    g.arguments, g.results = (args, kwargs), tensors_in(result)
+    g.begin_call((args, kwargs), tensors_in(result))
     kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
     try:
         if entry.kind == "op":
             return add_op_call(g, entry.name.removeprefix("tc."), args, kwargs, result)
-        return _TRANSLATIONS[entry.name](g, *args, **kwargs)
+        return TABLE[entry.name](g, *args, **kwargs)
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise UntranslatableError(f"it has no translation for these arguments ({error})") from error
 
 
 def covered() -> dict[str, list[str]]:
-    families = {title: set(table) for title, table in sorted(FAMILIES.items())}
-    families["Random numbers"] |= set(REWRITES)
-    return {title: sorted(names) for title, names in families.items()}
+    return {**TABLE.covered(), "rewritten": sorted(REWRITES)}
 
 
 def uncovered() -> list[str]:
     """Of the functions that `oneflow` and `oneflow.nn.functional` export."""
     public = {id(x) for module in (flow, flow.nn.functional) for x in vars(module).values()}
     names = {e.name for e in entries.FUNCTIONS if e.kind == "kernel" and id(e.native) in public}
-    return sorted(
-        names - {*_TRANSLATIONS, *REWRITES, "read", "seed", "generator", "broadcast_shapes"}
-    )
+    return sorted(names - {*TABLE, *REWRITES, "read", "seed", "generator", "broadcast_shapes"})

@@ -7,9 +7,7 @@ from typing import Any
 from tensorcompat.extend import Function, dtypes
 from tensorcompat.porting.frontend import broadcast_shape
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family
-
-TABLE = family("Arithmetic")
+from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 _UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor log log10
     log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
@@ -73,11 +71,10 @@ def _sub(g: Writer, x: Any, other: Any, *, alpha: Any = 1) -> Any:
     return g.sub(g.cast(x), g.cast(other), **_scaled(g.number(alpha)))
 
 
-@TABLE.register("clip")
-@TABLE.register("clamp")
+@TABLE.register("clip", "clamp")
 def _clamp(g: Writer, x: Operand, min: Any = None, max: Any = None) -> Any:
     bounds = [g.number(bound) for bound in (min, max)]
-    if not dtypes.is_float(g.out_dtype):
+    if not dtypes.is_float(g.result.dtype):
         bounds = [int(bound) if isinstance(bound, float) else bound for bound in bounds]
     return g.clamp(g.cast(x), *bounds)
 
@@ -88,7 +85,7 @@ def _has_negative(*operands: Any) -> bool:
 
 @TABLE.register("floor_divide")
 def _floor_divide(g: Writer, x: Any, other: Any) -> Any:
-    if dtypes.is_float(g.out_dtype):
+    if dtypes.is_float(g.result.dtype):
         return g.floor(g.div(g.cast(x), g.cast(other)))
     if _has_negative(x, other):
         g.note("OneFlow's // cuts a negative integer quotient towards zero, and so does the port.")
@@ -123,7 +120,7 @@ def _isclose(
 @TABLE.register("where")
 def _where(g: Writer, condition: Operand, x: Any, y: Any) -> Any:
     if not isinstance(x, Operand) and not isinstance(y, Operand):
-        x = g.full((), x, dtype=g.out_dtype)
+        x = g.full((), x, dtype=g.result.dtype)
     return g.where(g.cast(condition, "bool"), g.cast(x), g.cast(y))
 
 

@@ -6,9 +6,7 @@ from typing import Any
 
 from tensorcompat.porting.frontend import per_axis
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import channels_first, family, single
-
-TABLE = family("Convolutions")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first, single
 
 
 def _convolution(

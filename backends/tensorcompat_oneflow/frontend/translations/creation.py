@@ -9,34 +9,29 @@ from tensorcompat.extend import trees
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
 from tensorcompat_oneflow.frontend.tensors import shape_of
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family, number_as
-
-TABLE = family("Creation, copies and casts")
-RANDOM = family("Random numbers")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, number_as
 
 # The recorder itself cuts the gradient, and knows which of these share memory.
 _KEEPING = "to cast copy clone contiguous detach identity pin_memory"
 
 TABLE.update(dict.fromkeys(_KEEPING.split(), lambda g, x, *_, **__: g.cast(x)))
-TABLE["eye"] = lambda g, n, m=None, **_: g.eye(n, n if m is None else m, dtype=g.out_dtype)
+TABLE["eye"] = lambda g, n, m=None, **_: g.eye(n, n if m is None else m, dtype=g.result.dtype)
 
 
-@TABLE.register("zero")
-@TABLE.register("fill")
+@TABLE.register("zero", "fill")
 def _fill(g: Writer, x: Operand, value: Any = 0) -> Any:
     if not x.traced.tensor.is_contiguous():
         raise UntranslatableError("OneFlow fills the wrong elements of this view; assign instead")
     return _filled(g, x.shape, value)
 
 
-@TABLE.register("constant")
-@TABLE.register("tensor_constant")
+@TABLE.register("constant", "tensor_constant")
 def _filled(g: Writer, shape: Any, value: Any, **_: Any) -> Any:
     if isinstance(value, Operand):
         return g.broadcast_to(g.cast(value), _shape(g, shape))
     if not isinstance(value, (bool, int, float)):
-        return g.constant(g.out_values())
-    return g.full(_shape(g, shape), number_as(value, g.out_dtype), dtype=g.out_dtype)
+        return g.constant(g.result_values())
+    return g.full(_shape(g, shape), number_as(value, g.result.dtype), dtype=g.result.dtype)
 
 
 TABLE["Tensor.copy_"] = lambda g, x, value: _filled(g, x.shape, value)
@@ -46,21 +41,20 @@ def _shape(g: Writer, *size: Any) -> tuple[Any, ...]:
     return tuple(map(g.number, shape_of(*size)))
 
 
-@TABLE.register("tensor")
-@TABLE.register("construct")
+@TABLE.register("tensor", "construct")
 @TABLE.register("from_numpy")
 def _from_data(g: Writer, *args: Any, **kwargs: Any) -> Any:
     data = (*args, *kwargs.values())[:1]
     leaves = trees.leaves(data)
-    if len(leaves) == 1 and isinstance(leaves[0], Operand) and leaves[0].ndim == g.out_ndim:
+    if len(leaves) == 1 and isinstance(leaves[0], Operand) and leaves[0].ndim == g.result.ndim:
         return g.cast(leaves[0])
     varies = any(isinstance(leaf, Operand) and leaf.varies for leaf in leaves)
     # The constructor also takes sizes, in place of data.
-    is_data = not g.out_ndim or any(type(part) is list for part in data)
+    is_data = not g.result.ndim or any(type(part) is list for part in data)
     if not varies and not (is_data and symbolic.variables_in(leaves)):
-        return g.constant(g.out_values())
+        return g.constant(g.result_values())
     parts = [
-        g.flatten(g.cast(x)) if isinstance(x, Operand) else g.full((1,), x, dtype=g.out_dtype)
+        g.flatten(g.cast(x)) if isinstance(x, Operand) else g.full((1,), x, dtype=g.result.dtype)
         for x in leaves
     ]
     return g.reshape(g.cat(parts), _nested_shape(data[0]))
@@ -76,26 +70,28 @@ def _nested_shape(data: Any) -> tuple[Any, ...]:
 def _arange(g: Writer, start: Any, end: Any = None, step: Any = 1, **_: Any) -> Any:
     start, end, step = map(g.number, (0, start, step) if end is None else (start, end, step))
     if all(isinstance(number, int) for number in (start, end, step)):
-        return g.arange(start, end, step, dtype=g.out_dtype)
+        return g.arange(start, end, step, dtype=g.result.dtype)
     # Rounding decides the length, so that is taken from the result.
-    return g.astype(g.arange(len(g.out_values()), dtype="float64") * step + start, g.out_dtype)
+    return g.astype(
+        g.arange(len(g.result_values()), dtype="float64") * step + start, g.result.dtype
+    )
 
 
 @TABLE.register("hann_window")
 def _hann_window(g: Writer, window_length: int, periodic: bool = True, **_: Any) -> Any:
-    return g.hann_window(window_length, periodic, dtype=g.out_dtype)
+    return g.hann_window(window_length, periodic, dtype=g.result.dtype)
 
 
 def _drawn(op: str, g: Writer, *size: Any, **options: Any) -> Any:
     draws = g.call(op, _shape(g, *size or [options["size"]]))
-    return draws if g.out_dtype == "float32" else g.astype(draws, g.out_dtype)
+    return draws if g.result.dtype == "float32" else g.astype(draws, g.result.dtype)
 
 
-RANDOM["rand"] = functools.partial(_drawn, "uniform")
-RANDOM["randn"] = functools.partial(_drawn, "normal")
+TABLE["rand"] = functools.partial(_drawn, "uniform")
+TABLE["randn"] = functools.partial(_drawn, "normal")
 
 
-@RANDOM.register("dropout")
+@TABLE.register("dropout")
 def _dropout(
     g: Writer, x: Any, p: float = 0.5, training: bool = True, *_: Any, addend: Any = None, **__: Any
 ) -> Any:

@@ -16,13 +16,11 @@ from tensorcompat.porting.frontend import (
     symbolic,
 )
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family, number_as
-
-TABLE = family("Indexing")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, number_as
 
 _ALL = slice(None)
 
-TABLE["select"] = lambda g, x, dim, index: g.getitem(x, key_along(dim, index))
+TABLE["select"] = lambda g, x, dim, index: g.part(x, dim, index)
 TABLE["index_select"] = lambda g, x, dim, index: g.index_select(x, dim, _long(g, index))
 TABLE["dim_gather"] = lambda g, x, dim, index, sparse_grad=False: g.gather(x, dim, _long(g, index))
 TABLE["gather_nd"] = lambda g, params, indices: g.getitem(params, _columns(g, indices))
@@ -102,7 +100,7 @@ def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Any:
     if start < 0:
         g.note("OneFlow's narrow adds the rank to a negative start, and so does the port.")
         start += x.ndim
-    return g.getitem(x, key_along(dim, slice(start, start + length)))
+    return g.part(x, dim, slice(start, start + length))
 
 
 @TABLE.register("slice")
@@ -141,15 +139,15 @@ def _one_hot(
     if num_classes == -1:
         num_classes = int(x.known("the shape of its result").max()) + 1
     hot = g.one_hot(_long(g, x), num_classes)
-    if (on_value, off_value, g.out_dtype) == (1, 0, "int64"):
+    if (on_value, off_value, g.result.dtype) == (1, 0, "int64"):
         return hot
-    return g.where(g.eq(hot, 1), g.full((), on_value, dtype=g.out_dtype), off_value)
+    return g.where(g.eq(hot, 1), g.full((), on_value, dtype=g.result.dtype), off_value)
 
 
 def _sources(g: Writer, index: Operand, src: Any) -> Any:
     if isinstance(src, Operand):
         return g.getitem(src, tuple(map(slice, index.shape)))
-    return g.full(index.shape, src, dtype=g.out_dtype)
+    return g.full(index.shape, src, dtype=g.result.dtype)
 
 
 @TABLE.register("scatter_add")

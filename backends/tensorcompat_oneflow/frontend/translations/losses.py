@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorcompat.porting.frontend import same_as
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.reductions import pairwise_distance
-from tensorcompat_oneflow.frontend.translations.table import family, same_as
-
-TABLE = family("Losses")
+from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 TABLE["l1_loss"], TABLE["mse_loss"] = same_as("l1_loss"), same_as("mse_loss")
 

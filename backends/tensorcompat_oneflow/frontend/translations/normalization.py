@@ -4,11 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorcompat.porting.frontend import same_as
 from tensorcompat_oneflow.frontend.defects import note_cancellation
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import channels_first, family, same_as
-
-TABLE = family("Normalisations")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 TABLE["GroupNorm"] = same_as("group_norm")
 TABLE["InstanceNorm"] = lambda g, x, weight, bias, eps: g.instance_norm(

@@ -5,12 +5,10 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, key_along, per_axis
+from tensorcompat.porting.frontend import UntranslatableError, per_axis
 from tensorcompat_oneflow.frontend.tensors import unpooled_shape
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import channels_first, family
-
-TABLE = family("Pooling")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 
 def _window(x: Operand, kernel: Any, stride: Any, *rest: Any) -> list[tuple[int, ...]]:
@@ -100,7 +98,7 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
         size, count, chosen = g.size(x, dim), per_axis(output_size, x.ndim - 2)[dim - 2], []
         for at in range(count):
             start, stop = at * size // count, ((at + 1) * size + count - 1) // count
-            window = g.getitem(y, key_along(dim, slice(start, stop)))
+            window = g.part(y, dim, slice(start, stop))
             chosen.append(g.argmax(window, dim, True) + start)
         index = g.cat(chosen, dim)
         y, places = g.gather(y, dim, index), g.gather(places, dim, index)

@@ -7,9 +7,7 @@ from typing import Any
 
 from tensorcompat.porting.frontend import broadcast_shape
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family
-
-TABLE = family("Products")
+from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 TABLE["mm"] = lambda g, x, mat2: g.matmul(x, mat2)
 TABLE["dot"] = lambda g, x, other: g.matmul(x, other)
@@ -25,8 +23,7 @@ def _linear(g: Writer, x: Operand, weight: Operand, bias: Any = None) -> Any:
     return product if bias is None else product + bias
 
 
-@TABLE.register("matmul")
-@TABLE.register("batch_matmul")
+@TABLE.register("matmul", "batch_matmul")
 def _matmul(
     g: Writer,
     x: Operand,
@@ -76,7 +73,7 @@ def _tensordot(g: Writer, a: Operand, b: Operand, dims_a: Any, dims_b: Any = Non
 @TABLE.register("linalg_cross")
 def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Any:
     axis = broadcast_shape(x.shape, other.shape).index(3) if dim is None else dim
-    return g.cross(x, other, axis % g.out_ndim - g.out_ndim)
+    return g.cross(x, other, axis % g.result.ndim - g.result.ndim)
 
 
 @TABLE.register("bias_add")

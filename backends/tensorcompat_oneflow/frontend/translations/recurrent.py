@@ -7,9 +7,7 @@ from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family
-
-TABLE = family("Recurrent networks")
+from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 
 def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: Any) -> Any:

@@ -6,12 +6,10 @@ import math
 from typing import Any
 
 from tensorcompat.extend import Function
+from tensorcompat.porting import frontend
 from tensorcompat.porting.frontend import UntranslatableError, always_equal, key_along
-from tensorcompat_oneflow.frontend.tensors import BACKEND
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family, single
-
-TABLE = family("Reductions and sorting")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, single
 
 
 def _axes(dim: Any) -> Any:
@@ -26,7 +24,7 @@ def _reduction(op: str) -> Function:
         dim = _axes(dim if axis is None else axis)
         found = g.call(op, x if op in ("all", "any") else g.cast(x), dim, bool(keepdim))
         # The op sums int32 in int64.
-        return g.astype(found, "int32") if g.out_dtype == "int32" else found
+        return g.astype(found, "int32") if g.result.dtype == "int32" else found
 
     return translation
 
@@ -39,16 +37,18 @@ TABLE["reduce_max"], TABLE["reduce_min"] = TABLE["amax"], TABLE["amin"]
 @TABLE.register("reduce_prod")
 def _prod(g: Writer, x: Operand, dim: Any = None, keepdim: bool = False, **_: Any) -> Any:
     if not isinstance(dim := _axes(dim), tuple):
-        return g.prod(x, dim, keepdim, dtype=g.out_dtype)
+        return g.prod(x, dim, keepdim, dtype=g.result.dtype)
     found = x
     for axis in sorted((axis % x.ndim for axis in dim), reverse=True):
-        found = g.prod(found, axis, keepdim, dtype=g.out_dtype)
+        found = g.prod(found, axis, keepdim, dtype=g.result.dtype)
     return found
 
 
 @TABLE.register("reduce_nansum")
 def _nansum(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
-    return TABLE["reduce_sum"](g, g.masked_fill(g.cast(x), g.isnan(x), 0), *args, **kwargs)
+    shape = x.traced.tensor.shape
+    filled = frontend.Operand(g.masked_fill(g.cast(x), g.isnan(x), 0), g.result.dtype, shape)
+    return TABLE["reduce_sum"](g, filled, *args, **kwargs)
 
 
 def _spread(op: str) -> Function:
@@ -71,7 +71,7 @@ def _position(op: str) -> Function:
 
 
 def _index(g: Writer, index: Any, dtype: str | None = None) -> Any:
-    dtype = dtype or g.out_dtype
+    dtype = dtype or g.result.dtype
     return index if dtype == "int64" else g.astype(index, dtype)
 
 
@@ -92,13 +92,13 @@ def _extreme(name: str) -> Function:
 TABLE.update({op: _spread(op) for op in ("var", "std")})
 TABLE.update({op: _position(op) for op in ("argmax", "argmin")})
 TABLE.update({name: _extreme(name) for name in ("max", "min")})
-TABLE["cumsum"] = lambda g, x, dim, dtype=None: g.cumsum(x, dim, dtype=g.out_dtype)
+TABLE["cumsum"] = lambda g, x, dim, dtype=None: g.cumsum(x, dim, dtype=g.result.dtype)
 TABLE["cumprod"] = lambda g, x, dim, dtype=None: g.cumprod(g.cast(x), dim, x.shape[dim])
 
 
 def _with_indices(g: Writer, results: Any) -> Any:
     values, indices = g.items(results, 2)
-    return values, _index(g, indices, BACKEND.dtype_of(g.results[1]))
+    return values, _index(g, indices, g.results[1].dtype)
 
 
 @TABLE.register("sort")

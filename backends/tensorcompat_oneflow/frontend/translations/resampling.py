@@ -11,9 +11,7 @@ import numpy as np
 from tensorcompat.extend import Array
 from tensorcompat.porting.frontend import grids, symbolic
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import channels_first, family
-
-TABLE = family("Interpolation")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 _SCALES = {
     1: ("scale_factor",),

@@ -12,14 +12,13 @@ from tensorcompat.porting.frontend import (
     UntranslatableError,
     always_equal,
     broadcast_shape,
-    key_along,
+    order_after_moving,
     per_axis,
+    same_as,
 )
 from tensorcompat_oneflow.frontend.tensors import shape_of
 from tensorcompat_oneflow.frontend.traced import Operand, Writer
-from tensorcompat_oneflow.frontend.translations.table import family, same_as, single
-
-TABLE = family("Shapes")
+from tensorcompat_oneflow.frontend.translations.table import TABLE, single
 
 # By rank: the key that lifts a tensor which has too few axes.
 NewAxes = dict[int, tuple[Any, ...]]
@@ -56,7 +55,7 @@ def _filled(tensors: Sequence[Operand]) -> Sequence[Operand]:
 
 @TABLE.register("flatten")
 def _flatten(g: Writer, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Any:
-    return x if g.out_ndim == x.ndim else g.flatten(x, start_dim, end_dim)
+    return x if g.result.ndim == x.ndim else g.flatten(x, start_dim, end_dim)
 
 
 @TABLE.register("transpose")
@@ -68,14 +67,10 @@ def _transpose(g: Writer, x: Operand, dim0: Any = None, dim1: Any = None, perm: 
 
 @TABLE.register("movedim")
 def _movedim(g: Writer, x: Operand, source: Any, destination: Any) -> Any:
-    pairs = zip(shape_of(source), shape_of(destination), strict=True)
-    moved = {new % x.ndim: old % x.ndim for old, new in pairs}
-    rest = (axis for axis in range(x.ndim) if axis not in moved.values())
-    return g.permute(x, tuple(moved[at] if at in moved else next(rest) for at in range(x.ndim)))
+    return g.permute(x, order_after_moving(x.ndim, shape_of(source), shape_of(destination)))
 
 
-@TABLE.register("expand")
-@TABLE.register("broadcast_to")
+@TABLE.register("expand", "broadcast_to")
 def _expand(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
     sizes = _sizes(g, args, kwargs)
     pairs = enumerate(sizes, -len(sizes))
@@ -125,7 +120,7 @@ def _stacking(dim: int, new_axes: NewAxes) -> Function:
             g.getitem(g.cast(x), new_axes[x.ndim]) if x.ndim in new_axes else g.cast(x)
             for x in tensors
         ]
-        return g.cat(parts, min(dim, g.out_ndim - 1))
+        return g.cat(parts, min(dim, g.result.ndim - 1))
 
     return translation
 
@@ -156,7 +151,7 @@ def _tensor_split(g: Writer, x: Operand, indices_or_sections: Any, dim: int = 0)
         each_has, longer = g.size(x, dim) // cuts, g.size(x, dim) % cuts
         cuts = [at * each_has + g.call("size.min", at, longer) for at in range(1, cuts)]
     bounds = itertools.pairwise([None, *cuts, None])
-    return [g.getitem(x, key_along(dim, slice(*pair))) for pair in bounds]
+    return [g.part(x, dim, slice(*pair)) for pair in bounds]
 
 
 TABLE["hsplit"] = lambda g, x, cuts: _tensor_split(g, x, cuts, int(x.ndim > 1))
@@ -171,7 +166,7 @@ def _repeat_interleave(g: Writer, x: Any, repeats: Any, dim: int | None = None, 
         positions = [at for at, count in enumerate(counts) for _ in range(count)]
         return g.index_select(x, dim, g.constant(positions))
     return g.flatten(
-        g.tile(g.unsqueeze(x, dim + 1), (repeats, *[1] * (g.out_ndim - dim - 1))), dim, dim + 1
+        g.tile(g.unsqueeze(x, dim + 1), (repeats, *[1] * (g.result.ndim - dim - 1))), dim, dim + 1
     )
 
 

@@ -4,19 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat.extend import Function, Table, dtypes
-from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat.extend import dtypes
+from tensorcompat.porting.frontend import TranslationTable, UntranslatableError, symbolic
 
-FAMILIES: dict[str, Table] = {}
-
-
-def family(title: str) -> Table:
-    return FAMILIES.setdefault(title, Table())
-
-
-def same_as(op: str) -> Function:
-    """For a call whose arguments are those of the op."""
-    return lambda g, *args, **kwargs: g.call(op, *args, **kwargs)
+TABLE = TranslationTable()
 
 
 def channels_first(layout: str) -> None:

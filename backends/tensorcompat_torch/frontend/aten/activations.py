@@ -76,7 +76,7 @@ def _softshrink(g: Writer, x: Operand, margin: float) -> Any:
 
 @translates("prelu")
 def _prelu(g: Writer, x: Operand, weight: Operand) -> Any:
-    slopes = g.along(weight, 1, x.rank) if x.rank > 1 else g.reshape(weight, ())
+    slopes = g.along(weight, 1, x.ndim) if x.ndim > 1 else g.reshape(weight, ())
     return g.where(g.gt(x, 0), x, x * slopes)
 
 
@@ -87,12 +87,12 @@ def _rrelu(g: Writer, x: Operand, lower: float, upper: float, training: bool, *_
 
 @translates("softmax", "special_softmax", "_softmax")
 def _softmax(g: Writer, x: Operand, dim: int, *_: Any, **__: Any) -> Any:
-    return g.softmax(g.cast(x, g.result.dtype), dim)
+    return g.softmax(g.cast(x), dim)
 
 
 @translates("log_softmax", "special_log_softmax", "_log_softmax")
 def _log_softmax(g: Writer, x: Operand, dim: int, *_: Any, **__: Any) -> Any:
-    return g.log_softmax(g.cast(x, g.result.dtype), dim)
+    return g.log_softmax(g.cast(x), dim)
 
 
 @translates("_safe_softmax")

@@ -51,12 +51,12 @@ def _rsub(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
 
 @translates("addcmul")
 def _addcmul(g: Writer, x: Operand, first: Operand, second: Operand, *, value: Any) -> Any:
-    return x + scaled(g.cast(first, g.result.dtype), value) * second
+    return x + scaled(g.cast(first), value) * second
 
 
 @translates("addcdiv")
 def _addcdiv(g: Writer, x: Operand, first: Operand, second: Operand, *, value: Any) -> Any:
-    return x + scaled(g.cast(first, g.result.dtype), value) / second
+    return x + scaled(g.cast(first), value) / second
 
 
 @translates("lerp")
@@ -76,7 +76,7 @@ def _float_power(g: Writer, x: Any, exponent: Any) -> Any:
 
 @translates("ldexp")
 def _ldexp(g: Writer, x: Operand, exponent: Operand) -> Any:
-    return x * g.pow(2.0, g.cast(exponent, g.result.dtype))
+    return x * g.pow(2.0, g.cast(exponent))
 
 
 @translates("deg2rad")
@@ -132,7 +132,7 @@ def _clamped(g: Writer, name: str, x: Operand, low: Any, high: Any) -> Any:
     has_tensors = isinstance(low, Value) or isinstance(high, Value)
     if not g.result.is_float or CONVENTIONS[name + ".Tensor" * has_tensors] == "usual":
         return g.clamp(x, low, high)
-    x = g.cast(x, g.result.dtype)
+    x = g.cast(x)
     if not has_tensors:
         return _strictly_clamped(g, x, low, high)
     low, high = (None if bound is None else as_tensor(g, bound) for bound in (low, high))

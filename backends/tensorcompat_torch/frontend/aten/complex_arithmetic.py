@@ -56,7 +56,7 @@ def unit(g: Writer, angle: Value) -> Any:
 
 def _factor(g: Writer, x: Any) -> Any:
     """A real tensor or number, ready to scale both parts."""
-    return g.unsqueeze(g.cast(x, g.result.dtype), -1) if isinstance(x, Value) else x
+    return g.unsqueeze(g.cast(x), -1) if isinstance(x, Value) else x
 
 
 def _quotient(g: Writer, z: Value, other: Value) -> Any:
@@ -209,7 +209,7 @@ def _pow(g: Writer, z: Any, exponent: Any) -> Any:
         return product(g, base, base)
     if is_complex(exponent):
         return _exponential(g, product(g, _logarithm(g, base), packed(g, exponent)))
-    power = g.cast(exponent, g.result.dtype) if isinstance(exponent, Value) else exponent
+    power = g.cast(exponent)
     return unit(g, _phase(g, base) * power) * g.unsqueeze(g.pow(length_of(g, base), power), -1)
 
 

@@ -27,28 +27,28 @@ for _name in _PARTWISE:
 
 
 def _axes(x: Operand, dims: Sequence[int] | None) -> list[int]:
-    return [x.axis(dim) for dim in dims or range(x.rank)]
+    return [x.axis(dim) for dim in dims or range(x.ndim)]
 
 
 @translates_complex("sum")
 def _sum(g: Writer, z: Operand, dims: Any = None, keepdim: bool = False, *, dtype: Any) -> Any:
     if not g.result.is_complex:
         return NotImplemented
-    return g.sum(packed(g, z), _axes(z, dims), keepdim) if z.rank else packed(g, z)
+    return g.sum(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
 
 
 @translates_complex("mean")
 def _mean(g: Writer, z: Operand, dims: Any = None, keepdim: bool = False, *, dtype: Any) -> Any:
     if not g.result.is_complex:
         return NotImplemented
-    return g.mean(packed(g, z), _axes(z, dims), keepdim) if z.rank else packed(g, z)
+    return g.mean(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
 
 
 @translates_complex("cumsum")
 def _cumsum(g: Writer, z: Operand, dim: int, *, dtype: Any) -> Any:
     if not g.result.is_complex:
         return NotImplemented
-    return g.cumsum(packed(g, z), z.axis(dim)) if z.rank else packed(g, z)
+    return g.cumsum(packed(g, z), z.axis(dim)) if z.ndim else packed(g, z)
 
 
 @translates_complex("linalg_vector_norm", "norm")

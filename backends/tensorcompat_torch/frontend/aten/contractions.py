@@ -36,8 +36,8 @@ def _multi_dot(g: Writer, factors: list[Operand]) -> Any:
 
 @translates("tensordot")
 def _tensordot(g: Writer, x: Operand, other: Operand, own: list[int], others: list[int]) -> Any:
-    left = string.ascii_letters[: x.rank]
-    right = list(string.ascii_letters[x.rank : x.rank + other.rank])
+    left = string.ascii_letters[: x.ndim]
+    right = list(string.ascii_letters[x.ndim : x.ndim + other.ndim])
     for dim, other_dim in zip(own, others, strict=True):
         right[other_dim] = left[dim]
     kept = "".join(label for label in (*left, *right) if (label in left) != (label in right))
@@ -46,7 +46,7 @@ def _tensordot(g: Writer, x: Operand, other: Operand, own: list[int], others: li
 
 @translates("inner")
 def _inner(g: Writer, x: Operand, other: Operand) -> Any:
-    return _tensordot(g, x, other, [-1], [-1]) if x.rank and other.rank else x * other
+    return _tensordot(g, x, other, [-1], [-1]) if x.ndim and other.ndim else x * other
 
 
 @translates("outer", "ger")
@@ -106,12 +106,12 @@ def _cross(g: Writer, x: Operand, other: Operand, dim: int | None) -> Any:
 
 @translates("cosine_similarity")
 def _cosine_similarity(g: Writer, x: Operand, other: Operand, dim: int, eps: float) -> Any:
-    rank = max(x.rank, other.rank)
+    rank = max(x.ndim, other.ndim)
     dim = dim % rank - rank if rank else 0
-    lengths = [v.shape[dim] if v.rank >= -dim and rank else 1 for v in (x, other)]
+    lengths = [v.shape[dim] if v.ndim >= -dim and rank else 1 for v in (x, other)]
 
     def direction(v: Any, length: Any) -> Any:
-        v = g.cast(v, g.result.dtype)
+        v = g.cast(v)
         if rank and is_exactly(length, 1):
             v = v * g.ones((g.call("size.max", *lengths), *[1] * (-dim - 1)), dtype=g.result.dtype)
         norm = g.vector_norm(v, 2, dim, True)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.porting.frontend import per_axis
-from tensorcompat_torch.frontend.aten.formulas import is_exactly, part
+from tensorcompat_torch.frontend.aten.formulas import is_exactly
 from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
 
 
@@ -14,7 +14,7 @@ def _span(taps: Any, dilation: Any) -> Any:
 
 
 def _as_batch(g: Writer, x: Operand, spatial: int) -> Any:
-    return x if x.rank == spatial + 2 else g.unsqueeze(x, 0)
+    return x if x.ndim == spatial + 2 else g.unsqueeze(x, 0)
 
 
 def _from_slices(g: Writer, slices: Any, bias: Operand | None = None) -> Any:
@@ -44,7 +44,7 @@ def _conv3d(g: Writer, x: Operand, weight: Operand, bias: Operand | None, *optio
 
 @translates("conv_transpose1d", "conv_transpose2d")
 def _transposed(g: Writer, x: Operand, weight: Operand, bias: Operand | None, *options: Any) -> Any:
-    spatial = weight.rank - 2
+    spatial = weight.ndim - 2
     stride, padding, extra, groups, dilation = options
     before_groups = [per_axis(values, spatial) for values in (stride, padding, extra)]
     op = f"conv_transpose{spatial}d"
@@ -65,13 +65,13 @@ def _transposed3d(
     windows = g.reshape(out, (-1, x.shape[-3], channels, weight.shape[2], height * width))
     length = depth + 2 * padding[0]
     slices = g.overlap_add(g.transpose(windows, 3, 4), 1, stride[0], dilation[0], length=length)
-    return _from_slices(g, part(g, slices, 1, padding[0], padding[0] + depth), bias)
+    return _from_slices(g, g.part(slices, 1, slice(padding[0], padding[0] + depth)), bias)
 
 
 @translates("convolution")
 def _convolution(g: Writer, x: Operand, weight: Operand, bias: Any, *options: Any) -> Any:
     stride, padding, dilation, is_transposed, extra, groups = options
-    spatial = weight.rank - 2
+    spatial = weight.ndim - 2
     if is_transposed:
         translation = _transposed3d if spatial == 3 else _transposed
         return translation(g, x, weight, bias, stride, padding, extra, groups, dilation)
@@ -100,5 +100,5 @@ def _col2im(g: Writer, x: Operand, *geometry: Any) -> Any:
     image = g.permute(g.reshape(x, (-1, *kernel, *counts)), (0, 3, 4, 1, 2))
     for dim in (1, 0):
         image = g.overlap_add(image, 1 + dim, stride[dim], dilation[dim], length=lengths[dim])
-        image = part(g, image, 1 + dim, padding[dim], padding[dim] + sizes[dim])
+        image = g.part(image, 1 + dim, slice(padding[dim], padding[dim] + sizes[dim]))
     return g.reshape(image, g.result.shape)

@@ -24,7 +24,7 @@ def _states(g: Writer, targets: Operand, lengths: Value, steps: int, blank: int)
     """For each example, its labels with a blank on both sides of each."""
     # More labels than steps can never be emitted.
     places = g.arange(g.call("size.min", targets.shape[-1], steps))
-    if targets.rank == 1:
+    if targets.ndim == 1:
         starts = g.cumsum(lengths, 0) - lengths
     else:
         starts = g.unsqueeze(g.arange(targets.shape[0]), 1) * targets.shape[1]
@@ -53,7 +53,7 @@ def _ctc_loss(g: Writer, x: Operand, targets: Operand, *options: Any) -> Any:
     durations, lengths = (_lengths(g, each) for each in options[:2])
     blank, reduction, zero_infinity = options[2:]
     steps = fixed(x.shape[0], "the number of steps of ctc_loss")
-    scores = x if x.rank == 3 else g.unsqueeze(x, 1)
+    scores = x if x.ndim == 3 else g.unsqueeze(x, 1)
     histories = _histories(g, scores, _states(g, targets, lengths, steps, blank), steps, blank)
     examples = g.unsqueeze(g.arange(g.size(scores, 1)), 1)
     ends = 2 * lengths - g.arange(2)

@@ -45,7 +45,7 @@ def _feature_alpha_dropout(g: Writer, x: Operand, p: float, training: bool) -> A
 
 
 def _channels(x: Operand) -> tuple[Any, ...]:
-    return (*x.shape[:2], *[1] * (x.rank - 2))
+    return (*x.shape[:2], *[1] * (x.ndim - 2))
 
 
 def _self_normalizing(g: Writer, x: Operand, shape: tuple[Any, ...], p: float) -> Any:

@@ -2,22 +2,15 @@
 
 from __future__ import annotations
 
-import sys
 from typing import Any
 
-from tensorcompat.porting.frontend import PortError, key_along
+from tensorcompat.porting.frontend import PortError, same_as
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 
 def same_arguments(op: str, *names: str) -> None:
     """Registers ATen ops whose arguments `op` takes as they are. By default it is its namesake."""
-
-    def translation(g: Writer, *args: Any, **kwargs: Any) -> Any:
-        return g.call(op, *args, **kwargs)
-
-    # `covered` takes a translation's family from its module, which is the caller's.
-    translation.__module__ = sys._getframe(1).f_globals["__name__"]
-    translates(*(names or (op,)))(translation)
+    translates(*(names or (op,)))(same_as(op))
 
 
 def is_exactly(number: Any, wanted: float) -> bool:
@@ -42,14 +35,9 @@ def as_tensor(g: Writer, x: Any, dtype: str | None = None) -> Any:
     return g.cast(x, dtype) if isinstance(x, Value) else g.full((), x, dtype=dtype)
 
 
-def part(g: Writer, x: Value, dim: int, start: Any, stop: Any) -> Any:
-    """A slice along `dim`, which counts from the front."""
-    return g.getitem(x, key_along(dim, slice(start, stop)))
-
-
 def positions(g: Writer, x: Operand, dim: int) -> Any:
     """Each element's position along `dim`, in a shape that broadcasts to that of `x`."""
-    return g.along(g.arange(x.shape[dim]), dim, x.rank)
+    return g.along(g.arange(x.shape[dim]), dim, x.ndim)
 
 
 def length_of(g: Writer, vectors: Value) -> Any:

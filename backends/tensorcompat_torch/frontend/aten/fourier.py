@@ -15,7 +15,7 @@ from tensorcompat_torch.frontend.aten.complex_arithmetic import (
     product,
     unit,
 )
-from tensorcompat_torch.frontend.aten.formulas import is_exactly, part, scaled
+from tensorcompat_torch.frontend.aten.formulas import is_exactly, scaled
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
     UntranslatableError,
@@ -63,7 +63,9 @@ def _factor_of(n: Any) -> int | None:
 def _of_real(g: Writer, rows: Value, n: Any, *, onesided: bool) -> Any:
     """From (rows, n) to (rows, bins, 2)."""
     if _factor_of(n):
-        return part(g, _of_complex(g, packed(g, rows), n), 1, 0, n // 2 + 1 if onesided else n)
+        return g.part(
+            _of_complex(g, packed(g, rows), n), 1, slice(0, n // 2 + 1 if onesided else n)
+        )
     return g.squeeze(g.stft(rows, n, n, center=False, onesided=onesided), 2)
 
 
@@ -135,7 +137,7 @@ class _Signal:
 
 def _register_transform(name: str, kind: str, *, inverse: bool) -> None:
     def over_axes(g: Writer, x: Operand, sizes: Any, dims: Any, norm: str | None) -> Any:
-        count = len(sizes) if sizes else x.rank
+        count = len(sizes) if sizes else x.ndim
         dims = [x.axis(dim) for dim in dims or range(-count, 0)]
         steps = [(dim, g.result.shape[dim], "whole") for dim in dims]
         if kind == "half":
@@ -143,7 +145,7 @@ def _register_transform(name: str, kind: str, *, inverse: bool) -> None:
             steps = [(dims[-1], asked, kind), *steps[:-1]]
         elif kind == "real":
             steps[-1] = (*steps[-1][:2], kind)
-        signal = _Signal(g, g.cast(x, g.result.dtype), list(x.shape), x.is_complex)
+        signal = _Signal(g, g.cast(x), list(x.shape), x.is_complex)
         # The inverse transform is the forward one between two conjugations.
         if inverse:
             signal.conjugate()

@@ -35,7 +35,7 @@ def _convolution(
     }
     if groups != 1:
         given["groups"] = groups
-    return g.call(f"conv{weight.rank - 2}d", x, weight, bias, **given)
+    return g.call(f"conv{weight.ndim - 2}d", x, weight, bias, **given)
 
 
 def _short(setting: Any) -> Any:

@@ -9,7 +9,7 @@ import functools
 import math
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.formulas import fixed, part
+from tensorcompat_torch.frontend.aten.formulas import fixed
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
     UntranslatableError,
@@ -76,7 +76,7 @@ def _on_either_side(
 
 @translates("linalg_solve")
 def _solve(g: Writer, matrix: Operand, right: Operand, *, left: bool) -> Any:
-    if right.rank == 1 or right.shape == matrix.shape[:-1]:
+    if right.ndim == 1 or right.shape == matrix.shape[:-1]:
         return g.squeeze(_solved(g, matrix, g.unsqueeze(right, -1), _order(matrix)), -1)
     return _on_either_side(g, matrix, right, _order(matrix), left=left, pivots=True)
 
@@ -101,7 +101,7 @@ def _cholesky(g: Writer, matrix: Operand, *, upper: bool) -> Any:
         column = _column(g, rest, 0)
         column = column / g.sqrt(_row(g, column, 0))
         columns.append(g.pad(column, (0, 0, at, 0)))
-        below = part(g, column, matrix.rank - 2, 1, None)
+        below = g.part(column, matrix.ndim - 2, slice(1, None))
         corner = g.getitem(rest, (..., slice(1, None), slice(1, None)))
         rest = corner - below * g.transpose(below, -1, -2)
     factor = g.cat(columns, -1)

@@ -61,7 +61,7 @@ def _binary_cross_entropy(
 def _with_logits(
     g: Writer, x: Operand, target: Operand, weight: Any, pos_weight: Any, reduction: int
 ) -> Any:
-    logits, truth = g.cast(x, g.result.dtype), g.cast(target, g.result.dtype)
+    logits, truth = g.cast(x), g.cast(target)
     how = REDUCTIONS[reduction]
     return g.binary_cross_entropy_with_logits(logits, truth, weight, how, pos_weight)
 
@@ -83,7 +83,7 @@ def _cross_entropy(
 def _nll_loss(
     g: Writer, x: Operand, target: Operand, weight: Any, reduction: int, ignore_index: Any
 ) -> Any:
-    return g.nll_loss(x, min(x.rank - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
+    return g.nll_loss(x, min(x.ndim - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
 
 
 def _positive(g: Writer, x: Value) -> Any:
@@ -95,7 +95,7 @@ def _positive(g: Writer, x: Value) -> Any:
 def _multi_margin_loss(
     g: Writer, x: Operand, target: Operand, power: int, margin: float, weight: Any, reduction: int
 ) -> Any:
-    classes = x.shape[-1] if x.rank else 1
+    classes = x.shape[-1] if x.ndim else 1
     scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, 1))
     excess = _positive(g, margin - g.gather(scores, 1, labels) + scores)
     excess = g.masked_fill(g.pow(excess, power), g.eq(g.arange(classes), labels), 0.0)
@@ -105,7 +105,7 @@ def _multi_margin_loss(
 
 @translates("multilabel_margin_loss")
 def _multilabel_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
-    classes = x.shape[-1] if x.rank else 1
+    classes = x.shape[-1] if x.ndim else 1
     scores, labels = g.reshape(x, (-1, classes)), g.reshape(target, (-1, classes))
     # A row of labels ends at its first negative one.
     listed = g.eq(g.cumsum(g.lt(labels, 0), 1), 0)

@@ -54,7 +54,7 @@ def _rms_norm(g: Writer, x: Operand, shape: Any, weight: Any, eps: Any) -> Any:
 def _weight_norm(g: Writer, direction: Operand, length: Operand, dim: int) -> Any:
     """A `dim` of -1 stands for the norm of the whole tensor."""
     others = tuple(
-        axis for axis in range(direction.rank) if dim == -1 or axis != dim % direction.rank
+        axis for axis in range(direction.ndim) if dim == -1 or axis != dim % direction.ndim
     )
     norm = g.vector_norm(direction, 2, others, True) if others else g.abs(direction)
     return direction * (length / norm)

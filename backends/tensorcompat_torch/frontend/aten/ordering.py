@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.formulas import as_tensor, part
+from tensorcompat_torch.frontend.aten.formulas import as_tensor
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 
@@ -31,7 +31,7 @@ def _kept(g: Writer, results: list[Any], dim: int, keepdim: bool) -> list[Any]:
 @translates("kthvalue")
 def _kthvalue(g: Writer, x: Operand, k: Any, dim: int, keepdim: bool) -> Any:
     ranked = g.items(g.topk(x, k, dim, False), 2)
-    last = [part(g, each, x.axis(dim), -1, None) for each in ranked] if x.rank else ranked
+    last = [g.part(each, x.axis(dim), slice(-1, None)) for each in ranked] if x.ndim else ranked
     return _kept(g, last, dim, keepdim)
 
 
@@ -72,7 +72,7 @@ def _nanmedian(g: Writer, x: Operand, dim: int | None = None, keepdim: bool = Fa
 @translates("mode")
 def _mode(g: Writer, x: Operand, dim: int, keepdim: bool) -> Any:
     """The smallest of the most frequent values, at its last position."""
-    if not x.rank:
+    if not x.ndim:
         return [x, g.zeros_like(x, dtype="int64")]
     dim = x.axis(dim)
     values, order = g.items(g.sort(x, dim), 2)
@@ -85,10 +85,10 @@ def _mode(g: Writer, x: Operand, dim: int, keepdim: bool) -> Any:
 def _quantile_of(
     g: Writer, x: Operand, q: Any, dim: int | None, method: str, skip_nan: bool
 ) -> Any:
-    if dim is None or not x.rank:
+    if dim is None or not x.ndim:
         rows = g.flatten(x)
     else:
-        rows = g.permute(x, sorted(range(x.rank), key=lambda axis: axis == x.axis(dim)))
+        rows = g.permute(x, sorted(range(x.ndim), key=lambda axis: axis == x.axis(dim)))
     is_number, ranked = g.eq(rows, rows), g.item(g.sort(rows), 0)
     places = g.flatten(as_tensor(g, q)) * g.relu(g.sum(is_number, -1, True) - 1)
 
@@ -122,7 +122,7 @@ def _searchsorted(
     g: Writer, rows: Operand, values: Any, *, right: bool, side: str | None = None, **_: Any
 ) -> Any:
     """A count does not depend on the order, so the `sorter` is not needed. NaN comes last."""
-    spread = rows if rows.rank == 1 else g.unsqueeze(rows, -2)
+    spread = rows if rows.ndim == 1 else g.unsqueeze(rows, -2)
     column = g.unsqueeze(values, -1) if isinstance(values, Value) else values
     is_after = g.gt(spread, column) if right or side == "right" else g.ge(spread, column)
     found = g.sum(g.logical_not(is_after), -1)

@@ -121,7 +121,7 @@ def _adaptive_max(g: Writer, x: Operand, spatial: int) -> list[Any]:
         return list(pool(g, x, kernel, kernel, 0, 1, False))
     found = [x, g.broadcast_to(g.reshape(g.arange(math.prod(lengths)), lengths), x.shape)]
     # The last axis goes first, so that ties are decided in row-major order.
-    for dim in reversed(range(x.rank - spatial, x.rank)):
+    for dim in reversed(range(x.ndim - spatial, x.ndim)):
         key = key_along(dim, _adaptive_windows(g, x.shape[dim], g.result.shape[dim]))
         windows = [g.getitem(each, key) for each in found]
         best = g.argmax(windows[0], dim + 1, True)
@@ -146,7 +146,7 @@ def _adaptive_max_pool3d(g: Writer, x: Operand, asked: Any) -> Any:
 
 @translates("max_unpool2d", "max_unpool3d")
 def _max_unpool(g: Writer, x: Operand, indices: Operand, sizes: Sequence[Any], *_: Any) -> Any:
-    leading = x.rank - len(sizes)
+    leading = x.ndim - len(sizes)
     empty = g.zeros((*x.shape[:leading], math.prod(sizes)), dtype=x.dtype)
     places, values = g.flatten(indices, leading), g.flatten(x, leading)
     return g.reshape(scattered(g, empty, leading, places, values, leading + 1), g.result.shape)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorcompat.porting.frontend import order_after_moving
 from tensorcompat_torch.frontend.aten.formulas import is_exactly, same_arguments
 from tensorcompat_torch.frontend.aten.selections import as_size
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
@@ -48,7 +49,7 @@ def _repeat_positions(g: Writer, counts: Operand, *, output_size: Any) -> Any:
 def _repeat_interleave(
     g: Writer, x: Operand, repeats: Any, dim: int | None, *, output_size: Any
 ) -> Any:
-    rows, rank = (g.flatten(x), 1) if dim is None else (x, x.rank)
+    rows, rank = (g.flatten(x), 1) if dim is None else (x, x.ndim)
     dim = x.axis(dim or 0)
     if isinstance(repeats, Operand):
         counts = g.broadcast_to(repeats, (g.size(rows, dim),))
@@ -65,10 +66,7 @@ def _diag_embed(g: Writer, x: Operand, offset: int, dim1: int = -2, dim2: int = 
     squares = g.masked_fill(g.unsqueeze(x, -1), g.logical_not(on_diagonal), 0)
     if offset:
         squares = g.pad(squares, (spare, 0, 0, spare) if offset > 0 else (0, spare, spare, 0))
-    placed = {dim1 % (x.rank + 1): x.rank - 1, dim2 % (x.rank + 1): x.rank}
-    others = iter(range(x.rank - 1))
-    order = [placed[axis] if axis in placed else next(others) for axis in range(x.rank + 1)]
-    return g.permute(squares, order)
+    return g.permute(squares, order_after_moving(x.ndim + 1, (-2, -1), (dim1, dim2)))
 
 
 @translates("diagonal_scatter")
@@ -79,7 +77,7 @@ def _diagonal_scatter(g: Writer, x: Operand, src: Operand, *place: int) -> Any:
 
 @translates("diag")
 def _diag(g: Writer, x: Operand, offset: int) -> Any:
-    return _diag_embed(g, x, offset) if x.rank == 1 else g.diagonal(x, offset)
+    return _diag_embed(g, x, offset) if x.ndim == 1 else g.diagonal(x, offset)
 
 
 @translates("pixel_shuffle")

@@ -119,5 +119,5 @@ def _dist(g: Writer, x: Operand, other: Operand, order: float) -> Any:
 
 @translates("renorm")
 def _renorm(g: Writer, x: Operand, order: float, dim: int, limit: float) -> Any:
-    norms = g.vector_norm(x, order, [axis for axis in range(x.rank) if axis != x.axis(dim)], True)
+    norms = g.vector_norm(x, order, [axis for axis in range(x.ndim) if axis != x.axis(dim)], True)
     return x * g.where(g.gt(norms, limit), limit / (norms + 1e-7), 1.0)

@@ -31,7 +31,7 @@ def _nearest_exact(g: Writer, x: Operand, size: Any, factors: Factors) -> Any:
 
 @translates("upsample_linear1d.vec", "upsample_bilinear2d.vec")
 def _linear(g: Writer, x: Operand, size: Any, aligned: bool, factors: Factors) -> Any:
-    mode = "linear" if x.rank == 3 else "bilinear"
+    mode = "linear" if x.ndim == 3 else "bilinear"
     return g.interpolate(x, **_target(size, factors), mode=mode, align_corners=aligned)
 
 

@@ -6,7 +6,7 @@ import math
 from collections.abc import Iterator
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.formulas import part, positions
+from tensorcompat_torch.frontend.aten.formulas import positions
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 # A scan takes a step for each bit of its length. One whose length varies gets this many.
@@ -15,7 +15,7 @@ _STEPS = 16
 
 def _distances(g: Writer, x: Operand, dim: int) -> Iterator[Any]:
     """1, 2, 4 and so on: combining each element with the one so far behind makes a scan."""
-    length = x.shape[dim] if x.rank else 1
+    length = x.shape[dim] if x.ndim else 1
     if isinstance(length, int):
         yield from (2**step for step in range(max(length - 1, 0).bit_length()))
         return
@@ -25,9 +25,9 @@ def _distances(g: Writer, x: Operand, dim: int) -> Iterator[Any]:
 
 def _delayed(g: Writer, x: Value, dim: int, distance: Any, neutral: float | None = None) -> Any:
     """`x` moved on along `dim`. The gap holds `neutral`, or else what it held before."""
-    head = part(g, x, dim, None, distance)
+    head = g.part(x, dim, slice(distance))
     head = head if neutral is None else g.full_like(head, neutral)
-    return g.cat([head, part(g, x, dim, None, -distance)], dim)
+    return g.cat([head, g.part(x, dim, slice(-distance))], dim)
 
 
 @translates("cumsum")
@@ -37,7 +37,7 @@ def _cumsum(g: Writer, x: Operand, dim: int, *, dtype: str | None) -> Any:
 
 @translates("cumprod")
 def _cumprod(g: Writer, x: Operand, dim: int, *, dtype: str | None) -> Any:
-    dim, products = x.axis(dim), g.cast(x, g.result.dtype)
+    dim, products = x.axis(dim), g.cast(x)
     for distance in _distances(g, x, dim):
         products = products * _delayed(g, products, dim, distance, 1)
     return products
@@ -56,7 +56,7 @@ def _logcumsumexp(g: Writer, x: Operand, dim: int) -> Any:
 
 def _running_extreme(g: Writer, x: Operand, dim: int, holds: str) -> list[Any]:
     """The latest of equal values wins, and so does the latest NaN."""
-    if not x.rank:
+    if not x.ndim:
         return [x, g.zeros_like(x, dtype="int64")]
     dim, best = x.axis(dim), g.stop_gradient(x)
     index = g.broadcast_to(positions(g, x, dim), x.shape)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import key_along
-from tensorcompat_torch.frontend.aten.formulas import as_tensor, part, same_arguments, scaled
+from tensorcompat_torch.frontend.aten.formulas import as_tensor, same_arguments, scaled
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
     UntranslatableError,
@@ -42,7 +42,7 @@ def _fitted(g: Writer, src: Any, index: Operand) -> Any:
         return g.full_like(index, src, dtype=g.result.dtype)
     if src.shape == index.shape:
         return src
-    if not src.rank or not index.rank:
+    if not src.ndim or not index.ndim:
         raise UntranslatableError("only one of index and src has no axis")
     return g.getitem(src, tuple(slice(size) for size in index.shape))
 
@@ -50,7 +50,7 @@ def _fitted(g: Writer, src: Any, index: Operand) -> Any:
 def _extreme(g: Writer, x: Value, dim: int, index: Value, src: Value, include_self: bool) -> Any:
     """Equal values share the gradient. PyTorch counts `x` among them even where it is left out."""
     plain = g.stop_gradient(x)
-    best = _largest(g, plain, dim, index, g.stop_gradient(src), g.result.rank)
+    best = _largest(g, plain, dim, index, g.stop_gradient(src), g.result.ndim)
     best = g.maximum(best, plain) if include_self else best
     if not g.result.is_float:
         return best
@@ -81,7 +81,7 @@ def _reduced(
 
 
 def _axis(x: Operand, dim: int) -> int:
-    if not x.rank:
+    if not x.ndim:
         raise UntranslatableError("it writes to a tensor that has no axis")
     return x.axis(dim)
 
@@ -94,7 +94,7 @@ def _scatter(
         return _scatter_reduce(g, x, dim, index, src, reduce, include_self=True)
     if not isinstance(src, Operand):
         return g.masked_fill(x, g.gt(_hits(g, x, dim, index), 0), src)
-    return scattered(g, x, _axis(x, dim), index, _fitted(g, src, index), x.rank)
+    return scattered(g, x, _axis(x, dim), index, _fitted(g, src, index), x.ndim)
 
 
 @translates("scatter_reduce")
@@ -162,7 +162,7 @@ def _embedding_bag(
     (count,), (bags, width) = indices.shape, g.result.shape
     rows = g.embedding(indices, weight)
     rows = rows if sample_weights is None else rows * g.unsqueeze(sample_weights, 1)
-    bag = part(g, g.cumsum(_hits(g, g.zeros((count + 1,)), 0, offsets), 0), 0, None, -1) - 1
+    bag = g.part(g.cumsum(_hits(g, g.zeros((count + 1,)), 0, offsets), 0), 0, slice(-1)) - 1
     # One more bag takes what belongs to none.
     if padding_idx is not None:
         bag = g.where(g.eq(indices, padding_idx % weight.shape[0]), bags, bag)
@@ -172,4 +172,4 @@ def _embedding_bag(
     else:
         out = _reduced(g, out, 0, index, rows, "sum" if mode == _BAG_SUM else "mean", False)
     # The other results serve only PyTorch's backward pass.
-    return [part(g, out, 0, None, -1), None, None, None]
+    return [g.part(out, 0, slice(-1)), None, None, None]

@@ -28,9 +28,9 @@ def _masked_select(g: Writer, x: Operand, mask: Operand) -> Any:
 
 @translates("nonzero", "argwhere")
 def _nonzero(g: Writer, x: Operand) -> Any:
-    if x.rank:
+    if x.ndim:
         places = g.stack(
-            [g.broadcast_to(positions(g, x, dim), x.shape) for dim in range(x.rank)], -1
+            [g.broadcast_to(positions(g, x, dim), x.shape) for dim in range(x.ndim)], -1
         )
     else:
         places = g.zeros((0,), dtype="int64")
@@ -41,9 +41,7 @@ def _nonzero(g: Writer, x: Operand) -> Any:
 def _bincount(g: Writer, x: Operand, weights: Operand | None, least: Any) -> Any:
     count = as_size(g, g.amax(g.pad(x + 1, (0, 1), value=least)))
     added = g.ones_like(x) if weights is None else g.stop_gradient(weights)
-    return g.scatter_add(
-        g.zeros((count,), dtype=g.result.dtype), 0, x, g.cast(added, g.result.dtype)
-    )
+    return g.scatter_add(g.zeros((count,), dtype=g.result.dtype), 0, x, g.cast(added))
 
 
 def _runs(g: Writer, line: Value) -> list[Any]:
@@ -72,6 +70,6 @@ def _unique(g: Writer, x: Operand, is_sorted: bool, inverse: bool, counts: bool)
 
 @translates("unique_consecutive")
 def _unique_consecutive(g: Writer, x: Operand, inverse: bool, counts: bool, dim: Any) -> Any:
-    if dim is not None and x.rank > 1:
+    if dim is not None and x.ndim > 1:
         raise UntranslatableError("it compares whole slices")
     return _as_asked(g, x, _runs(g, g.flatten(x)), inverse, counts)

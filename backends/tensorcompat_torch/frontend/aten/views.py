@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.table import (
-    Described,
+    AtenInfo,
     Operand,
     Part,
     Size,
@@ -19,7 +19,7 @@ from tensorcompat_torch.frontend.aten.table import (
 _NO_END = 2**62
 
 
-def stored_shape(x: Described) -> tuple[Any, ...]:
+def stored_shape(x: AtenInfo) -> tuple[Any, ...]:
     return (*x.shape, 2) if x.is_complex else x.shape
 
 
@@ -36,14 +36,14 @@ def _reshape(g: Writer, x: Operand, *_: Any) -> Any:
 
 @translates_both("flatten")
 def _flatten(g: Writer, x: Operand, start: int, end: int) -> Any:
-    return g.flatten(x, x.axis(start), x.axis(end)) if x.rank else _reshape(g, x)
+    return g.flatten(x, x.axis(start), x.axis(end)) if x.ndim else _reshape(g, x)
 
 
 @translates_both("squeeze")
 def _squeeze(g: Writer, x: Operand, dims: Any = None) -> Any:
     """A variable size is named too, since it is squeezed away when it is 1."""
-    listed = range(x.rank) if dims is None else [dims] if isinstance(dims, int) else dims
-    axes = [x.axis(dim) for dim in listed] if x.rank else []
+    listed = range(x.ndim) if dims is None else [dims] if isinstance(dims, int) else dims
+    axes = [x.axis(dim) for dim in listed] if x.ndim else []
     axes = [axis for axis in axes if x.shape[axis] == 1 or isinstance(x.shape[axis], Size)]
     return g.squeeze(x, axes[0] if len(axes) == 1 else tuple(axes)) if axes else x
 
@@ -66,7 +66,7 @@ def _transpose_matrix(g: Writer, x: Operand) -> Any:
 
 @translates_both("permute")
 def _permute(g: Writer, x: Operand, dims: Sequence[int]) -> Any:
-    order = (*map(x.axis, dims), *[x.rank] * x.is_complex)
+    order = (*map(x.axis, dims), *[x.ndim] * x.is_complex)
     return x if list(order) == sorted(order) else g.permute(x, order)
 
 

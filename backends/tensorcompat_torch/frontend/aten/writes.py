@@ -30,9 +30,9 @@ def _index_put(
     key = tuple(slice(None) if index is None else index for index in indices)
     *skipped, last = indices
     by_one_mask = all(index is None for index in skipped) and last.dtype == "bool"
-    if by_one_mask and not accumulate and values.rank <= x.rank - len(skipped) - last.rank:
+    if by_one_mask and not accumulate and values.ndim <= x.ndim - len(skipped) - last.ndim:
         # Unlike indexing, this has shapes that do not depend on the mask's values.
-        trailing = x.rank + x.is_complex - len(skipped) - last.rank
+        trailing = x.ndim + x.is_complex - len(skipped) - last.ndim
         mask = g.getitem(last, (..., *[None] * trailing)) if trailing else last
         return g.where(mask, g.converted(values), x)
     if not accumulate:
