@@ -5,6 +5,7 @@ from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker, is_library
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.nesting import ModuleCall
 from tensorcompat.ir.program import Weight
@@ -27,8 +28,11 @@ from tensorcompat.porting.source.test_inputs import recipes_for
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
-from tensorcompat.porting.translate.formulas import Formulas, key_along, per_axis
+from tensorcompat.porting.translate.formulas import key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
+from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
+from tensorcompat.porting.translate.table import TranslationTable, same_as
+from tensorcompat.porting.translate.writer import Operand, TensorInfo, Writer, order_after_moving
 from tensorcompat.porting.verify.size_rules import without_sizes_of_one
 
 __all__ = [
@@ -39,10 +43,10 @@ __all__ = [
     "Draws",
     "Examples",
     "FormatError",
-    "Formulas",
     "Graph",
     "Handle",
     "ModuleCall",
+    "Operand",
     "PortError",
     "Reach",
     "Signature",
@@ -50,21 +54,27 @@ __all__ = [
     "SizeTracker",
     "Source",
     "Subject",
+    "TensorInfo",
+    "TranslationTable",
     "Unknown",
     "UntranslatableError",
     "Value",
     "Variable",
     "Weight",
+    "Writer",
+    "add_op_call",
     "always_equal",
     "broadcast_shape",
     "grids",
     "intercepting",
     "is_library",
     "is_memoized",
+    "is_random",
     "keeping_numbers_symbolic",
     "key_along",
     "module_state",
     "only_libraries",
+    "order_after_moving",
     "per_axis",
     "plain",
     "positional_names",
@@ -73,8 +83,10 @@ __all__ = [
     "record_for_all_sizes",
     "require_no_history",
     "resolved_shape",
+    "same_as",
     "standing_in",
     "symbolic",
     "tensors_in",
+    "without_placement",
     "without_sizes_of_one",
 ]
