@@ -112,19 +112,18 @@ def resnet_training() -> Pair:
     )
 
 
-WORK: dict[str, tuple[Callable[[], Pair], float]] = {
+WORK: dict[str, Callable[[], Pair]] = {
     **{
         f"A transformer block's training step, {width} wide, over plain nnabla": (
-            functools.partial(transformer_block, width),
-            1 / 1.5,
+            functools.partial(transformer_block, width)
         )
         for width in (128, 256)
     },
-    "`stft` 1024/256, forward and backward, over `F.stft`": (stft, 1 / 2.5),
-    "Whisper-tiny's encoder, ported, over torch": (whisper_encoder, 5.0),
-    "ResNet-50, ported: a static graph's forward pass, over plain nnabla": (resnet_graph, 1.05),
-    "ResNet-50, ported: a call on an NdArray, over plain nnabla's graph": (resnet_calls, 1.05),
-    "ResNet-50, ported: a training step, over plain nnabla": (resnet_training, 1.05),
+    "`stft` 1024/256, forward and backward, over `F.stft`": stft,
+    "Whisper-tiny's encoder, ported, over torch": whisper_encoder,
+    "ResNet-50, ported: a static graph's forward pass, over plain nnabla": resnet_graph,
+    "ResNet-50, ported: a call on an NdArray, over plain nnabla's graph": resnet_calls,
+    "ResNet-50, ported: a training step, over plain nnabla": resnet_training,
 }
 
 
@@ -134,17 +133,17 @@ def require_equal(work: str, ours: list[Any], theirs: list[Any]) -> None:
         assert error < 1e-3, f"{work}: the results differ by {error:.1e} of their scale"
 
 
-def rows(seconds: float = 5, only: str = "") -> Iterator[tuple[str, float, float]]:
-    """(work, our time over the other's, the most that this should be)."""
+def rows(seconds: float = 5, only: str = "") -> Iterator[tuple[str, float]]:
+    """(work, our time over the other's)."""
     torch.set_num_threads(1)
-    for work, (prepare, target) in WORK.items():
+    for work, prepare in WORK.items():
         if only in work:
             torch.manual_seed(0)
             ours, theirs = prepare()
             # After an update, the second loss also tells whether the gradients agreed.
             for _ in range(2):
                 require_equal(work, ours(), theirs())
-            yield work, time_ratio(ours, theirs, seconds), target
+            yield work, time_ratio(ours, theirs, seconds)
 
 
 def main() -> None:
@@ -152,7 +151,7 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=5, help="at least, for each row")
     parser.add_argument("--only", default="", help="the rows whose names hold this text")
     options = parser.parse_args()
-    print_table(("Work", "Time ratio", "Target"), rows(options.seconds, options.only))
+    print_table(("Work", "Time ratio"), rows(options.seconds, options.only))
 
 
 if __name__ == "__main__":

@@ -45,7 +45,7 @@ def native_resnet50() -> Any:
     return nn.Sequential(*layers, nn.AdaptiveAvgPool2d(1), nn.Flatten(), nn.Linear(inputs, 1000))
 
 
-def rows() -> Iterator[tuple[str, float, float]]:
+def rows() -> Iterator[tuple[str, float]]:
     tc.manual_seed(0)
     source, image = (
         torchvision.models.resnet50().eval(),
@@ -62,7 +62,7 @@ def rows() -> Iterator[tuple[str, float, float]]:
         expected = native(x).numpy()
         np.testing.assert_allclose(net(x).numpy(), expected, atol=1e-4 * np.abs(expected).max())
         (ratio,) = time_ratios([lambda: net(x)], lambda: native(x), 0, wait)
-    yield "ResNet-50, inference", ratio, 1.05
+    yield "ResNet-50, inference", ratio
 
     def step(model: Any) -> None:
         model.zero_grad()
@@ -72,8 +72,8 @@ def rows() -> Iterator[tuple[str, float, float]]:
     for side in (224, 112):
         crop = x[:, :, :side, :side].contiguous()
         (ratio,) = time_ratios([lambda: step(net)], lambda: step(native), 30, wait)
-        yield f"ResNet-50, forward and backward, at {side} by {side}", ratio, 1.05
+        yield f"ResNet-50, forward and backward, at {side} by {side}", ratio
 
 
 if __name__ == "__main__":
-    print_table(("Work", "Measured", "Target"), rows())
+    print_table(("Work", "Measured"), rows())

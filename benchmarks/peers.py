@@ -13,11 +13,10 @@ from measuring import time_ratios
 
 import tensorcompat as tc
 
-COLUMNS = ("array-api-compat", "keras.ops")
+COLUMNS = ("autoray", "array-api-compat", "keras.ops")
 
 
 def rows() -> Iterator[tuple[object, ...]]:
-    """The target is autoray's figure."""
     os.environ["KERAS_BACKEND"] = "torch"
     from keras import ops as keras_ops
 

@@ -18,7 +18,7 @@ from measuring import in_new_process, peak_growth, print_table, time_ratio
 import tensorcompat as tc
 from tensorcompat.porting import exporting
 
-Row = tuple[str, float, float | None]
+Row = tuple[str, float]
 
 
 def same(one: Any, other: Any) -> None:
@@ -35,10 +35,10 @@ def against_original(name: str, source: Any, x: Any) -> Iterator[Row]:
     net = tc.port(source.eval(), (x[:1],), to="torch")
     with torch.no_grad():
         same(net(x), source(x))
-        yield f"{name} rebuilt on torch", time_ratio(lambda: net(x), lambda: source(x), 4), 1.05
+        yield f"{name} rebuilt on torch", time_ratio(lambda: net(x), lambda: source(x), 4)
     net.train(), source.train()
     ratio = time_ratio(lambda: step(net, x), lambda: step(source, x), 4)
-    yield "The same, forward and backward", ratio, 1.05
+    yield "The same, forward and backward", ratio
 
 
 def resnet18(x: Any) -> Any:
@@ -74,7 +74,7 @@ def written_code() -> Row:
         )
         same(net(x), by_hand(x))
         ratio = time_ratio(lambda: net(x), lambda: by_hand(x), 6)
-    return "ResNet-18 from nnabla as written code, over torchvision's", ratio, 1.05
+    return "ResNet-18 from nnabla as written code, over torchvision's", ratio
 
 
 def chain(nodes: int) -> Any:
@@ -93,10 +93,10 @@ def growth() -> Iterator[Row]:
         model = tc.capture(source, (x,))
         capture.append(time.process_time() - start)
         nets.append(model.build("torch"))
-    yield "Capturing 10,000 nodes, over ten times 1,000", capture[1] / capture[0] / 10, None
+    yield "Capturing 10,000 nodes, over ten times 1,000", capture[1] / capture[0] / 10
     with torch.no_grad():
         ratio = time_ratio(lambda: nets[1](x), lambda: nets[0](x), 2) / 10
-    yield "Running them", ratio, None
+    yield "Running them", ratio
 
 
 def measure_memory(work: str, path: str, backend: str) -> None:
@@ -120,13 +120,12 @@ def memory() -> Iterator[Row]:
         weights = sum(array.nbytes for array in model.weights.values()) / 2**20
         for backend in ("torch", "oneflow", "nnabla", "numpy"):
             (peak,) = in_new_process(__file__, "load", Path(folder, "wide"), backend)
-            yield f"Peak of `load` and `build` on {backend}, over the weights", peak / weights, 2.2
+            yield f"Peak of `load` and `build` on {backend}, over the weights", peak / weights
         for backend in ("torch", "oneflow", "nnabla", "numpy"):
             (peak,) = in_new_process(__file__, "run", Path(folder, "deep"), backend)
             yield (
                 f"Tensors alive while 64 sines run on {backend}",
                 peak / (250 * 4096 * 4 / 2**20),
-                None,
             )
 
 
@@ -147,4 +146,4 @@ if __name__ == "__main__":
     if sys.argv[1:]:
         measure_memory(*sys.argv[1:])
     else:
-        print_table(("Work", "Measured", "Target"), rows())
+        print_table(("Work", "Measured"), rows())

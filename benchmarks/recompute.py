@@ -13,7 +13,6 @@ from measuring import in_new_process, peak_growth
 import tensorcompat as tc
 from tensorcompat.extend import load_backend
 
-TARGET = 0.45
 COLUMNS = ("Plain, MiB", "With regions, MiB")
 
 
@@ -55,9 +54,7 @@ def rows() -> Iterator[tuple[object, ...]]:
                 in_new_process(__file__, backend, route, regions) for regions in (False, True)
             )
             assert same == checksum, "the gradients differ"
-            # The target is for the frameworks' own backward passes.
-            target = TARGET if route == "backward()" else None
-            yield f"{backend}: `{route}`", saving / plain, target, round(plain), round(saving)
+            yield f"{backend}: `{route}`", saving / plain, round(plain), round(saving)
 
 
 if __name__ == "__main__":

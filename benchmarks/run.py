@@ -1,7 +1,7 @@
-"""Runs the benchmarks, and rewrites the tables and the chart of docs/performance.md.
+"""Runs the benchmarks, and rewrites the tables of docs/performance.md.
 
-A benchmark is a module in this folder whose `rows()` gives (work, figure, target), where the target
-is the most that the figure should be, or None. Further cells are headed by its `COLUMNS`.
+A benchmark is a module in this folder whose `rows()` gives (work, figure). Further cells are
+headed by its `COLUMNS`.
 """
 
 from __future__ import annotations
@@ -14,12 +14,10 @@ import re
 import sys
 import time
 import traceback
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 from typing import Any
-
-from chart import Bar, draw
 
 from tensorcompat.core.files import write_text
 
@@ -34,19 +32,13 @@ def benchmarks() -> list[str]:
 
 
 def cell(value: Any) -> str:
-    if value is None:
-        return ""
     return f"{value:.2f}" if isinstance(value, float) else str(value)
 
 
 def table(rows: Sequence[Sequence[Any]], columns: Sequence[str] = ()) -> str:
-    lines = [["Work", "Measured", "Target", "Met", *columns]]
+    lines = [["Work", "Measured", *columns]]
     lines.append(["---"] * len(lines[0]))
-    for work, figure, target, *others in rows:
-        met = (
-            None if target is None else "yes" if round(figure, 2) <= round(target, 2) else "**no**"
-        )
-        lines.append([cell(value) for value in (work, figure, target, met, *others)])
+    lines += [[cell(value) for value in row] for row in rows]
     return "".join(f"| {' | '.join(line)} |\n" for line in lines)
 
 
@@ -61,16 +53,6 @@ def with_table(page: str, name: str, text: str) -> str:
     if name not in dict(TABLE.findall(page)):
         return f"{page}\n## {name}\n\n{marked}\n"
     return TABLE.sub(lambda found: marked if found[1] == name else found[0], page)
-
-
-def bars(page: str) -> Iterator[Bar]:
-    """Read back from the page, so that the chart also shows the benchmarks that did not run."""
-    for found in TABLE.finditer(page):
-        section = re.findall(r"^#+ (.*)", page[: found.start()], re.M)[-1]
-        for line in found[2].splitlines()[2:]:
-            work, figure, target = (text.strip() for text in line.split("|")[1:4])
-            if target:
-                yield Bar(section, work.replace("`", ""), float(figure), float(target))
 
 
 def main() -> int:
@@ -94,7 +76,6 @@ def main() -> int:
             continue
         print(f"{name}, in {time.monotonic() - start:.0f} s\n\n{text}", flush=True)
         write_text(options.page, with_table(options.page.read_text(), name, text))
-    write_text(options.page.with_suffix(".svg"), draw(list(bars(options.page.read_text()))))
     if failed:
         print(f"These failed, and keep their old figures: {', '.join(failed)}", file=sys.stderr)
     return bool(failed)

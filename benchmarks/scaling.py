@@ -13,7 +13,7 @@ from measuring import in_new_process, peak_growth, print_table, time_ratio
 
 import tensorcompat as tc
 
-Row = tuple[str, float, None, float]
+Row = tuple[str, float, float]
 
 COLUMNS = ("Memory grows by",)
 BACKENDS = ("numpy", "oneflow", "nnabla")
@@ -57,14 +57,14 @@ def measure(backend: str, job: str) -> None:
 
 def growths(backend: str, jobs: Iterable[str]) -> list[Row]:
     found = ((job, in_new_process(__file__, job, backend)) for job in jobs)
-    return [(f"{backend}: `{job}`", time, None, memory) for job, (time, memory) in found]
+    return [(f"{backend}: `{job}`", time, memory) for job, (time, memory) in found]
 
 
 def rows() -> Iterator[Row]:
     """For each backend: `stft`, and the jobs whose time and whose memory grow most."""
     for backend in BACKENDS:
         found = growths(backend, JOBS)
-        slowest, largest = (max(found, key=itemgetter(column)) for column in (1, 3))
+        slowest, largest = (max(found, key=itemgetter(column)) for column in (1, 2))
         yield from dict.fromkeys([found[0], slowest, largest])
 
 
@@ -73,4 +73,4 @@ if __name__ == "__main__":
         measure(sys.argv[2], sys.argv[1])
     else:
         every = (row for backend in BACKENDS for row in growths(backend, sys.argv[1:] or JOBS))
-        print_table(("Job", "Time grows by", *COLUMNS), (row[:2] + row[3:] for row in every))
+        print_table(("Job", "Time grows by", *COLUMNS), every)

@@ -32,13 +32,13 @@ def asking_for_help() -> float:
     return time.perf_counter() - start
 
 
-def rows() -> Iterator[tuple[str, int, int | None]]:
-    work: dict[str, tuple[Callable[[], float], int | None]] = {
-        "`import tensorcompat` after NumPy, ms": (lambda: importing("tensorcompat"), 30),
-        "`import autoray` after NumPy, ms": (lambda: importing("autoray"), None),
-        "`tensorcompat --help`, ms": (asking_for_help, 300),
+def rows() -> Iterator[tuple[str, int]]:
+    work: dict[str, Callable[[], float]] = {
+        "`import tensorcompat` after NumPy, ms": lambda: importing("tensorcompat"),
+        "`import autoray` after NumPy, ms": lambda: importing("autoray"),
+        "`tensorcompat --help`, ms": asking_for_help,
     }
     # The first round caches the bytecode.
-    _, *rounds = ([run() for run, _ in work.values()] for _ in range(12))
-    for (name, (_, target)), seconds in zip(work.items(), zip(*rounds, strict=True), strict=True):
-        yield name, round(1000 * statistics.median(seconds)), target
+    _, *rounds = ([run() for run in work.values()] for _ in range(12))
+    for name, seconds in zip(work, zip(*rounds, strict=True), strict=True):
+        yield name, round(1000 * statistics.median(seconds))

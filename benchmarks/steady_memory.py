@@ -15,7 +15,6 @@ import tensorcompat as tc
 
 # Allocators fill their pools during the first steps.
 WARM_UP, STEPS, RATE = 100, 1000, 0.01
-MOST_GROWTH = 1.0
 Step = Callable[[Any], float]
 
 
@@ -87,17 +86,17 @@ def growth(name: str, kind: str, way: str) -> float:
     return resident() - before
 
 
-def rows() -> Iterator[tuple[str, float, float]]:
+def rows() -> Iterator[tuple[str, float]]:
     ways = [("torch", ""), ("oneflow", "")]
     ways += [("nnabla", way) for way in ("one graph", "a new graph each step", "auto_forward")]
     for name, way in ways:
         for kind in ("written", "ported"):
             (found,) = in_new_process(__file__, name, kind, way)
-            yield ", ".join(filter(None, (name, way, f"a {kind} model"))), found, MOST_GROWTH
+            yield ", ".join(filter(None, (name, way, f"a {kind} model"))), found
 
 
 if __name__ == "__main__":
     if len(sys.argv) > 1:
         print(growth(*sys.argv[1:]))
     else:
-        print_table(("Training", "Growth, MiB", "Target"), rows())
+        print_table(("Training", "Growth, MiB"), rows())

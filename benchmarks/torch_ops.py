@@ -17,7 +17,8 @@ import tensorcompat as tc
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
 
-TARGET = 1.05
+# The page names each op that is slower than this.
+LISTED_ABOVE = 1.05
 # These only describe a view, in microseconds whatever the size, so the checks outweigh them.
 VIEWS = [
     "as_strided",
@@ -162,19 +163,18 @@ def ratios(ops: list[str]) -> Iterator[tuple[str, float]]:
         yield op, time_ratio(ours, native, seconds=0.15 if op in VIEWS else 1)
 
 
-def rows() -> Iterator[tuple[str, float, float | None]]:
+def rows() -> Iterator[tuple[str, float]]:
     found = dict(ratios(sorted(OPS)))
     views = [found.pop(op) for op in VIEWS]
-    above = {op: ratio for op, ratio in found.items() if round(ratio, 2) > TARGET}
-    summary = f"The median of {len(found)} ops that compute, of which {len(above)} miss"
-    yield summary, median(found.values()), TARGET
-    yield from ((f"`{op}`", above[op], TARGET) for op in sorted(above, key=above.get))
+    above = {op: ratio for op, ratio in found.items() if round(ratio, 2) > LISTED_ABOVE}
+    yield f"The median of {len(found)} ops that compute", median(found.values())
+    yield from ((f"`{op}`", above[op]) for op in sorted(above, key=above.get))
     for op in ("sinh", "cosh"):
         ours, native = functools.partial(getattr(tc, op), X), getattr(torch, op)
         ratio = time_ratio(ours, lambda native=native: native(X.double()).float(), seconds=1)
-        yield f"`{op}`, over torch's in float64, which is right on every float32", ratio, TARGET
-    yield f"The median of the {len(views)} views", median(views), None
-    yield "The slowest view", max(views), None
+        yield f"`{op}`, over torch's in float64, which is right on every float32", ratio
+    yield f"The median of the {len(views)} views", median(views)
+    yield "The slowest view", max(views)
 
 
 if __name__ == "__main__":

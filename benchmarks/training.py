@@ -12,7 +12,6 @@ from measuring import time_ratio
 
 import tensorcompat as tc
 
-TARGET = 1.1
 RATE, FEATURES = 0.01, 16
 Step = Callable[[], float]
 
@@ -124,8 +123,8 @@ def steps(name: str, width: int) -> tuple[Step, Step]:
     )
 
 
-def rows(width: int = 128, seconds: float = 8) -> Iterator[tuple[str, float, float]]:
+def rows(width: int = 128, seconds: float = 8) -> Iterator[tuple[str, float]]:
     for name in ("torch", "oneflow", "nnabla"):
         ours, native = steps(name, width)
         assert math.isclose(ours(), native(), rel_tol=1e-4), "the models differ"
-        yield name, time_ratio(ours, native, seconds), TARGET
+        yield name, time_ratio(ours, native, seconds)

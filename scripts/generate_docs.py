@@ -1,7 +1,7 @@
 """Writes the pages that come from the code, and those that come from the reports that are given.
 
 A JSON report of `tensorcompat check` gives the support table, and one of `check --native` gives
-each framework's page of findings.
+each framework's page of findings, which git ignores.
 """
 
 from __future__ import annotations
@@ -95,19 +95,21 @@ def defect_list() -> str:
     for backend, title in FRAMEWORKS.items():
         load_backend(backend)
         quirks = sorted(quirks_of(backend), key=lambda quirk: (quirk.ops, quirk.when))
-        versions = ", ".join(sorted({version for quirk in quirks for version in quirk.versions}))
+        seen = {version for quirk in quirks for version in quirk.versions}
+        versions = ", ".join(sorted(seen, key=lambda version: [*map(int, version.split("."))]))
         rows = [(", ".join(f"`{op}`" for op in q.ops), q.when, q.reason) for q in quirks]
         sections.append(f"## {title} {versions}\n\n{table(('Ops', 'When', 'What happens'), rows)}")
     return page(
         "Framework defects",
-        "What the frameworks get wrong when called directly, on a CPU. Through `tc`, each of these "
-        "calls gives the right value or an `ArgumentError`. `make docs` writes this page from the "
-        "records in each adapter's `quirks` folder. Each record has a reproducer, and a test fails "
-        "once it stops reproducing.",
-        "`tensorcompat check --native` finds defects by generation. Its findings, each with a "
-        "script that needs only the framework, are listed for "
-        + ", ".join(f"[{title}](defects/{name}.md)" for name, title in FRAMEWORKS.items())
-        + ".",
+        "This page lists what the frameworks get wrong when you call them directly, on a CPU. "
+        "Through tensorcompat, each of these calls gives the right value or an `ArgumentError`. "
+        "`make docs` writes the page from the records in each backend's `quirks` folder. Each "
+        "record has a script that reproduces it, and a test fails once that stops working.",
+        "To search for defects yourself, run [the conformance suite](conformance.md) on the "
+        "frameworks' own ops. The second command turns its report into a page for each framework "
+        "under `docs/defects/`, where each finding has a script that needs only that framework.",
+        "```sh\ntensorcompat check --native --seed 1 --json native.json\n"
+        "make docs REPORT=native.json\n```",
         *sections,
     )
 

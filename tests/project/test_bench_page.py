@@ -15,12 +15,12 @@ def driver(monkeypatch):
     return runpy.run_path(str(BENCHMARKS / "run.py"))
 
 
-def test_only_the_table_changes_and_the_chart_reads_every_table(driver):
-    table, with_table = driver["table"], driver["with_table"]
-    first = table([("`fast`", 1.104, 1.25), ("free", 3.0, None)])
-    page = with_table(PAGE, "a", first)
-    assert page == PAGE.replace("stale\n", first)
+def test_only_the_table_changes(driver):
+    page = driver["with_table"](PAGE, "a", driver["table"]([("`fast`", 1.104)]))
+    assert page == PAGE.replace("stale", "| Work | Measured |\n| --- | --- |\n| `fast` | 1.10 |")
 
-    page = with_table(page, "b", table([("slow", 40, 30, "note")], ["Remark"]))
-    assert "| slow | 40 | 30 | **no** | note |" in page
-    assert list(driver["bars"](page)) == [("A", "fast", 1.1, 1.25), ("b", "slow", 40, 30)]
+
+def test_a_new_benchmark_gets_a_section_with_its_own_columns(driver):
+    page = driver["with_table"](PAGE, "b", driver["table"]([("slow", 40, "note")], ["Remark"]))
+    assert page.startswith(PAGE + "\n## b\n")
+    assert "| Work | Measured | Remark |\n| --- | --- | --- |\n| slow | 40 | note |\n" in page
