@@ -53,8 +53,8 @@ def parse(dtype: object) -> str:
 
 
 def is_symbolic(value: object) -> bool:
-    """Whether this is a size that torch.export is tracing."""
-    return type(value).__name__ in ("SymInt", "SymFloat")
+    """Whether this is a size that torch.export or a port is tracing."""
+    return type(value).__name__ in ("SymInt", "SymFloat", "SymbolicNumber")
 
 
 def is_integer(value: object) -> bool:

@@ -7,8 +7,8 @@ the rule runs with each answer, and only what all its results agree on is kept.
 from __future__ import annotations
 
 import math
-from collections.abc import Collection, Iterable, Mapping, Sequence
-from typing import Any
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from typing import Any, NamedTuple
 
 from tensorcompat.core.backend import Array
 from tensorcompat.core.sizes.algebra import Expression, Formula
@@ -28,6 +28,16 @@ Type = Any
 # A symbolic number needs a value. Where there is no example, any will do.
 _SOME_SIZE = 64
 _MOST_RUNS = 256
+
+
+class Outcome(NamedTuple):
+    """One run of a function of symbolic numbers."""
+
+    # The answer that each of its comparisons got.
+    answers: Mapping[Formula, bool]
+    result: Any
+    # Whether it has used a size's value, which is only one of many.
+    is_in_doubt: bool
 
 
 def types_of(
@@ -73,25 +83,31 @@ class Types:
         self._declared[index] = TensorType(dtype, sizes)
 
     def __getitem__(self, index: int) -> Type:
+        return self._stated(self.symbolic(index))
+
+    def each_outcome(self, function: Callable[[], Any]) -> list[Outcome]:
+        """One for each way in which its comparisons can turn out, or none if there are too many."""
+        return self._facts.each_outcome(function)
+
+    def symbolic(self, index: int) -> Any:
+        """With a symbolic number for each size that varies or is unknown."""
         for node in self._nodes[len(self._derived) : index + 1]:
             self._derived.append(self._derive(node))
-        return self._stated(self._symbolic(index))
-
-    def _symbolic(self, index: int) -> Any:
         return self._declared.get(index, self._derived[index])
 
     def _derive(self, node: Node) -> Any:
         if node.op == "input" and self._slots:
             slot = self._slots[node.args[0]]
             return TensorType(slot.dtype, slot.shape_at(self._sizes))
-        if node.blocks or any(self._symbolic(read) is None for read in node.reads()):
+        if node.blocks or any(self.symbolic(read) is None for read in node.reads()):
             return None
-        arguments = map_refs(lambda ref: self._symbolic(ref.node), arguments_of(node))
+        arguments = map_refs(lambda ref: self.symbolic(ref.node), arguments_of(node))
         if node.op == "require":
             self._facts.learn(_expression(arguments["condition"]))
             return None
-        results = self._facts.each_result(node.op, arguments)
-        return self._common(results, has_sizes=not self._facts.is_in_doubt)
+        outcomes = self._facts.each_outcome(lambda: result_type(node.op, arguments))
+        results = [outcome.result for outcome in outcomes] or [None]
+        return self._common(results, has_sizes=not any(x.is_in_doubt for x in outcomes))
 
     def _common(self, results: Sequence[Any], *, has_sizes: bool) -> Any:
         first = results[0]
@@ -137,8 +153,7 @@ class _Facts(SizeTracker):
         # For the present run of a rule: the answers that it is to get, and those that it got.
         self._planned: list[bool] = []
         self._answers: dict[Formula, bool] = {}
-        # Whether the rule has used a size's value, which is only one of many.
-        self.is_in_doubt = False
+        self._is_in_doubt = False
 
     def unknown(self) -> SymbolicNumber:
         name = f"?{len(self.algebra.ranges)}"
@@ -155,19 +170,18 @@ class _Facts(SizeTracker):
             self._true.add(condition)
             super().assume(condition.function, *condition.operands)
 
-    def each_result(self, op: str, arguments: Mapping[str, Any]) -> list[Any]:
-        """The rule's result for each way in which its comparisons can turn out."""
-        self.is_in_doubt = False
-        results: list[Any] = []
+    def each_outcome(self, function: Callable[[], Any]) -> list[Outcome]:
+        outcomes: list[Outcome] = []
         pending: list[list[bool]] = [[]]
         while pending:
-            if len(results) == _MOST_RUNS:
-                return [None]
-            self._planned, self._answers = pending.pop(), {}
-            results.append(result_type(op, arguments))
+            if len(outcomes) == _MOST_RUNS:
+                return []
+            self._planned, self._answers, self._is_in_doubt = pending.pop(), {}, False
+            result = function()
+            outcomes.append(Outcome(self._answers, result, self._is_in_doubt))
             got = list(self._answers.values())
             pending += [[*got[:at], not got[at]] for at in range(len(self._planned), len(got))]
-        return results
+        return outcomes
 
     def decide(self, relation: str, a: Expression, b: Expression, *, holds: bool) -> bool:
         if (settled := self._settled(relation, a, b)) is not None:
@@ -177,10 +191,10 @@ class _Facts(SizeTracker):
         return self._answers.setdefault(condition, [*self._planned[count:], holds][0])
 
     def assume(self, relation: str, a: Expression, b: Expression) -> None:
-        self.is_in_doubt |= not self._settled(relation, a, b)
+        self._is_in_doubt |= not self._settled(relation, a, b)
 
     def specialize(self, names: Iterable[str]) -> None:
-        self.is_in_doubt = True
+        self._is_in_doubt = True
 
     def _settled(self, relation: str, a: Expression, b: Expression) -> bool | None:
         if not isinstance(condition := self.algebra.apply(relation, a, b), Formula):

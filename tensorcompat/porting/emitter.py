@@ -5,6 +5,7 @@ from tensorcompat.core.errors import PortError
 from tensorcompat.ir.builtins import CREATING, arguments_of, is_random
 from tensorcompat.ir.graph import Graph, Node, Ref, refs
 from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
+from tensorcompat.ir.passes.decompose import decomposed
 from tensorcompat.ir.passes.rewriting import with_permutes_joined
 from tensorcompat.ir.program import Program, Weight
 from tensorcompat.ir.signature import Signature, Slot
@@ -31,6 +32,7 @@ __all__ = [
     "Trial",
     "Weight",
     "arguments_of",
+    "decomposed",
     "is_random",
     "named_outputs",
     "refs",

@@ -1,6 +1,7 @@
 """What a built-in frontend may import beside `tensorcompat.extend`."""
 
 from tensorcompat.core.errors import FormatError, PortError
+from tensorcompat.core.interception import intercepting
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker, is_library
@@ -14,7 +15,6 @@ from tensorcompat.ops.result_types import broadcast_shape, resolved_shape
 from tensorcompat.porting.capture.caches import tensors_in
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
-from tensorcompat.porting.capture.interception import intercepting
 from tensorcompat.porting.capture.symbolic_builtins import (
     keeping_numbers_symbolic,
     only_libraries,

@@ -14,6 +14,7 @@ from tensorcompat.porting.emitter import (
     Graph,
     Observation,
     Signature,
+    decomposed,
     types_of,
     with_permutes_joined,
 )
@@ -22,6 +23,7 @@ from tensorcompat_torch.emitter.members import TorchMembers
 from tensorcompat_torch.emitter.memory import with_results_of_their_own
 from tensorcompat_torch.emitter.methods import Methods
 from tensorcompat_torch.emitter.modes import LayerModes
+from tensorcompat_torch.emitter.op_table import WRITTEN_OPS
 from tensorcompat_torch.emitter.template import WEIGHTS as WEIGHTS, file_text
 
 SCRIPT = "model.py"
@@ -57,7 +59,8 @@ class Emitted:
 
 
 def emit(model: Captured) -> Emitted:
-    program, weights = model._program, model._weights
+    weights = model._weights
+    program = decomposed(model._program, weights, WRITTEN_OPS)
 
     def matcher_for(graph: Graph) -> TorchMatcher:
         types = types_of(graph, program.signature, weights, model._examples.sizes)

@@ -11,6 +11,7 @@ from typing import Any
 from tensorcompat.core import plugins
 from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dtypes import FLOATS
+from tensorcompat.core.interception import intercepting
 from tensorcompat.core.tensors import asarray, to_numpy
 from tensorcompat.ir.builder import Builder, UntranslatableError
 from tensorcompat.ir.graph import Graph
@@ -21,7 +22,6 @@ from tensorcompat.nn.runtime.plain_module import Member, PlainModule, members
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
-from tensorcompat.porting.capture.interception import intercepting
 from tensorcompat.porting.capture.nn_tracer import Tracer, followed
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer

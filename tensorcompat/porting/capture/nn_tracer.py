@@ -16,11 +16,11 @@ from tensorcompat.autodiff.taped_tensor import Operators
 from tensorcompat.autodiff.transforms import standing_in
 from tensorcompat.core.backend import Array, Autodiff, Function, Tensor
 from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.interception import intercepting
 from tensorcompat.core.sizes.symbolic import SymbolicShape, value_of
 from tensorcompat.core.tensors import to_numpy
 from tensorcompat.core.trees import leaves, map_values, refill
 from tensorcompat.ir.builder import Builder, UntranslatableError, Value
-from tensorcompat.porting.capture.interception import intercepting
 from tensorcompat.porting.capture.symbolic_builtins import keeping_numbers_symbolic
 from tensorcompat.porting.source.interface import Call
 from tensorcompat.porting.translate.op_calls import add_op_call, without_placement

@@ -13,14 +13,14 @@ from support.written_models import host_of, noise
 from tensorcompat.codegen.syntax import Name
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
-from tensorcompat.ir.builtins import PLACING, arguments_of, is_random
+from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of, is_random
 from tensorcompat.ir.graph import Node
 from tensorcompat_conformance.generate.case_stream import valid_cases
 from tensorcompat_conformance.generate.catalog import catalog
-from tensorcompat_torch.emitter.op_table import expression
+from tensorcompat_torch.emitter.op_table import WRITTEN_OPS, expression
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::RuntimeWarning")
-every_op = pytest.mark.parametrize("op", sorted(set(OPS) - {"roi_align"}))
+every_op = pytest.mark.parametrize("op", sorted(WRITTEN_OPS & OPS.keys() - {"roi_align"}))
 REFUSALS = (RuntimeError, TypeError, ValueError, IndexError)
 NAN, INF = float("nan"), float("inf")
 
@@ -87,6 +87,10 @@ def assert_same(found, expected, what="", atol=1e-6):
     for one, other in zip(found, expected, strict=True):
         assert (one.shape, one.dtype) == (other.shape, other.dtype), what
         assert_allclose(one, other, rtol=1e-4, atol=atol, err_msg=str(what))
+
+
+def test_the_table_names_only_what_a_graph_may_call():
+    assert FUNCTIONS.keys() >= WRITTEN_OPS
 
 
 @every_op
