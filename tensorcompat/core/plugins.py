@@ -10,11 +10,14 @@ import sys
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tensorcompat.core.backend import Backend
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
-from tensorcompat.core.plugin_record import Plugin
+
+# A dataclass takes milliseconds to make, which `import tensorcompat` need not spend.
+if TYPE_CHECKING:
+    from tensorcompat.core.plugin_record import Plugin
 
 BUILT_IN = ("numpy", "torch", "oneflow", "nnabla")
 # An entry point in the first group names a Plugin, and one in the second a Backend alone.
@@ -35,9 +38,15 @@ def built_in() -> dict[str, Plugin]:
 @functools.cache
 def outside() -> dict[str, Plugin]:
     """Those that other packages register. Finding them reads the metadata of every package."""
+    from tensorcompat.core.plugin_record import Plugin
+
     found = {name: Plugin(name=name, backend=x) for name, x in entry_points(BACKEND_GROUP).items()}
-    records = entry_points(PLUGIN_GROUP) | lent
-    found |= {name: _record(name, target) for name, target in records.items()}
+    for name, target in (entry_points(PLUGIN_GROUP) | lent).items():
+        # A broken one must not stop the others. Taken for a backend, it tells its fault when used.
+        found[name] = Plugin(name=name, backend=target)
+        with suppress(Exception):
+            if isinstance(record := resolved(target), Plugin) and record.name == name:
+                found[name] = record
     return dict(sorted(found.items()))
 
 
@@ -46,14 +55,6 @@ def entry_points(group: str) -> dict[str, str]:
 
     found = metadata.entry_points(group=group)
     return {point.name: point.value for point in found if point.name not in BUILT_IN}
-
-
-def _record(name: str, target: str) -> Plugin:
-    """A broken one must not stop the others. Taken for a backend, it tells its fault when used."""
-    with suppress(Exception):
-        if isinstance(record := resolved(target), Plugin) and record.name == name:
-            return record
-    return Plugin(name=name, backend=target)
 
 
 def resolved(target: str) -> Any:

@@ -208,6 +208,17 @@ def test_a_record_tells_what_to_install(cli, register):
     assert cli("port xor.mlp -o out/").refused("needs Python 3.99", "env install mine")
 
 
+def test_an_outside_plugin_runs_in_its_managed_environment(cli, register, monkeypatch):
+    register(
+        "plugin = Plugin(name='mine', emitter='tensorcompat_mlp.emitter:NumpyEmitter',"
+        " imports=('iniconfig',), requirements=('iniconfig>=2',))"
+    )
+    monkeypatch.setitem(sys.modules, "iniconfig", None)
+    assert cli("port xor.mlp --to mine -o out/").refused("env install mine")
+    assert re.match(r"Installed mine \d", cli("env install mine").out)
+    assert cli("port xor.mlp --to mine -o out/").status == 0
+
+
 def test_a_backend_without_a_backward_pass_is_verified_through_vjp(register, monkeypatch):
     register("plugin = Plugin(name='mine', backend='functional_backend:backend')")
     model = tc.capture(tc.nn.build(tc.nn.Linear(2, 3), "numpy"), (X,))
