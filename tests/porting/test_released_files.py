@@ -64,3 +64,10 @@ def test_it_is_written_as_code_that_gives_those_values(name, tmp_path):
 
     with GivenDraws(DRAWS), torch.no_grad():
         assert_as_released(name, reset, "torch", NotImplementedError)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "torch"])
+def test_a_long_interpolation_on_numpy_keeps_its_exact_positions(backend):
+    """It is of a tc.nn model that resamples 3,000 values to 2,205."""
+    report = tc.load(FOLDER / "long_interpolation.safetensors").verify(backend)
+    assert report.ok, report

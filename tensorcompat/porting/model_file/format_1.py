@@ -16,12 +16,19 @@ from tensorcompat.porting.model_file.manifest import Json, graph_json, read_grap
 
 
 def upgraded(manifest: Json, arrays: Mapping[str, Array]) -> Json:
-    graphs = [_with_blocks(entry, arrays) for entry in manifest["graphs"]]
+    # Format 1's `interpolate` found its positions as its backend did, and NumPy's are exact.
+    is_exact = manifest["origin"]["backend"] == "numpy"
+    graphs = [_with_blocks(entry, arrays, is_exact) for entry in manifest["graphs"]]
     return {"required": [], **manifest, "graphs": graphs}
 
 
-def _with_blocks(entry: Json, arrays: Mapping[str, Array]) -> Json:
+def _with_blocks(entry: Json, arrays: Mapping[str, Array], is_exact: bool) -> Json:
     nodes = [[op, args, kwargs, []] for op, args, kwargs, _, _ in entry["nodes"]]
+    for node in nodes if is_exact else ():
+        op, args, kwargs, _ = node
+        # The mode is the fourth argument.
+        if op == "interpolate" and kwargs.get("mode", [*args[3:], ""][0]).endswith("linear"):
+            node[0] = "interpolate_exactly"
     flat = read_graph({**entry, "nodes": nodes}, arrays)
     return graph_json(nested(flat, list(_scopes(entry["nodes"]))))
 
