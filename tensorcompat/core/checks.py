@@ -14,7 +14,7 @@ import numpy as np
 from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Backend, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, find_backend
-from tensorcompat.core.dtypes import is_integer as is_integer, is_symbolic as is_symbolic
+from tensorcompat.core.dtypes import DTypeName, is_integer as is_integer, is_symbolic as is_symbolic
 from tensorcompat.core.errors import ArgumentError, Error, UnsupportedError, blame
 
 Choice = TypeVar("Choice")
@@ -49,7 +49,7 @@ def checks_of(name: str) -> Iterator[None]:
         raise blame(name, error)  # noqa: B904
 
 
-def tensor(x: Tensor, name: str = "input") -> str:
+def tensor(x: Tensor, name: str = "input") -> DTypeName:
     """Checks that `x` is a tensor of a supported dtype, and returns that dtype."""
     backend = backend_for(x, name)
     dtype = backend.dtype_of(x)
@@ -57,15 +57,15 @@ def tensor(x: Tensor, name: str = "input") -> str:
         raise ArgumentError(
             f"{name} must have one of the dtypes {', '.join(dtypes.DTYPES)}; got {dtype}"
         )
-    return dtype
+    return dtype  # type: ignore[return-value]
 
 
-def tensors(**named: Tensor) -> list[str]:
+def tensors(**named: Tensor) -> list[DTypeName]:
     """Checks tensors that work together, and returns their dtypes. None is left out, unless first.
 
     Pass a required tensor to `tensor` as well, if it does not come first.
     """
-    found: list[str] = []
+    found: list[DTypeName] = []
     for name, x in named.items():
         if not found:
             first_name, first = name, x
@@ -76,7 +76,7 @@ def tensors(**named: Tensor) -> list[str]:
     return found
 
 
-def floats(**named: Tensor) -> str:
+def floats(**named: Tensor) -> DTypeName:
     """Like `tensors`, for those that must share one floating-point dtype, which is returned."""
     found = tensors(**named)
     if are_one_float(found):
@@ -93,7 +93,7 @@ def floats(**named: Tensor) -> str:
     return found[0]
 
 
-def are_one_float(found: list[str]) -> bool:
+def are_one_float(found: list[DTypeName]) -> bool:
     """Whether all of these dtypes are the same float, as they nearly always are."""
     return dtypes.is_float(found[0]) and found == found[:1] * len(found)
 
@@ -113,7 +113,7 @@ def _side_by_side(first_name: str, first: Tensor, second_name: str, second: Tens
         )
 
 
-def dtype_on(backend: Backend, dtype: object) -> str:
+def dtype_on(backend: Backend, dtype: object) -> DTypeName:
     """The name of a dtype that the user asked this backend for."""
     name = dtypes.parse(dtype)
     if name not in backend.dtypes:

@@ -3,16 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
+from typing import Any, Final, Literal, Protocol, TypeAlias
 
 import numpy as np
 
 from tensorcompat.core.errors import ArgumentError
 
-DTYPES = ("bool", "int32", "int64", "float32", "float64")
+
+class FrameworkDType(Protocol):
+    """Such as `torch.float32` or `oneflow.int64`."""
+
+    @property
+    def is_floating_point(self) -> bool: ...
+
+
+DTypeName: TypeAlias = Literal[
+    "bool", "int32", "int64", "float16", "bfloat16", "float32", "float64"
+]
+# What a user may give as a dtype. A `type` is such as `np.float32` or `float`.
+DType: TypeAlias = "DTypeName | np.dtype[Any] | type | FrameworkDType"
+
+DTYPES: Final = ("bool", "int32", "int64", "float32", "float64")
 INTEGERS = ("int32", "int64")
 FLOATS = ("float32", "float64")
 HALVES = ("float16", "bfloat16")
-DEFAULT_FLOAT = "float32"
+DEFAULT_FLOAT: Final = "float32"
 _ALL_FLOATS = (*FLOATS, *HALVES)
 
 # Each dtype's kind (bool < integer < float) and its size in bytes.
@@ -35,7 +50,7 @@ def item_size(dtype: str) -> int:
     return _KIND_AND_SIZE[dtype][1]
 
 
-def parse(dtype: object) -> str:
+def parse(dtype: object) -> DTypeName:
     """The name of a dtype that is given by name, or as any framework's dtype object."""
     if isinstance(dtype, str):
         name = dtype
@@ -49,7 +64,7 @@ def parse(dtype: object) -> str:
         name = str(dtype).rpartition(".")[2]
     if name not in _KIND_AND_SIZE:
         raise ArgumentError(f"dtype must be one of {', '.join(DTYPES)}; got {name}")
-    return name
+    return name  # type: ignore[return-value]
 
 
 def is_symbolic(value: object) -> bool:
@@ -63,26 +78,26 @@ def is_integer(value: object) -> bool:
     return type(value).__name__ == "SymInt"
 
 
-def of_number(number: float) -> str:
+def of_number(number: float) -> DTypeName:
     if isinstance(number, bool):
         return "bool"
     return "int64" if is_integer(number) else DEFAULT_FLOAT
 
 
-def promote(first: str, second: str) -> str:
+def promote(first: DTypeName, second: DTypeName) -> DTypeName:
     if first != second and first in HALVES and second in HALVES:
         return "float32"
     return first if _KIND_AND_SIZE[first] >= _KIND_AND_SIZE[second] else second
 
 
-def result_type(*tiers: Iterable[str]) -> str:
+def result_type(*tiers: Iterable[DTypeName]) -> DTypeName:
     """Promotes the dtypes of tensors with axes, of 0-d tensors and of numbers, in that order.
 
     A later tier counts only if it is of a higher kind than all earlier ones.
     """
-    result = "bool"
+    result: DTypeName = "bool"
     for tier in tiers:
-        widest = "bool"
+        widest: DTypeName = "bool"
         for dtype in tier:
             widest = promote(widest, dtype)
         if _KIND_AND_SIZE[widest][0] > _KIND_AND_SIZE[result][0]:

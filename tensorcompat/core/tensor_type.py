@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Iterable
 from typing import Any
 
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.sizes.symbolic import always_equal, value_of
 
 
@@ -16,14 +17,14 @@ class TensorType:
 
     __slots__ = ("dtype", "shape")
 
-    def __init__(self, dtype: str | None, shape: Iterable[Any]) -> None:
+    def __init__(self, dtype: DTypeName | None, shape: Iterable[Any]) -> None:
         self.dtype, self.shape = dtype, tuple(shape)
 
     @property
     def ndim(self) -> int:
         return len(self.shape)
 
-    def with_dtype(self, dtype: str | None) -> TensorType:
+    def with_dtype(self, dtype: DTypeName | None) -> TensorType:
         return TensorType(dtype, self.shape)
 
     def with_shape(self, shape: Iterable[Any]) -> TensorType:

@@ -3,15 +3,27 @@
 from __future__ import annotations
 
 import warnings
-from collections.abc import Sequence
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Protocol, TypeVar, overload
 
 import numpy as np
 
 from tensorcompat.core import checks, dtypes, plugins, trees
 from tensorcompat.core.backend import Array, Backend, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, find_backend, public
+from tensorcompat.core.dtypes import DType, DTypeName
 from tensorcompat.core.errors import ArgumentError
+
+
+class _HasShape(Protocol):
+    @property
+    def shape(self) -> object: ...
+
+
+# Ops return Any, which fits both overloads of `to_numpy`. Between plain types mypy would then
+# give Any again; between type variables it takes the first.
+_OneTensor = TypeVar("_OneTensor", bound=_HasShape)
+_Nest = TypeVar("_Nest", bound=Mapping[Any, Any] | Sequence[Any])
 
 
 @public
@@ -19,7 +31,7 @@ def asarray(
     data: Any,
     backend: str | None = None,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     like: Tensor = None,
     device: Any = None,
     requires_grad: bool = False,
@@ -37,6 +49,7 @@ def asarray(
         like = data
     target, like = placement(backend, like)
     array = _read(data)
+    name: str
     if dtype is not None:
         name = checks.dtype_on(target, dtype)
     elif source is not None:
@@ -119,6 +132,10 @@ def _cast(array: Array, dtype: str, *, copy: bool = True) -> Array:
         return np.array(array, dtype, order="C") if copy else np.asarray(array, dtype, order="C")
 
 
+@overload
+def to_numpy(x: _OneTensor) -> Array: ...
+@overload
+def to_numpy(x: _Nest) -> Any: ...
 @public
 def to_numpy(x: Any) -> Any:
     """The current values, in an array of their own. Tuples, lists and dicts keep their structure.
@@ -151,12 +168,13 @@ def backend_of(x: Tensor) -> str:
 
 
 @public
-def dtype_of(x: Tensor) -> str:
+def dtype_of(x: Tensor) -> DTypeName | Any:
     """The name of the dtype of `x`. On nnabla it is the logical dtype.
 
     >>> tc.dtype_of(tc.asarray([1, 2]))
     'int64'
     """
+    # The Any in its type stands for the dtypes that no op takes, such as uint8.
     return backend_for(x, "input").dtype_of(x)
 
 

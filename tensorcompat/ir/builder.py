@@ -7,12 +7,13 @@ import hashlib
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn
+from typing import Any, NoReturn, cast
 
 import numpy as np
 
 from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.interrupts import interruptible
 from tensorcompat.core.sizes.algebra import Formula
@@ -165,9 +166,10 @@ class Builder:
 
     def declare(self, value: Handle, shape: Sequence[Any], dtype: str) -> Any:
         """Tells the type of a value that no op computes, such as a weight."""
-        self._types.declare(value.node, shape, dtype)
+        name = cast(DTypeName, dtype)
+        self._types.declare(value.node, shape, name)
         if self._shapes is not None:
-            self._shapes.declare(value.node, shape, dtype)
+            self._shapes.declare(value.node, shape, name)
         return value
 
     def type_of(self, value: Value) -> TensorType:

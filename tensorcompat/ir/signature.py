@@ -16,6 +16,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Backend, Tensor
 from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.ir.builtins import SizeRefusedError
 from tensorcompat.ir.graph import Ref, map_refs
@@ -28,7 +29,7 @@ class Slot:
     """A tensor among the inputs. A string in its shape names a size that may vary."""
 
     name: str
-    dtype: str
+    dtype: DTypeName
     shape: tuple[int | str, ...]
 
     def shape_at(self, sizes: Mapping[str, Any]) -> tuple[Any, ...]:

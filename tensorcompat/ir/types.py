@@ -11,6 +11,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from tensorcompat.core.backend import Array
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.sizes.algebra import Expression, Formula
 from tensorcompat.core.sizes.symbolic import SymbolicNumber, always_equal, symbolic_sizes
 from tensorcompat.core.sizes.tracker import SizeTracker, opposite
@@ -77,7 +78,7 @@ class Types:
         self._declared: dict[int, TensorType] = {}
         self._derived: list[Any] = []
 
-    def declare(self, index: int, shape: Iterable[Any], dtype: str) -> None:
+    def declare(self, index: int, shape: Iterable[Any], dtype: DTypeName) -> None:
         """It counts instead of the node's own rule. A size that is no int is unknown."""
         sizes = (size if type(size) is int else self._facts.unknown() for size in shape)
         self._declared[index] = TensorType(dtype, sizes)

@@ -8,6 +8,7 @@ from typing import Any
 from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.dense import Linear, probability
 from tensorcompat.nn.module import Module
@@ -29,7 +30,7 @@ class MultiheadAttention(Module):
         vdim: int | None = None,
         batch_first: bool = False,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             make = Factory(device, dtype)

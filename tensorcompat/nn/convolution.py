@@ -4,16 +4,19 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, Literal, TypeAlias, get_args
 
 from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Shape, Tensor
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
-from tensorcompat.ops.convolution import PerAxis
+from tensorcompat.ops.convolution import Padding, PerAxis
 from tensorcompat.ops.views import window_span
+
+PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 
 
 class _Filters(Module):
@@ -59,13 +62,13 @@ class _Conv(_Filters):
         out_channels: int,
         kernel_size: PerAxis,
         stride: PerAxis = 1,
-        padding: PerAxis | str = 0,
+        padding: Padding = 0,
         dilation: PerAxis = 1,
         groups: int = 1,
         bias: bool = True,
-        padding_mode: str = "zeros",
+        padding_mode: PaddingMode = "zeros",
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             self._set_geometry(in_channels, out_channels, kernel_size, stride, dilation, groups)
@@ -74,8 +77,8 @@ class _Conv(_Filters):
                 if isinstance(padding, str)
                 else checks.per_axis(padding, "padding", self._spatial, minimum=0)
             )
-            modes = ("zeros", "reflect", "replicate", "circular")
-            self.padding_mode = checks.choice(padding_mode, "padding_mode", modes)
+            modes = get_args(PaddingMode)
+            self.padding_mode: PaddingMode = checks.choice(padding_mode, "padding_mode", modes)
             self._set_weights(Factory(device, dtype), self.out_channels, self.in_channels, bias)
 
     def forward(self, x: Tensor) -> Tensor:
@@ -121,9 +124,9 @@ class _ConvTranspose(_Filters):
         groups: int = 1,
         bias: bool = True,
         dilation: PerAxis = 1,
-        padding_mode: str = "zeros",
+        padding_mode: Literal["zeros"] = "zeros",
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             self._set_geometry(in_channels, out_channels, kernel_size, stride, dilation, groups)

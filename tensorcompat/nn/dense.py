@@ -7,6 +7,7 @@ from typing import Any
 from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Tensor
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import Factory, checks_of
@@ -28,7 +29,7 @@ class Linear(Module):
         out_features: int,
         bias: bool = True,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             make = Factory(device, dtype)
@@ -52,7 +53,7 @@ class Embedding(Module):
         *,
         scale_grad_by_freq: bool = False,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             self.num_embeddings = rows = checks.integer(num_embeddings, "num_embeddings", minimum=0)

@@ -11,6 +11,7 @@ from tensorcompat.autodiff.transforms import is_replaying
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Shape, Tensor
 from tensorcompat.core.dispatch import backend_for
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.runtime.backend_hooks import hooks_for
@@ -36,7 +37,7 @@ class LayerNorm(_Norm):
         elementwise_affine: bool = True,
         bias: bool = True,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             self.normalized_shape = checks.integers(normalized_shape, "normalized_shape", minimum=0)
@@ -57,7 +58,7 @@ class GroupNorm(_Norm):
         eps: float = 1e-5,
         affine: bool = True,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
         *,
         bias: bool = True,
     ) -> None:
@@ -86,7 +87,7 @@ class _BatchNorm(_Norm):
         affine: bool = True,
         track_running_stats: bool = True,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
         *,
         bias: bool = True,
     ) -> None:

@@ -8,6 +8,7 @@ from typing import Any
 from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Function, Shape, Tensor
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.nn.dense import probability
 from tensorcompat.nn.module import Module
@@ -28,7 +29,7 @@ class _Recurrent(Module):
         dropout: float = 0.0,
         bidirectional: bool = False,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             make = Factory(device, dtype)
@@ -101,7 +102,7 @@ class LSTM(_Recurrent):
         bidirectional: bool = False,
         proj_size: int = 0,
         device: Any = None,
-        dtype: Any = None,
+        dtype: DType | None = None,
     ) -> None:
         with checks_of(self):
             self.proj_size = checks.integer(proj_size, "proj_size", minimum=0)

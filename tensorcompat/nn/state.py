@@ -10,6 +10,7 @@ import numpy as np
 
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Shape
+from tensorcompat.core.dtypes import DType, DTypeName
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.tensors import asarray
 
@@ -68,7 +69,13 @@ class _Drawn(Parameter):
     """A parameter whose values come from the seed of `build`."""
 
     def __init__(
-        self, shape: Shape, dtype: str, *, scale: float, normal: bool, zero_row: int | None = None
+        self,
+        shape: Shape,
+        dtype: DTypeName,
+        *,
+        scale: float,
+        normal: bool,
+        zero_row: int | None = None,
     ) -> None:
         self.shape, self.requires_grad = shape, True
         self._dtype, self._scale, self._normal, self._zero_row = dtype, scale, normal, zero_row
@@ -89,7 +96,7 @@ class _Drawn(Parameter):
 class Factory:
     """Makes the state of a layer, with the `device` and `dtype` that its constructor got."""
 
-    def __init__(self, device: Any, dtype: Any) -> None:
+    def __init__(self, device: Any, dtype: DType | None) -> None:
         self._device = device
         self._dtype = dtypes.DEFAULT_FLOAT if dtype is None else dtypes.parse(dtype)
         if self._dtype not in dtypes.FLOATS:
@@ -106,7 +113,7 @@ class Factory:
     def full(self, *shape: int, value: float) -> Any:
         return self._placed(Parameter(np.full(shape, value, self._dtype)))
 
-    def buffer(self, *shape: int, value: float, dtype: str | None = None) -> Any:
+    def buffer(self, *shape: int, value: float, dtype: DTypeName | None = None) -> Any:
         return self._placed(Buffer(np.full(shape, value, dtype or self._dtype)))
 
     def _placed(self, state: State) -> State:

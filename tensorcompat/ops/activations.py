@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from typing import Literal, TypeAlias
 
 import numpy as np
 
@@ -27,6 +28,8 @@ __all__ = [
     "silu",
     "softplus",
 ]
+
+Approximation: TypeAlias = Literal["none", "tanh"]
 
 
 _LARGEST_FLOAT32 = float(np.finfo(np.float32).max)
@@ -116,14 +119,14 @@ def _elu(x: Tensor, *, alpha: float) -> Tensor:
     return ops.where(ops.gt(x, 0), x, ops.mul(ops.where(negative, curved, x), alpha))
 
 
-def _gelu_reference(x: Array, approximate: str = "none") -> Array:
+def _gelu_reference(x: Array, approximate: Approximation = "none") -> Array:
     if approximate == "tanh":
         return np.asarray(x / 2 * (1 + np.tanh(np.sqrt(2 / np.pi) * (x + 0.044715 * x**3))))
     return np.asarray(x / 2 * np.vectorize(math.erfc, otypes=[np.float64])(-x / np.sqrt(2)))
 
 
 @op(_gelu_reference, result=like_input, aliases="none")
-def gelu(x: Tensor, /, approximate: str = "none") -> Tensor:
+def gelu(x: Tensor, /, approximate: Approximation = "none") -> Tensor:
     """`x` times the normal distribution function of `x`, which "tanh" approximates.
 
     The exact form is undefined at `inf`, where PyTorch's kernels disagree.
@@ -136,7 +139,7 @@ def gelu(x: Tensor, /, approximate: str = "none") -> Tensor:
 
 
 @composite
-def _gelu(x: Tensor, *, approximate: str) -> Tensor:
+def _gelu(x: Tensor, *, approximate: Approximation) -> Tensor:
     if approximate == "tanh":
         cubic = ops.add(x, ops.mul(ops.pow(x, 3.0), 0.044715))
         step = ops.tanh(ops.mul(cubic, math.sqrt(2 / math.pi)))

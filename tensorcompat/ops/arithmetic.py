@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, composite_with, primitive
 from tensorcompat.core.tensor_type import TensorType
@@ -35,10 +36,12 @@ from tensorcompat.ops.rounding import rounded_quotient
 
 __all__ = ["abs", "add", "div", "mul", "neg", "pow", "reciprocal", "sign", "square", "sub"]
 
+RoundingMode: TypeAlias = Literal["floor", "trunc"]
+
 _SMALLEST_FLOAT32 = 2.0**-126
 
 
-def _on_numbers(kernel: Kernel, a: Operand, b: Operand, dtype: str) -> Tensor:
+def _on_numbers(kernel: Kernel, a: Operand, b: Operand, dtype: DTypeName) -> Tensor:
     """Runs an arithmetic kernel, which never sees bools."""
     if dtype != "bool":
         return kernel(a, b)
@@ -46,7 +49,7 @@ def _on_numbers(kernel: Kernel, a: Operand, b: Operand, dtype: str) -> Tensor:
     return cast(kernel(a, b), "bool")
 
 
-def _scaled(other: Operand, alpha: float, dtype: str) -> Operand:
+def _scaled(other: Operand, alpha: float, dtype: DTypeName) -> Operand:
     alpha = checks.number(alpha, "alpha")
     if isinstance(alpha, float) and not dtypes.is_float(dtype):
         raise ArgumentError(f"alpha must be an integer for the dtype {dtype}; got {alpha}")
@@ -126,7 +129,7 @@ def _div_type(x: Any, other: Any, rounding_mode: str | None) -> TensorType:
 
 
 @op(_div_reference, result=_div_type, aliases="none")
-def div(x: Operand, /, other: Operand, *, rounding_mode: str | None = None) -> Tensor:
+def div(x: Operand, /, other: Operand, *, rounding_mode: RoundingMode | None = None) -> Tensor:
     """`x / other`, as a float unless `rounding_mode` is "floor" or "trunc" (towards zero).
 
     A rounded quotient keeps the operands' dtype, and has the limits of `floor_divide`.

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from tensorcompat.ops.views import window_span
 __all__ = ["conv1d", "conv2d"]
 
 PerAxis: TypeAlias = int | Sequence[int]
+Padding: TypeAlias = PerAxis | Literal["same", "valid"]
 Pads: TypeAlias = tuple[tuple[int, int], ...]
 
 
@@ -80,7 +81,7 @@ def conv1d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
@@ -102,7 +103,7 @@ def conv2d(
     weight: Tensor,
     bias: Tensor | None = None,
     stride: PerAxis = 1,
-    padding: PerAxis | str = 0,
+    padding: Padding = 0,
     dilation: PerAxis = 1,
     groups: int = 1,
 ) -> Tensor:
@@ -120,7 +121,7 @@ def _checked_convolution(
     weight: Tensor,
     bias: Tensor | None,
     stride: PerAxis,
-    padding: PerAxis | str,
+    padding: Padding,
     dilation: PerAxis,
     groups: int,
 ) -> Tensor:
@@ -143,7 +144,7 @@ def checked_geometry(
     shape: Shape,
     filters: Shape,
     stride: PerAxis,
-    padding: PerAxis | str,
+    padding: Padding,
     dilation: PerAxis,
     groups: int,
 ) -> tuple[dict[str, Any], Shape, Shape]:
@@ -205,7 +206,7 @@ def _check_channels(spatial: int, shape: Shape, filters: Shape, groups: int) -> 
         )
 
 
-def _pads(padding: PerAxis | str, sizes: Shape, spans: Shape, strides: Shape) -> Pads:
+def _pads(padding: Padding, sizes: Shape, spans: Shape, strides: Shape) -> Pads:
     if not isinstance(padding, str):
         return tuple((pad, pad) for pad in checks.per_axis(padding, "padding", len(sizes), 0))
     if checks.choice(padding, "padding", ("same", "valid")) == "valid":

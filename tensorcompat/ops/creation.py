@@ -12,6 +12,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import op
+from tensorcompat.core.dtypes import DType, DTypeName
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel
 from tensorcompat.core.sizes.symbolic import larger
@@ -47,7 +48,9 @@ _WIDEST_SPAN = 1e38
 _full = Kernel("full", shape=lambda like, shape, value, dtype: shape, reads_operands=False)
 
 
-def _anchor(dtype: Any, backend: str | None, device: Any, like: Tensor) -> tuple[Tensor, str]:
+def _anchor(
+    dtype: DType | None, backend: str | None, device: Any, like: Tensor
+) -> tuple[Tensor, DTypeName]:
     """A tensor that sits where the new one is to be, and the name of the new one's dtype."""
     target, like = placement(backend, like)
     if like is None or device is not None:
@@ -57,7 +60,7 @@ def _anchor(dtype: Any, backend: str | None, device: Any, like: Tensor) -> tuple
 
 
 def _filled(
-    size: Any, value: Any, dtype: Any, backend: str | None, device: Any, like: Tensor
+    size: Any, value: Any, dtype: DType | None, backend: str | None, device: Any, like: Tensor
 ) -> Tensor:
     shape = checks.integers(size, "size", minimum=0)
     like, dtype = _anchor(dtype, backend, device, like)
@@ -67,7 +70,7 @@ def _filled(
 
 
 def _filled_like(
-    x: Tensor, value: Any, dtype: Any, backend: str | None, device: Any, like: Tensor
+    x: Tensor, value: Any, dtype: DType | None, backend: str | None, device: Any, like: Tensor
 ) -> Tensor:
     own_dtype = checks.tensor(x)
     dtype = own_dtype if dtype is None else dtype
@@ -97,7 +100,7 @@ def full(
     size: int | Sequence[int],
     fill_value: float,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -125,7 +128,7 @@ def _zeros_type(size: Any, dtype: Any, **_: Any) -> TensorType:
 )
 def zeros(
     *size: int | Sequence[int],
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -147,7 +150,7 @@ def zeros(
 )
 def ones(
     *size: int | Sequence[int],
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -166,7 +169,7 @@ def full_like(
     /,
     fill_value: float,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -184,7 +187,7 @@ def zeros_like(
     x: Tensor,
     /,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -202,7 +205,7 @@ def ones_like(
     x: Tensor,
     /,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -252,7 +255,7 @@ def arange(
     end: float | None = None,
     step: float = 1,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -293,7 +296,7 @@ def arange(
 
 @_generator
 def _arange(
-    like: Tensor, *, start: float, end: float, step: float, length: int, dtype: str
+    like: Tensor, *, start: float, end: float, step: float, length: int, dtype: DTypeName
 ) -> Tensor:
     counts = np.arange(length, dtype=np.int64)
     if not dtypes.is_float(dtype) or abs(step) * length > _WIDEST_SPAN:
@@ -320,7 +323,7 @@ def linspace(
     end: Operand,
     steps: int,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -345,7 +348,9 @@ def linspace(
         checks.tensors(like=like, **tensors)
     refuse_bool(dtype)
     checks.allocatable((steps,), like, dtype)
-    wide = {"int32": "int64", "float16": "float32", "bfloat16": "float32"}.get(dtype, dtype)
+    wide: DTypeName = (
+        "float32" if dtype in dtypes.HALVES else "int64" if dtype == "int32" else dtype
+    )
     start, end = (
         cast(ops.stop_gradient(x), wide)
         if name in tensors
@@ -379,7 +384,7 @@ def spaced_integers(counts: Any, start: int, end: int) -> Any:
 
 
 @_generator
-def _linspace(like: Tensor, *, start: float, end: float, steps: int, dtype: str) -> Tensor:
+def _linspace(like: Tensor, *, start: float, end: float, steps: int, dtype: DTypeName) -> Tensor:
     if dtypes.is_float(dtype):
         is_known = not any(map(checks.is_symbolic, (start, end, steps)))
         if is_known and max(abs(start), abs(end)) > _WIDEST_SPAN:
@@ -402,7 +407,7 @@ def eye(
     n: int,
     m: int | None = None,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -421,7 +426,7 @@ def eye(
 
 
 @_generator
-def _eye(like: Tensor, *, rows: int, columns: int, dtype: str) -> Tensor:
+def _eye(like: Tensor, *, rows: int, columns: int, dtype: DTypeName) -> Tensor:
     if rows == 0 or columns == 0:
         return zeros(rows, columns, dtype=dtype, like=like)
     row = ops.reshape(arange(rows, like=like), (rows, 1))
@@ -449,7 +454,7 @@ def hann_window(
     window_length: int,
     periodic: bool = True,
     *,
-    dtype: Any = None,
+    dtype: DType | None = None,
     backend: str | None = None,
     device: Any = None,
     like: Tensor = None,
@@ -469,7 +474,7 @@ def hann_window(
 
 
 @_generator
-def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Tensor:
+def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: DTypeName) -> Tensor:
     if length <= 1:
         return ones(length, dtype=dtype, like=like)
     period = length if periodic else length - 1

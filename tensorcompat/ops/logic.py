@@ -11,6 +11,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
 from tensorcompat.core.tensor_type import TensorType
@@ -285,7 +286,7 @@ def _astype_reference(x: Array, dtype: str) -> Array:
 
 
 @op(_astype_reference, result=like_input, aliases="first")
-def astype(x: Tensor, /, dtype: Any) -> Tensor:
+def astype(x: Tensor, /, dtype: DType) -> Tensor:
     """`x` in another dtype. Floats are cut towards zero, and must fit the integer type.
 
     >>> tc.astype(tc.asarray([1.7, -1.7]), "int64")

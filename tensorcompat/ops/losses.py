@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -22,16 +22,18 @@ from tensorcompat.ops.softmax import numpy_log_softmax
 
 __all__ = ["binary_cross_entropy_with_logits", "cross_entropy", "l1_loss", "mse_loss"]
 
+Reduction: TypeAlias = Literal["none", "mean", "sum"]
+
 # From here up, softplus is the identity to within the rounding error of float64.
 _SOFTPLUS_THRESHOLD = 40.0
 _LARGEST_TOTAL_WEIGHT = 2.0**16
 
 
-def _checked_reduction(reduction: str) -> str:
+def _checked_reduction(reduction: Reduction) -> Reduction:
     return checks.choice(reduction, "reduction", ("none", "mean", "sum"))
 
 
-def _reduced(losses: Tensor, reduction: str, weights: Tensor | None = None) -> Tensor:
+def _reduced(losses: Tensor, reduction: Reduction, weights: Tensor | None = None) -> Tensor:
     """The mean divides by the sum of `weights`, or without them by the count."""
     if reduction == "none":
         return losses
@@ -47,7 +49,7 @@ def _moderated(weight: Tensor) -> Tensor:
     return ops.div(weight, ops.clamp(ops.sum(shares), min=1.0))
 
 
-def _numpy_reduced(losses: Array, reduction: str, weights: Array | None = None) -> Any:
+def _numpy_reduced(losses: Array, reduction: Reduction, weights: Array | None = None) -> Any:
     if reduction == "none":
         return losses
     total = np.float64(losses.size if weights is None else np.sum(weights))
@@ -55,7 +57,9 @@ def _numpy_reduced(losses: Array, reduction: str, weights: Array | None = None) 
 
 
 def _distance_reference(power: int) -> Any:
-    def reference(x: Array, target: Array, reduction: str = "mean", weight: Any = None) -> Any:
+    def reference(
+        x: Array, target: Array, reduction: Reduction = "mean", weight: Any = None
+    ) -> Any:
         losses = np.abs(1.0 * x - target) ** power * (1 if weight is None else weight)
         return _numpy_reduced(losses, reduction, weight)
 
@@ -63,7 +67,7 @@ def _distance_reference(power: int) -> Any:
 
 
 def _distance(
-    kernel: Kernel, x: Tensor, target: Tensor, reduction: str, weight: Tensor | None
+    kernel: Kernel, x: Tensor, target: Tensor, reduction: Reduction, weight: Tensor | None
 ) -> Tensor:
     """Runs a kernel that gets two float tensors of one shape and dtype."""
     checks.tensor(target, "target")
@@ -88,7 +92,7 @@ def _distance(
 
 
 def _distance_type(
-    x: TensorType, target: TensorType, reduction: str, weight: TensorType | None
+    x: TensorType, target: TensorType, reduction: Reduction, weight: TensorType | None
 ) -> TensorType:
     shape = broadcast_shape(x.shape, target.shape) if reduction == "none" else ()
     return TensorType(widest_dtype(x, target, weight), shape)
@@ -96,7 +100,7 @@ def _distance_type(
 
 @op(_distance_reference(2), result=_distance_type, aliases="none")
 def mse_loss(
-    x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
+    x: Tensor, /, target: Tensor, reduction: Reduction = "mean", weight: Tensor | None = None
 ) -> Tensor:
     """The squared differences, reduced by "mean", "sum" or "none". `x` and `target` broadcast.
 
@@ -109,13 +113,13 @@ def mse_loss(
 
 
 @composite
-def _mse_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
+def _mse_loss(x: Tensor, target: Tensor, *, reduction: Reduction) -> Tensor:
     return _reduced(ops.square(ops.sub(x, target)), reduction)
 
 
 @op(_distance_reference(1), result=_distance_type, aliases="none")
 def l1_loss(
-    x: Tensor, /, target: Tensor, reduction: str = "mean", weight: Tensor | None = None
+    x: Tensor, /, target: Tensor, reduction: Reduction = "mean", weight: Tensor | None = None
 ) -> Tensor:
     """The absolute differences, reduced by "mean", "sum" or "none". `x` and `target` broadcast.
 
@@ -128,7 +132,7 @@ def l1_loss(
 
 
 @composite
-def _l1_loss(x: Tensor, target: Tensor, *, reduction: str) -> Tensor:
+def _l1_loss(x: Tensor, target: Tensor, *, reduction: Reduction) -> Tensor:
     return _reduced(ops.abs(ops.sub(x, target)), reduction)
 
 
@@ -137,7 +141,7 @@ def _cross_entropy_reference(
     target: Array,
     weight: Array | None = None,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Any:
     axis = min(x.ndim - 1, 1)
@@ -159,7 +163,7 @@ def _cross_entropy_reference(
     return loss + _numpy_reduced(spread, reduction, weights) if label_smoothing else loss
 
 
-def _cross_entropy_type(x: TensorType, reduction: str, **_: Any) -> TensorType:
+def _cross_entropy_type(x: TensorType, reduction: Reduction, **_: Any) -> TensorType:
     return x.resized(int(x.ndim > 1)) if reduction == "none" else x.with_shape(())
 
 
@@ -170,7 +174,7 @@ def cross_entropy(
     target: Tensor,
     weight: Tensor | None = None,
     ignore_index: int = -100,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     label_smoothing: float = 0.0,
 ) -> Tensor:
     """The cross entropy of logits `x`, of shape (classes,) or (batch, classes, ...).
@@ -230,7 +234,7 @@ def _cross_entropy(
     weight: Tensor | None,
     *,
     ignore_index: int,
-    reduction: str,
+    reduction: Reduction,
     smoothing: float,
 ) -> Tensor:
     """`target` is int64, and the kernel has to check its bounds."""
@@ -264,7 +268,7 @@ def _cross_entropy(
 
 @composite
 def _soft_cross_entropy(
-    x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: str, smoothing: float
+    x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: Reduction, smoothing: float
 ) -> Tensor:
     axis = _class_axis(x)
     classes = x.shape[axis]
@@ -280,7 +284,7 @@ def _binary_reference(
     x: Array,
     target: Array,
     weight: Array | None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     pos_weight: Array | None = None,
 ) -> Any:
     positive = target * np.logaddexp(0, -x) * (1 if pos_weight is None else pos_weight)
@@ -289,7 +293,7 @@ def _binary_reference(
 
 
 def _binary_cross_entropy_type(
-    x: TensorType, target: TensorType, reduction: str, **_: Any
+    x: TensorType, target: TensorType, reduction: Reduction, **_: Any
 ) -> TensorType:
     return x.with_shape(broadcast_shape(x.shape, target.shape) if reduction == "none" else ())
 
@@ -300,7 +304,7 @@ def binary_cross_entropy_with_logits(
     /,
     target: Tensor,
     weight: Tensor | None = None,
-    reduction: str = "mean",
+    reduction: Reduction = "mean",
     pos_weight: Tensor | None = None,
 ) -> Tensor:
     """The cross entropy between `sigmoid(x)` and the probabilities `target`, of the same shape.
@@ -333,7 +337,12 @@ def _scale_of(x: Tensor, scale: Tensor | None, name: str) -> Tensor | None:
 
 @composite
 def _binary_cross_entropy_with_logits(
-    x: Tensor, target: Tensor, weight: Tensor | None, pos_weight: Tensor | None, *, reduction: str
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    pos_weight: Tensor | None,
+    *,
+    reduction: Reduction,
 ) -> Tensor:
     surprise = ops.softplus(ops.neg(x), threshold=_SOFTPLUS_THRESHOLD)
     if weight is None:

@@ -8,6 +8,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import primitive
 
@@ -15,8 +16,9 @@ from tensorcompat.core.kernel import primitive
 Operand: TypeAlias = Any
 
 
-def dtype_of(x: Tensor) -> str:
-    return backend_for(x).dtype_of(x)
+def dtype_of(x: Tensor) -> DTypeName:
+    """Of a tensor that has been checked."""
+    return backend_for(x).dtype_of(x)  # type: ignore[return-value]
 
 
 def is_tensor(x: Operand) -> bool:
@@ -33,7 +35,7 @@ def as_tensors(*operands: Operand) -> list[Tensor]:
     ]
 
 
-def cast(x: Tensor, dtype: str) -> Tensor:
+def cast(x: Tensor, dtype: DTypeName) -> Tensor:
     return x if dtype_of(x) == dtype else _astype(x, dtype=dtype)
 
 
@@ -45,7 +47,7 @@ def as_float(x: Tensor, name: str = "input") -> Tensor:
     return x if dtypes.is_float(checks.tensor(x, name)) else cast(x, dtypes.DEFAULT_FLOAT)
 
 
-def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand], str]:
+def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand], DTypeName]:
     """Checks operands that broadcast together, and gives them in the dtype that they promote to.
 
     Numbers stay numbers, and are not rounded. At least one operand must be a tensor.
@@ -78,7 +80,7 @@ def promoted(*, to_float: bool = False, **named: Operand) -> tuple[list[Operand]
     return operands, dtype
 
 
-def _result_type(found: list[str], shapes: list[Shape], numbers: list[float]) -> str:
+def _result_type(found: list[DTypeName], shapes: list[Shape], numbers: list[float]) -> DTypeName:
     tensors = list(zip(found, shapes, strict=True))
     return dtypes.result_type(
         [dtype for dtype, shape in tensors if len(shape) > 0],
@@ -95,11 +97,11 @@ def _numpy_scalars(named: dict[str, Operand]) -> dict[str, Tensor]:
     return scalars
 
 
-def refuse_bool(dtype: str) -> None:
+def refuse_bool(dtype: DTypeName) -> None:
     if dtype == "bool":
         raise ArgumentError("the dtype must be a number type; got bool")
 
 
-def constant(array: Array, like: Tensor, dtype: str | None = None) -> Tensor:
+def constant(array: Array, like: Tensor, dtype: DTypeName | None = None) -> Tensor:
     """A table computed from shapes alone, as a tensor beside `like`, by default of its dtype."""
     return backend_for(like).constant(array, dtype or dtype_of(like), like)

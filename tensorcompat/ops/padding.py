@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
@@ -19,6 +19,8 @@ from tensorcompat.ops.operands import dtype_of
 
 __all__ = ["pad"]
 
+PadMode: TypeAlias = Literal["constant", "reflect", "replicate", "circular"]
+
 # (before, after) for each of the last axes, in the order of the axes.
 Pads: TypeAlias = tuple[tuple[int, int], ...]
 
@@ -31,7 +33,7 @@ _NUMPY_MODES = {
 
 
 def _pad_reference(
-    x: Array, pad: Sequence[int], mode: str = "constant", value: float | None = None
+    x: Array, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None
 ) -> Array:
     options: dict[str, Any] = {"mode": _NUMPY_MODES[mode]}
     if mode == "constant":
@@ -57,7 +59,7 @@ def _pad_type(x: TensorType, pad: Sequence[Any], **_: Any) -> TensorType:
 
 @op(_pad_reference, result=_pad_type, aliases="first", sized_by=["pad"])
 def pad(
-    x: Tensor, /, pad: Sequence[int], mode: str = "constant", value: float | None = None
+    x: Tensor, /, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None
 ) -> Tensor:
     """Extends the last axes. `pad` holds (before, after) pairs, starting from the last axis.
 
@@ -97,7 +99,7 @@ def _positive(width: int) -> int:
     return width if width >= 0 else 0
 
 
-def _check_pads(mode: str, dim: int, size: int, before: int, after: int) -> None:
+def _check_pads(mode: PadMode, dim: int, size: int, before: int, after: int) -> None:
     left = size - _positive(-before) - _positive(-after)
     if mode == "constant":
         rule, holds = "crop no more than", left >= 0
@@ -122,7 +124,7 @@ def _cropped(x: Tensor, pads: Pads) -> Tensor:
 
 
 @composite
-def _pad(x: Tensor, *, pads: Pads, mode: str, value: float) -> Tensor:
+def _pad(x: Tensor, *, pads: Pads, mode: PadMode, value: float) -> Tensor:
     """No pad is negative."""
     for dim, (before, after) in enumerate(pads, len(x.shape) - len(pads)):
         head = [_margin(x, dim, before, mode, value, at_end=False)] if before > 0 else []
@@ -131,7 +133,9 @@ def _pad(x: Tensor, *, pads: Pads, mode: str, value: float) -> Tensor:
     return x
 
 
-def _margin(x: Tensor, dim: int, width: int, mode: str, value: float, *, at_end: bool) -> Tensor:
+def _margin(
+    x: Tensor, dim: int, width: int, mode: PadMode, value: float, *, at_end: bool
+) -> Tensor:
     size, shape = x.shape[dim], resized(x.shape, dim, width)
     if mode == "constant":
         return ops.full(shape, value, dtype=dtype_of(x), like=x)

@@ -13,6 +13,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
 from tensorcompat.core.tensor_type import TensorType
@@ -65,7 +66,7 @@ def refuse_empty(x: Tensor, dim: Dims) -> None:
         )
 
 
-def accumulator(x: Tensor, dtype: Any) -> Tensor:
+def accumulator(x: Tensor, dtype: DType | None) -> Tensor:
     """Checks `x`, and casts it to `dtype`, which for integers and bools is int64 by default."""
     own_dtype = checks.tensor(x)
     if dtype is None:
@@ -97,7 +98,9 @@ def _sum_type(x: TensorType, **options: Any) -> TensorType:
 
 
 @op(_sum_reference, result=_sum_type, aliases="none")
-def sum(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+def sum(
+    x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The sum over the axes `dim`, or over all. Integers and bools give int64.
 
     >>> tc.sum(tc.asarray([[1, 2], [3, 4]]), dim=0)
@@ -130,7 +133,9 @@ def _mean_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
 
 
 @op(_mean_reference, result=reduction, aliases="none")
-def mean(x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None) -> Tensor:
+def mean(
+    x: Tensor, /, dim: Dims = None, keepdim: bool = False, *, dtype: DType | None = None
+) -> Tensor:
     """The mean over the axes `dim`, or over all. `x`, or else `dtype`, must be a float.
 
     >>> tc.mean(tc.asarray([[1.0, 2.0], [3.0, 4.0]]), dim=-1)
@@ -154,7 +159,7 @@ def _prod_reference(x: Array, dim: Any = None, keepdim: bool = False, dtype: Any
 
 @op(_prod_reference, result=_sum_type, aliases="none")
 def prod(
-    x: Tensor, /, dim: int | None = None, keepdim: bool = False, *, dtype: Any = None
+    x: Tensor, /, dim: int | None = None, keepdim: bool = False, *, dtype: DType | None = None
 ) -> Tensor:
     """The product along the axis `dim`, or of all values. Integers and bools give int64.
 
@@ -197,7 +202,7 @@ def _cumsum_type(x: TensorType, dtype: Any, **_: Any) -> TensorType:
 
 
 @op(_cumsum_reference, result=_cumsum_type, aliases="first")
-def cumsum(x: Tensor, /, dim: int, *, dtype: Any = None) -> Tensor:
+def cumsum(x: Tensor, /, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sums along `dim`. Integers and bools give int64.
 
     >>> tc.cumsum(tc.asarray([1, 2, 3]), dim=0)

@@ -23,6 +23,8 @@ from tensorcompat.ops.windows import take_or_zero
 
 __all__ = ["interpolate"]
 
+Interpolation: TypeAlias = Literal["nearest", "nearest-exact", "linear", "bilinear"]
+
 # For each axis, the factor that places the samples, or None for the ratio of the sizes.
 Scales: TypeAlias = tuple[float | None, ...]
 # What linear interpolation of float32 rounds to float32 as it places the samples. The op rounds
@@ -41,7 +43,7 @@ def _interpolate_reference(
     x: Array,
     size: Any = None,
     scale_factor: Any = None,
-    mode: str = "nearest",
+    mode: Interpolation = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,
@@ -89,7 +91,7 @@ def interpolate(
     /,
     size: PerAxis | None = None,
     scale_factor: float | Sequence[float] | None = None,
-    mode: str = "nearest",
+    mode: Interpolation = "nearest",
     align_corners: bool | None = None,
     recompute_scale_factor: bool | None = None,
     antialias: bool = False,

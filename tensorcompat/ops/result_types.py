@@ -14,6 +14,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any
 
 from tensorcompat.core import dtypes
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.sizes.symbolic import always_equal, smaller, variables_in
 from tensorcompat.core.tensor_type import TensorType
 
@@ -43,19 +44,19 @@ def reduction(x: TensorType, dim: Any, keepdim: bool, dtype: Any = None, **_: An
     return TensorType(asked_dtype(dtype, x.dtype), shape)
 
 
-def asked_dtype(dtype: Any, default: str | None) -> str | None:
+def asked_dtype(dtype: Any, default: DTypeName | None) -> DTypeName | None:
     return default if dtype is None else dtypes.parse(dtype)
 
 
-def float_dtype(dtype: str | None) -> str | None:
+def float_dtype(dtype: DTypeName | None) -> DTypeName | None:
     return dtype if dtype is None or dtypes.is_float(dtype) else dtypes.DEFAULT_FLOAT
 
 
-def summed_dtype(dtype: str | None) -> str | None:
+def summed_dtype(dtype: DTypeName | None) -> DTypeName | None:
     return dtype if dtype is None or dtypes.is_float(dtype) else "int64"
 
 
-def widest_dtype(*tensors: TensorType | None) -> str | None:
+def widest_dtype(*tensors: TensorType | None) -> DTypeName | None:
     """Promotion in which a 0-d tensor counts as much as any other."""
     found = [x.dtype for x in tensors if x is not None]
     return None if None in found else dtypes.result_type(filter(None, found))

@@ -18,6 +18,7 @@ from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import refused_where
 from tensorcompat.ops.movement import part_of
 from tensorcompat.ops.operands import cast, constant
+from tensorcompat.ops.padding import PadMode
 from tensorcompat.ops.result_types import count_windows, widest_dtype
 
 __all__ = ["istft", "stft"]
@@ -41,7 +42,7 @@ def _stft_reference(
     win_length: int | None = None,
     window: Array | None = None,
     center: bool = True,
-    pad_mode: str = "reflect",
+    pad_mode: PadMode = "reflect",
     normalized: bool = False,
     onesided: bool | None = None,
 ) -> Array:
@@ -81,7 +82,7 @@ def stft(
     win_length: int | None = None,
     window: Tensor | None = None,
     center: bool = True,
-    pad_mode: str = "reflect",
+    pad_mode: PadMode = "reflect",
     normalized: bool = False,
     onesided: bool | None = None,
 ) -> Tensor:
@@ -96,7 +97,9 @@ def stft(
            [-2.,  0.]], dtype=float32)
     """
     x, window, n_fft, hop, _ = _framing(x, n_fft, hop_length, win_length, window)
-    mode = checks.choice(pad_mode, "pad_mode", ("constant", "reflect", "replicate", "circular"))
+    mode: PadMode = checks.choice(
+        pad_mode, "pad_mode", ("constant", "reflect", "replicate", "circular")
+    )
     scale = n_fft**-0.5 if checks.flag(normalized, "normalized") else 1.0
     half = onesided is None or checks.flag(onesided, "onesided")
     if len(x.shape) not in (1, 2):

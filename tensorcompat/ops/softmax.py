@@ -12,6 +12,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.kernel import Kernel, composite
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.operands import as_float
@@ -21,7 +22,7 @@ from tensorcompat.ops.result_types import float_like_input, like_input, reductio
 __all__ = ["log_softmax", "logsumexp", "softmax"]
 
 
-def _along(kernel: Kernel, x: Tensor, dim: int, dtype: Any) -> Tensor:
+def _along(kernel: Kernel, x: Tensor, dim: int, dtype: DType | None) -> Tensor:
     """Runs a kernel that gets a float tensor with at least one axis, and `dim` from 0 up."""
     if dtype is not None:
         x = ops.astype(x, dtype)
@@ -46,7 +47,7 @@ def numpy_log_softmax(x: Array, dim: int, dtype: Any = None) -> Array:
 
 
 @op(lambda x, dim, dtype=None: np.exp(numpy_log_softmax(x, dim)), result=like_input, aliases="none")
-def softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
+def softmax(x: Tensor, /, dim: int, dtype: DType | None = None) -> Tensor:
     """`exp(x)`, scaled to sum to 1 along `dim`. `x`, or else `dtype`, must be a float.
 
     >>> tc.softmax(tc.asarray([5.0, 5.0, -np.inf]), dim=0)
@@ -62,7 +63,7 @@ def _softmax(x: Tensor, *, dim: int) -> Tensor:
 
 
 @op(numpy_log_softmax, result=like_input, aliases="none")
-def log_softmax(x: Tensor, /, dim: int, dtype: Any = None) -> Tensor:
+def log_softmax(x: Tensor, /, dim: int, dtype: DType | None = None) -> Tensor:
     """The logarithm of `softmax`, which stays finite where that underflows.
 
     >>> tc.log_softmax(tc.asarray([0.0, -200.0]), dim=0)

@@ -11,6 +11,7 @@ from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import op
+from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.ops.operands import cast, dtype_of
@@ -115,7 +116,13 @@ def _vector_norm_reference(
 
 @op(_vector_norm_reference, result=reduction, aliases="none")
 def vector_norm(
-    x: Tensor, /, ord: float = 2, dim: Dims = None, keepdim: bool = False, *, dtype: Any = None
+    x: Tensor,
+    /,
+    ord: float = 2,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: DType | None = None,
 ) -> Tensor:
     """`sum(abs(x) ** ord) ** (1 / ord)` over the axes `dim`, or over all.
 

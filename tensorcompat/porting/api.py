@@ -19,6 +19,7 @@ from tensorcompat.ir.builder import UntranslatableError
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Program, Weight, first_names
 from tensorcompat.nn import Module
+from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.porting.capture import axes, caches
 from tensorcompat.porting.capture.defaults import with_required
 from tensorcompat.porting.capture.nn_source import HostSource, is_pure_host
@@ -51,7 +52,7 @@ def port(
     *,
     dynamic: Dynamic | None = None,
     executor: str | None = None,
-) -> Any:
+) -> BuiltModule:
     """`source` as a model of the backend `to`, with its weights, after a check that they agree.
 
     It is `capture`, `verify` and `build` in one call, and raises PortError if the port differs.

@@ -10,6 +10,7 @@ from tensorcompat.core.backend import Array
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import Program, Weight
 from tensorcompat.ir.types import Type, types_of
+from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.source.interface import Examples
 from tensorcompat.porting.verify.tolerances import Trial
@@ -37,7 +38,7 @@ class Captured:
         """The model's own arrays, under the source's names. Tied names give the same array."""
         return {name: weight.array for name, weight in self._weights.items()}
 
-    def build(self, backend: str, *, device: Any = None) -> Any:
+    def build(self, backend: str, *, device: Any = None) -> BuiltModule:
         """A host with copies of the weights, in the source's mode, and called as the source was."""
         name = plugins.load_backend(backend).name
         return ported_module.build(self._program, self._weights, name, self._mode, device)

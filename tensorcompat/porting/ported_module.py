@@ -11,7 +11,7 @@ from tensorcompat import nn, ops
 from tensorcompat.core import checks, plugins, trees
 from tensorcompat.core.backend import Array, Backend, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, find_backend
-from tensorcompat.core.dtypes import FLOATS, HALVES, is_float
+from tensorcompat.core.dtypes import FLOATS, HALVES, DTypeName, is_float
 from tensorcompat.core.errors import UnsupportedError
 from tensorcompat.core.tensors import asarray, to_numpy
 from tensorcompat.ir.builtins import SizeRefusedError
@@ -21,9 +21,11 @@ from tensorcompat.ir.passes.copy_outputs import with_outputs_of_their_own
 from tensorcompat.ir.program import MODES, Program, Weight
 from tensorcompat.ir.signature import Signature
 from tensorcompat.nn.runtime.backend_hooks import hooks_for
+from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.nn.runtime.plain_module import members
 from tensorcompat.nn.runtime.runner import Cell
 from tensorcompat.nn.state import State
+from tensorcompat.ops.operands import dtype_of
 from tensorcompat.porting.source.seeded_random import given_draws
 
 RESERVED_NAMES = ("training", "forward", "_binding", "_program")
@@ -71,22 +73,22 @@ class _Prepared:
     def __reduce__(self) -> tuple[Any, ...]:
         return type(self), (self.program, self.backend, self.ties, self.gauge, self.shapes)
 
-    def interpreter(self, mode: str, floats: str | None) -> Interpreter:
+    def interpreter(self, mode: str, floats: DTypeName | None) -> Interpreter:
         if (mode, floats) not in self._interpreters:
             graph = with_outputs_of_their_own(self.program.graph(mode).with_floats(floats))
             self._interpreters[mode, floats] = Interpreter(graph)
         return self._interpreters[mode, floats]
 
-    def floats(self, backend: Backend, given: Callable[[str, Any], Tensor]) -> str | None:
+    def floats(self, backend: Backend, given: Callable[[str, Any], Tensor]) -> DTypeName | None:
         """The dtype that stands for all floats: on nnabla, and after `double()` or the like."""
         if (only := only_float(backend)) or self.gauge is None:
             return only
         x = given(self.gauge.op, self.gauge.name)
-        dtype = backend_for(x).dtype_of(x)
+        dtype = dtype_of(x)
         return dtype if dtype != self.gauge.dtype and is_float(dtype) else None
 
     def constant(
-        self, array: Array, name: str, floats: str | None, backend: Backend, like: Tensor
+        self, array: Array, name: str, floats: DTypeName | None, backend: Backend, like: Tensor
     ) -> Tensor:
         dtype = floats if floats and self._dtypes[name] in FLOATS else self._dtypes[name]
         key = name, dtype, str(backend.device_of(like))
@@ -98,7 +100,7 @@ class _Prepared:
         return tensor
 
 
-def only_float(backend: Backend) -> str | None:
+def only_float(backend: Backend) -> DTypeName | None:
     return None if "float64" in backend.dtypes else "float32"
 
 
@@ -175,7 +177,7 @@ class Ported(nn.Module):
                 )
 
 
-def _with_float(x: Any, dtype: str) -> Any:
+def _with_float(x: Any, dtype: DTypeName) -> Any:
     backend = find_backend(x)
     return ops.astype(x, dtype) if backend is not None and is_float(backend.dtype_of(x)) else x
 
@@ -216,7 +218,7 @@ class _Buffer(nn.Buffer):
 
 def build(
     program: Program, weights: Mapping[str, Weight], backend: str, mode: str, device: Any = None
-) -> Any:
+) -> BuiltModule:
     states: dict[Weight, State] = {}
     names: dict[Weight, list[str]] = {}
     module = Ported()
@@ -255,5 +257,5 @@ def tensors_of(host: Any) -> dict[str, Tensor]:
 
 
 def plain_tensor(array: Array, backend: Backend, like: Tensor, *, trained: bool = False) -> Tensor:
-    dtype = array.dtype.name if array.dtype.name in backend.dtypes else "float32"
+    dtype = array.dtype if array.dtype.name in backend.dtypes else np.float32
     return asarray(array, backend.name, dtype=dtype, like=like, requires_grad=trained)

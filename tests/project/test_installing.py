@@ -55,13 +55,7 @@ def test_the_wheel_holds_the_packages_and_nothing_else(wheel):
 
 def test_a_users_mypy_sees_the_types(wheel, tmp_path):
     tools = install(tmp_path, "3.10", wheel)
-    # Under --strict, a comment that silences no error is itself one.
-    (tmp_path / "program.py").write_text(
-        "import tensorcompat as tc\n"
-        "x = tc.softmax(tc.ones(2), dim='last')  # type: ignore[arg-type]\n"
-        "tc.nn.Linear(2, 3, bais=False)  # type: ignore[call-arg]\n"
-        "ok: str = tc.load('m').verify('numpy').ok  # type: ignore[assignment]\n"
-    )
+    shutil.copy(Path(__file__).with_name("typed_program.py"), tmp_path / "program.py")
     mypy = (sys.executable, "-m", "mypy", "--strict", "--python-executable", tools / "python")
     assert "Success" in run(*mypy, "program.py", cwd=tmp_path)
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.sizes.symbolic import value_of, variables_in
 from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.core.tensor_type import TensorType
@@ -37,7 +38,7 @@ class Shapes:
         if node.op in _COUNTING and result is None:  # No rule has guarded that number.
             self.tracker.specialize(self.variables[-1])
 
-    def declare(self, node: int, shape: Sequence[Any], dtype: str) -> None:
+    def declare(self, node: int, shape: Sequence[Any], dtype: DTypeName) -> None:
         self._results[node] = TensorType(dtype, shape)
         self.variables[node] |= variables_in(tuple(shape))
 

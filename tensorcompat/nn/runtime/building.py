@@ -13,6 +13,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.tensors import asarray
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.runtime.backend_hooks import hooks_for
+from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.nn.runtime.edits import keys_of
 from tensorcompat.nn.runtime.plain_module import PlainModule
 from tensorcompat.nn.runtime.runner import Place, Runner
@@ -20,7 +21,9 @@ from tensorcompat.nn.state import Buffer, Parameter, State
 
 
 @public
-def build(module: Module, backend: str, *, seed: int | None = None, device: Any = None) -> Any:
+def build(
+    module: Module, backend: str, *, seed: int | None = None, device: Any = None
+) -> BuiltModule:
     """A host: the backend's own kind of model, with new parameters, in training mode.
 
     One seed gives the same weights on every backend. Without one they follow `tc.manual_seed`.
@@ -47,22 +50,23 @@ class _Builder:
         self._graphs = None if self._hosting.Graphs is None else self._hosting.Graphs()
         self._generator, self._device = generator, device
         # By the `id` of each description, so that what is shared stays shared.
-        self._hosts: dict[int, Any] = {}
+        self._hosts: dict[int, BuiltModule] = {}
         self._tensors: dict[int, Tensor] = {}
         self._buffer_names: dict[int, list[tuple[Runner, str]]] = {}
         self._unfinished: set[int] = set()
 
-    def build(self, module: Module) -> Any:
+    def build(self, module: Module) -> BuiltModule:
         host = self._host(module)
         for names in self._buffer_names.values():
             for runner, name in names if len(names) > 1 else ():
                 runner.tied_buffers += (name,)
         return host
 
-    def _empty_host(self, kind: type[Module]) -> Any:
-        return self._hosting.Host(Runner(kind, self._hosting, self._graphs))
+    def _empty_host(self, kind: type[Module]) -> BuiltModule:
+        host: BuiltModule = self._hosting.Host(Runner(kind, self._hosting, self._graphs))
+        return host
 
-    def _host(self, module: Module) -> Any:
+    def _host(self, module: Module) -> BuiltModule:
         if id(module) in self._unfinished:
             raise ArgumentError(f"a Module must not contain itself; {type(module).__name__} does")
         if id(module) not in self._hosts:

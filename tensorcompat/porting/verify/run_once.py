@@ -123,7 +123,9 @@ def _by_vjp(function: Function, leaves: Tensors) -> Observation:
         key: _cotangent(x, position) if is_float_tensor(x) else x
         for position, (key, x) in enumerate(outputs.items())
     }
-    return {**to_numpy(outputs), **numbers, **to_numpy(pullback(cotangents)[0])}
+    values: Tensors = outputs
+    gradients: Tensors = pullback(cotangents)[0]
+    return {**to_numpy(values), **numbers, **to_numpy(gradients)}
 
 
 def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
