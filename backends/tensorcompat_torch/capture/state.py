@@ -32,7 +32,8 @@ def named_tensors(root: Any) -> Iterator[holdings.Member]:
 def borrowed(root: Any, variables: Variables) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
-        if torch.get_default_device().type != "cpu":
+        # On torch 2.8, `get_default_device` raises once a default has been taken back.
+        if not torch.empty(0).is_cpu:
             stack.enter_context(torch.device("cpu"))
         stack.enter_context(OnCpu())
         stack.enter_context(torch.inference_mode(False))
