@@ -1,4 +1,4 @@
-"""Pins what programs may rely on. A line may be added to the golden file, and never changed."""
+"""Pins what the user docs show. A line may be added to the golden file, and never changed."""
 
 import argparse
 import importlib
@@ -14,6 +14,17 @@ from tensorcompat import extend
 from tensorcompat.cli.parser import build_parser
 
 GOLDEN = Path(__file__).parents[1] / "golden" / "public_surface.txt"
+GUIDE = Path(__file__).parents[2] / "docs" / "backends.md"
+# The members that the guide or its examples show outside a class's table.
+SHOWN_IN_PASSING = {
+    "Builder": {"__init__"},
+    "Kernel": {"decomposition"},
+    "Plugin": {"__init__"},
+    "Rule": {"pullback"},
+    "Table": {"register"},
+    "Weight": {"__init__", "array", "role"},
+}
+WEIGHTS = (tc.nn.Parameter, tc.nn.Buffer, tc.nn.Module)
 PROTOCOLS = ("__bool__", "__call__", "__getitem__", "__iter__", "__len__", "__setitem__")
 
 
@@ -41,13 +52,26 @@ def members(name, kind):
     for base in reversed(kind.__mro__):
         if base.__module__.startswith("tensorcompat"):
             found |= dict.fromkeys(inspect.get_annotations(base)) | dict(vars(base))
-    if kind in (extend.Builder, extend.Source):  # Their other members serve the built-in frontends.
-        guide = (GOLDEN.parents[2] / "docs" / "backends.md").read_text()
-        table = guide.partition(f"| `{kind.__name__}` |")[2].partition("\n\n")[0]
-        found = {key: x for key, x in found.items() if re.search(f"`{key}[`(]", table)}
     for attribute, member in found.items():
         if not attribute.startswith("_") or attribute in PROTOCOLS:
             yield f"{name}.{attribute}{signature(member) if inspect.isfunction(member) else ''}"
+
+
+def plugin_api():
+    """Only what the guide shows of each class. The other members serve the built-in plug-ins."""
+    for name in extend.__all__:
+        value = getattr(extend, name)
+        own, *lines = describe(f"extend.{name}", value)
+        table = GUIDE.read_text().partition(f"| `{name}` |")[2].partition("\n\n")[0]
+        first_column = " ".join(re.findall(r"^\|([^|]*)", table, re.MULTILINE))
+        shown = {*re.findall(r"`(\w+)", first_column), *SHOWN_IN_PASSING.get(name, ())}
+        is_made_by_the_core = inspect.isclass(value) and "__init__" not in shown
+        yield own.partition("(")[0] if is_made_by_the_core else own
+        yield from (line for line in lines if re.split(r"[.(]", line)[2] in shown)
+    kernel = extend.KERNELS["sin"]
+    yield from (
+        f"extend.Kernel.{key}" for key in SHOWN_IN_PASSING["Kernel"] & vars(kernel).keys()
+    )
 
 
 def results():
@@ -73,14 +97,16 @@ def usage(action):
 
 
 def attributes():
-    """Those that a constructor sets. A layer's settings can be read in a subclass's `forward`."""
+    """A layer's weights, and the arguments that it keeps."""
     for name in tc.nn.__all__:
         if inspect.isclass(kind := getattr(tc.nn, name)):
             parameters = inspect.signature(kind).parameters.values()
             needed = [p for p in parameters if p.default is p.empty and p.kind < p.VAR_POSITIONAL]
             made = kind(*([1.0] if p.name == "data" else 2 for p in needed))
-            yield from (f"tc.nn.{name}.{key}" for key in vars(made) if key[0] != "_")
-    yield from (f"extend.Kernel.{key}" for key in vars(extend.KERNELS["sin"]) if key[0] != "_")
+            for key, value in vars(made).items():
+                is_weight = value is None or isinstance(value, WEIGHTS)
+                if key[0] != "_" and (is_weight or key in inspect.signature(kind).parameters):
+                    yield f"tc.nn.{name}.{key}"
 
 
 def flags(parser):
@@ -97,8 +123,8 @@ def flags(parser):
 
 
 def surface():
-    lines = [*flags(build_parser()), *attributes()]
-    for prefix, module in (("tc", tc), ("tc.nn", tc.nn), ("extend", extend)):
+    lines = [*flags(build_parser()), *attributes(), *plugin_api()]
+    for prefix, module in (("tc", tc), ("tc.nn", tc.nn)):
         for name in module.__all__:
             lines += describe(f"{prefix}.{name}", getattr(module, name))
     for name, result in results().items():
