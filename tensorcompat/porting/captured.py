@@ -7,9 +7,7 @@ from typing import Any
 
 from tensorcompat.core import interrupts, plugins
 from tensorcompat.core.backend import Array
-from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import Program, Weight
-from tensorcompat.ir.types import Type, types_of
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.source.interface import Examples
 from tensorcompat.porting.verify.tolerances import Trial
@@ -41,10 +39,6 @@ class Captured:
         """A host with copies of the weights, in the source's mode, and called as the source was."""
         name = plugins.load_backend(backend).name
         return ported_module.build(self._program, self._weights, name, self._mode, device)
-
-    def _types(self, graph: Graph) -> list[Type]:
-        """The type of each node of one of its graphs, or of one that a pass has made of it."""
-        return types_of(graph, self._program.signature, self._weights, self._examples.sizes)
 
     @interrupts.held()
     def _verify_here(self, backend: str, progress: Progress = silent) -> Report:

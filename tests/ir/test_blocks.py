@@ -3,6 +3,7 @@
 import nnabla as nn
 import nnabla.functions as F
 import nnabla.parametric_functions as PF
+import numpy as np
 import oneflow as flow
 import pytest
 import torch
@@ -159,3 +160,15 @@ def test_nnablas_scopes_are_blocks():
     found = outline(model._program.graph("eval"))
     assert found.startswith("first(sin) recompute(first(cos) second(exp)) second(second/affine(")
     assert found.endswith(") tanh)")
+
+
+def test_a_scope_may_be_named_after_a_size():
+    def network(x):
+        with nn.parameter_scope(f"length {x.shape[1]}"):
+            return F.sin(x) * len(range(x.shape[1]))
+
+    with pytest.warns(UserWarning, match="plain number"):
+        net = tc.port(
+            network, (nn.Variable.from_numpy_array(noise(2, 3)),), "numpy", dynamic={0: 1}
+        )
+    np.testing.assert_allclose(net(noise(2, 5)), np.sin(noise(2, 5)) * 5, rtol=1e-5)

@@ -6,6 +6,7 @@ import torch.nn.functional as F
 import torchvision
 
 import tensorcompat as tc
+from support.graphs import assert_types_of
 from tensorcompat.core import trees
 from tensorcompat.ir.program import Program
 from tensorcompat.porting.capture import axes
@@ -155,7 +156,9 @@ def assert_ports(expression, backend="numpy", *, gradients=True):
     function, names = _function_of(expression)
     arrays = _arrays(names, TRIED)
     wanted, wanted_gradients = _observed(function, arrays, "torch")
-    found, slopes = _observed(build(recorded(expression), {}, backend, "eval"), arrays, backend)
+    program = recorded(expression)
+    assert_types_of(program, "eval", {}, RECORDED, [*arrays.values()])
+    found, slopes = _observed(build(program, {}, backend, "eval"), arrays, backend)
     for position, (result, original) in enumerate(zip(found, wanted, strict=True)):
         assert result.dtype == original.dtype, f"result {position}"
         _assert_close(result, original, f"result {position}", 1e-5)

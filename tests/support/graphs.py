@@ -6,6 +6,7 @@ from tensorcompat.core.sizes.algebra import Formula
 from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.interpreter import Context, Interpreter
+from tensorcompat.ir.types import types_of
 
 
 def at_sizes(size, sizes):
@@ -20,10 +21,15 @@ def at_sizes(size, sizes):
 
 
 def assert_types_hold(model, mode, arrays):
+    return assert_types_of(model._program, mode, model._weights, model._examples.sizes, arrays)
+
+
+def assert_types_of(program, mode, weights, example, arrays):
     """Runs the graph on NumPy. Gives the ops of the nodes that have a size which is unknown."""
-    graph, sizes = model._program.graph(mode), model._program.signature.sizes(arrays)
-    types, unknown = model._types(graph), []
-    given = {"input": arrays, "weight": model.weights, "constant": graph.constants}
+    graph, sizes = program.graph(mode), program.signature.sizes(arrays)
+    types, unknown = types_of(graph, program.signature, weights, example), []
+    stored = {name: weight.array for name, weight in weights.items()}
+    given = {"input": arrays, "weight": stored, "constant": graph.constants}
 
     def check(index, stated, value):
         node = graph.nodes[index]

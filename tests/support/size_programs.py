@@ -6,6 +6,7 @@ import random
 import numpy as np
 
 import tensorcompat as tc
+from support.graphs import assert_types_hold
 
 # `b` and `n` are the input's sizes, and `m` is a size after a stride.
 NUMBERS = (
@@ -136,9 +137,11 @@ def outcomes(seed, framework):
     data = np.random.default_rng(seed).standard_normal(1000 * 2 * length * 2).astype("float32")
     example = tc.asarray(data[: 2 * length].reshape(2, length), framework)
     try:
-        port = tc.port(source, (example,), to="numpy", dynamic={0: 1})
+        model = tc.capture(source, (example,), {0: 1})
     except tc.PortError:
         return 0, 0
+    assert model.verify("numpy").ok, code
+    port = model.build("numpy")
     served = refused = 0
     for shape in shapes_to_try(length):
         x = data[: math.prod(shape)].reshape(shape)
@@ -150,5 +153,7 @@ def outcomes(seed, framework):
         wanted = reference(x)
         assert found.shape == wanted.shape, f"at {shape}:\n{code}"
         assert np.allclose(found, wanted, rtol=1e-5, atol=1e-6), f"at {shape}:\n{code}"
+        if served % 25 == 0:
+            assert_types_hold(model, model._mode, [x])
         served += 1
     return served, refused

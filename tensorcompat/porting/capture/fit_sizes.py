@@ -9,13 +9,14 @@ import itertools
 import math
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from fractions import Fraction
 from typing import Any
 
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builder import Builder
-from tensorcompat.ir.graph import Graph, Node, Ref
+from tensorcompat.ir.graph import MODULE, Graph, Node, Ref
 from tensorcompat.porting.source.interface import Examples, Sizes
 
 # A number, from the variable sizes. These may be numbers or a builder's handles.
@@ -187,22 +188,28 @@ def _alike(graph: Graph, other: Graph, base: Sizes, sizes: Sizes) -> Graph:
     def outline(node: Node) -> Any:
         return node.op, blank((node.args, node.kwargs)), node.blocks
 
-    def results(of: Graph) -> Any:
-        # As text, since equal dicts may hold their numbers in another order.
-        return repr(blank(of.outputs)), of.updates
+    def whole(of: Graph) -> Any:
+        # The outputs as text, since equal dicts may hold their numbers in another order.
+        return [*map(outline, of.nodes)], repr(blank(of.outputs)), of.updates
 
-    if [*map(outline, graph.nodes)] != [*map(outline, other.nodes)] or results(graph) != results(
-        other
-    ):
-        pairs = zip(graph.walk(), other.walk(), strict=False)
+    one, two = _without_modules(graph), _without_modules(other)
+    if whole(one) != whole(two):
         differences = (
             f", first at {node.op} in {place.module or 'the model'}"
-            for (_, node, place), (_, twin, _) in pairs
+            for (_, node, _), (_, twin, _), (_, _, place) in zip(
+                one.walk(), two.walk(), graph.walk(), strict=False
+            )
             if outline(node) != outline(twin)
         )
         first = next(differences, "")
         raise PortError(f"it does other things for {base} than for {sizes}{first}")
     return other
+
+
+def _without_modules(graph: Graph) -> Graph:
+    """A scope's name may hold a size or a counter, and changes no result."""
+    nodes = [Node(MODULE) if node.op == MODULE else node for node in graph.nodes]
+    return replace(graph, nodes=nodes).pruned()
 
 
 def _formula(

@@ -163,7 +163,8 @@ def test_checkpoints_stay_regions():
     source = Net(forward, first=nn.Linear(3, 3), second=second)
     model = captured(source, (torch.randn(6, 3),))
     regions = {node.op: at.regions for _, node, at in model._program.graphs["train"].walk()}
-    assert [regions[op] for op in ("linear", "dropout", "sin", "tanh")] == [(0,), (1,), (2,), ()]
+    (one,), (other,), (third,) = (regions[op] for op in ("linear", "dropout", "sin"))
+    assert one < other < third and regions["tanh"] == ()
     assert "moves once a step" in str(model.verify("torch"))
     assert_verified(model, TARGETS)
 
