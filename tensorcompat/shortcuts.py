@@ -30,11 +30,14 @@ def unary(plain_shape: PlainShape, native: Function) -> Function:
 def arithmetic(
     plain_shape: PlainShape, of_tensors: Function, with_number: Function, *, broadcasts: bool
 ) -> Function:
-    """For `add`, `sub`, `mul` and `div`. With `broadcasts`, `other` may lack leading axes."""
+    """For `add`, `sub`, `mul` and `div` without their options.
 
-    def shortcut(x: Tensor, other: Any, *, alpha: Any = 1, rounding_mode: Any = None) -> Any:
+    With `broadcasts`, `other` may lack leading axes.
+    """
+
+    def shortcut(x: Tensor, other: Any) -> Any:
         shape = plain_shape(x)
-        if not shape or type(alpha) is not int or alpha != 1 or rounding_mode is not None:
+        if not shape:
             return NotImplemented
         if type(other) is float or type(other) is int:
             # Caches of native functions cannot tell 0.0 from -0.0.
@@ -90,7 +93,7 @@ def _are_factors(left: Shape | None, right: Shape | None) -> bool:
 def linear(plain_shape: PlainShape, native: Function) -> Function:
     """The input has at least two axes, and the weight two."""
 
-    def shortcut(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+    def shortcut(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
         features = plain_shape(weight)
         if not features or len(features) != 2:
             return NotImplemented
@@ -123,11 +126,11 @@ def convolution(plain_shape: PlainShape, prepare: Function, spatial: int) -> Fun
     def shortcut(
         x: Tensor,
         weight: Tensor,
-        bias: Tensor | None,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
-        groups: Any,
+        bias: Tensor | None = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: Any = 1,
     ) -> Any:
         all_ints = type(stride) is type(padding) is type(dilation) is type(groups) is int
         if not (all_ints or _are_exact_keys(stride, padding, dilation, groups)):

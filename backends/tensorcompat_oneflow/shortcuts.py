@@ -62,7 +62,7 @@ def _unless_second_is_tracked(native: Function) -> Function:
     return lambda a, b: NotImplemented if b.requires_grad else native(a, b)
 
 
-def _gelu(x: Tensor, approximate: Any) -> Any:
+def _gelu(x: Tensor, approximate: Any = "none") -> Any:
     is_exact = type(approximate) is str and approximate == "none"
     return flow._C.gelu(x) if is_exact and _plain_shape(x) else NotImplemented
 

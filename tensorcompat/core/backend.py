@@ -96,7 +96,8 @@ class Backend(ABC):
     # The ways in which the framework can execute. The conformance suite takes turns with them.
     modes: tuple[str, ...] = ("eager",)
     # By tensor type and op: a function, or a dict of them by native dtype, that is tried before
-    # the op's checks. It must raise, or return NotImplemented, for every call that they refuse.
+    # the op's checks, with the call's arguments as they were given. It must raise, or return
+    # NotImplemented, for every call that the op refuses.
     shortcuts: Mapping[type, Mapping[str, Function | dict[Any, Function]]] = {}
     # Whether this backend's tensors stand in for another's, and so take over a mixed call.
     wraps = False

@@ -4,27 +4,19 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from types import CodeType, FunctionType
-from typing import Any, NamedTuple, cast
+from typing import Any, cast
 
 from tensorcompat.core import plugins
 from tensorcompat.core.backend import Backend, F, Function, Tensor
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error, blame
 from tensorcompat.core.facts import Facts
 
-
-class Op(NamedTuple):
-    """A public op. `reference` computes it in NumPy alone, on float64, int64 and bool arrays."""
-
-    name: str
-    function: Function
-    reference: Function
-    shortcuts: dict[type | str, Any]
-    facts: Facts
-
-
 OPS: dict[str, Op] = {}
+# While it is set, `interceptor(op, args, kwargs)` runs in the place of every op.
+interceptor: Function | None = None
 
+# How a shortcut may decline a call, which then goes to the op's own checks.
+_REFUSALS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, OverflowError)
 _PLAIN_TYPES = (type(None), bool, int, float, str, tuple, list, dict, slice, type(...))
 _backend_by_type: dict[type, Backend | None] = dict.fromkeys(_PLAIN_TYPES)
 
@@ -87,16 +79,63 @@ def _discover(kind: type) -> str | None:
 _discover._dynamo_marked_constant = True  # type: ignore[attr-defined]
 
 
+class Op:
+    """A public op. `reference` computes it in NumPy alone, on float64, int64 and bool arrays."""
+
+    def __init__(self, definition: Function, reference: Function, facts: Facts) -> None:
+        self.name, self.definition = definition.__name__, definition
+        self.reference, self.facts = reference, facts
+        # By tensor type, and by the backend's name.
+        self.shortcuts: dict[type | str, Any] = {}
+        # What users call.
+        self.function = _with_shortcuts(self)
+
+
+def _with_shortcuts(op: Op) -> Function:
+    starts_with_list = op.definition.__code__.co_varnames[0] == "tensors"
+    key_of = _key_of_place if op.facts.creates else _key_of_list if starts_with_list else None
+
+    @functools.wraps(op.definition)
+    def call(*args: Any, **kwargs: Any) -> Any:
+        try:
+            key = type(args[0]) if key_of is None else key_of(args, kwargs)
+            if key in op.shortcuts and interceptor is None:
+                shortcut = op.shortcuts[key]
+                if type(shortcut) is dict:
+                    shortcut = shortcut[args[0].dtype]
+                result = shortcut(*args, **kwargs)
+                if result is not NotImplemented:
+                    return result
+        except _REFUSALS:
+            pass
+        try:
+            if (intercept := interceptor) is not None:
+                return intercept(op, args, kwargs)
+            return op.definition(*args, **kwargs)
+        except (Error, MemoryError) as error:
+            raise blame(op.name, error)  # noqa: B904
+
+    return call
+
+
+def _key_of_place(args: Sequence[Any], kwargs: dict[str, Any]) -> type | str:
+    backend = kwargs.get("backend")
+    return backend if type(backend) is str else type(kwargs.get("like"))
+
+
+def _key_of_list(args: Sequence[Any], kwargs: dict[str, Any]) -> type | None:
+    return type(args[0][0]) if type(args[0]) in (list, tuple) and args[0] else None
+
+
 def op(reference: Function, **facts: Any) -> Callable[[F], F]:
-    """Declares a public op. The function checks its arguments, then calls kernels or other ops."""
+    """Declares a public op. The function checks its arguments, then calls kernels or other ops.
+
+    The keywords are the fields of `Facts`.
+    """
 
     def declare(definition: F) -> F:
-        shortcuts: dict[type | str, Any] = {}
-        function = _front(cast(FunctionType, definition), shortcuts)
-        OPS[definition.__name__] = Op(
-            definition.__name__, function, reference, shortcuts, Facts(**facts)
-        )
-        return cast(F, function)
+        OPS[definition.__name__] = declared = Op(definition, reference, Facts(**facts))
+        return cast(F, declared.function)
 
     return declare
 
@@ -112,90 +151,3 @@ def public(function: F) -> F:
             raise blame(function.__name__, error)  # noqa: B904
 
     return cast(F, front)
-
-
-# Packing *args and **kwargs would cost a tenth of a small torch call, so the front of each op is
-# compiled with the op's own parameters.
-_FRONT = """
-def front({parameters}):
-    if (_kind := {kind}) in _shortcuts:
-        try:
-            _shortcut = _shortcuts[_kind]
-            if type(_shortcut) is dict:
-                _shortcut = _shortcut[{first}.dtype]
-            _result = _shortcut({arguments})
-            if _result is not NotImplemented:
-                return _result
-        except _REFUSALS:
-            pass
-    try:
-        return _definition({arguments})
-    except _REPORTED as _error:
-        raise _blame(_name, _error)
-"""
-_REFUSALS = (RuntimeError, TypeError, ValueError, LookupError, AttributeError, OverflowError)
-_HAS_STAR_ARGS = 0x04
-
-
-def _front(definition: FunctionType, shortcuts: dict[type | str, Any]) -> Function:
-    scope = {
-        "__builtins__": definition.__globals__["__builtins__"],
-        "_name": definition.__name__,
-        "_definition": definition,
-        "_shortcuts": shortcuts,
-        "_blame": blame,
-        "_REFUSALS": _REFUSALS,
-        "_REPORTED": (Error, MemoryError),
-    }
-    front = FunctionType(_front_code(definition.__code__), scope, argdefs=definition.__defaults__)
-    front.__kwdefaults__ = definition.__kwdefaults__
-    return functools.update_wrapper(front, definition)
-
-
-def _front_code(code: CodeType) -> CodeType:
-    """Compiling is slow, so ops with equally many parameters share code, each under its names."""
-    starred = bool(code.co_flags & _HAS_STAR_ARGS)
-    shared = _compile_front(code.co_argcount, code.co_kwonlyargcount, starred, _kind_of(code))
-    count = code.co_argcount + code.co_kwonlyargcount + starred
-    names = code.co_varnames[:count]
-    constants = shared.co_consts
-    if code.co_kwonlyargcount:
-        renamed = dict(zip(shared.co_varnames[:count], names, strict=True))
-        constants = tuple(
-            tuple(map(renamed.get, x, x)) if type(x) is tuple else renamed.get(x, x)
-            for x in constants
-        )
-    return shared.replace(
-        co_name=code.co_name,
-        co_posonlyargcount=code.co_posonlyargcount,
-        co_varnames=names + shared.co_varnames[count:],
-        co_consts=constants,
-    )
-
-
-def _kind_of(code: CodeType) -> str:
-    """The expression, in the shared code's names, that picks an op's shortcut."""
-    keywords = code.co_varnames[code.co_argcount :][: code.co_kwonlyargcount]
-    if "backend" in keywords and not code.co_posonlyargcount:
-        backend, like = (f"keyword{keywords.index(name)}" for name in ("backend", "like"))
-        return f"{backend} if type({backend}) is str else type({like})"
-    if code.co_varnames[0] == "tensors":
-        return (
-            "type(positional0[0]) if type(positional0) in (list, tuple) and positional0 else None"
-        )
-    return "type(positional0)" if code.co_argcount else "None"
-
-
-@functools.cache
-def _compile_front(positional_count: int, keyword_count: int, starred: bool, kind: str) -> CodeType:
-    positional = [f"positional{index}" for index in range(positional_count)]
-    keywords = [f"keyword{index}" for index in range(keyword_count)]
-    rest = ["*rest"] * starred
-    source = _FRONT.format(
-        parameters=", ".join([*positional, *(rest or ["*"] * bool(keywords)), *keywords]),
-        arguments=", ".join([*positional, *rest, *(f"{name}={name}" for name in keywords)]),
-        first=positional[0] if positional else "None",
-        kind=kind,
-    )
-    module = compile(source, "<tensorcompat op>", "exec")
-    return next(constant for constant in module.co_consts if isinstance(constant, CodeType))

@@ -151,7 +151,7 @@ def test_finite_differences_catch_a_wrong_rule(monkeypatch, route, rule):
 
 
 def test_a_wrong_reference_fails_the_run(command, monkeypatch):
-    monkeypatch.setitem(OPS, "sin", OPS["sin"]._replace(reference=np.sinh))
+    monkeypatch.setattr(OPS["sin"], "reference", np.sinh)
     result = command("check sin --backend numpy --dtype float64 --examples 12 --seed 1")
     assert result.status == 1
     assert "finite differences" in result.out

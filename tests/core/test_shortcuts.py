@@ -9,6 +9,7 @@ import pytest
 
 import tensorcompat as tc
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.plugins import load_backend
 
 
 class Of(tuple):
@@ -58,7 +59,7 @@ def test_a_shortcut_agrees_with_the_definition(array, filled, monkeypatch):
         expected = function.__wrapped__(*arguments)
         with monkeypatch.context() as patch:
             if array.backend != "numpy":  # The others must not fall back on it.
-                patch.setitem(function.__globals__, "_definition", None)
+                patch.setattr(OPS[op], "definition", None)
             found = function(*arguments)
         assert type(found) is type(expected)
         assert tc.dtype_of(found) == "float32"
@@ -113,3 +114,33 @@ def test_the_shared_fronts_keep_the_parameters_of_each_op():
         assert [(p.name, p.kind, p.default) for p in front] == [
             (p.name, p.kind, p.default) for p in declared
         ]
+
+
+def parameters_of(function):
+    found = inspect.signature(function).parameters.values()
+    return [(x.name, repr(x.default), max(x.kind, x.POSITIONAL_OR_KEYWORD)) for x in found]
+
+
+@pytest.mark.parametrize("name", ["torch", "oneflow", "nnabla"])
+def test_a_shortcut_has_the_parameters_of_its_op(name):
+    for op, entry in (pair for x in load_backend(name).shortcuts.values() for pair in x.items()):
+        expected = parameters_of(OPS[op].definition)
+        for shortcut in entry.values() if isinstance(entry, dict) else [entry]:
+            if not inspect.isfunction(shortcut):
+                assert len(expected) == 1, op
+            elif name != "torch" and op in ("add", "sub", "div"):
+                assert parameters_of(shortcut) == expected[:2]
+            else:
+                assert parameters_of(shortcut) == expected, op
+
+
+def test_an_argument_that_only_the_framework_knows_is_refused(array):
+    x = array(np.ones(2, "float32"))
+    for call in (
+        lambda: tc.sin(x, out=x),
+        lambda: tc.silu(x, True),
+        lambda: tc.mul(x, x, alpha=1),
+        lambda: tc.sin(x=x),
+    ):
+        with pytest.raises(TypeError, match=r"^(sin|silu|mul)\(\) "):
+            call()

@@ -122,6 +122,14 @@ def test_checks_that_depend_on_values(tool, name):
         made(example[0], torch.tensor([bad]))
 
 
+def test_more_ops_compile_by_themselves_than_one_function_may_recompile():
+    torch.compiler.reset()
+    x = torch.rand(3)
+    for op in ("sin", "cos", "tan", "exp", "log", "abs", "neg", "erf", "sqrt", "tanh"):
+        function = torch.compile(getattr(tc, op), backend="eager", fullgraph=True)
+        assert_close(function(x), getattr(torch, op)(x))
+
+
 def test_the_compiled_gradient_of_a_product_that_underflows():
     x = torch.tensor([1e-30, 1e-30, 2.0], requires_grad=True)
     (found,) = torch.autograd.grad(compiled(tc.prod, None)(x), x)

@@ -20,7 +20,7 @@ import torch
 
 import tensorcompat as tc
 from support.written_models import host_of, noise
-from tensorcompat.core.dispatch import OPS
+from tensorcompat.core import dispatch
 
 X = noise(3, 4)
 KINDS = ("torch", "oneflow", "nnabla", "tc.nn")
@@ -72,7 +72,7 @@ def source_of(kind, also=lambda x: None):
 def process_state():
     owners = [flow, flow._C, flow.Tensor, flow.nn.Module, torch, torch.Tensor, torch.nn.Module]
     owners += [torch.autograd.Function, F, nn, tc, random, random.Random, np.random, os]
-    scopes = [*map(vars, owners), *(op.function.__globals__ for op in OPS.values())]
+    scopes = map(vars, [*owners, dispatch])
     return {
         "patches": [{k: id(x) for k, x in scope.items() if callable(x)} for scope in scopes],
         "torch's modes": (

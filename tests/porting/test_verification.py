@@ -7,6 +7,7 @@ import pytest
 
 import tensorcompat as tc
 from support.written_models import host_of, noise, rewrite, tagger
+from tensorcompat.core.dispatch import OPS
 from tensorcompat.extend import load_backend
 from tensorcompat.porting.verify import projections
 
@@ -34,7 +35,7 @@ def test_a_wrong_kernel_is_traced_to_its_node(model, monkeypatch):
     kernels = load_backend("nnabla").kernels
     right = kernels["cos"]
     monkeypatch.setitem(kernels, "cos", lambda x: tc.mul(right(x), 1.003))
-    monkeypatch.setitem(tc.cos.__globals__, "_shortcuts", {})
+    monkeypatch.setattr(OPS["cos"], "shortcuts", {})
     assert "the first node that diverges is cos in the model itself" in str(model.verify("nnabla"))
     assert model.verify("numpy").ok
 

@@ -150,11 +150,11 @@ def _convolution_shortcut(spatial: int) -> Function:
     def call(
         x: Tensor,
         weight: Tensor,
-        bias: Tensor,
-        stride: Any,
-        padding: Any,
-        dilation: Any,
-        groups: int,
+        bias: Tensor = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        dilation: Any = 1,
+        groups: int = 1,
     ) -> Any:
         # torch checks little when the input is empty. Quirk: it reads a meta tensor as junk.
         size = x.numel()
@@ -185,12 +185,12 @@ def _transposed_shortcut(spatial: int) -> Function:
     def call(
         x: Tensor,
         weight: Any,
-        bias: Any,
-        stride: Any,
-        padding: Any,
-        output_padding: Any,
-        groups: Any,
-        dilation: Any,
+        bias: Any = None,
+        stride: Any = 1,
+        padding: Any = 0,
+        output_padding: Any = 0,
+        groups: Any = 1,
+        dilation: Any = 1,
     ) -> Any:
         is_plain = output_padding is ZERO and groups is dilation is ONE and has_room(x)
         if not (is_plain and type(stride) is type(padding) is int and is_like(x, weight)):

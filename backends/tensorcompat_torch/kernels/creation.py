@@ -60,7 +60,9 @@ def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: str) -> Te
 
 
 def _like_shortcut(native: Function) -> Function:
-    def fill(x: Tensor, *, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+    def fill(
+        x: Tensor, *, dtype: Any = None, backend: Any = None, device: Any = None, like: Any = None
+    ) -> Any:
         if dtype is backend is device is like is None and has_room(x):
             return native(x, memory_format=torch.contiguous_format)
         return NotImplemented
@@ -74,10 +76,16 @@ for _name in ("zeros_like", "ones_like"):
 
 @shortcut("full_like", FLOATS)
 def _full_like_shortcut(
-    x: Tensor, value: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+    x: Tensor,
+    fill_value: Any,
+    *,
+    dtype: Any = None,
+    backend: Any = None,
+    device: Any = None,
+    like: Any = None,
 ) -> Any:
-    if dtype is backend is device is like is None and has_room(x) and is_small_number(value):
-        return torch.full_like(x, value, memory_format=torch.contiguous_format)
+    if dtype is backend is device is like is None and has_room(x) and is_small_number(fill_value):
+        return torch.full_like(x, fill_value, memory_format=torch.contiguous_format)
     return NotImplemented
 
 
@@ -87,18 +95,28 @@ def _has_plain_place(count: int, backend: Any, device: Any, like: Any) -> bool:
 
 
 def _full_shortcut(
-    size: Any, value: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+    size: Any,
+    fill_value: Any,
+    *,
+    dtype: Any = None,
+    backend: Any = None,
+    device: Any = None,
+    like: Any = None,
 ) -> Any:
-    if dtype is not None or type(value) is not float or not are_ints(size):
+    if dtype is not None or type(fill_value) is not float or not are_ints(size):
         return NotImplemented
-    if not (_has_plain_place(math.prod(size), backend, device, like) and is_small_number(value)):
+    if not (
+        _has_plain_place(math.prod(size), backend, device, like) and is_small_number(fill_value)
+    ):
         return NotImplemented
     make = torch.full if like is None else like.new_full
-    return make(size, value, dtype=torch.float32)
+    return make(size, fill_value, dtype=torch.float32)
 
 
 def _sized_shortcut(value: float) -> Function:
-    def fill(*size: Any, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+    def fill(
+        *size: Any, dtype: Any = None, backend: Any = None, device: Any = None, like: Any = None
+    ) -> Any:
         sizes = size[0] if len(size) == 1 and type(size[0]) is not int else size
         if dtype is not None or not are_ints(sizes):
             return NotImplemented
@@ -110,7 +128,14 @@ def _sized_shortcut(value: float) -> Function:
 
 
 def _arange_shortcut(
-    start: Any, end: Any, step: Any, *, dtype: Any, backend: Any, device: Any, like: Any
+    start: Any = None,
+    end: Any = None,
+    step: Any = 1,
+    *,
+    dtype: Any = None,
+    backend: Any = None,
+    device: Any = None,
+    like: Any = None,
 ) -> Any:
     is_plain = type(start) is int and step is ONE and end is dtype is None
     if is_plain and _has_plain_place(start, backend, device, like):
@@ -118,7 +143,15 @@ def _arange_shortcut(
     return NotImplemented
 
 
-def _eye_shortcut(n: Any, m: Any, *, dtype: Any, backend: Any, device: Any, like: Any) -> Any:
+def _eye_shortcut(
+    n: Any,
+    m: Any = None,
+    *,
+    dtype: Any = None,
+    backend: Any = None,
+    device: Any = None,
+    like: Any = None,
+) -> Any:
     if type(n) is int and m is dtype is None and _has_plain_place(n * n, backend, device, like):
         return torch.eye(n, dtype=torch.float32, device=None if like is None else like.device)
     return NotImplemented

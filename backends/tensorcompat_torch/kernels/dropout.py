@@ -16,7 +16,7 @@ KERNELS.update(
 
 
 @shortcut("dropout", FLOATS)
-def _dropout_shortcut(x: Tensor, p: float, training: bool) -> Any:
+def _dropout_shortcut(x: Tensor, p: float = 0.5, training: bool = True) -> Any:
     if type(p) is float and type(training) is bool and 0 <= p <= 1:
         return torch.dropout(x, p, True) if training else x
     return NotImplemented

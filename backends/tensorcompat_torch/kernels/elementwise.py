@@ -45,7 +45,7 @@ for _name in _TO_FLOATS:
 for _name in ("neg", "abs", "floor", "ceil", "relu"):
     KERNELS[_name] = shortcut(_name, _NUMERIC)(getattr(torch.Tensor, _name))
 for _name in ("relu6", "silu", "hardswish"):
-    KERNELS[_name] = shortcut(_name, FLOATS)(getattr(F, _name))
+    KERNELS[_name] = getattr(F, _name)
 for _name in ("round", "maximum", "minimum", "atan2", "fmod", "remainder"):
     KERNELS[_name] = getattr(torch, _name)
 

@@ -50,7 +50,7 @@ def _binary_shortcut(method: Function) -> Function:
 
 
 def _scaling_shortcut(method: Function) -> Function:
-    def scaled(x: Tensor, other: Any, *, alpha: Any) -> Tensor:
+    def scaled(x: Tensor, other: Any, *, alpha: Any = 1) -> Tensor:
         if type(alpha) not in (int, float) or not _is_plain_operand(x, other):
             return NotImplemented
         if alpha == 1:
@@ -70,7 +70,7 @@ for _name in ("add", "sub"):
 
 
 @shortcut("div", FLOATS)
-def _div_shortcut(x: Tensor, other: Any, *, rounding_mode: Any) -> Tensor:
+def _div_shortcut(x: Tensor, other: Any, *, rounding_mode: Any = None) -> Tensor:
     return x.div(other) if rounding_mode is None and _is_plain_operand(x, other) else NotImplemented
 
 
@@ -80,23 +80,34 @@ def _tensors_shortcut(method: Function) -> Function:
 
 for _name in ("maximum", "minimum", "logical_and", "logical_or"):
     shortcut(_name)(_tensors_shortcut(getattr(torch.Tensor, _name)))
+
+
+def _unary_shortcut(function: Function) -> Function:
+    """Without the `inplace` that torch's function has."""
+    return lambda x: function(x)
+
+
+for _name in ("relu6", "silu", "hardswish"):
+    shortcut(_name, FLOATS)(_unary_shortcut(getattr(torch.nn.functional, _name)))
 shortcut("stop_gradient")(torch.Tensor.detach)
-shortcut("round", FLOATS)(lambda x, decimals: x.round() if decimals is ZERO else NotImplemented)
+shortcut("round", FLOATS)(
+    lambda x, *, decimals=0: x.round() if decimals is ZERO else NotImplemented
+)
 
 
 @shortcut("clamp", FLOATS)
-def _clamp_shortcut(x: Tensor, low: Any, high: Any) -> Tensor:
+def _clamp_shortcut(x: Tensor, min: Any = None, max: Any = None) -> Tensor:
     if torch.compiler.is_compiling():
         return NotImplemented
-    is_plain = (low is None or is_small_number(low)) and (high is None or is_small_number(high))
-    return clamp_to_numbers(x, low, high) if is_plain else NotImplemented
+    is_plain = (min is None or is_small_number(min)) and (max is None or is_small_number(max))
+    return clamp_to_numbers(x, min, max) if is_plain else NotImplemented
 
 
 @shortcut("leaky_relu", FLOATS)
-def _leaky_relu_shortcut(x: Tensor, slope: Any) -> Tensor:
-    if torch.compiler.is_compiling() or not is_small_number(slope):
+def _leaky_relu_shortcut(x: Tensor, negative_slope: Any = 0.01) -> Tensor:
+    if torch.compiler.is_compiling() or not is_small_number(negative_slope):
         return NotImplemented
-    return torch.nn.functional.leaky_relu(x, slope)
+    return torch.nn.functional.leaky_relu(x, negative_slope)
 
 
 _FLOAT_TARGETS = {key: DTYPES[name] for name in FLOATS for key in (name, DTYPES[name])}
@@ -109,5 +120,5 @@ def _astype_shortcut(x: Tensor, dtype: Any) -> Tensor:
 
 
 @shortcut("glu", FLOATS)
-def _glu_shortcut(x: Tensor, dim: Any) -> Tensor:
+def _glu_shortcut(x: Tensor, dim: Any = -1) -> Tensor:
     return torch.nn.functional.glu(x, dim) if type(dim) is int and has_room(x) else NotImplemented

@@ -99,7 +99,7 @@ def _is_reduction(name: Any) -> bool:
 
 
 def _distance_shortcut(native: Function) -> Function:
-    def distance(x: Tensor, target: Any, reduction: Any, weight: Any) -> Any:
+    def distance(x: Tensor, target: Any, reduction: Any = "mean", weight: Any = None) -> Any:
         is_plain = weight is None and _is_reduction(reduction) and has_room(x)
         if is_plain and is_like(x, target) and x.shape == target.shape:
             return native(x, target, _REDUCTIONS[reduction])
@@ -114,14 +114,19 @@ for _name in ("mse_loss", "l1_loss"):
 
 @shortcut("cross_entropy", FLOATS)
 def _cross_entropy_shortcut(
-    x: Tensor, target: Any, weight: Any, ignore_index: Any, reduction: Any, smoothing: Any
+    x: Tensor,
+    target: Any,
+    weight: Any = None,
+    ignore_index: Any = -100,
+    reduction: Any = "mean",
+    label_smoothing: Any = 0.0,
 ) -> Any:
     if not (has_room(x) and x.is_cpu and x.ndim == 2 and isinstance(target, torch.Tensor)):
         return NotImplemented
     if not (target.dtype is torch.int64 and target.is_cpu and target.shape == x.shape[:1]):
         return NotImplemented
     is_plain = weight is None and type(ignore_index) is int and _is_reduction(reduction)
-    if not is_plain or type(smoothing) is not float or smoothing:
+    if not is_plain or type(label_smoothing) is not float or label_smoothing:
         return NotImplemented
     return _cross_entropy(
         x, target, None, ignore_index=ignore_index, reduction=reduction, smoothing=0.0

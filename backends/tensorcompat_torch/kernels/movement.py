@@ -103,7 +103,7 @@ def _overlap_add(x: Tensor, *, dim: int, step: int, dilation: int, length: int) 
 
 
 @shortcut("unfold")
-def _unfold_shortcut(x: Tensor, dim: int, size: int, step: int, dilation: int) -> Any:
+def _unfold_shortcut(x: Tensor, dim: int, size: int, step: int, dilation: int = 1) -> Any:
     # torch itself refuses what is no integer. Only a heavy overlap can outgrow the memory.
     if dilation is ONE and size <= 16 * step < 2**35:
         return x.unfold(dim, size, step)

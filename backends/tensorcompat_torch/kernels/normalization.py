@@ -31,7 +31,10 @@ _PAIR = 2
 
 
 @shortcut("layer_norm", FLOATS)
-def _layer_norm_shortcut(x: Tensor, tail: Any, weight: Tensor, bias: Tensor, eps: float) -> Any:
+def _layer_norm_shortcut(
+    x: Tensor, normalized_shape: Any, weight: Tensor = None, bias: Tensor = None, eps: float = 1e-5
+) -> Any:
+    tail = normalized_shape
     if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 2:
         return NotImplemented
     if (weight is None and bias is not None) or tail[-1] <= _PAIR:
@@ -98,13 +101,20 @@ def _rescaled_rms_norm(x: Tensor, weight: Tensor | None, dims: Shape, eps: float
 
 
 @shortcut("rms_norm", dtypes.FLOATS)
-def _rms_norm_shortcut(x: Tensor, tail: Any, weight: Any, eps: Any) -> Any:
-    if not has_room(x) or x.requires_grad or derivative_order() > 2 or not are_ints(tail):
+def _rms_norm_shortcut(
+    x: Tensor, normalized_shape: Any, weight: Any = None, eps: Any = None
+) -> Any:
+    if (
+        not has_room(x)
+        or x.requires_grad
+        or derivative_order() > 2
+        or not are_ints(normalized_shape)
+    ):
         return NotImplemented
     if (eps is None or (type(eps) is float and eps >= 0)) and (
         weight is None or is_like(x, weight)
     ):
-        return torch.rms_norm(x, tail, weight, eps)
+        return torch.rms_norm(x, normalized_shape, weight, eps)
     return NotImplemented
 
 
@@ -231,7 +241,14 @@ def _are_finite(first: Tensor, second: Tensor | None) -> bool:
 
 @shortcut("batch_norm", FLOATS)
 def _batch_norm_shortcut(
-    x: Tensor, mean: Tensor, var: Tensor, weight: Tensor, bias: Tensor, *, training: Any, eps: Any
+    x: Tensor,
+    mean: Tensor,
+    var: Tensor,
+    weight: Tensor = None,
+    bias: Tensor = None,
+    *,
+    training: Any = False,
+    eps: Any = 1e-5,
 ) -> Any:
     is_frozen = training is False and mean is not None and var is not None
     is_plain = is_frozen and _is_plain_inference(x, eps, mean, var, weight, bias)
@@ -245,15 +262,17 @@ def _batch_norm_shortcut(
 
 
 @shortcut("group_norm", FLOATS)
-def _group_norm_shortcut(x: Tensor, groups: Any, weight: Tensor, bias: Tensor, eps: Any) -> Any:
-    if type(groups) is not int or groups < 1 or torch.compiler.is_compiling():
+def _group_norm_shortcut(
+    x: Tensor, num_groups: Any, weight: Tensor = None, bias: Tensor = None, eps: Any = 1e-5
+) -> Any:
+    if type(num_groups) is not int or num_groups < 1 or torch.compiler.is_compiling():
         return NotImplemented
-    if x.numel() == _PAIR * x.size(0) * groups:
+    if x.numel() == _PAIR * x.size(0) * num_groups:
         return NotImplemented
     # Without an axis of size 1, a contiguous tensor has one layout, and no group has one element.
     is_plain = _is_plain_inference(x, eps, weight, bias) and x.ndim > 2 and 1 not in x.shape[1:]
     if is_plain and (weight is None or _are_finite(weight, None)):
-        return torch.group_norm(x, groups, weight, bias, eps)
+        return torch.group_norm(x, num_groups, weight, bias, eps)
     if _suit_channels(x, eps, weight, bias):
-        return _group_norm(x, weight, bias, groups=groups, eps=eps)
+        return _group_norm(x, weight, bias, groups=num_groups, eps=eps)
     return NotImplemented

@@ -65,19 +65,30 @@ def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
 
 @shortcut("max_pool1d", FLOATS)
 def _max_pool1d_shortcut(
-    x: Tensor, size: Any, stride: Any, padding: Any, dilation: Any, ceil_mode: Any, indices: Any
+    x: Tensor,
+    kernel_size: Any,
+    stride: Any = None,
+    padding: Any = 0,
+    dilation: Any = 1,
+    ceil_mode: Any = False,
+    return_indices: Any = False,
 ) -> Any:
-    step = size if stride is None else stride
-    is_plain = padding is ZERO and dilation is ONE and ceil_mode is indices is False
-    if is_plain and type(size) is type(step) is int and has_room(x) and x.ndim == 3:
-        if gradient_drifts(x, size // max(step, 1)):
+    step = kernel_size if stride is None else stride
+    is_plain = padding is ZERO and dilation is ONE and ceil_mode is return_indices is False
+    if is_plain and type(kernel_size) is type(step) is int and has_room(x) and x.ndim == 3:
+        if gradient_drifts(x, kernel_size // max(step, 1)):
             return NotImplemented
-        return torch.max_pool1d(x, size, step) if max(size, step) <= x.shape[2] else NotImplemented
+        return (
+            torch.max_pool1d(x, kernel_size, step)
+            if max(kernel_size, step) <= x.shape[2]
+            else NotImplemented
+        )
     return NotImplemented
 
 
 @shortcut("adaptive_avg_pool2d", FLOATS)
-def _adaptive_avg_pool2d_shortcut(x: Tensor, size: Any) -> Any:
+def _adaptive_avg_pool2d_shortcut(x: Tensor, output_size: Any) -> Any:
+    size = output_size
     if not (type(size) is int and size > 0 and has_room(x, size * size) and x.ndim == 4):
         return NotImplemented
     # Quirk: unless it takes the global mean, it keeps a running sum.

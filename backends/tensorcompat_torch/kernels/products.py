@@ -72,7 +72,7 @@ def _matmul_shortcut(x: Tensor, other: Tensor) -> Any:
 
 
 @shortcut("linear", FLOATS)
-def _linear_shortcut(x: Tensor, weight: Tensor, bias: Tensor | None) -> Any:
+def _linear_shortcut(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Any:
     if not _are_plain_factors(x, weight) or weight.ndim != 2:
         return NotImplemented
     if bias is None or (

@@ -127,7 +127,7 @@ def _is_plain(x: Tensor, dim: Any, keepdim: Any) -> bool:
 
 
 def _with_dtype(method: Function) -> Function:
-    def reduction(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+    def reduction(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
         is_one_stretch = dim is not None or torch.compiler.is_compiling() or x.is_contiguous()
         if dtype is None and _is_plain(x, dim, keepdim) and is_one_stretch:
             return method(x, dim, keepdim)
@@ -137,7 +137,7 @@ def _with_dtype(method: Function) -> Function:
 
 
 def _without_dtype(method: Function) -> Function:
-    def reduction(x: Tensor, dim: Any, keepdim: bool) -> Any:
+    def reduction(x: Tensor, dim: Any = None, keepdim: bool = False) -> Any:
         if dim is not None and _is_plain(x, dim, keepdim):
             return method(x, dim, keepdim)
         return NotImplemented
@@ -146,7 +146,7 @@ def _without_dtype(method: Function) -> Function:
 
 
 def _along_axis(method: Function, loses_digits: Function) -> Function:
-    def normalised(x: Tensor, dim: int, dtype: Any) -> Any:
+    def normalised(x: Tensor, dim: int, dtype: Any = None) -> Any:
         if type(dim) is int and dtype is None and x.ndim > 0 and not loses_digits(x, dim):
             return method(x, dim)
         return NotImplemented
@@ -155,25 +155,27 @@ def _along_axis(method: Function, loses_digits: Function) -> Function:
 
 
 @shortcut("prod", FLOATS)
-def _prod_shortcut(x: Tensor, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
+def _prod_shortcut(x: Tensor, dim: Any = None, keepdim: bool = False, *, dtype: Any = None) -> Any:
     if dim is not None and dtype is None and _is_plain(x, dim, keepdim) and not needs_gradient(x):
         return x.prod(dim, keepdim)
     return NotImplemented
 
 
 @shortcut("vector_norm", FLOATS)
-def _vector_norm_shortcut(x: Tensor, order: Any, dim: Any, keepdim: bool, *, dtype: Any) -> Any:
-    if type(order) not in (int, float) or order not in (1, 2) or dim is None or dtype is not None:
+def _vector_norm_shortcut(
+    x: Tensor, ord: Any = 2, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
+) -> Any:
+    if type(ord) not in (int, float) or ord not in (1, 2) or dim is None or dtype is not None:
         return NotImplemented
     if not (_is_plain(x, dim, keepdim) and x.ndim) or derivative_order() > 0:
         return NotImplemented
     if SINGLE_SUM.is_passed(x, x.shape[dim]):
         return NotImplemented
-    return torch.linalg.vector_norm(x, order, dim, keepdim)
+    return torch.linalg.vector_norm(x, ord, dim, keepdim)
 
 
 @shortcut("logsumexp", FLOATS)
-def _logsumexp_shortcut(x: Tensor, dim: Any, keepdim: bool) -> Any:
+def _logsumexp_shortcut(x: Tensor, dim: Any, keepdim: bool = False) -> Any:
     if dim is not None and _is_plain(x, dim, keepdim) and x.ndim and not needs_gradient(x):
         return x.logsumexp(dim, keepdim)
     return NotImplemented

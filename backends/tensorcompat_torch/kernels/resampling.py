@@ -154,26 +154,38 @@ def _roi_align(
 
 @shortcut("roi_align", dtypes.FLOATS)
 def _roi_align_shortcut(
-    x: Tensor, boxes: Any, size: Any, scale: Any, ratio: Any, aligned: Any
+    x: Tensor,
+    boxes: Any,
+    output_size: Any,
+    spatial_scale: Any = 1.0,
+    sampling_ratio: Any = -1,
+    aligned: Any = False,
 ) -> Any:
     if "torchvision.ops" not in sys.modules or torch.jit.is_tracing() or not has_room(x):
         return NotImplemented
     if not (x.ndim == 4 and is_like(x, boxes) and has_values(boxes) and boxes.shape[1:] == (5,)):
         return NotImplemented
-    bins = (size, size) if type(size) is int else size
+    bins = (output_size, output_size) if type(output_size) is int else output_size
     if not (are_ints(bins) and len(bins) == 2 and min(bins) > 0 and type(aligned) is bool):
         return NotImplemented
-    if not (type(scale) is float and scale > 0 and type(ratio) is int and -16 <= ratio <= 16):
+    if not (
+        type(spatial_scale) is float
+        and spatial_scale > 0
+        and type(sampling_ratio) is int
+        and -16 <= sampling_ratio <= 16
+    ):
         return NotImplemented
-    if not has_room(boxes, math.prod(bins) * max(x.shape[1], 4 * ratio**2)):
+    if not has_room(boxes, math.prod(bins) * max(x.shape[1], 4 * sampling_ratio**2)):
         return NotImplemented
     boxes = boxes.detach()
     lowest, highest = (bounds.tolist() for bounds in boxes.aminmax(dim=0))
     # A NaN fails each of these comparisons.
-    are_near = all(abs(corner) * scale <= _LARGEST_SIDE for corner in lowest[1:] + highest[1:])
+    are_near = all(
+        abs(corner) * spatial_scale <= _LARGEST_SIDE for corner in lowest[1:] + highest[1:]
+    )
     if not (are_near and lowest[0] >= 0 and highest[0] < x.shape[0]):
         return NotImplemented
-    return _native_roi_align(x, boxes, tuple(bins), scale, max(ratio, 0), aligned)
+    return _native_roi_align(x, boxes, tuple(bins), spatial_scale, max(sampling_ratio, 0), aligned)
 
 
 def _native_roi_align(

@@ -36,8 +36,10 @@ def _transpose(x: Tensor, dim0: Any, dim1: Any) -> Any:
 
 
 @shortcut("flatten")
-def _flatten(x: Tensor, start: Any, end: Any) -> Any:
-    return x.flatten(start, end) if type(start) is type(end) is int else NotImplemented
+def _flatten(x: Tensor, start_dim: Any = 0, end_dim: Any = -1) -> Any:
+    return (
+        x.flatten(start_dim, end_dim) if type(start_dim) is type(end_dim) is int else NotImplemented
+    )
 
 
 @shortcut("unsqueeze")
@@ -46,19 +48,19 @@ def _unsqueeze(x: Tensor, dim: Any) -> Any:
 
 
 @shortcut("squeeze")
-def _squeeze(x: Tensor, dim: Any) -> Any:
+def _squeeze(x: Tensor, dim: Any = None) -> Any:
     return x.squeeze(dim) if type(dim) is int else NotImplemented
 
 
 @shortcut("chunk")
-def _chunk(x: Tensor, chunks: Any, dim: Any) -> Any:
+def _chunk(x: Tensor, chunks: Any, dim: Any = 0) -> Any:
     return (
         x.chunk(chunks, dim) if type(chunks) is type(dim) is int and x.numel() else NotImplemented
     )
 
 
 @shortcut("unbind")
-def _unbind(x: Tensor, dim: Any) -> Any:
+def _unbind(x: Tensor, dim: Any = 0) -> Any:
     return x.unbind(dim) if type(dim) is int else NotImplemented
 
 
@@ -73,13 +75,13 @@ def _broadcast_to(x: Tensor, size: Any) -> Any:
 
 
 @shortcut("diagonal")
-def _diagonal(x: Tensor, offset: Any, dim1: Any, dim2: Any) -> Any:
+def _diagonal(x: Tensor, offset: Any = 0, dim1: Any = 0, dim2: Any = 1) -> Any:
     is_plain = type(offset) is type(dim1) is type(dim2) is int and -(2**15) < offset < 2**15
     return x.diagonal(offset, dim1, dim2) if is_plain else NotImplemented
 
 
 def _triangle(method: Function) -> Function:
-    def triangle(x: Tensor, diagonal: Any) -> Any:
+    def triangle(x: Tensor, diagonal: Any = 0) -> Any:
         is_plain = type(diagonal) is int and -(2**15) < diagonal < 2**15
         return method(x, diagonal) if is_plain else NotImplemented
 
@@ -94,16 +96,16 @@ _KNOWN_DTYPES = frozenset(DTYPES.values())
 
 
 def _joining(native: Function) -> Function:
-    def join(parts: Sequence[Any], dim: Any) -> Any:
-        first = parts[0]
+    def join(tensors: Sequence[Any], dim: Any = 0) -> Any:
+        first = tensors[0]
         if type(dim) is not int or not has_room(first) or first.dtype not in _KNOWN_DTYPES:
             return NotImplemented
         size = 0
-        for x in parts:
+        for x in tensors:
             if type(x) is not type(first) or x.dtype is not first.dtype or x.device != first.device:
                 return NotImplemented
             size += x.nbytes
-        return native(parts, dim) if size <= MEMORY_LIMIT else NotImplemented
+        return native(tensors, dim) if size <= MEMORY_LIMIT else NotImplemented
 
     return join
 
@@ -117,42 +119,44 @@ def _flip(x: Tensor, dims: Any) -> Any:
 
 
 @shortcut("roll")
-def _roll(x: Tensor, shift: Any, dim: Any) -> Any:
+def _roll(x: Tensor, shifts: Any, dims: Any = None) -> Any:
     # torch does not check the axis of an empty tensor.
-    is_plain = type(shift) is type(dim) is int and has_room(x) and x.ndim and _is_plain_bound(shift)
-    return x.roll(shift, dim) if is_plain else NotImplemented
+    is_plain = (
+        type(shifts) is type(dims) is int and has_room(x) and x.ndim and _is_plain_bound(shifts)
+    )
+    return x.roll(shifts, dims) if is_plain else NotImplemented
 
 
 @shortcut("tile")
-def _tile(x: Tensor, counts: Any) -> Any:
-    return x.tile(counts) if are_ints(counts) and has_room(x, math.prod(counts)) else NotImplemented
+def _tile(x: Tensor, dims: Any) -> Any:
+    return x.tile(dims) if are_ints(dims) and has_room(x, math.prod(dims)) else NotImplemented
 
 
 @shortcut("pad")
-def _pad(x: Tensor, widths: Any, mode: Any, value: Any) -> Any:
-    is_plain = type(mode) is str and mode == "constant" and value is None and are_ints(widths)
-    if not (is_plain and has_room(x) and widths and min(widths) >= 0):
+def _pad(x: Tensor, pad: Any, mode: Any = "constant", value: Any = None) -> Any:
+    is_plain = type(mode) is str and mode == "constant" and value is None and are_ints(pad)
+    if not (is_plain and has_room(x) and pad and min(pad) >= 0):
         return NotImplemented
-    growth = math.prod([1 + width for width in widths])
-    return torch.constant_pad_nd(x, widths) if has_room(x, growth) else NotImplemented
+    growth = math.prod([1 + width for width in pad])
+    return torch.constant_pad_nd(x, pad) if has_room(x, growth) else NotImplemented
 
 
 @shortcut("as_strided")
-def _as_strided(x: Tensor, size: Any, stride: Any, offset: Any) -> Any:
+def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: Any = 0) -> Any:
     # torch reads storage, and checks the bounds of that. A compiler chooses layouts itself.
-    if torch.compiler.is_compiling() or not x.is_contiguous() or type(offset) is not int:
+    if torch.compiler.is_compiling() or not x.is_contiguous() or type(storage_offset) is not int:
         return NotImplemented
-    last, count = offset, 1
+    last, count = storage_offset, 1
     for length, step in zip(size, stride, strict=True):
         if type(length) is not int or type(step) is not int or length < 1 or not 0 <= step < 2**31:
             return NotImplemented
         last += (length - 1) * step
         count *= length
-    if offset < 0 or last >= x.numel() or 8 * count > MEMORY_LIMIT:
+    if storage_offset < 0 or last >= x.numel() or 8 * count > MEMORY_LIMIT:
         return NotImplemented
-    if gradient_drifts(x, count // (last - offset + 1)):
+    if gradient_drifts(x, count // (last - storage_offset + 1)):
         return NotImplemented
-    return (x.view(-1)[offset:] if offset else x).as_strided(size, stride)
+    return (x.view(-1)[storage_offset:] if storage_offset else x).as_strided(size, stride)
 
 
 def _is_plain_bound(bound: Any) -> bool:
@@ -230,7 +234,9 @@ def _index_select(x: Tensor, dim: Any, index: Any) -> Any:
 
 
 @shortcut("embedding", dtypes.INTEGERS)
-def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: Any) -> Any:
+def _embedding(
+    x: Tensor, weight: Any, padding_idx: Any = None, *, scale_grad_by_freq: Any = False
+) -> Any:
     is_plain = padding_idx is None and scale_grad_by_freq is False
     if is_plain and _checks_bounds(weight, x) and weight.dtype in (torch.float32, torch.float64):
         drifts = weight.requires_grad and gradient_drifts(weight, x.numel())
@@ -239,10 +245,10 @@ def _embedding(x: Tensor, weight: Any, padding_idx: Any, *, scale_grad_by_freq: 
 
 
 @shortcut("one_hot", dtypes.INTEGERS)
-def _one_hot(x: Tensor, count: Any) -> Any:
+def _one_hot(x: Tensor, num_classes: Any = -1) -> Any:
     # A trace would keep the count that its example has.
-    if torch.jit.is_tracing() and type(count) is int and count == -1:
+    if torch.jit.is_tracing() and type(num_classes) is int and num_classes == -1:
         return torch.nn.functional.one_hot(x.long())
-    if type(count) is int and _checks_bounds(x, x) and has_room(x, count):
-        return torch.nn.functional.one_hot(x.long(), count)
+    if type(num_classes) is int and _checks_bounds(x, x) and has_room(x, num_classes):
+        return torch.nn.functional.one_hot(x.long(), num_classes)
     return NotImplemented

@@ -47,13 +47,13 @@ def _inverse_frames(spectrum: Tensor, window: Tensor) -> Tensor:
 def _istft(
     x: Tensor,
     n_fft: Any,
-    hop: Any,
-    width: Any,
-    window: Any,
-    center: Any,
-    normalized: Any,
-    onesided: Any,
-    length: Any,
+    hop_length: Any = None,
+    win_length: Any = None,
+    window: Any = None,
+    center: Any = True,
+    normalized: Any = False,
+    onesided: Any = None,
+    length: Any = None,
 ) -> Any:
     # torch.istft reads the sum of the windows, and warns without a window or when it has to pad.
     if torch.compiler.is_compiling() or type(x) is not torch.Tensor or x.is_meta:
@@ -61,13 +61,17 @@ def _istft(
     is_plain = (
         type(window) is torch.Tensor
         and window.dtype == x.dtype
-        and type(n_fft) is type(hop) is int
-        and (width is None or type(width) is int)
+        and type(n_fft) is type(hop_length) is int
+        and (win_length is None or type(win_length) is int)
         and type(center) is type(normalized) is bool
         and onesided is None
-        and (length is None or (type(length) is int and 0 < length <= hop * (x.shape[-2] - 1)))
+        and (
+            length is None or (type(length) is int and 0 < length <= hop_length * (x.shape[-2] - 1))
+        )
     )
     if not is_plain:
         return NotImplemented
     spectrum = torch.view_as_complex(x)
-    return torch.istft(spectrum, n_fft, hop, width, window, center, normalized, length=length)
+    return torch.istft(
+        spectrum, n_fft, hop_length, win_length, window, center, normalized, length=length
+    )

@@ -29,9 +29,9 @@ SHORTCUTS: dict[str, Function | dict[Any, Function]] = {}
 def shortcut(op: str, accepted: Iterable[str] = DTYPES) -> Callable[[F], F]:
     """Registers a function to try before the checks of `op`, on inputs of the accepted dtypes.
 
-    It gets every argument, by position unless it is keyword-only. It must raise or return
-    NotImplemented where the checks would refuse. For a valid call that it cannot serve it must
-    return NotImplemented, since torch.compile cannot recover from an error.
+    It has the parameters and defaults of the op. It must raise or return NotImplemented where the
+    checks would refuse. For a valid call that it cannot serve it must return
+    NotImplemented, since torch.compile cannot recover from an error.
     """
 
     def add(function: F) -> F:

@@ -3,13 +3,15 @@
 from __future__ import annotations
 
 import functools
+import inspect
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from tensorcompat.core import dispatch
 from tensorcompat.core.backend import Function
-from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dispatch import Op
 
 # handler(op's name, its function, args, kwargs) gives the call's result.
 Handler = Callable[[str, Function, tuple[Any, ...], dict[str, Any]], Any]
@@ -19,27 +21,39 @@ _one_at_a_time = threading.RLock()
 
 @contextmanager
 def intercepting(handler: Handler) -> Iterator[None]:
-    """A test in each op would cost every call, so their fronts are changed for the time instead."""
+    """The handler gets each call of this thread, with the defaults that it left out."""
     thread, busy = threading.get_ident(), False
 
-    def intercept(name: str, definition: Function, /, *args: Any, **kwargs: Any) -> Any:
+    def intercept(op: Op, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         nonlocal busy
+        proceed = op.definition if outer is None else _through(outer, op)
         if busy or threading.get_ident() != thread:
-            return definition(*args, **kwargs)
+            return proceed(*args, **kwargs)
+        try:
+            bound = _signature(op).bind(*args, **kwargs)
+        except TypeError:
+            return proceed(*args, **kwargs)  # Python's own message names the op.
+        bound.apply_defaults()
         busy = True
         try:
-            return handler(name, definition, args, kwargs)
+            return handler(op.name, proceed, bound.args, bound.kwargs)
         finally:
             busy = False
 
     with _one_at_a_time:
-        scopes = {name: op.function.__globals__ for name, op in OPS.items()}
-        saved = {name: dict(scope) for name, scope in scopes.items()}
-        for name, scope in scopes.items():
-            scope["_definition"] = functools.partial(intercept, name, scope["_definition"])
-            scope["_shortcuts"] = {}
+        outer = dispatch.interceptor
         try:
+            dispatch.interceptor = intercept
             yield
         finally:
-            for name, scope in scopes.items():
-                scope.update(saved[name])
+            dispatch.interceptor = outer
+
+
+def _through(interceptor: Function, op: Op) -> Function:
+    """For interceptions that nest."""
+    return functools.wraps(op.definition)(lambda *args, **kwargs: interceptor(op, args, kwargs))
+
+
+@functools.cache
+def _signature(op: Op) -> inspect.Signature:
+    return inspect.signature(op.definition)

@@ -101,7 +101,7 @@ def differs(found, expected):
 def test_a_plain_call_needs_no_checks(op, monkeypatch):
     function, (args, kwargs) = OPS[op].function, plain_call(op)
     expected = outcome(function.__wrapped__, args, kwargs)
-    monkeypatch.setitem(function.__globals__, "_definition", None)
+    monkeypatch.setattr(OPS[op], "definition", None)
     torch.testing.assert_close(outcome(function, args, kwargs), expected)
 
 
