@@ -115,6 +115,8 @@ def _with_shortcuts(op: Op) -> Function:
         except (Error, MemoryError) as error:
             raise blame(op.name, error)  # noqa: B904
 
+    # torch.compile tells functions apart by their code, and would run one op's graph for another.
+    call.__code__ = call.__code__.replace(co_name=op.name)
     return call
 
 

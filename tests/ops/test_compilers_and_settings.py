@@ -122,12 +122,15 @@ def test_checks_that_depend_on_values(tool, name):
         made(example[0], torch.tensor([bad]))
 
 
-def test_more_ops_compile_by_themselves_than_one_function_may_recompile():
+def test_the_compiler_takes_no_op_for_another():
     torch.compiler.reset()
     x = torch.rand(3)
     for op in ("sin", "cos", "tan", "exp", "log", "abs", "neg", "erf", "sqrt", "tanh"):
         function = torch.compile(getattr(tc, op), backend="eager", fullgraph=True)
         assert_close(function(x), getattr(torch, op)(x))
+    apply = torch.compile(lambda function, x: function(x), backend="eager", fullgraph=True)
+    for op in ("sin", "cos"):
+        assert_close(apply(getattr(tc, op), x), getattr(torch, op)(x))
 
 
 def test_the_compiled_gradient_of_a_product_that_underflows():
