@@ -20,6 +20,7 @@ from typing import Any, TypeVar
 
 from tensorcompat.core import plugins
 from tensorcompat.core.backend import Function
+from tensorcompat.core.frames import is_layer, is_users, package_of
 
 # After this many seconds of waiting, another Ctrl-C is raised wherever it arrives.
 _PATIENCE = 5.0
@@ -63,10 +64,7 @@ class _Hold:
     def __init__(self, handler: Function) -> None:
         self._handler, self._profiler, self._is_over = handler, sys.getprofile(), False
         self._callers = {frame for frame, _ in traceback.walk_stack(inspect.currentframe())}
-        records = plugins.all_plugins()
-        # Code that is made at run time may have no module.
-        self._frameworks = {"None"}.union(*(x.imports + x.helper_packages for x in records))
-        self._delicate = _DELICATE.union(*(x.native_callbacks for x in records))
+        self._delicate = _DELICATE.union(*(x.native_callbacks for x in plugins.all_plugins()))
         self.waiting_since: float | None = None
         self.raised: BaseException | None = None
 
@@ -82,30 +80,19 @@ class _Hold:
 
     def _watch(self, frame: FrameType, event: str, _: Any) -> None:
         """Sees each call and return, while a Ctrl-C waits."""
-        if event not in ("call", "return") or _package(frame) == "contextlib":
+        if event not in ("call", "return") or package_of(frame) == "contextlib":
             return
         is_step = event == "call" and frame.f_code in _STEPS
-        is_source = self._is_source(frame) if event == "call" else False
-        if (is_step or is_source or self._is_source(frame.f_back)) and self._is_sturdy(frame):
+        is_source = _is_source(frame) if event == "call" else False
+        if (is_step or is_source or _is_source(frame.f_back)) and self._is_sturdy(frame):
             self._deliver(frame)
 
     def _is_in_source(self, frame: FrameType | None) -> bool:
         """It may be waiting in the standard library."""
         caller = frame
-        while caller is not None and _package(caller) in sys.stdlib_module_names:
+        while caller is not None and package_of(caller) in sys.stdlib_module_names:
             caller = caller.f_back
-        return caller not in self._callers and self._is_source(caller) and self._is_sturdy(frame)
-
-    def _is_source(self, frame: FrameType | None) -> bool:
-        """Whether it runs the user's code, or the `forward` of one of a framework's layers."""
-        if frame is None or (package := _package(frame)).startswith(
-            ("tensorcompat", "namedtuple_")
-        ):
-            return False
-        if package in self._frameworks:
-            is_layer = ".nn.modules." in str(frame.f_globals.get("__name__"))
-            return is_layer and frame.f_code.co_name == "forward"
-        return package not in sys.stdlib_module_names
+        return caller not in self._callers and _is_source(caller) and self._is_sturdy(frame)
 
     def _is_sturdy(self, frame: FrameType | None) -> bool:
         while frame is not None and frame not in self._callers:
@@ -139,5 +126,5 @@ class _Hold:
             self._handler(signal.SIGINT, inspect.currentframe())
 
 
-def _package(frame: FrameType) -> str:
-    return str(frame.f_globals.get("__name__")).partition(".")[0]
+def _is_source(frame: FrameType | None) -> bool:
+    return frame is not None and (is_users(frame) or is_layer(frame))

@@ -15,6 +15,7 @@ from typing import Any
 
 from tensorcompat.core import dtypes, interrupts, plugins
 from tensorcompat.core.errors import ArgumentError, Error, FormatError, PortError
+from tensorcompat.core.frames import package_of
 from tensorcompat.ir.builder import UntranslatableError
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Program, Weight, first_names
@@ -167,7 +168,7 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
 def _warn(message: str) -> None:
     """At the line that called tensorcompat."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
-    packages = (str(frame.f_globals.get("__name__")).partition(".")[0] for frame in frames)
+    packages = map(package_of, frames)
     own = itertools.takewhile(("tensorcompat", "contextlib").__contains__, packages)
     warnings.warn(message, stacklevel=len(list(own)) + 1)
 

@@ -1,10 +1,12 @@
 """What a built-in frontend may import beside `tensorcompat.extend`."""
 
 from tensorcompat.core.errors import FormatError, PortError
+from tensorcompat.core.frames import frames_of, is_library, running_frames, source_line
 from tensorcompat.core.interception import intercepting
+from tensorcompat.core.patching import replaced
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
-from tensorcompat.core.sizes.tracker import SizeTracker, is_library
+from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
@@ -65,6 +67,7 @@ __all__ = [
     "add_op_call",
     "always_equal",
     "broadcast_shape",
+    "frames_of",
     "grids",
     "intercepting",
     "is_library",
@@ -81,9 +84,12 @@ __all__ = [
     "random_integers",
     "recipes_for",
     "record_for_all_sizes",
+    "replaced",
     "require_no_history",
     "resolved_shape",
+    "running_frames",
     "same_as",
+    "source_line",
     "standing_in",
     "symbolic",
     "tensors_in",

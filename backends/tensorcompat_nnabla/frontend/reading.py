@@ -6,16 +6,15 @@ so the source builds its graph once from such inputs, with nothing evaluated.
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Sequence
 from typing import NoReturn
 
 import nnabla as nn
 
 from tensorcompat.extend import Tensor
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, frames_of, source_line
 from tensorcompat_nnabla import tensors
-from tensorcompat_nnabla.frontend.recording import Recording, source_line
+from tensorcompat_nnabla.frontend.recording import Recording
 from tensorcompat_nnabla.frontend.tracing import Trace
 
 
@@ -27,8 +26,7 @@ def require_no_reading(usual: Trace, trace: Callable[[Recording], Trace]) -> Non
         trace(recording)
     except Exception as error:
         if not usual.recording.ran_eagerly:
-            frames = reversed(list(traceback.walk_tb(error.__traceback__)))
-            _refuse(f"a Variable, at {source_line(frames)},")
+            _refuse(f"a Variable, at {source_line(frames_of(error))},")
     if any(tensors.has_values(x.data) for x in blanks):
         _refuse("an input")
     # Before it unlinks a Variable, a source has reason to call forward().

@@ -4,10 +4,9 @@ nor what an unlinked Variable was cut from."""
 from __future__ import annotations
 
 import functools
-import traceback
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
-from types import FrameType, MappingProxyType
+from types import MappingProxyType
 from typing import Any, NamedTuple
 
 import nnabla as nn
@@ -17,7 +16,15 @@ from nnabla.core import graph_def
 from nnabla.function import PythonFunction
 
 from tensorcompat.extend import Function, Tensor, trees
-from tensorcompat.porting.frontend import Call, Draws, UntranslatableError, intercepting, symbolic
+from tensorcompat.porting.frontend import (
+    Call,
+    Draws,
+    UntranslatableError,
+    intercepting,
+    replaced,
+    source_line,
+    symbolic,
+)
 from tensorcompat_nnabla.frontend import crash_guards
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.stand_ins import StandIns
@@ -28,8 +35,6 @@ CONSTRUCTORS: dict[str, Function] = {
     for name, value in vars(nnabla.function).items()
     if name[0].isupper() and callable(value) and not isinstance(value, type)
 }
-_LIBRARIES = ("", "contextlib", "nnabla", "tensorcompat", "tensorcompat_nnabla")
-_CALLER = "tensorcompat_nnabla.frontend.sources"
 
 
 class Origin(NamedTuple):
@@ -143,7 +148,7 @@ class Recording:
         for x in (x for scope in reversed(self._searched) for x in scope.values()):
             if isinstance(x, nn.Variable) and x.data == data:
                 return x
-        line = source_line(traceback.walk_stack(None))
+        line = source_line()
         raise UntranslatableError(f"{function}, at {line}, writes in place; use its result instead")
 
     def _call_op(self, name: str, op: Function, args: Any, kwargs: Any) -> Any:
@@ -184,7 +189,7 @@ class Recording:
         written: Sequence[Tensor] = (),
         given: Mapping[str, Any] = MappingProxyType({}),
     ) -> None:
-        scope, line = nn.get_current_parameter_scope(), source_line(traceback.walk_stack(None))
+        scope, line = nn.get_current_parameter_scope(), source_line()
         self.made[function] = Made(scope, line, [hash(x) for x in inputs], written, given)
         self._outputs += outputs
         for position, out in enumerate(outputs):
@@ -241,24 +246,3 @@ def _as_kept(given: Any, kept: Any) -> Any:
         kept,
         (symbolic.apply(type(k).__name__, x) if symbolic.variables_in(x) else k for x, k in pairs),
     )
-
-
-@contextmanager
-def replaced(owner: Any, name: str, value: Any) -> Iterator[None]:
-    previous = getattr(owner, name)
-    setattr(owner, name, value)
-    try:
-        yield
-    finally:
-        setattr(owner, name, previous)
-
-
-def source_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """Of the first of `frames` that is the source's own. They run from the innermost outwards."""
-    for frame, number in frames:
-        module = frame.f_globals.get("__name__", "")
-        if module == _CALLER:
-            break
-        if module.partition(".")[0] not in _LIBRARIES:
-            return f"{frame.f_code.co_filename}:{number}"
-    return ""

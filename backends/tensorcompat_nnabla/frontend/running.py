@@ -11,8 +11,8 @@ import nnabla.parametric_functions as PF
 from nnabla.initializer import ConstantInitializer
 
 from tensorcompat.extend import Array, Tensor
+from tensorcompat.porting.frontend import replaced
 from tensorcompat_nnabla import tensors
-from tensorcompat_nnabla.frontend.recording import replaced
 from tensorcompat_nnabla.frontend.tracing import Trace
 from tensorcompat_nnabla.frontend.translating import values_of
 

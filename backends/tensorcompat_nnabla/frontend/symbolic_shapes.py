@@ -21,6 +21,7 @@ from tensorcompat.porting.frontend import (
     TensorInfo,
     UntranslatableError,
     keeping_numbers_symbolic,
+    replaced,
     symbolic,
 )
 from tensorcompat_nnabla.frontend.op_calls import OpCall
@@ -64,17 +65,17 @@ class SymbolicShapes:
         with ExitStack() as stack:
             if self.tracker.followed:
                 stack.enter_context(_patched(nn.Variable, self._attributes()))
-                stack.callback(setattr, _indexing, "basic_getitem", _indexing.basic_getitem)
-                _indexing.basic_getitem = functools.partial(_getitem, _indexing.basic_getitem)
+                getitem = functools.partial(_getitem, _indexing.basic_getitem)
+                stack.enter_context(replaced(_indexing, "basic_getitem", getitem))
                 stack.enter_context(
                     keeping_numbers_symbolic(self.tracker, {nn.Variable: self._new})
                 )
-                stack.enter_context(self._seen_by(threading.get_ident()))
+                stack.enter_context(replaced(self, "_thread", threading.get_ident()))
             yield
 
     def hidden(self) -> Any:
         """For nnabla's functions and our own ops, which need plain numbers."""
-        return self._seen_by(None)
+        return replaced(self, "_thread", None)
 
     def follow(self, function: Any, name: str, arguments: Mapping[str, Any], outputs: Any) -> None:
         variables = self._variables_of(function.inputs, arguments)
@@ -121,14 +122,6 @@ class SymbolicShapes:
         self._variables[key] = variables | own
         if own:
             self._shapes[key] = tuple(shape)
-
-    @contextmanager
-    def _seen_by(self, thread: int | None) -> Iterator[None]:
-        outer, self._thread = self._thread, thread
-        try:
-            yield
-        finally:
-            self._thread = outer
 
     def _attributes(self) -> dict[str, Any]:
         def front(own: Function, native: Function) -> Function:

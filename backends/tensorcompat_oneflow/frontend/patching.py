@@ -13,6 +13,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Function
+from tensorcompat.porting.frontend import replaced
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.sizes import READERS
@@ -122,8 +123,7 @@ def patched() -> Iterator[None]:
             yield
             return
         for (owner, name), front in _ATTRIBUTES.items():
-            undo.callback(setattr, owner, name, vars(owner)[name])
-            setattr(owner, name, front)
+            undo.enter_context(replaced(owner, name, front))
         before, changed = dict(sys.modules), list[dict[str, Any]]()
         try:
             for names in _namespaces(before.values()):

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -11,7 +10,13 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
-from tensorcompat.porting.frontend import UntranslatableError, Value, module_state, symbolic
+from tensorcompat.porting.frontend import (
+    UntranslatableError,
+    Value,
+    module_state,
+    source_line,
+    symbolic,
+)
 from tensorcompat_oneflow.frontend import constructors, defects
 from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
@@ -30,20 +35,6 @@ _UNSEEN_BY_AUTOGRAD = ("Tensor.copy_", "zero")
 _CUTTING = ("detach", "tensor", "construct", "tc.stop_gradient")
 _SHAPE_ONLY = ("tc.zeros", "tc.ones", "tc.full", "tc.arange", "tc.linspace", "tc.eye", "tc.hann")
 _HOOKS = ("register_hook", "_register_post_grad_accumulation_hook")
-
-
-def source_line() -> str:
-    """The innermost line of the user's code, or else of OneFlow's layer."""
-    frame, line = inspect.currentframe(), ""
-    while frame is not None and frame.f_globals.get("__name__") != f"{__package__}.source":
-        package = str(frame.f_globals.get("__name__")).partition(".")[0]
-        here = f"{frame.f_code.co_filename}:{frame.f_lineno}"
-        if package == "oneflow":
-            line = line or here
-        elif package not in ("tensorcompat", "tensorcompat_oneflow", "numpy"):
-            return here
-        frame = frame.f_back
-    return line
 
 
 class Recorder:

@@ -17,6 +17,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 from torch.overrides import TorchFunctionMode
 
 from tensorcompat.extend import Function, Tensor, trees
+from tensorcompat.porting.frontend import replaced
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.backend import TorchBackend
 from tensorcompat_torch.frontend import custom
@@ -24,7 +25,6 @@ from tensorcompat_torch.frontend.memory import Gradient
 from tensorcompat_torch.frontend.rewrites import REWRITES
 from tensorcompat_torch.frontend.sized_calls import sized_call
 from tensorcompat_torch.frontend.sizes import SYMBOLIC
-from tensorcompat_torch.frontend.state import patched
 from tensorcompat_torch.frontend.tracer import Tracer, ValueBranchError
 
 _HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
@@ -61,7 +61,7 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
     ]
     with contextlib.ExitStack() as stack:
         for patch in patches:
-            stack.enter_context(patched(*patch))
+            stack.enter_context(replaced(*patch))
         with _as_if_exporting(), _Methods(tracer), tracer.active():
             yield
 
@@ -75,8 +75,8 @@ def _as_if_exporting() -> Iterator[None]:
             yield
         return
     with (
-        patched(compiler, "_is_compiling_flag", True),
-        patched(compiler, "_is_exporting_flag", True),
+        replaced(compiler, "_is_compiling_flag", True),
+        replaced(compiler, "_is_exporting_flag", True),
     ):
         yield
 

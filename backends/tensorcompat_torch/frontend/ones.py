@@ -18,10 +18,9 @@ from tensorcompat.porting.frontend import (
     Graph,
     PortError,
     is_library,
+    replaced,
     without_sizes_of_one,
 )
-from tensorcompat_torch.frontend.python_numbers import LIBRARIES
-from tensorcompat_torch.frontend.state import patched
 
 
 class Branches:
@@ -56,7 +55,7 @@ class Branches:
             self.sensitive |= {name for name in free if answer(self._ones | {name}) != given}
             return bool(given)
 
-        with patched(torch.SymBool, "__bool__", decide):
+        with replaced(torch.SymBool, "__bool__", decide):
             yield
 
 
@@ -64,7 +63,7 @@ def _is_the_source(frame: FrameType) -> bool:
     # `if size:` passes through SymInt's own method.
     while frame.f_code.co_name == "__bool__" and frame.f_back is not None:
         frame = frame.f_back
-    return not is_library(frame, LIBRARIES)
+    return not is_library(frame)
 
 
 def checked_at_one(

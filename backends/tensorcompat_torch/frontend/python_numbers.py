@@ -13,11 +13,10 @@ from torch.fx.experimental.sym_node import SymNode
 from torch.utils._sympy.functions import Identity
 
 from tensorcompat.extend import Function
-from tensorcompat.porting.frontend import standing_in
-from tensorcompat_torch.frontend.state import patched
+from tensorcompat.porting.frontend import replaced, standing_in
 
 _KINDS = {torch.SymInt: int, torch.SymFloat: float, torch.SymBool: bool}
-LIBRARIES = ("torch", "sympy", "mpmath")
+_LIBRARIES = ("torch", "sympy", "mpmath")
 
 
 @contextlib.contextmanager
@@ -38,8 +37,8 @@ def python_numbers(*, converts: bool) -> Iterator[None]:
     ]
     with contextlib.ExitStack() as stack:
         for patch in patches:
-            stack.enter_context(patched(*patch))
-        with standing_in(stand_ins, LIBRARIES):
+            stack.enter_context(replaced(*patch))
+        with standing_in(stand_ins, _LIBRARIES):
             yield
 
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import contextlib
 import logging
-import traceback
 import warnings
 from collections.abc import Iterator
 from typing import Any
@@ -13,7 +12,15 @@ import torch
 from torch.fx.experimental.symbolic_shapes import GuardOnDataDependentSymNode
 
 from tensorcompat.extend import Function, Tensor, UnsupportedError, trees
-from tensorcompat.porting.frontend import Examples, Graph, PortError, UntranslatableError, plain
+from tensorcompat.porting.frontend import (
+    Examples,
+    Graph,
+    PortError,
+    UntranslatableError,
+    frames_of,
+    plain,
+    source_line,
+)
 from tensorcompat_torch.frontend.interception import intercepted
 from tensorcompat_torch.frontend.memory import Gradient, fresh
 from tensorcompat_torch.frontend.ones import Branches
@@ -118,8 +125,8 @@ def _mark_cumulative_averages(tracer: Tracer, root: Any) -> None:
 
 
 def _refuse_failure(tracer: Tracer, error: Exception, mode: str, *, drew: bool) -> None:
-    frames = list(traceback.walk_tb(error.__traceback__))[::-1]
-    tracer.g.calls, line = tracer.places.calls(frames), tracer.places.line(frames)
+    frames = frames_of(error)
+    tracer.g.calls, line = tracer.modules.calls(frames), source_line(frames)
     reason = str(error).strip().partition("\n")[0]
     if isinstance(error, GuardOnDataDependentSymNode):
         tracer.g.refuse(_NEEDS_VALUES, line)

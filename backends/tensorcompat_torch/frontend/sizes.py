@@ -14,8 +14,13 @@ from torch._dynamo.source import ConstantSource
 from torch.fx.experimental.symbolic_shapes import DimDynamic, ShapeEnv
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Builder, PortError, UntranslatableError, Value
-from tensorcompat_torch.frontend.places import Places
+from tensorcompat.porting.frontend import (
+    Builder,
+    PortError,
+    UntranslatableError,
+    Value,
+    source_line,
+)
 
 SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 
@@ -87,8 +92,8 @@ class _Guards(list[Any]):
 
 
 class Sizes:
-    def __init__(self, g: Builder, places: Places) -> None:
-        self._g, self._places = g, places
+    def __init__(self, g: Builder) -> None:
+        self._g = g
         self.environment = ShapeEnv(duck_shape=False)
         self.environment.guards = _Guards(self._require)
         # Why the graph does not hold for the sizes that were to vary.
@@ -127,8 +132,7 @@ class Sizes:
             with contextlib.suppress(PortError):
                 self._g.require(self._translated(condition), rule)
                 return
-        line = self._places.line(self._places.here())
-        self.problems.append(f"the source's code holds only if {rule}, at {line}")
+        self.problems.append(f"the source's code holds only if {rule}, at {source_line()}")
 
     def _translated(self, expression: Any) -> Any:
         if expression not in self._known:

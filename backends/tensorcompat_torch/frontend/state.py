@@ -13,11 +13,10 @@ import numpy as np
 import torch
 
 from tensorcompat.extend import Tensor
-from tensorcompat.porting.frontend import module_state
+from tensorcompat.porting.frontend import module_state, replaced
 from tensorcompat_torch.frontend.devices import OnCpu, require_movable
 from tensorcompat_torch.frontend.variables import Variables
 
-_ABSENT = object()
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 # Patches are process-wide, and two threads could each put back the other's.
 _ONE_AT_A_TIME = threading.RLock()
@@ -91,19 +90,6 @@ def _copy_on_cpu(x: Tensor, storages: dict[Any, Any]) -> Tensor:
     return copy.set_(storages[storage._cdata], x.storage_offset(), x.shape, x.stride())
 
 
-@contextlib.contextmanager
-def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
-    original = vars(owner).get(name, _ABSENT)
-    setattr(owner, name, replacement)
-    try:
-        yield
-    finally:
-        if original is _ABSENT:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)
-
-
 def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
     """wav2vec2 sets the flag on a view of its input. torch refuses that if it is set already."""
     flag = torch._C.TensorBase.requires_grad
@@ -112,7 +98,7 @@ def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
         if value != flag.__get__(x):
             flag.__set__(x, value)
 
-    return patched(torch.Tensor, "requires_grad", property(flag.__get__, assign))
+    return replaced(torch.Tensor, "requires_grad", property(flag.__get__, assign))
 
 
 def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:

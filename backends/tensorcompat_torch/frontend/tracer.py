@@ -11,13 +11,19 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor, dtypes, trees
-from tensorcompat.porting.frontend import Signature, UntranslatableError, Value
+from tensorcompat.porting.frontend import (
+    Signature,
+    UntranslatableError,
+    Value,
+    running_frames,
+    source_line,
+)
 from tensorcompat_torch.frontend import schemas, strided
 from tensorcompat_torch.frontend.aten.table import AtenInfo, Operand, Part, Writer
 from tensorcompat_torch.frontend.fakes import AUTOGRAD, Fakes, shares_memory
 from tensorcompat_torch.frontend.folding import Folder
 from tensorcompat_torch.frontend.memory import Gradient, TracedTensor, fresh
-from tensorcompat_torch.frontend.places import Places
+from tensorcompat_torch.frontend.module_stack import ModuleStack
 from tensorcompat_torch.frontend.randomness import formula_for
 from tensorcompat_torch.frontend.sizes import SYMBOLIC, Sizes
 from tensorcompat_torch.frontend.tensors import Tensors
@@ -35,8 +41,8 @@ class ValueBranchError(Exception):
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, root: Any, signature: Signature) -> None:
         super().__init__()
-        self.g, self.places, self.folder = Writer(signature), Places(root), Folder()
-        self.sizes = Sizes(self.g, self.places)
+        self.g, self.modules, self.folder = Writer(signature), ModuleStack(root), Folder()
+        self.sizes = Sizes(self.g)
         self.fakes = Fakes(self.sizes.environment)
         self.tensors = Tensors(root, self.g, self.fakes, self.folder)
         # Each is shown (op, arguments by name, results) after a call.
@@ -57,12 +63,12 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
             yield
 
     def recomputed(self) -> contextlib.AbstractContextManager[None]:
-        self.g.calls = self.places.calls(self.places.here())
+        self.g.calls = self.modules.calls(running_frames())
         return self.g.recomputed()
 
     def refuse(self, what: str) -> Any:
-        self.g.calls = self.places.calls(self.places.here())
-        return self.g.refuse(what, self.places.line(self.places.here()))
+        self.g.calls = self.modules.calls(running_frames())
+        return self.g.refuse(what, source_line())
 
     def operand(self, traced: TracedTensor) -> Operand:
         overwrite = functools.partial(traced.write, gradient=Gradient.NONE)
@@ -75,7 +81,7 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if op.namespace in ("prim", "profiler"):
             return op(*args, **kwargs)
         if not self._decomposing:
-            self.g.calls = self.places.calls(self.places.here())
+            self.g.calls = self.modules.calls(running_frames())
         try:
             result = self._dispatched(op, args, kwargs)
         except UntranslatableError as error:

@@ -3,14 +3,10 @@
 from __future__ import annotations
 
 import math
-import sys
-import sysconfig
-import traceback
 from collections.abc import Iterable, Iterator, Mapping
-from types import FrameType
 from typing import Any
 
-from tensorcompat.core.plugins import framework_packages
+from tensorcompat.core.frames import source_line
 from tensorcompat.core.sizes.algebra import (
     Algebra,
     Expression,
@@ -22,7 +18,6 @@ from tensorcompat.core.sizes.algebra import (
 )
 from tensorcompat.core.sizes.printing import text_of
 
-_STANDARD = (sysconfig.get_path("stdlib"), "<frozen")
 _OPPOSITES = {"eq": "ne", "ne": "eq", "lt": "le", "le": "lt"}
 
 
@@ -47,7 +42,7 @@ class SizeTracker:
     def specialize(self, names: Iterable[str]) -> None:
         """The graph holds only for the present values of these sizes."""
         for name in sorted(set(names) - self.specialized.keys()):
-            self.specialized[name] = source_line(traceback.walk_stack(sys._getframe()))
+            self.specialized[name] = source_line()
 
     def decide(self, relation: str, a: Expression, b: Expression, *, holds: bool) -> bool:
         """The answer to a comparison. `holds` is the one at the sizes of this recording."""
@@ -112,21 +107,3 @@ class SizeTracker:
                 low = -math.inf if inner.function == "max" and limit >= low else low
                 return self._narrow(free, low, high)
         return False
-
-
-def source_line(frames: Iterable[tuple[FrameType, int]]) -> str:
-    """Of the first of `frames` that is the source's own. They run from the innermost outwards."""
-    for frame, number in frames:
-        if frame.f_globals.get("__name__") == "tensorcompat.porting.capture.follow_sizes":
-            break
-        if not is_library(frame, framework_packages()):
-            return f"{frame.f_code.co_filename}:{number}"
-    return ""
-
-
-def is_library(frame: FrameType, others: Iterable[str] = ()) -> bool:
-    package = str(frame.f_globals.get("__name__")).partition(".")[0]
-    if package.startswith("tensorcompat") or package in ("numpy", *others):
-        return True
-    # A user's own file may be called code.py or test.py.
-    return package in sys.stdlib_module_names and frame.f_code.co_filename.startswith(_STANDARD)

@@ -6,12 +6,12 @@ a size into a plain number, as `range(n)` does, it is recorded at each value tha
 
 from __future__ import annotations
 
-import traceback
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 
 from tensorcompat.core.errors import PortError
-from tensorcompat.core.sizes.tracker import SizeTracker, source_line
+from tensorcompat.core.frames import frames_of, source_line
+from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.graph import Graph
 from tensorcompat.porting.capture.fit_sizes import fitted_over_a_range
@@ -39,10 +39,8 @@ def record_for_all_sizes(
             graph, found = record(base, plain)
         except Exception as error:
             # Code in C may refuse a symbolic number. Any other error comes again with plain ones.
-            frames = list(traceback.walk_tb((error.__cause__ or error).__traceback__))
-            if not (
-                found := {name: source_line(reversed(frames)) for name in base if name not in plain}
-            ):
+            line = source_line(frames_of(error.__cause__ or error))
+            if not (found := {name: line for name in base if name not in plain}):
                 raise
         if not found:
             break

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import inspect
 import math
 import operator
 import traceback
@@ -16,6 +15,7 @@ from tensorcompat.autodiff.taped_tensor import Operators
 from tensorcompat.autodiff.transforms import standing_in
 from tensorcompat.core.backend import Array, Autodiff, Function, Tensor
 from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.frames import source_line
 from tensorcompat.core.interception import intercepting
 from tensorcompat.core.sizes.symbolic import SymbolicShape, value_of
 from tensorcompat.core.tensors import to_numpy
@@ -27,10 +27,7 @@ from tensorcompat.porting.translate.op_calls import add_op_call, without_placeme
 
 
 def _refuse(what: str) -> NoReturn:
-    frames = (frame for frame in inspect.stack(0) if "__name__" in frame.frame.f_globals)
-    own = ("tensorcompat", "numpy", "contextlib")
-    user = next(f for f in frames if not f.frame.f_globals["__name__"].startswith(own))
-    raise UntranslatableError(f"{what} cannot be ported (at {user.filename}:{user.lineno})")
+    raise UntranslatableError(f"{what} cannot be ported (at {source_line()})")
 
 
 class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]

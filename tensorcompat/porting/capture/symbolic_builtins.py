@@ -18,8 +18,9 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.core.backend import Function
+from tensorcompat.core.frames import is_library
 from tensorcompat.core.sizes.symbolic import SymbolicNumber, apply, is_number, value_of
-from tensorcompat.core.sizes.tracker import SizeTracker, is_library
+from tensorcompat.core.sizes.tracker import SizeTracker
 
 # By built-in: what to call instead. That may return NotImplemented, to leave the call to it.
 StandIns = Mapping[Any, Function]

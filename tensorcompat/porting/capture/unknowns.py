@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import inspect
 import numbers
 import os
 import random
@@ -16,6 +15,8 @@ from typing import Any, NoReturn
 import numpy as np
 
 from tensorcompat.core.backend import Function
+from tensorcompat.core.frames import source_line
+from tensorcompat.core.patching import replaced
 
 GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 _FROM_ZERO_TO_ONE = ("random", "rand", "random_sample")
@@ -47,7 +48,7 @@ class Uses:
                 bounds = float(min(ends)), float(max(ends))
         if bounds is not None and bounds[0] == bounds[1]:
             return bounds[0]
-        return self.unknown(drawing(f"{method.__name__} at {_callers_line()}"), bounds)
+        return self.unknown(drawing(f"{method.__name__} at {source_line()}"), bounds)
 
 
 class Unknown:
@@ -133,8 +134,7 @@ def global_draws_unknown(uses: Uses) -> Iterator[None]:
         for module in (random, np.random):
             for name, function in list(vars(module).items()):
                 if _is_draw(function):
-                    undo.callback(setattr, module, name, function)
-                    setattr(module, name, stand_in(uses, function))
+                    undo.enter_context(replaced(module, name, stand_in(uses, function)))
         yield
 
 
@@ -145,7 +145,7 @@ def unseeded_generators() -> Iterator[list[str]]:
     urandom, seed, legacy = os.urandom, random.Random.seed, np.random.RandomState
 
     def reported_urandom(size: int) -> bytes:
-        reasons.append(drawing(f"one without a seed, at {_callers_line()}"))
+        reasons.append(drawing(f"one without a seed, at {source_line()}"))
         return urandom(size)
 
     def reported_seed(self: Any, a: Any = None, version: int = 2) -> None:
@@ -169,8 +169,7 @@ def unseeded_generators() -> Iterator[list[str]]:
             (random.Random, "seed", in_this_thread(reported_seed, seed)),
             (np.random, "RandomState", LikeLegacy("RandomState", (), {})),
         ):
-            undo.callback(setattr, owner, name, getattr(owner, name))
-            setattr(owner, name, replacement)
+            undo.enter_context(replaced(owner, name, replacement))
         yield reasons
 
 
@@ -179,10 +178,3 @@ def drawing(what: str) -> str:
         f"the result may depend on a draw from NumPy's or Python's generator ({what}), which a "
         "port cannot repeat; draw with the framework's own functions, or pass the value as an input"
     )
-
-
-def _callers_line() -> str:
-    frame = inspect.currentframe()
-    while frame is not None and frame.f_globals.get("__name__") in (__name__, "random", "secrets"):
-        frame = frame.f_back
-    return "" if frame is None else f"{frame.f_code.co_filename}:{frame.f_lineno}"
