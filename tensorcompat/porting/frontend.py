@@ -26,7 +26,6 @@ from tensorcompat.porting.capture.unknowns import Unknown
 from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.seeded_random import Draws
-from tensorcompat.porting.source.test_inputs import recipes_for
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
@@ -82,7 +81,6 @@ __all__ = [
     "plain",
     "positional_names",
     "random_integers",
-    "recipes_for",
     "record_for_all_sizes",
     "replaced",
     "require_no_history",

@@ -293,3 +293,30 @@ def test_what_needs_a_gpu_or_a_placement_is_refused(ask, message):
     where = {"placement": flow.placement("cuda", [0]), "sbp": flow.sbp.broadcast}
     with pytest.raises(tc.PortError, match=message):
         tc.capture(lambda x: (ask(x, where), x * 2)[1], (flow.tensor(X),))
+
+
+@pytest.mark.parametrize("framework", [torch, flow], ids=["torch", "oneflow"])
+def test_a_mask_that_is_drawn_once_is_refused(framework):
+    class Net(framework.nn.Module):
+        mask = None
+
+        def forward(self, x):
+            if self.mask is None:
+                self.mask = framework.rand(4)
+            return x * self.mask
+
+    with pytest.raises(tc.PortError, match="mask"):
+        tc.capture(Net(), (framework.tensor(X),))
+
+
+@pytest.mark.parametrize("framework", [torch, flow], ids=["torch", "oneflow"])
+def test_state_that_only_a_larger_input_leaves_is_refused(framework):
+    class Net(framework.nn.Module):
+        rows = 0
+
+        def forward(self, x):
+            self.rows = max(self.rows, x.shape[0])
+            return x / self.rows
+
+    with pytest.raises(tc.PortError, match="earlier calls, through rows"):
+        tc.capture(Net(), (framework.tensor(X),))

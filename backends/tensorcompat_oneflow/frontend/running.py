@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import oneflow as flow
@@ -86,9 +85,9 @@ class Runner:
             # The inputs are on the CPU, wherever the model is.
             return x.clone().cpu().requires_grad_(trained)
 
-    def reset(self) -> None:
-        """Later calls get the model's own weights again."""
-        self.call = replace(self.call, weights={})
+    def switch(self, call: Call) -> None:
+        """From here on it has the weights and draws of `call`."""
+        self.call, self._drawing_ops = call, call.draws.substitutes()
         for key in self.members:
             self.copies.pop(key, None)
         for buffers, own in self._buffers:

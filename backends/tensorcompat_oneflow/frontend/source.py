@@ -109,7 +109,7 @@ class OneFlowSource(Source):
                     result = self.model(*args, **kwargs)
                 return map_tensors(runner.stand_in, plain(result))
 
-            yield Subject(forward, runner.tensors, runner.reset)
+            yield Subject(forward, runner.tensors, runner.switch)
 
     @contextmanager
     def _running(self, call: Call) -> Iterator[Runner]:

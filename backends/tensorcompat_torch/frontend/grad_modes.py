@@ -6,7 +6,7 @@ import torch
 
 from tensorcompat.extend import Tensor, trees
 from tensorcompat.porting.frontend import Call, Source, UntranslatableError
-from tensorcompat_torch.frontend.history import alike
+from tensorcompat_torch.frontend.closeness import alike
 
 # Of the largest result. Without gradients, torch may choose other kernels.
 _TOLERANCE = 1e-3

@@ -77,6 +77,9 @@ def formula_for(op: Any) -> Function | None:
     return _FORMULAS.get(op.overloadpacket.__name__) if is_plain else None
 
 
+_STREAMS = {torch.ops.aten.rand: Draws.uniform, torch.ops.aten.randn: Draws.normal}
+
+
 class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
     """At this level it also reaches the dropout inside attention and RNNs, and replayed code."""
 
@@ -84,7 +87,7 @@ class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
 
     def __init__(self, draws: Draws) -> None:
         super().__init__()
-        self._streams = {torch.ops.aten.rand: draws.uniform, torch.ops.aten.randn: draws.normal}
+        self.draws = draws
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -102,6 +105,6 @@ class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
             with self:
                 return formula(*args, **kwargs)
         result = op(*args, **kwargs)
-        if (stream := self._streams.get(op.overloadpacket)) is not None:
-            result.copy_(torch.from_numpy(stream(tuple(result.shape))))
+        if (stream := _STREAMS.get(op.overloadpacket)) is not None:
+            result.copy_(torch.from_numpy(stream(self.draws, tuple(result.shape))))
         return result

@@ -8,7 +8,7 @@ import torch
 
 from tensorcompat.extend import Tensor, trees
 from tensorcompat.porting.frontend import Call, Source
-from tensorcompat_torch.frontend.history import alike
+from tensorcompat_torch.frontend.closeness import alike
 
 # Of the largest result. To merge a LoRA and to take it out again rounds the weights.
 _TOLERANCE = 1e-4

@@ -5,7 +5,7 @@ from __future__ import annotations
 import contextlib
 import functools
 import inspect
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import torch
@@ -23,10 +23,10 @@ from tensorcompat.porting.frontend import (
     Weight,
     plain,
     positional_names,
+    require_no_history,
 )
 from tensorcompat_torch.backend import backend
 from tensorcompat_torch.frontend.grad_modes import require_one_result
-from tensorcompat_torch.frontend.history import History
 from tensorcompat_torch.frontend.ones import Branches, checked_at_one
 from tensorcompat_torch.frontend.randomness import GivenDraws
 from tensorcompat_torch.frontend.recording import recorded
@@ -118,7 +118,7 @@ class TorchSource(Source):
                 graph = recorded(function, self._root, mode, examples, branches, converts=converts)
                 changed = changed_attributes(self._root, self._variables, before)
             if changed:
-                History(self, self._root, changed).check(mode, examples, graph)
+                require_no_history(self, mode, examples, graph, changed)
             return graph
 
         branches = Branches()
@@ -140,16 +140,21 @@ class TorchSource(Source):
         def tensors() -> dict[str, Tensor]:
             return {name: x for name, x, _ in named_tensors(self._root)} | buffers_after
 
-        with self._in_mode(call.mode), GivenDraws(call.draws), lenient_gradient_flags():
-            current = tensors()
-            # A buffer that is a cache may have been emptied.
-            for name in call.weights.keys() & current.keys():
-                if current[name].numel():
-                    current[name].detach().copy_(torch.from_numpy(call.weights[name]))
+        def switch(other: Call) -> None:
+            if not first:
+                first.update({name: x.detach().clone() for name, x in tensors().items()})
+            buffers_after.clear()
+            _load(tensors(), first)
+            _load(tensors(), other.weights)
+            given.draws = other.draws
+
+        given, first = GivenDraws(call.draws), dict[str, Tensor]()
+        with self._in_mode(call.mode), given, lenient_gradient_flags():
+            _load(tensors(), call.weights)
             if call.watch is not None:
                 for path, module in self._root.named_modules():
                     module.register_forward_hook(functools.partial(_show, call.watch, path))
-            yield Subject(forward, tensors)
+            yield Subject(forward, tensors, switch)
 
     @contextlib.contextmanager
     def _in_mode(self, mode: str) -> Iterator[None]:
@@ -183,6 +188,14 @@ def _owner(function: Function) -> Any:
             setattr(owner, name, value)
     owner.training = any(child.training for child in owner.children())
     return owner
+
+
+def _load(tensors: Mapping[str, Tensor], values: Mapping[str, Any]) -> None:
+    for name in values.keys() & tensors.keys():
+        x, new = tensors[name].detach(), torch.as_tensor(values[name])
+        # A buffer that is a cache may have changed its shape, and an expanded one takes no write.
+        if x.shape == new.shape and not x.equal(new):
+            x.copy_(new)
 
 
 def _copied(leaf: Any) -> Any:

@@ -99,9 +99,10 @@ class HostSource(Source):
             tensor = asarray(weights.get(member.name, member.tensor), self.backend)
             return tensor if member.is_buffer else hosting.parameter(tensor, member.is_trained)
 
-        def reset() -> None:
+        def switch(other: Call) -> None:
+            substitutes.update(other.draws.substitutes())
             for own, copied in zip(members(self._host), members(twin), strict=True):
-                copied.table[copied.key] = stand_in(own, {})
+                copied.table[copied.key] = stand_in(own, other.weights)
 
         def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
             return substitutes.get(op, function)(*args, **kwargs)
@@ -110,7 +111,7 @@ class HostSource(Source):
         with self._containers_kept(), backend.mode(backend.modes[0]):
             twin = self._twin(call.mode, hosting, stand_in)
             with intercepting(with_draws) if self._program is None else giving(call.draws):
-                yield Subject(twin, lambda: ported_module.tensors_of(twin), reset)
+                yield Subject(twin, lambda: ported_module.tensors_of(twin), switch)
 
     @contextmanager
     def _containers_kept(self) -> Iterator[None]:

@@ -80,8 +80,8 @@ class Subject(NamedTuple):
     forward: Function
     # The parameters and buffers as they are now, by name. A trained one starts with no gradient.
     tensors: Callable[[], Mapping[str, Tensor]]
-    # Gives the parameters and buffers the source's own values again, and leaves all else.
-    reset: Callable[[], None] = lambda: None
+    # Gives it the weights and draws of another call, and leaves all else as the last one left it.
+    switch: Callable[[Call], None] = lambda call: None
 
 
 class Source(ABC):
