@@ -17,7 +17,7 @@ class NnablaFrontend(Frontend):
         return super().accepts(source, inputs) or (isinstance(source, Path) and holds_nnp(source))
 
     def open(self, source: Any, executor: str | None = None) -> Source:
-        from tensorcompat_nnabla.frontend.nnp import NnpSource
-        from tensorcompat_nnabla.frontend.sources import FunctionSource
+        from tensorcompat_nnabla.frontend.function_source import FunctionSource
+        from tensorcompat_nnabla.frontend.nnp_source import NnpSource
 
         return NnpSource(source, executor) if isinstance(source, Path) else FunctionSource(source)

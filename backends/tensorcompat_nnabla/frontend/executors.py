@@ -12,7 +12,7 @@ from nnabla.utils import nnabla_pb2
 
 from tensorcompat.extend import ArgumentError, Tensor
 from tensorcompat.porting.frontend import FormatError, PortError
-from tensorcompat_nnabla.frontend import buffers, match_train_network
+from tensorcompat_nnabla.frontend import buffer_values, match_train_network
 from tensorcompat_nnabla.frontend.networks import MOST_FUNCTIONS, Network
 
 # A root has no slope at 0.
@@ -68,7 +68,7 @@ def _feed(network: Network, user: Any) -> list[str]:
     if unknown := {*network.inputs, *network.outputs} - network.shapes.keys():
         raise FormatError(f"{user.name!r} names {min(unknown)!r}, which its network lacks")
     network.prune()
-    remarks = buffers.fill(network, user.generator_variable)
+    remarks = buffer_values.fill(network, user.generator_variable)
     unfed = set(network.unfed()) - network.parameters - network.constants.keys()
     network.inputs += [name for name in network.shapes if name in unfed]
     return remarks

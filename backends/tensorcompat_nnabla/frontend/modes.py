@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from tensorcompat_nnabla.frontend.naming import (
+from tensorcompat_nnabla.frontend.variable_names import (
     attributes_of,
     is_from_library,
     is_host,

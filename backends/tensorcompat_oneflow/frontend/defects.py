@@ -9,8 +9,8 @@ import numpy as np
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import is_random
 from tensorcompat_oneflow.frontend.entries import Entry
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, RecordedTensor, Writer
 from tensorcompat_oneflow.frontend.tensors import overlap
-from tensorcompat_oneflow.frontend.traced import Operand, RecordedTensor, Writer
 
 _DROPPING_NAN = "amax amin max min maximum minimum argmax argmin sort topk softmax log_softmax"
 # From this ratio of mean to spread, float32 keeps fewer than three digits of the variance.

@@ -16,7 +16,7 @@ from tensorcompat.extend import Function
 from tensorcompat.porting.frontend import replaced
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
-from tensorcompat_oneflow.frontend.sizes import READERS
+from tensorcompat_oneflow.frontend.size_methods import READERS
 
 Handler = Callable[[Entry, tuple[Any, ...], dict[str, Any]], Any]
 

@@ -21,10 +21,10 @@ from tensorcompat_oneflow.frontend import constructors, defects
 from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
 from tensorcompat_oneflow.frontend.randomness import DRAWN, REWRITES, UNSHARED
-from tensorcompat_oneflow.frontend.running import Runner
-from tensorcompat_oneflow.frontend.sizes import READERS, Size
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, RecordedTensor, Writer
+from tensorcompat_oneflow.frontend.runner import Runner
+from tensorcompat_oneflow.frontend.size_methods import READERS, Size
 from tensorcompat_oneflow.frontend.tensors import BACKEND, array_of, map_tensors, tensors_in
-from tensorcompat_oneflow.frontend.traced import Operand, RecordedTensor, Writer
 from tensorcompat_oneflow.frontend.translations import is_translated, translate, why_untranslated
 from tensorcompat_oneflow.frontend.views import viewed
 

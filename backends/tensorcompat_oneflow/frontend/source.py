@@ -27,7 +27,7 @@ from tensorcompat.porting.frontend import (
     record_for_all_sizes,
     require_no_history,
 )
-from tensorcompat_oneflow.frontend import state
+from tensorcompat_oneflow.frontend import state_changes
 from tensorcompat_oneflow.frontend.patch_model import ModelPatches
 from tensorcompat_oneflow.frontend.patching import (
     Handler,
@@ -36,7 +36,7 @@ from tensorcompat_oneflow.frontend.patching import (
     watching_other_threads,
 )
 from tensorcompat_oneflow.frontend.recorder import Recorder
-from tensorcompat_oneflow.frontend.running import Runner
+from tensorcompat_oneflow.frontend.runner import Runner
 from tensorcompat_oneflow.frontend.tensors import (
     BACKEND,
     array_of,
@@ -80,7 +80,7 @@ class OneFlowSource(Source):
         self.model, self._model = model, _owner(model)
         self.mode = "train" if self._model.training else "eval"
         self.positional = positional_names(model.forward if model is self._model else model)
-        self._sharing: state.Sharing | None = None
+        self._sharing: state_changes.Sharing | None = None
 
     def weights(self, call: Call) -> dict[str, Weight]:
         members, found = list(members_of(self._model)), {}
@@ -126,11 +126,11 @@ class OneFlowSource(Source):
         with self._running(call) as runner:
             recorder = Recorder(runner)
             if self._sharing is None:
-                self._sharing = state.sharing_in(runner)
+                self._sharing = state_changes.sharing_in(runner)
             self._set_mode(call.mode, recorder)
             if call.mode == self.mode:
-                state.renew(recorder)
-            before = state.attributes_of(self._model)
+                state_changes.renew(recorder)
+            before = state_changes.attributes_of(self._model)
             g, inputs = recorder.g, [_input(array) for array in call.arrays]
             traced = [
                 recorder.bind(x, g.input(at), varies=True, differentiable=True)
@@ -155,9 +155,9 @@ class OneFlowSource(Source):
             for slot, x in zip(call.signature.slots, traced, strict=True):
                 if x.memory.written:
                     g.note(f"The source writes to its input {slot.name}. The port does not.")
-            state.check_attributes(recorder, before)
-            updates = state.updates(recorder)
-            state.check_sharing(recorder, self._sharing, updates)
+            state_changes.check_attributes(recorder, before)
+            updates = state_changes.updates(recorder)
+            state_changes.check_sharing(recorder, self._sharing, updates)
         for name in self._hooked:
             g.refuse(f"the gradient hook on the parameter {name}")
         return g.finish(outputs, updates)

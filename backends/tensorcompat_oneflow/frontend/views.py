@@ -6,8 +6,8 @@ from collections.abc import Sequence
 
 from tensorcompat.extend import Tensor
 from tensorcompat_oneflow.frontend.entries import Entry
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand
 from tensorcompat_oneflow.frontend.tensors import overlap
-from tensorcompat_oneflow.frontend.traced import Operand
 
 _ALWAYS = """T t transpose permute swapaxes swapdims movedim unsqueeze expand_dims squeeze expand
     broadcast_to narrow select split chunk unbind unfold_tensor detach"""

@@ -20,11 +20,11 @@ from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat.porting.frontend import replaced
 from tensorcompat_torch.autodiff import TorchAutodiff
 from tensorcompat_torch.backend import TorchBackend
-from tensorcompat_torch.frontend import custom
-from tensorcompat_torch.frontend.memory import Gradient
+from tensorcompat_torch.frontend import custom_gradients
 from tensorcompat_torch.frontend.rewrites import REWRITES
 from tensorcompat_torch.frontend.sized_calls import sized_call
 from tensorcompat_torch.frontend.sizes import SYMBOLIC
+from tensorcompat_torch.frontend.traced_tensor import Gradient
 from tensorcompat_torch.frontend.tracer import Tracer, ValueBranchError
 
 _HOOKS = ("register_hook", "register_post_accumulate_grad_hook")
@@ -46,7 +46,7 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
     def apply(function: Any, *args: Any) -> Any:
         if function is checkpointing.CheckpointFunction:
             return _reentrant_region(tracer, args[0], args[2:])
-        return custom.applied(tracer, function, args)
+        return custom_gradients.applied(tracer, function, args)
 
     patches = [
         (torch.distributions.Distribution, "_validate_args", False),
@@ -55,7 +55,11 @@ def intercepted(tracer: Tracer) -> Iterator[None]:
         (TorchBackend, "call_numpy", _refuse_numpy),
         (checkpointing, _REGION, region),
         (torch.autograd.function.FunctionMeta, "__getattribute__", _diverting(apply)),
-        (TorchAutodiff, "attach", staticmethod(functools.partial(custom.attached, tracer))),
+        (
+            TorchAutodiff,
+            "attach",
+            staticmethod(functools.partial(custom_gradients.attached, tracer)),
+        ),
         (builtins, "len", _symbolic_length(len)),
         (math, "sqrt", _or_symbolic(math.sqrt, torch.sym_sqrt)),
     ]

@@ -9,7 +9,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Draws, PortError, random_integers
-from tensorcompat_torch.frontend.unchecked import require_safe
+from tensorcompat_torch.frontend.crash_guards import require_safe
 
 
 def _uniform(shape: Any) -> Tensor:

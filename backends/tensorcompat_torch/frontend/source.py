@@ -27,18 +27,18 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_torch.backend import backend
 from tensorcompat_torch.frontend.grad_modes import require_one_result
-from tensorcompat_torch.frontend.ones import Branches, checked_at_one
 from tensorcompat_torch.frontend.randomness import GivenDraws
-from tensorcompat_torch.frontend.recording import recorded
-from tensorcompat_torch.frontend.refreshing import is_stale, reload, switch_modes
-from tensorcompat_torch.frontend.state import (
+from tensorcompat_torch.frontend.record_graph import recorded
+from tensorcompat_torch.frontend.restore_model import (
     attributes,
     borrowed,
     changed_attributes,
     lenient_gradient_flags,
     named_tensors,
 )
-from tensorcompat_torch.frontend.variables import Variables
+from tensorcompat_torch.frontend.size_one_branches import Branches, checked_at_one
+from tensorcompat_torch.frontend.stale_values import is_stale, reload, switch_modes
+from tensorcompat_torch.frontend.variables import PythonVariables
 
 
 class TorchSource(Source):
@@ -47,7 +47,7 @@ class TorchSource(Source):
 
     def __init__(self, model: Function) -> None:
         self._function, self._root = model, _owner(model)
-        self._variables = Variables(model)
+        self._variables = PythonVariables(model)
         # The modes in which each call starts by having the source renew what it has cached.
         self._refreshed: set[str] = set()
         self.name = getattr(model, "__name__", type(model).__name__)

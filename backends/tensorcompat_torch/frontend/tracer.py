@@ -18,15 +18,15 @@ from tensorcompat.porting.frontend import (
     running_frames,
     source_line,
 )
-from tensorcompat_torch.frontend import schemas, strided
+from tensorcompat_torch.frontend import as_strided, schemas
 from tensorcompat_torch.frontend.aten.table import AtenInfo, Operand, Part, Writer
-from tensorcompat_torch.frontend.fakes import AUTOGRAD, Fakes, shares_memory
-from tensorcompat_torch.frontend.folding import Folder
-from tensorcompat_torch.frontend.memory import Gradient, TracedTensor, fresh
+from tensorcompat_torch.frontend.constant_folding import ConstantFolder
+from tensorcompat_torch.frontend.fake_tensors import AUTOGRAD, FakeTensors, shares_memory
 from tensorcompat_torch.frontend.module_stack import ModuleStack
 from tensorcompat_torch.frontend.randomness import formula_for
 from tensorcompat_torch.frontend.sizes import SYMBOLIC, Sizes
-from tensorcompat_torch.frontend.tensors import Tensors
+from tensorcompat_torch.frontend.tensor_lookup import TensorLookup
+from tensorcompat_torch.frontend.traced_tensor import Gradient, TracedTensor, fresh
 
 aten = torch.ops.aten
 # These take only the shape or the dtype of the tensor.
@@ -41,10 +41,10 @@ class ValueBranchError(Exception):
 class Tracer(TorchDispatchMode):  # type: ignore[misc]
     def __init__(self, root: Any, signature: Signature) -> None:
         super().__init__()
-        self.g, self.modules, self.folder = Writer(signature), ModuleStack(root), Folder()
+        self.g, self.modules, self.folder = Writer(signature), ModuleStack(root), ConstantFolder()
         self.sizes = Sizes(self.g)
-        self.fakes = Fakes(self.sizes.environment)
-        self.tensors = Tensors(root, self.g, self.fakes, self.folder)
+        self.fakes = FakeTensors(self.sizes.environment)
+        self.tensors = TensorLookup(root, self.g, self.fakes, self.folder)
         # Each is shown (op, arguments by name, results) after a call.
         self.observers: list[Function] = []
         self._decomposing: list[Any] = []
@@ -277,8 +277,8 @@ class Tracer(TorchDispatchMode):  # type: ignore[misc]
         if traced.memory.root.example.dtype != traced.example.dtype:
             raise UntranslatableError("it addresses complex memory as real, or real as complex")
         offset = traced.example.storage_offset() if offset is None else offset
-        strided.require_inside(traced, size, stride, offset)
-        return self._shown(strided.whole_memory(traced, self.fakes)), size, stride, offset
+        as_strided.require_inside(traced, size, stride, offset)
+        return self._shown(as_strided.whole_memory(traced, self.fakes)), size, stride, offset
 
 
 def _map_tensors(function: Function, tree: Any) -> Any:

@@ -25,7 +25,7 @@ _PLAIN = (bool, int, float, tuple, type(None))
 _CODE = (str, type, types.FunctionType, types.ModuleType, property, staticmethod, classmethod)
 
 
-class Variables:
+class PythonVariables:
     """They are found once, since a large library takes long to search."""
 
     def __init__(self, function: Any) -> None:

@@ -22,7 +22,7 @@ from tensorcompat.nn.runtime.plain_module import Member, PlainModule, members
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
-from tensorcompat.porting.capture.nn_tracer import Tracer, followed
+from tensorcompat.porting.capture.nn_tracer import Tracer, traced_array
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer
 from tensorcompat.porting.source.seeded_random import giving
@@ -82,7 +82,9 @@ class HostSource(Source):
             lambda member: tracer.weight(member.name, to_numpy(member.tensor)),
         )
         before = ported_module.tensors_of(twin)
-        inputs = [followed(array, g.input(position)) for position, array in enumerate(call.arrays)]
+        inputs = [
+            traced_array(array, g.input(position)) for position, array in enumerate(call.arrays)
+        ]
         args, kwargs = call.signature.arrange(inputs)
         with self._containers_kept(), tracer.tracing():
             result = plain(twin(*args, **kwargs))

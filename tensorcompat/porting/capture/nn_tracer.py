@@ -30,7 +30,7 @@ def _refuse(what: str) -> NoReturn:
     raise UntranslatableError(f"{what} cannot be ported (at {source_line()})")
 
 
-class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
+class TracedArray(Operators, np.ndarray):  # type: ignore[misc, type-arg]
     """An array that a node gives. One that NumPy itself derives from it has no `value`."""
 
     value: Value | None = None
@@ -58,8 +58,8 @@ class Followed(Operators, np.ndarray):  # type: ignore[misc, type-arg]
         _refuse(f"NumPy's {function.__name__}")
 
 
-def followed(array: Array, value: Value) -> Followed:
-    result = np.asarray(array).view(Followed)
+def traced_array(array: Array, value: Value) -> TracedArray:
+    result = np.asarray(array).view(TracedArray)
     result.value = value
     return result
 
@@ -68,9 +68,9 @@ class Tracer(Autodiff):
     def __init__(self, call: Call) -> None:
         self.builder, self._tracker = Builder(call.signature, call.tracker), call.tracker
 
-    def weight(self, name: str, array: Array) -> Followed:
+    def weight(self, name: str, array: Array) -> TracedArray:
         g = self.builder
-        return followed(array, g.declare(g.weight(name), array.shape, array.dtype.name))
+        return traced_array(array, g.declare(g.weight(name), array.shape, array.dtype.name))
 
     @contextmanager
     def tracing(self) -> Iterator[None]:
@@ -78,7 +78,7 @@ class Tracer(Autodiff):
             try:
                 yield
             except (AttributeError, TypeError) as error:
-                if Followed.__name__ not in str(error):
+                if TracedArray.__name__ not in str(error):
                     raise
                 place = traceback.extract_tb(error.__traceback__)[-1]
                 raise UntranslatableError(
@@ -90,7 +90,7 @@ class Tracer(Autodiff):
         """With each tensor as the result of a node."""
 
         def store(leaf: Any) -> Any:
-            if isinstance(leaf, Followed):
+            if isinstance(leaf, TracedArray):
                 return _refuse("a NumPy method") if leaf.value is None else leaf.value
             if isinstance(leaf, np.generic) or find_backend(leaf) is None:
                 return leaf
@@ -105,12 +105,12 @@ class Tracer(Autodiff):
         plain_args, plain_kwargs = map_values(_plain, value_of((args, kwargs)))
         result = function(*plain_args, **plain_kwargs)
         values = add_op_call(self.builder, op, self.stored(args), self.stored(kwargs), result)
-        return refill(result, map(followed, leaves(result), values))
+        return refill(result, map(traced_array, leaves(result), values))
 
     def statistics(self, x: Tensor, mean: Tensor, variance: Tensor, momentum: Any) -> Any:
         """Only their shapes matter, so the old statistics stand for the new."""
         value = self.builder.running_statistics(*self.stored((x, mean, variance, momentum)))
-        return tuple(map(followed, (mean, variance), self.builder.items(value, 2)))
+        return tuple(map(traced_array, (mean, variance), self.builder.items(value, 2)))
 
     def recompute(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
         with self.builder.recomputed():
@@ -124,7 +124,7 @@ class Tracer(Autodiff):
 
 
 def _plain(leaf: Any) -> Any:
-    if isinstance(leaf, Followed):
+    if isinstance(leaf, TracedArray):
         return np.ndarray.view(leaf, np.ndarray)
     is_foreign = find_backend(leaf) is not None and not isinstance(leaf, (np.ndarray, np.generic))
     return to_numpy(leaf) if is_foreign else leaf

@@ -15,7 +15,7 @@ from tensorcompat.porting.source.interface import Subject
 from tensorcompat.porting.source.seeded_random import giving
 from tensorcompat.porting.verify.run_once import observe
 from tensorcompat_nnabla.frontend.coverage import covered
-from tensorcompat_nnabla.frontend.sources import FunctionSource
+from tensorcompat_nnabla.frontend.function_source import FunctionSource
 
 SEEDS = 3
 

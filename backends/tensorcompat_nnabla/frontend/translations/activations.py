@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.porting.frontend import Value
-from tensorcompat_nnabla.frontend.layouts import merged
+from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import absolute
 

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_nnabla.frontend.layouts import merged, moved, padded, unmerged
+from tensorcompat_nnabla.frontend.axes import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import TRANSLATIONS, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations import shapes
 from tensorcompat_nnabla.frontend.translations.normalisations import batch_normalization

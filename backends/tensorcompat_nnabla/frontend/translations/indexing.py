@@ -6,7 +6,7 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat_nnabla.frontend.layouts import merged
+from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, grids, symbolic
-from tensorcompat_nnabla.frontend.layouts import moved
+from tensorcompat_nnabla.frontend.axes import moved
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.activations import clipped
 from tensorcompat_nnabla.frontend.translations.arithmetic import absolute

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.porting.frontend import Value
-from tensorcompat_nnabla.frontend.layouts import merged
+from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 _LABELLED = (Kind.FLOAT, Kind.INDEX)

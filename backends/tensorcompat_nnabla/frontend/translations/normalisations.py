@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
-from tensorcompat_nnabla.frontend.layouts import axes_of, flat, merged, moved, other_axes
+from tensorcompat_nnabla.frontend.axes import axes_of, flat, merged, moved, other_axes
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
 from tensorcompat_nnabla.frontend.translations.reductions import norm

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
-from tensorcompat_nnabla.frontend.layouts import merged, moved, padded, unmerged
+from tensorcompat_nnabla.frontend.axes import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
 Sizes = Sequence[int]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_nnabla.frontend.layouts import flat, merged
+from tensorcompat_nnabla.frontend.axes import flat, merged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
 translates("Einsum")(lambda g, *operands, equation: g.einsum(equation, *operands))

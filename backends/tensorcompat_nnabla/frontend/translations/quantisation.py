@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorcompat.extend import Function
 from tensorcompat.porting.frontend import UntranslatableError, Value
-from tensorcompat_nnabla.frontend.layouts import merged
+from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.activations import clipped
 from tensorcompat_nnabla.frontend.translations.arithmetic import signs, straight_through

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value
-from tensorcompat_nnabla.frontend.layouts import (
+from tensorcompat_nnabla.frontend.axes import (
     axes_of,
     merged,
     other_axes,

@@ -7,8 +7,8 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, always_equal, resolved_shape
+from tensorcompat_nnabla.frontend.axes import axes_of, like, merged, padded, permuted
 from tensorcompat_nnabla.frontend.crash_guards import NO_BOUND
-from tensorcompat_nnabla.frontend.layouts import axes_of, like, merged, padded, permuted
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 Sizes = Sequence[int]

@@ -11,8 +11,8 @@ from tensorcompat.porting.frontend import UntranslatableError, add_op_call
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.randomness import REWRITES
+from tensorcompat_oneflow.frontend.recorded_tensor import Writer
 from tensorcompat_oneflow.frontend.tensors import tensors_in
-from tensorcompat_oneflow.frontend.traced import Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 import_folder(__name__)

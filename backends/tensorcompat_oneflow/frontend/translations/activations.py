@@ -5,8 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.porting.frontend import same_as
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import class_axis
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 TABLE.update({name: same_as(name) for name in ("gelu", "silu", "hardswish", "glu", "elu")})

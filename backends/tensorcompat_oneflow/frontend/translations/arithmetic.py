@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorcompat.extend import Function, dtypes
 from tensorcompat.porting.frontend import broadcast_shape
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 _UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor log log10

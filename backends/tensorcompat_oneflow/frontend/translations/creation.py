@@ -7,8 +7,8 @@ from typing import Any
 
 from tensorcompat.extend import trees
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import shape_of
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, number_as
 
 # The recorder itself cuts the gradient, and knows which of these share memory.

@@ -15,7 +15,7 @@ from tensorcompat.porting.frontend import (
     key_along,
     symbolic,
 )
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, number_as
 
 _ALL = slice(None)

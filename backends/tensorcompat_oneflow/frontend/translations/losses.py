@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.porting.frontend import same_as
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.reductions import pairwise_distance
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 

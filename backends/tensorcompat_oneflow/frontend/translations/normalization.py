@@ -6,7 +6,7 @@ from typing import Any
 
 from tensorcompat.porting.frontend import same_as
 from tensorcompat_oneflow.frontend.defects import note_cancellation
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 TABLE["GroupNorm"] = same_as("group_norm")

@@ -6,8 +6,8 @@ import math
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, per_axis
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import unpooled_shape
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 

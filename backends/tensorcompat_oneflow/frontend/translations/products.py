@@ -6,7 +6,7 @@ import math
 from typing import Any
 
 from tensorcompat.porting.frontend import broadcast_shape
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 TABLE["mm"] = lambda g, x, mat2: g.matmul(x, mat2)

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from tensorcompat.extend import Function
 from tensorcompat.porting import frontend
 from tensorcompat.porting.frontend import UntranslatableError, always_equal, key_along
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, single
 
 

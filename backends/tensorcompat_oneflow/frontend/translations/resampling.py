@@ -10,7 +10,7 @@ import numpy as np
 
 from tensorcompat.extend import Array
 from tensorcompat.porting.frontend import grids, symbolic
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 _SCALES = {

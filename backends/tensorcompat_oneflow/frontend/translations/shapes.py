@@ -16,8 +16,8 @@ from tensorcompat.porting.frontend import (
     per_axis,
     same_as,
 )
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import shape_of
-from tensorcompat_oneflow.frontend.traced import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, single
 
 # By rank: the key that lifts a tensor which has too few axes.

@@ -9,8 +9,8 @@ import torch
 from torch.fx.experimental.symbolic_shapes import guard_scalar
 
 from tensorcompat.extend import Tensor, trees
-from tensorcompat_torch.frontend.memory import TracedTensor
 from tensorcompat_torch.frontend.sizes import SYMBOLIC
+from tensorcompat_torch.frontend.traced_tensor import TracedTensor
 
 _ORDERINGS = ("lt", "le", "gt", "ge")
 _DRAW_LIMITS = (0.0, 1 - 2.0**-24)
@@ -27,7 +27,7 @@ class _UnknownError(Exception):
     pass
 
 
-class Folder:
+class ConstantFolder:
     """Computes nothing until it is asked, so that a graph keeps its ops and no large constants."""
 
     def __init__(self) -> None:

@@ -12,7 +12,7 @@ from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
 from tensorcompat_nnabla.frontend.table import Kind, kind_of
-from tensorcompat_nnabla.frontend.tracing import Trace
+from tensorcompat_nnabla.frontend.trace import Trace
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
 

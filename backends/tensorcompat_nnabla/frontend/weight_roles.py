@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from typing import Any, Literal
 
 from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_nnabla.frontend.naming import Names, is_module, parameters_of
-from tensorcompat_nnabla.frontend.tracing import Trace
-from tensorcompat_nnabla.frontend.translating import Translator
+from tensorcompat_nnabla.frontend.trace import Trace
+from tensorcompat_nnabla.frontend.translator import Translator
+from tensorcompat_nnabla.frontend.variable_names import Names, is_module, parameters_of
 
 Role = Literal["trained", "frozen", "buffer"]
 

@@ -12,10 +12,10 @@ from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Value, module_state
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
+from tensorcompat_oneflow.frontend.recorded_tensor import RecordedTensor
 from tensorcompat_oneflow.frontend.recorder import Recorder
-from tensorcompat_oneflow.frontend.running import Runner
+from tensorcompat_oneflow.frontend.runner import Runner
 from tensorcompat_oneflow.frontend.tensors import members_of, modules_of, tensors_in
-from tensorcompat_oneflow.frontend.traced import RecordedTensor
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 

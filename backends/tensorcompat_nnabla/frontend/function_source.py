@@ -26,21 +26,21 @@ from tensorcompat.porting.frontend import (
     positional_names,
     record_for_all_sizes,
 )
-from tensorcompat_nnabla.frontend import copies, unread
-from tensorcompat_nnabla.frontend.examples import completed
+from tensorcompat_nnabla.frontend import unused_parameters, weight_copies
+from tensorcompat_nnabla.frontend.example_inputs import completed
 from tensorcompat_nnabla.frontend.modes import Switches, entry_of
-from tensorcompat_nnabla.frontend.naming import Names
-from tensorcompat_nnabla.frontend.reading import require_no_reading
 from tensorcompat_nnabla.frontend.recording import Recording
-from tensorcompat_nnabla.frontend.roles import weights_in
-from tensorcompat_nnabla.frontend.running import (
+from tensorcompat_nnabla.frontend.run_on_copies import (
     make_runnable,
     on_copies,
     static,
     without_idle_draws,
 )
-from tensorcompat_nnabla.frontend.tracing import Step, Trace
-from tensorcompat_nnabla.frontend.translating import Translator, values_of
+from tensorcompat_nnabla.frontend.trace import Step, Trace
+from tensorcompat_nnabla.frontend.translator import Translator, values_of
+from tensorcompat_nnabla.frontend.value_reads import require_no_reading
+from tensorcompat_nnabla.frontend.variable_names import Names
+from tensorcompat_nnabla.frontend.weight_roles import weights_in
 
 
 class FunctionSource(Source):
@@ -89,7 +89,7 @@ class FunctionSource(Source):
         ]
         self._weights = {x: name for x, name in self._names.variables.items() if name in roles}
         self._trained = {name for name, role in roles.items() if role == "trained"}
-        unread.account_for(self._offered(), self._existing, self._names, traces)
+        unused_parameters.account_for(self._offered(), self._existing, self._names, traces)
         return {name: Weight(values_of(x), roles[name]) for x, name in self._weights.items()}
 
     def holder(self, subject: Subject) -> Any:
@@ -99,7 +99,7 @@ class FunctionSource(Source):
     def record(self, mode: str, examples: Examples) -> Graph:
         graph = record_for_all_sizes(self._graph, mode, examples, computes=False)
         record = functools.partial(self._graph, examples.call(mode))
-        copies.require_no_copies(self._model, self._weights, record)
+        weight_copies.require_no_copies(self._model, self._weights, record)
         graph.notes += self._notes
         return graph
 

@@ -9,16 +9,16 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Builder, UntranslatableError
-from tensorcompat_torch.frontend.fakes import Fakes
-from tensorcompat_torch.frontend.folding import Folder
-from tensorcompat_torch.frontend.memory import Gradient, TracedTensor, fresh
-from tensorcompat_torch.frontend.state import named_tensors
+from tensorcompat_torch.frontend.constant_folding import ConstantFolder
+from tensorcompat_torch.frontend.fake_tensors import FakeTensors
+from tensorcompat_torch.frontend.restore_model import named_tensors
+from tensorcompat_torch.frontend.traced_tensor import Gradient, TracedTensor, fresh
 
 _GRADIENTS = {"trained": Gradient.REQUIRED, "frozen": Gradient.POSSIBLE}
 
 
-class Tensors:
-    def __init__(self, root: Any, g: Builder, fakes: Fakes, folder: Folder) -> None:
+class TensorLookup:
+    def __init__(self, root: Any, g: Builder, fakes: FakeTensors, folder: ConstantFolder) -> None:
         self._g, self._fakes, self._folder = g, fakes, folder
         # The tensor is kept, or another could get its id.
         self._traced: dict[int, tuple[Tensor, TracedTensor]] = {}

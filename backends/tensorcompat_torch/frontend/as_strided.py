@@ -11,11 +11,11 @@ import torch
 from tensorcompat.extend import Array
 from tensorcompat.porting.frontend import UntranslatableError
 from tensorcompat_torch.frontend.aten.table import in_example
-from tensorcompat_torch.frontend.fakes import Fakes
-from tensorcompat_torch.frontend.memory import TracedTensor
+from tensorcompat_torch.frontend.fake_tensors import FakeTensors
+from tensorcompat_torch.frontend.traced_tensor import TracedTensor
 
 
-def whole_memory(x: TracedTensor, fakes: Fakes) -> TracedTensor:
+def whole_memory(x: TracedTensor, fakes: FakeTensors) -> TracedTensor:
     parent = x.memory.detached_from
     if parent is None or x.memory.gradient:
         return x.memory.root

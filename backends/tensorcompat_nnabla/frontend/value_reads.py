@@ -15,7 +15,7 @@ from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import UntranslatableError, frames_of, source_line
 from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.frontend.recording import Recording
-from tensorcompat_nnabla.frontend.tracing import Trace
+from tensorcompat_nnabla.frontend.trace import Trace
 
 
 def require_no_reading(usual: Trace, trace: Callable[[Recording], Trace]) -> None:

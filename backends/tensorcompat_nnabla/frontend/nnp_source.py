@@ -27,11 +27,11 @@ from tensorcompat.porting.frontend import (
     FormatError,
     PortError,
 )
-from tensorcompat_nnabla.frontend import batches, executors
+from tensorcompat_nnabla.frontend import executors, saved_batch_size
 from tensorcompat_nnabla.frontend.base_axes import ADVICE
+from tensorcompat_nnabla.frontend.function_source import FunctionSource
 from tensorcompat_nnabla.frontend.networks import Network
-from tensorcompat_nnabla.frontend.sources import FunctionSource
-from tensorcompat_nnabla.frontend.tracing import Trace
+from tensorcompat_nnabla.frontend.trace import Trace
 
 # A file's batch size is often that of training, which would make every check slow.
 _LARGEST_EXAMPLE = 2
@@ -63,9 +63,11 @@ class NnpSource(FunctionSource):
         """This also settles the networks, as only the inputs may show how they were shaped."""
         given = self._shapes_of(inputs)
         saved = self._saved_shapes(given)
-        self._runtime = runtime = batches.freed(self._runtime, saved, self._scope)
+        self._runtime = runtime = saved_batch_size.freed(self._runtime, saved, self._scope)
         shapes = [saved[name] for name in runtime.inputs]
-        small = batches.with_batch(runtime, shapes, min(runtime.batch_size, _LARGEST_EXAMPLE))
+        small = saved_batch_size.with_batch(
+            runtime, shapes, min(runtime.batch_size, _LARGEST_EXAMPLE)
+        )
         is_marked = any(runtime.shapes[name][:1] == (-1,) for name in runtime.inputs)
         example = given or (small if is_marked and not runtime.fixed_because else shapes)
         if runtime.fixed_because:
@@ -93,12 +95,12 @@ class NnpSource(FunctionSource):
         listed = [runtime.shape_of(name, runtime.batch_size) for name in runtime.inputs]
         choices = [listed, [*map(runtime.unmerged_shape, runtime.inputs)]]
         if given:
-            own = [batches.with_batch(runtime, given, runtime.batch_size), given]
+            own = [saved_batch_size.with_batch(runtime, given, runtime.batch_size), given]
             choices = [listed, *own] if [*map(len, given)] == [*map(len, listed)] else own
         errors = []
         for shapes in choices:
             try:
-                return batches.shapes_in(runtime, shapes, self._scope)
+                return saved_batch_size.shapes_in(runtime, shapes, self._scope)
             except Exception as error:
                 errors.append(error)
         raise PortError(
@@ -133,12 +135,12 @@ class NnpSource(FunctionSource):
         size = training.batch_size if is_merged else training.batch_of(listed)
         try:
             self._require_parameters(training)
-            shapes = batches.shapes_in(
-                training, batches.with_batch(runtime, saved, size), self._scope
+            shapes = saved_batch_size.shapes_in(
+                training, saved_batch_size.with_batch(runtime, saved, size), self._scope
             )
-            training = batches.freed(training, shapes, self._scope)
-            found = batches.shapes_in(training, example, self._scope)
-            wanted = batches.shapes_in(runtime, example, self._scope)
+            training = saved_batch_size.freed(training, shapes, self._scope)
+            found = saved_batch_size.shapes_in(training, example, self._scope)
+            wanted = saved_batch_size.shapes_in(runtime, example, self._scope)
         except Exception as error:
             raise PortError(
                 f"the training network {training.name!r} cannot be used: {error}"

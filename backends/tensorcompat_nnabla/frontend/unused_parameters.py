@@ -12,8 +12,8 @@ from collections.abc import Container, Iterable, Mapping, Sequence
 
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import UntranslatableError
-from tensorcompat_nnabla.frontend.naming import Names
-from tensorcompat_nnabla.frontend.tracing import Trace
+from tensorcompat_nnabla.frontend.trace import Trace
+from tensorcompat_nnabla.frontend.variable_names import Names
 
 _MOST_NAMED = 5
 

@@ -13,8 +13,8 @@ from nnabla.initializer import ConstantInitializer
 from tensorcompat.extend import Array, Tensor
 from tensorcompat.porting.frontend import replaced
 from tensorcompat_nnabla import tensors
-from tensorcompat_nnabla.frontend.tracing import Trace
-from tensorcompat_nnabla.frontend.translating import values_of
+from tensorcompat_nnabla.frontend.trace import Trace
+from tensorcompat_nnabla.frontend.translator import values_of
 
 
 @contextmanager

@@ -18,7 +18,7 @@ from tensorcompat.extend import Shape, Tensor
 from tensorcompat_nnabla.frontend.crash_guards import NO_BOUND
 from tensorcompat_nnabla.frontend.networks import BATCH, STATES, Layer, Network
 from tensorcompat_nnabla.frontend.recording import Recording
-from tensorcompat_nnabla.frontend.running import static
+from tensorcompat_nnabla.frontend.run_on_copies import static
 
 Shapes = Mapping[str, Shape]
 

@@ -15,7 +15,7 @@ import torch
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import module_state, replaced
 from tensorcompat_torch.frontend.devices import OnCpu, require_movable
-from tensorcompat_torch.frontend.variables import Variables
+from tensorcompat_torch.frontend.variables import PythonVariables
 
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 # Patches are process-wide, and two threads could each put back the other's.
@@ -28,7 +28,7 @@ def named_tensors(root: Any) -> Iterator[module_state.Member]:
 
 
 @contextlib.contextmanager
-def borrowed(root: Any, variables: Variables) -> Iterator[None]:
+def borrowed(root: Any, variables: PythonVariables) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         if torch.get_default_device().type != "cpu":
@@ -101,7 +101,7 @@ def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
     return replaced(torch.Tensor, "requires_grad", property(flag.__get__, assign))
 
 
-def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:
+def attributes(root: Any, variables: PythonVariables) -> dict[str, list[Any]]:
     """What the source holds beside parameters and children. Of a buffer, only if it is set."""
     modules = dict(root.named_modules())
     seen = {id(module) for module in modules.values()}
@@ -117,7 +117,9 @@ def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:
     return found
 
 
-def changed_attributes(root: Any, variables: Variables, before: dict[str, list[Any]]) -> list[str]:
+def changed_attributes(
+    root: Any, variables: PythonVariables, before: dict[str, list[Any]]
+) -> list[str]:
     return [
         name
         for name, now in attributes(root, variables).items()

@@ -16,9 +16,9 @@ import numpy as np
 
 from tensorcompat.extend import Array, Tensor, trees
 from tensorcompat.porting.frontend import ABSENT, Graph, PortError, Reach, UntranslatableError
-from tensorcompat_nnabla.frontend.naming import Names
-from tensorcompat_nnabla.frontend.running import on_copies
-from tensorcompat_nnabla.frontend.translating import values_of
+from tensorcompat_nnabla.frontend.run_on_copies import on_copies
+from tensorcompat_nnabla.frontend.translator import values_of
+from tensorcompat_nnabla.frontend.variable_names import Names
 
 # Far to either side, to cross any threshold that the source compares with.
 _SHIFTS = (1000.5, -1000.5)

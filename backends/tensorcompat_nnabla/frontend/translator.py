@@ -14,12 +14,12 @@ from tensorcompat.porting.frontend import Graph, TensorInfo, UntranslatableError
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.constants import constant
 from tensorcompat_nnabla.frontend.defects import DEFECTS, RECOMPUTE
-from tensorcompat_nnabla.frontend.naming import Names
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.recording import Origin
 from tensorcompat_nnabla.frontend.table import Kind, Operand, kind_of
-from tensorcompat_nnabla.frontend.tracing import Step, Trace
+from tensorcompat_nnabla.frontend.trace import Step, Trace
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
+from tensorcompat_nnabla.frontend.variable_names import Names
 
 _DTYPES = {Kind.FLOAT: "float32", Kind.FIXED: "float32", Kind.INDEX: "int64", Kind.MASK: "bool"}
 

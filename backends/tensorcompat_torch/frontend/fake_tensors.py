@@ -57,7 +57,7 @@ _RULES: dict[str, Function] = {
 }
 
 
-class Fakes:
+class FakeTensors:
     def __init__(self, environment: Any) -> None:
         self._environment = environment
         self._mode = FakeTensorMode(shape_env=environment, allow_fallback_kernels=True)

@@ -22,11 +22,11 @@ from tensorcompat.porting.frontend import (
     source_line,
 )
 from tensorcompat_torch.frontend.interception import intercepted
-from tensorcompat_torch.frontend.memory import Gradient, fresh
-from tensorcompat_torch.frontend.ones import Branches
 from tensorcompat_torch.frontend.python_numbers import python_numbers
+from tensorcompat_torch.frontend.restore_model import named_tensors
+from tensorcompat_torch.frontend.size_one_branches import Branches
 from tensorcompat_torch.frontend.sizes import SYMBOLIC
-from tensorcompat_torch.frontend.state import named_tensors
+from tensorcompat_torch.frontend.traced_tensor import Gradient, fresh
 from tensorcompat_torch.frontend.tracer import Tracer, ValueBranchError
 
 _NEEDS_VALUES = "Python code that depends on a tensor's values, such as a branch"

@@ -16,7 +16,7 @@ from torch.fx.experimental.symbolic_shapes import (
 )
 
 from tensorcompat.extend import Function, Rule, Tensor, trees
-from tensorcompat_torch.frontend.memory import Gradient, fresh
+from tensorcompat_torch.frontend.traced_tensor import Gradient, fresh
 from tensorcompat_torch.frontend.tracer import Tracer, ValueBranchError
 
 # Each is elementwise, and linear in its first argument, if the result has that one's shape.
