@@ -1,10 +1,12 @@
 """What a built-in frontend may import beside `tensorcompat.extend`."""
 
 from tensorcompat.core.errors import FormatError, PortError
+from tensorcompat.core.frames import frames_of, is_library, running_frames, source_line
 from tensorcompat.core.interception import intercepting
+from tensorcompat.core.patching import replaced
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
-from tensorcompat.core.sizes.tracker import SizeTracker, is_library
+from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
@@ -24,7 +26,6 @@ from tensorcompat.porting.capture.unknowns import Unknown
 from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.seeded_random import Draws
-from tensorcompat.porting.source.test_inputs import recipes_for
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
@@ -65,6 +66,7 @@ __all__ = [
     "add_op_call",
     "always_equal",
     "broadcast_shape",
+    "frames_of",
     "grids",
     "intercepting",
     "is_library",
@@ -79,11 +81,13 @@ __all__ = [
     "plain",
     "positional_names",
     "random_integers",
-    "recipes_for",
     "record_for_all_sizes",
+    "replaced",
     "require_no_history",
     "resolved_shape",
+    "running_frames",
     "same_as",
+    "source_line",
     "standing_in",
     "symbolic",
     "tensors_in",

@@ -22,7 +22,7 @@ from tensorcompat.nn.runtime.plain_module import Member, PlainModule, members
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
-from tensorcompat.porting.capture.nn_tracer import Tracer, followed
+from tensorcompat.porting.capture.nn_tracer import Tracer, traced_array
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer
 from tensorcompat.porting.source.seeded_random import giving
@@ -82,7 +82,9 @@ class HostSource(Source):
             lambda member: tracer.weight(member.name, to_numpy(member.tensor)),
         )
         before = ported_module.tensors_of(twin)
-        inputs = [followed(array, g.input(position)) for position, array in enumerate(call.arrays)]
+        inputs = [
+            traced_array(array, g.input(position)) for position, array in enumerate(call.arrays)
+        ]
         args, kwargs = call.signature.arrange(inputs)
         with self._containers_kept(), tracer.tracing():
             result = plain(twin(*args, **kwargs))
@@ -99,9 +101,10 @@ class HostSource(Source):
             tensor = asarray(weights.get(member.name, member.tensor), self.backend)
             return tensor if member.is_buffer else hosting.parameter(tensor, member.is_trained)
 
-        def reset() -> None:
+        def switch(other: Call) -> None:
+            substitutes.update(other.draws.substitutes())
             for own, copied in zip(members(self._host), members(twin), strict=True):
-                copied.table[copied.key] = stand_in(own, {})
+                copied.table[copied.key] = stand_in(own, other.weights)
 
         def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
             return substitutes.get(op, function)(*args, **kwargs)
@@ -110,7 +113,7 @@ class HostSource(Source):
         with self._containers_kept(), backend.mode(backend.modes[0]):
             twin = self._twin(call.mode, hosting, stand_in)
             with intercepting(with_draws) if self._program is None else giving(call.draws):
-                yield Subject(twin, lambda: ported_module.tensors_of(twin), reset)
+                yield Subject(twin, lambda: ported_module.tensors_of(twin), switch)
 
     @contextmanager
     def _containers_kept(self) -> Iterator[None]:

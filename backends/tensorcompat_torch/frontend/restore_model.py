@@ -13,11 +13,10 @@ import numpy as np
 import torch
 
 from tensorcompat.extend import Tensor
-from tensorcompat.porting.frontend import module_state
+from tensorcompat.porting.frontend import module_state, replaced
 from tensorcompat_torch.frontend.devices import OnCpu, require_movable
-from tensorcompat_torch.frontend.variables import Variables
+from tensorcompat_torch.frontend.variables import PythonVariables
 
-_ABSENT = object()
 _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 # Patches are process-wide, and two threads could each put back the other's.
 _ONE_AT_A_TIME = threading.RLock()
@@ -29,7 +28,7 @@ def named_tensors(root: Any) -> Iterator[module_state.Member]:
 
 
 @contextlib.contextmanager
-def borrowed(root: Any, variables: Variables) -> Iterator[None]:
+def borrowed(root: Any, variables: PythonVariables) -> Iterator[None]:
     """Inside, the model's tensors are the same objects, but hold copies on the CPU."""
     with _ONE_AT_A_TIME, contextlib.ExitStack() as stack:
         # On torch 2.8, `get_default_device` raises once a default has been taken back.
@@ -92,19 +91,6 @@ def _copy_on_cpu(x: Tensor, storages: dict[Any, Any]) -> Tensor:
     return copy.set_(storages[storage._cdata], x.storage_offset(), x.shape, x.stride())
 
 
-@contextlib.contextmanager
-def patched(owner: Any, name: str, replacement: Any) -> Iterator[None]:
-    original = vars(owner).get(name, _ABSENT)
-    setattr(owner, name, replacement)
-    try:
-        yield
-    finally:
-        if original is _ABSENT:
-            delattr(owner, name)
-        else:
-            setattr(owner, name, original)
-
-
 def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
     """wav2vec2 sets the flag on a view of its input. torch refuses that if it is set already."""
     flag = torch._C.TensorBase.requires_grad
@@ -113,10 +99,10 @@ def lenient_gradient_flags() -> contextlib.AbstractContextManager[None]:
         if value != flag.__get__(x):
             flag.__set__(x, value)
 
-    return patched(torch.Tensor, "requires_grad", property(flag.__get__, assign))
+    return replaced(torch.Tensor, "requires_grad", property(flag.__get__, assign))
 
 
-def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:
+def attributes(root: Any, variables: PythonVariables) -> dict[str, list[Any]]:
     """What the source holds beside parameters and children. Of a buffer, only if it is set."""
     modules = dict(root.named_modules())
     seen = {id(module) for module in modules.values()}
@@ -132,7 +118,9 @@ def attributes(root: Any, variables: Variables) -> dict[str, list[Any]]:
     return found
 
 
-def changed_attributes(root: Any, variables: Variables, before: dict[str, list[Any]]) -> list[str]:
+def changed_attributes(
+    root: Any, variables: PythonVariables, before: dict[str, list[Any]]
+) -> list[str]:
     return [
         name
         for name, now in attributes(root, variables).items()
