@@ -1,0 +1,3 @@
+"""Operations on the bits of integers."""
+
+__all__: list[str] = []

@@ -1,0 +1,3 @@
+"""Convolution at learned offsets."""
+
+__all__: list[str] = []

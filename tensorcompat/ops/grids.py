@@ -1,0 +1,3 @@
+"""Reading an image at given positions."""
+
+__all__: list[str] = []

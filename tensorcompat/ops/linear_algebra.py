@@ -1,0 +1,3 @@
+"""Inverses, determinants and linear systems."""
+
+__all__: list[str] = []

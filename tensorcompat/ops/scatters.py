@@ -1,0 +1,3 @@
+"""Writing values at given indices."""
+
+__all__: list[str] = []

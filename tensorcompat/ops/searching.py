@@ -1,0 +1,3 @@
+"""Finding, counting and repeating values."""
+
+__all__: list[str] = []
