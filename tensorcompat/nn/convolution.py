@@ -18,6 +18,9 @@ from tensorcompat.ops.views import window_span
 
 PaddingMode: TypeAlias = Literal["zeros", "reflect", "replicate", "circular"]
 
+_PLAIN = {1: ops.conv1d, 2: ops.conv2d, 3: ops.conv3d}
+_TRANSPOSED = {1: ops.conv_transpose1d, 2: ops.conv_transpose2d, 3: ops.conv_transpose3d}
+
 
 class _Filters(Module):
     _spatial: int
@@ -85,7 +88,7 @@ class _Conv(_Filters):
         padding: Any = self.padding
         if self.padding_mode != "zeros" and padding != "valid":
             x, padding = ops.pad(x, self._pads(self._sizes(x)), self.padding_mode), 0
-        convolve = ops.conv1d if self._spatial == 1 else ops.conv2d
+        convolve = _PLAIN[self._spatial]
         return convolve(x, self.weight, self.bias, self.stride, padding, self.dilation, self.groups)
 
     def _pads(self, sizes: Shape) -> list[int]:
@@ -110,6 +113,12 @@ class Conv2d(_Conv):
     """`tc.conv2d` with its weights. `padding="same"` also works with a stride."""
 
     _spatial = 2
+
+
+class Conv3d(_Conv):
+    """`tc.conv3d` with its weights. `padding="same"` also works with a stride."""
+
+    _spatial = 3
 
 
 class _ConvTranspose(_Filters):
@@ -139,7 +148,7 @@ class _ConvTranspose(_Filters):
 
     def forward(self, x: Tensor, output_size: Sequence[int] | None = None) -> Tensor:
         extra = self.output_padding if output_size is None else self._extra(x, output_size)
-        convolve = ops.conv_transpose1d if self._spatial == 1 else ops.conv_transpose2d
+        convolve = _TRANSPOSED[self._spatial]
         return convolve(
             x, self.weight, self.bias, self.stride, self.padding, extra, self.groups, self.dilation
         )
@@ -173,3 +182,9 @@ class ConvTranspose2d(_ConvTranspose):
     """`tc.conv_transpose2d` with its weights."""
 
     _spatial = 2
+
+
+class ConvTranspose3d(_ConvTranspose):
+    """`tc.conv_transpose3d` with its weights."""
+
+    _spatial = 3

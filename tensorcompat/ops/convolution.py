@@ -19,7 +19,7 @@ from tensorcompat.ops.movement import pad_zeros, part_of
 from tensorcompat.ops.result_types import ceil_div, count_windows, spatial_axes
 from tensorcompat.ops.views import window_span
 
-__all__ = ["conv1d", "conv2d"]
+__all__ = ["conv1d", "conv2d", "conv3d"]
 
 PerAxis: TypeAlias = int | Sequence[int]
 Padding: TypeAlias = PerAxis | Literal["same", "valid"]
@@ -113,6 +113,25 @@ def conv2d(
     array([[[12., 16.]]], dtype=float32)
     """
     return _checked_convolution(2, x, weight, bias, stride, padding, dilation, groups)
+
+
+@op(_convolution_reference, result=_convolution_type, aliases="none")
+def conv3d(
+    x: Tensor,
+    /,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: Padding = 0,
+    dilation: PerAxis = 1,
+    groups: int = 1,
+) -> Tensor:
+    """`conv1d` on three axes: `x` is ([batch,] in, d, h, w).
+
+    >>> tc.conv3d(tc.ones(1, 2, 2, 3), tc.ones(1, 1, 2, 2, 2))
+    array([[[[8., 8.]]]], dtype=float32)
+    """
+    return _checked_convolution(3, x, weight, bias, stride, padding, dilation, groups)
 
 
 def _checked_convolution(

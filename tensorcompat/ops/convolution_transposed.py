@@ -24,7 +24,7 @@ from tensorcompat.ops.convolution import (
 from tensorcompat.ops.movement import narrow, pad_zeros
 from tensorcompat.ops.result_types import spatial_axes
 
-__all__ = ["conv_transpose1d", "conv_transpose2d"]
+__all__ = ["conv_transpose1d", "conv_transpose2d", "conv_transpose3d"]
 
 
 def _transposed_reference(
@@ -113,6 +113,26 @@ def conv_transpose2d(
             [1., 1., 2., 2.]]], dtype=float32)
     """
     return _checked(2, x, weight, bias, stride, padding, output_padding, groups, dilation)
+
+
+@op(_transposed_reference, result=_transposed_type, aliases="none")
+def conv_transpose3d(
+    x: Tensor,
+    /,
+    weight: Tensor,
+    bias: Tensor | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
+    groups: int = 1,
+    dilation: PerAxis = 1,
+) -> Tensor:
+    """`conv_transpose1d` on three axes: `weight` is (in, out / groups, kd, kh, kw).
+
+    >>> tc.conv_transpose3d(tc.ones(1, 2, 3, 4), tc.ones(1, 5, 2, 2, 2), stride=2).shape
+    (5, 4, 6, 8)
+    """
+    return _checked(3, x, weight, bias, stride, padding, output_padding, groups, dilation)
 
 
 def _checked(

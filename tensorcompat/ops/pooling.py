@@ -15,21 +15,32 @@ from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
-from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.ops.convolution import PerAxis, check_input_shape
-from tensorcompat.ops.movement import narrow
+from tensorcompat.ops.convolution import PerAxis
 from tensorcompat.ops.operands import constant
-from tensorcompat.ops.result_types import pooled, spatial_axes
+from tensorcompat.ops.result_types import pooled
 from tensorcompat.ops.windows import (
+    OutputSize,
+    adaptive_ends,
+    adaptive_type,
     batched_like,
     checked_geometry,
+    checked_output_size,
+    reference_adaptive_windows,
     reference_windows,
     take_or_zero,
     windows_of,
     with_batch,
+    without_windows,
 )
 
-__all__ = ["adaptive_avg_pool1d", "adaptive_avg_pool2d", "avg_pool1d", "avg_pool2d"]
+__all__ = [
+    "adaptive_avg_pool1d",
+    "adaptive_avg_pool2d",
+    "adaptive_avg_pool3d",
+    "avg_pool1d",
+    "avg_pool2d",
+    "avg_pool3d",
+]
 
 # Every framework's kernel keeps a running sum, which loses digits in a larger window.
 _LARGEST_NATIVE_WINDOW = 512
@@ -102,6 +113,27 @@ def avg_pool2d(
     )
 
 
+@op(functools.partial(_avg_pool_reference, 3), result=functools.partial(pooled, 3), aliases="none")
+def avg_pool3d(
+    x: Tensor,
+    /,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    ceil_mode: bool = False,
+    count_include_pad: bool = True,
+    divisor_override: int | None = None,
+) -> Tensor:
+    """`avg_pool2d` on the last three axes.
+
+    >>> tc.avg_pool3d(tc.reshape(tc.arange(8.0), (1, 2, 2, 2)), 2)
+    array([[[[3.5]]]], dtype=float32)
+    """
+    return _checked_average(
+        3, x, kernel_size, stride, padding, ceil_mode, count_include_pad, divisor_override
+    )
+
+
 def _checked_average(
     spatial: int,
     x: Tensor,
@@ -115,12 +147,17 @@ def _checked_average(
     checks.floats(input=x)
     geometry = checked_geometry(spatial, x, kernel_size, stride, padding, ceil_mode)
     count_padding = checks.flag(count_include_pad, "count_include_pad")
-    if divisor is not None and (divisor := checks.integer(divisor, "divisor_override")) == 0:
-        raise ArgumentError("divisor_override must not be 0; got 0")
+    divisor = checked_divisor(divisor)
     batch = with_batch(x, spatial)
     pool = _avg_pool.decomposition if _has_vast_windows(batch, geometry) else _avg_pool
     assert pool is not None
     return batched_like(pool(batch, count_padding=count_padding, divisor=divisor, **geometry), x)
+
+
+def checked_divisor(divisor: int | None) -> int | None:
+    if divisor is not None and (divisor := checks.integer(divisor, "divisor_override")) == 0:
+        raise ArgumentError("divisor_override must not be 0; got 0")
+    return divisor
 
 
 def _has_vast_windows(x: Tensor, geometry: dict[str, Any]) -> bool:
@@ -155,28 +192,18 @@ def _divided(x: Tensor, counts: Sequence[Array]) -> Tensor:
 
 
 def _adaptive_reference(spatial: int, x: Array, output_size: Any) -> Array:
-    lengths = x.shape[-spatial:]
-    asked = np.broadcast_to(np.array(output_size, object), spatial)
-    sizes = [old if new is None else new for old, new in zip(lengths, asked, strict=True)]
-    out = np.zeros((*x.shape[:-spatial], *sizes))
-    for place in np.ndindex(*sizes):
-        window = [
-            slice(math.floor(i * length / size), math.ceil((i + 1) * length / size))
-            for i, length, size in zip(place, lengths, sizes, strict=True)
-        ]
+    axes = list(reference_adaptive_windows(x.shape[-spatial:], output_size))
+    out = np.zeros((*x.shape[:-spatial], *map(len, axes)))
+    for place in np.ndindex(*map(len, axes)):
+        window = [slice(axis[i][0], axis[i][-1] + 1) for axis, i in zip(axes, place, strict=True)]
         source, target = (..., *window), (..., *place)
         out[target] = x[source].mean(tuple(range(-spatial, 0)))
     return out
 
 
-def _adaptive_type(rank: int, x: TensorType, output_size: Any) -> TensorType:
-    sizes = (old if new is None else new for old, new in spatial_axes(x, rank, output_size))
-    return x.with_shape((*x.shape[:-rank], *sizes))
-
-
 @op(
     functools.partial(_adaptive_reference, 1),
-    result=functools.partial(_adaptive_type, 1),
+    result=functools.partial(adaptive_type, 1),
     aliases="none",
     sized_by=["output_size"],
 )
@@ -191,11 +218,11 @@ def adaptive_avg_pool1d(x: Tensor, /, output_size: PerAxis) -> Tensor:
 
 @op(
     functools.partial(_adaptive_reference, 2),
-    result=functools.partial(_adaptive_type, 2),
+    result=functools.partial(adaptive_type, 2),
     aliases="none",
     sized_by=["output_size"],
 )
-def adaptive_avg_pool2d(x: Tensor, /, output_size: int | Sequence[int | None]) -> Tensor:
+def adaptive_avg_pool2d(x: Tensor, /, output_size: OutputSize) -> Tensor:
     """`adaptive_avg_pool1d` on the last two axes. A size of None keeps an axis as it is.
 
     >>> tc.adaptive_avg_pool2d(tc.asarray([[[1.0, 2.0], [3.0, 4.0]]]), (1, None))
@@ -204,19 +231,25 @@ def adaptive_avg_pool2d(x: Tensor, /, output_size: int | Sequence[int | None]) -
     return _checked_adaptive(2, x, output_size)
 
 
-def _checked_adaptive(spatial: int, x: Tensor, asked: Any) -> Tensor:
-    checks.floats(input=x)
-    shape = tuple(x.shape)
-    check_input_shape(spatial, shape)
-    if isinstance(asked, (tuple, list)) and len(asked) == spatial:
-        asked = [
-            old if new is None else new for old, new in zip(shape[-spatial:], asked, strict=True)
-        ]
-    sizes = checks.per_axis(asked, "output_size", spatial, minimum=0)
-    result_shape = (*shape[:-spatial], *sizes)
-    checks.allocatable(result_shape, x)
+@op(
+    functools.partial(_adaptive_reference, 3),
+    result=functools.partial(adaptive_type, 3),
+    aliases="none",
+    sized_by=["output_size"],
+)
+def adaptive_avg_pool3d(x: Tensor, /, output_size: OutputSize) -> Tensor:
+    """`adaptive_avg_pool2d` on the last three axes.
+
+    >>> tc.adaptive_avg_pool3d(tc.reshape(tc.arange(8.0), (1, 2, 2, 2)), (1, 1, None))
+    array([[[[3., 4.]]]], dtype=float32)
+    """
+    return _checked_adaptive(3, x, output_size)
+
+
+def _checked_adaptive(spatial: int, x: Tensor, asked: OutputSize) -> Tensor:
+    sizes = checked_output_size(spatial, x, asked)
     if any(size == 0 for size in sizes):
-        return ops.reshape(narrow(x, dim=0, start=0, length=0), result_shape)
+        return without_windows(x, sizes)
     return batched_like(_adaptive_in_short_sums(with_batch(x, spatial), sizes), x)
 
 
@@ -226,8 +259,9 @@ def _adaptive_in_short_sums(x: Tensor, sizes: Shape) -> Tensor:
     taps = [length // size + 1 for length, size in zip(x.shape[2:], sizes, strict=True)]
     if max(taps) > _LARGEST_NATIVE_WINDOW:
         return _adaptive_avg_pool.decompose((x,), {"sizes": sizes})
-    if math.prod(taps) > _LARGEST_NATIVE_WINDOW:
-        x = _adaptive_avg_pool(x, sizes=(x.shape[2], sizes[1]))
+    for last in reversed(range(1, len(sizes))):
+        if math.prod(taps[: last + 1]) > _LARGEST_NATIVE_WINDOW:
+            x = _adaptive_avg_pool(x, sizes=(*tuple(x.shape)[2 : 2 + last], *sizes[last:]))
     return _adaptive_avg_pool(x, sizes=sizes)
 
 
@@ -237,8 +271,7 @@ def _adaptive_avg_pool(x: Tensor, *, sizes: Shape) -> Tensor:
         return ops.mean(x, tuple(range(2, len(x.shape))), keepdim=True)
     counts = []
     for dim, size in enumerate(sizes, 2):
-        edges = np.arange(size + 1) * x.shape[dim]
-        first, last = edges[:-1] // size, (edges[1:] - 1) // size
+        first, last = adaptive_ends(x.shape[dim], size)
         x = _sum_between(x, dim, first, last)
         counts.append(last - first + 1)
     return _divided(x, counts)

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -11,9 +12,14 @@ from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Shape, Tensor
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.convolution import PerAxis, check_input_shape
-from tensorcompat.ops.movement import pad_zeros, take_table
+from tensorcompat.ops.movement import narrow, pad_zeros, take_table
+from tensorcompat.ops.result_types import spatial_axes
 from tensorcompat.ops.views import window_span
+
+# None keeps an axis as it is.
+OutputSize: TypeAlias = int | Sequence[int | None]
 
 
 class Windows(NamedTuple):
@@ -79,8 +85,7 @@ def checked_geometry(
     """Checks the arguments that all poolings share, and gives them as a kernel takes them."""
     check_input_shape(spatial, tuple(x.shape))
     taps = checks.per_axis(kernel_size, "kernel_size", spatial, minimum=1)
-    unset = stride is None or (isinstance(stride, (tuple, list)) and not stride)
-    strides = taps if unset else checks.per_axis(stride, "stride", spatial, minimum=1)
+    strides = checked_strides(stride, taps)
     pads = checks.per_axis(padding, "padding", spatial, minimum=0)
     ceil_mode = checks.flag(ceil_mode, "ceil_mode")
     for axis in windows_of(x, taps, strides, pads, ceil_mode, dilation):
@@ -97,6 +102,12 @@ def checked_geometry(
     return {"kernel_size": taps, "stride": strides, "padding": pads, "ceil_mode": ceil_mode}
 
 
+def checked_strides(stride: PerAxis | None, taps: Shape) -> Shape:
+    """Without a stride, the windows lie side by side."""
+    unset = stride is None or (isinstance(stride, (tuple, list)) and not stride)
+    return taps if unset else checks.per_axis(stride, "stride", len(taps), minimum=1)
+
+
 def _require_an_element_in_each(axis: Windows) -> None:
     for window in range(axis.number):
         start = window * axis.stride - axis.padding
@@ -105,6 +116,40 @@ def _require_an_element_in_each(axis: Windows) -> None:
                 f"each window must hold an element of the input; with padding {axis.padding} and "
                 f"dilation {axis.dilation}, one steps over all {axis.length}"
             )
+
+
+def checked_output_size(spatial: int, x: Tensor, asked: Any) -> Shape:
+    """Checks the arguments of an adaptive pooling, and gives the number of windows by axis."""
+    checks.floats(input=x)
+    shape = tuple(x.shape)
+    check_input_shape(spatial, shape)
+    if isinstance(asked, (tuple, list)) and len(asked) == spatial:
+        asked = [
+            old if new is None else new for old, new in zip(shape[-spatial:], asked, strict=True)
+        ]
+    sizes = checks.per_axis(asked, "output_size", spatial, minimum=0)
+    checks.allocatable((*shape[:-spatial], *sizes), x)
+    return sizes
+
+
+def adaptive_type(
+    rank: int, x: TensorType, output_size: Any, return_indices: bool = False
+) -> TensorType | list[TensorType]:
+    sizes = (old if new is None else new for old, new in spatial_axes(x, rank, output_size))
+    out = x.with_shape((*x.shape[:-rank], *sizes))
+    return [out, out.with_dtype("int64")] if return_indices else out
+
+
+def adaptive_ends(length: int, count: int) -> tuple[Array, Array]:
+    """The first and the last position of each of `count` windows that cover an axis."""
+    edges = np.arange(count + 1) * length
+    return edges[:-1] // count, (edges[1:] - 1) // count
+
+
+def without_windows(x: Tensor, sizes: Shape) -> Tensor:
+    """The empty result of a pooling to `sizes`, of which one is 0."""
+    shape = (*tuple(x.shape)[: -len(sizes)], *sizes)
+    return ops.reshape(narrow(x, dim=0, start=0, length=0), shape)
 
 
 def with_batch(x: Tensor, spatial: int) -> Tensor:
@@ -135,3 +180,13 @@ def reference_windows(
         last_start = length + pad - gap * (taps - 1) - 1 + (step - 1 if ceil else 0)
         starts = range(-pad, min(last_start + 1, length), step)
         yield [start + gap * np.arange(taps) for start in starts]
+
+
+def reference_adaptive_windows(lengths: Sequence[int], output_size: Any) -> Iterator[list[Array]]:
+    """The same for an adaptive pooling."""
+    for length, asked in np.broadcast(lengths, np.array(output_size, object)):
+        size = length if asked is None else asked
+        yield [
+            np.arange(math.floor(i * length / size), math.ceil((i + 1) * length / size))
+            for i in range(size)
+        ]

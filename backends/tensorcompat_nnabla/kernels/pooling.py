@@ -19,7 +19,7 @@ def _is_ordinary(axes: Sequence[Any]) -> bool:
 
 def _pool(native: Function, x: Tensor, axes: Sequence[Any], **options: Any) -> Tensor:
     """Quirk: nnabla has no pooling over one axis, so that gets a second of size 1."""
-    missing = 2 - len(axes)
+    missing = int(len(axes) == 1)
     out = native(
         reshape(x, (*x.shape[:2], *[1] * missing, *x.shape[2:])),
         kernel=[1] * missing + [axis.taps for axis in axes],

@@ -14,7 +14,7 @@ from tensorcompat_oneflow.layout import packed, viewable
 _LARGE = 2**14
 # Quirk: the weight's gradient is a running sum over the batch.
 LONGEST_BATCH = 4096
-_TRANSPOSED = {1: flow._C.deconv1d, 2: flow._C.deconv2d}
+_TRANSPOSED = {1: flow._C.deconv1d, 2: flow._C.deconv2d, 3: flow._C.deconv3d}
 # Quirk: the gradient ends the process if the weight needs none.
 BY_RULES.add("transposed_convolution")
 
@@ -57,7 +57,7 @@ def _all_images_at_once(x: Tensor, weight: Tensor) -> Tensor:
     return packed(ops.transpose(flow._C.reshape(out, (-1, batch, height, width)), 0, 1))
 
 
-CONVOLUTIONS = {1: flow._C.conv1d, 2: _conv2d}
+CONVOLUTIONS = {1: flow._C.conv1d, 2: _conv2d, 3: flow._C.conv3d}
 
 
 @KERNELS.register("convolution")

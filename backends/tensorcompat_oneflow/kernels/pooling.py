@@ -10,9 +10,13 @@ import oneflow as flow
 from tensorcompat.extend import MOST_FLOAT32_TERMS, Shape, Tensor, windows_of
 from tensorcompat_oneflow.kernels.tables import KERNELS
 
-_MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d}
-_AVERAGE = {3: flow._C.avg_pool1d, 4: flow._C.avg_pool2d}
-_ADAPTIVE = {3: flow._C.adaptive_avg_pool1d, 4: flow._C.adaptive_avg_pool2d}
+_MAX = {3: flow._C.max_pool1d, 4: flow._C.max_pool2d, 5: flow._C.max_pool3d}
+_AVERAGE = {3: flow._C.avg_pool1d, 4: flow._C.avg_pool2d, 5: flow._C.avg_pool3d}
+_ADAPTIVE = {
+    3: flow._C.adaptive_avg_pool1d,
+    4: flow._C.adaptive_avg_pool2d,
+    5: flow._C.adaptive_avg_pool3d,
+}
 # The native kernel keeps a plain running sum, which loses digits over a longer window.
 _LONGEST_SUM = 512
 

@@ -10,7 +10,13 @@ import torch
 
 from tensorcompat.extend import Function, Shape, Tensor, derivative_order
 from tensorcompat_torch import tf32
-from tensorcompat_torch.kernels.long_convolutions import Geometry, convolve, may_drift
+from tensorcompat_torch.kernels.long_convolutions import (
+    PLAIN,
+    TRANSPOSED,
+    Geometry,
+    convolve,
+    may_drift,
+)
 from tensorcompat_torch.kernels.running_sums import exceeds
 from tensorcompat_torch.kernels.tables import (
     FLOATS,
@@ -24,8 +30,6 @@ from tensorcompat_torch.kernels.tables import (
 
 # Fewer elements than this, in the input and the weight together, make no sum that drifts.
 _NO_LONG_SUMS = 4096
-_NATIVE = {1: torch.conv1d, 2: torch.conv2d}
-_TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d}
 
 
 def _may_read_only_padding(x: Tensor, stride: Any, dilation: Any) -> bool:
@@ -145,7 +149,7 @@ def _are_plain(count: int, least: int, *arguments: Any) -> bool:
 
 
 def _convolution_shortcut(spatial: int) -> Function:
-    native = _NATIVE[spatial]
+    native = PLAIN[spatial]
 
     def call(
         x: Tensor,
@@ -203,7 +207,7 @@ def _transposed_shortcut(spatial: int) -> Function:
             return NotImplemented
         if _has_unclear_layout(x, weight) or tf32.would_round(x) or may_drift(x, weight, bias):
             return NotImplemented
-        return _TRANSPOSED[spatial](x, weight, bias, stride, padding)
+        return TRANSPOSED[spatial](x, weight, bias, stride, padding)
 
     return call
 

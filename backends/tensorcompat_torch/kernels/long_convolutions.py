@@ -19,6 +19,8 @@ from tensorcompat_torch.recording import is_saving
 # The kernels add a window's taps one by one, and its channels in blocks.
 _MOST_TAPS = 4096
 _MOST_TERMS = 32768
+PLAIN = {1: torch.conv1d, 2: torch.conv2d, 3: torch.conv3d}
+TRANSPOSED = {1: torch.conv_transpose1d, 2: torch.conv_transpose2d, 3: torch.conv_transpose3d}
 
 
 class Geometry(NamedTuple):
@@ -75,10 +77,9 @@ def _refuses_functions() -> bool:
 def _native(x: Tensor, weight: Tensor, bias: Tensor | None, geometry: Geometry) -> Tensor:
     stride, padding, dilation, transposed, output_padding, groups = geometry
     if transposed:
-        native = torch.conv_transpose1d if len(stride) == 1 else torch.conv_transpose2d
+        native = TRANSPOSED[len(stride)]
         return native(x, weight, bias, stride, padding, output_padding, groups, dilation)
-    native = torch.conv1d if len(stride) == 1 else torch.conv2d
-    return native(x, weight, bias, stride, padding, dilation, groups)
+    return PLAIN[len(stride)](x, weight, bias, stride, padding, dilation, groups)
 
 
 class _Convolution(torch.autograd.Function):  # type: ignore[misc]
@@ -121,7 +122,9 @@ def _weight_gradient(g: Tensor, x: Tensor, weight: Tensor, geometry: Geometry) -
         if any(geometry.padding):
             x = torch.constant_pad_nd(x, [pad for pad in geometry.padding[::-1] for _ in range(2)])
             geometry = geometry.plain((0,) * len(geometry.padding))
-        dim = 2 if g.shape[2] >= g.shape[-1] else 3
+        dim = 2
+        for other in range(3, g.ndim):
+            dim = other if g.shape[other] > g.shape[dim] else dim
         step = geometry.stride[dim - 2]
         span = geometry.dilation[dim - 2] * (weight.shape[dim] - 1) + 1
         middle = g.shape[dim] // 2

@@ -22,7 +22,7 @@ def with_itself(d: Draw) -> Arguments:
     return call(x, x)
 
 
-@cases("conv1d conv2d", FLOATS)
+@cases("conv1d conv2d conv3d", FLOATS)
 def convolution(d: Draw) -> Arguments:
     axes = range(int(d.op[-2]))
     if d.one_in(20):
@@ -87,7 +87,7 @@ MISMATCHED_OPERANDS = (
 )
 
 invalid(
-    "conv1d conv2d",
+    "conv1d conv2d conv3d",
     changed(x=(1, 3, 4)),
     changed(x=(0, 3, 4)),
     changed(x=(1, 2, 2)),
@@ -99,7 +99,7 @@ invalid(
     changed(weight=(3, 1, 3), groups=2),
     changed(groups=0),
     changed(stride=0),
-    changed(stride=(1, 1, 1)),
+    changed(stride=(1, 1, 1, 1)),
     changed(dilation=0),
     changed(padding=-1),
     changed(padding="full"),

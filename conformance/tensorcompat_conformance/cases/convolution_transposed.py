@@ -14,7 +14,7 @@ from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 from tensorcompat_conformance.generate.values import finite
 
 
-@cases("conv_transpose1d conv_transpose2d", FLOATS)
+@cases("conv_transpose1d conv_transpose2d conv_transpose3d", FLOATS)
 def transposed_convolution(d: Draw) -> Arguments:
     if d.one_in(20):
         return with_itself(d)
@@ -24,7 +24,7 @@ def transposed_convolution(d: Draw) -> Arguments:
     taps = [d.choice(1, 2, 3, 2, 3, 4) for _ in axes]
     stride = [d.choice(1, 2, 2, 3) for _ in axes]
     dilation = [d.choice(1, 2, 1, 1, 3) for _ in axes]
-    sizes = [d.integer(1, 4) for _ in axes]
+    sizes = [d.integer(1, 4 if len(axes) < 3 else 3) for _ in axes]
     extra = [d.integer(0, max(stride[i], dilation[i]) - 1) for i in axes]
     full = [(sizes[i] - 1) * stride[i] + dilation[i] * (taps[i] - 1) + 1 + extra[i] for i in axes]
     pads = [min(d.choice(0, 1, 2, 5), (length - 1) // 2) for length in full]
@@ -43,7 +43,7 @@ def transposed_convolution(d: Draw) -> Arguments:
 
 
 invalid(
-    "conv_transpose1d conv_transpose2d",
+    "conv_transpose1d conv_transpose2d conv_transpose3d",
     changed(x=(1, 3, 4)),
     changed(x=(0, 3, 4)),
     changed(x=(1, 2, 0)),
@@ -54,7 +54,7 @@ invalid(
     changed(groups=3),
     changed(groups=0),
     changed(stride=0),
-    changed(stride=(1, 1, 1)),
+    changed(stride=(1, 1, 1, 1)),
     changed(dilation=0),
     changed(padding=-1),
     changed(padding=3),
