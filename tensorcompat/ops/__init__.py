@@ -9,12 +9,15 @@ from tensorcompat.core.dispatch import OPS as _OPS
 from tensorcompat.ops.activations import *
 from tensorcompat.ops.arithmetic import *
 from tensorcompat.ops.attention import *
+from tensorcompat.ops.bags import *
 from tensorcompat.ops.bitwise import *
 from tensorcompat.ops.convolution import *
 from tensorcompat.ops.convolution_transposed import *
+from tensorcompat.ops.counting import *
 from tensorcompat.ops.creation import *
 from tensorcompat.ops.ctc import *
 from tensorcompat.ops.deformable import *
+from tensorcompat.ops.directions import *
 from tensorcompat.ops.dropout import *
 from tensorcompat.ops.einsum import *
 from tensorcompat.ops.elementary import *
@@ -33,6 +36,7 @@ from tensorcompat.ops.patches import *
 from tensorcompat.ops.pieces import *
 from tensorcompat.ops.pooling import *
 from tensorcompat.ops.products import *
+from tensorcompat.ops.quantiles import *
 from tensorcompat.ops.random import *
 from tensorcompat.ops.recurrent import *
 from tensorcompat.ops.reductions import *

@@ -22,7 +22,7 @@ from tensorcompat.ops.result_types import like_input
 __all__ = ["embedding", "gather", "index_select", "one_hot", "scatter_add"]
 
 
-def _places(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
+def numpy_places(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
     """For references: the coordinates in `x` of each entry of `index`."""
     places = list(np.indices(index.shape))
     places[dim] = index
@@ -31,7 +31,7 @@ def _places(x: Array, dim: int, index: Array) -> tuple[Array, ...]:
 
 def _gather_reference(x: Array, dim: int, index: Array) -> Array:
     rows = np.atleast_1d(x)
-    return np.reshape(rows[_places(rows, dim, np.atleast_1d(index))], index.shape)
+    return np.reshape(rows[numpy_places(rows, dim, np.atleast_1d(index))], index.shape)
 
 
 def _gather_type(x: TensorType, index: TensorType, **_: Any) -> TensorType:
@@ -99,7 +99,7 @@ def _gather(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
 
 def _scatter_add_reference(x: Array, dim: int, index: Array, src: Array) -> Array:
     out, index, src = np.atleast_1d(x).copy(), np.atleast_1d(index), np.atleast_1d(src)
-    np.add.at(out, _places(out, dim, index), src[tuple(map(slice, index.shape))])
+    np.add.at(out, numpy_places(out, dim, index), src[tuple(map(slice, index.shape))])
     return np.reshape(out, x.shape)
 
 
@@ -110,24 +110,35 @@ def scatter_add(x: Tensor, /, dim: int, index: Tensor, src: Tensor) -> Tensor:
     >>> tc.scatter_add(tc.asarray([0, 0, 0]), 0, tc.asarray([2, 0, 2]), tc.asarray([1, 2, 3]))
     array([2, 0, 4])
     """
-    require_integers(index)
     checks.tensor(src, "src")
-    dtype, _, src_dtype = checks.tensors(input=x, index=index, src=src)
-    if dtype != src_dtype and not backend_for(x).mixes_precision(x):
-        raise ArgumentError(f"input and src must have the same dtype; got {dtype} and {src_dtype}")
+    return scatter_with(_scatter_add, x, dim, index, src)
+
+
+def scatter_with(
+    kernel: Kernel, x: Tensor, dim: int, index: Tensor, src: Tensor | None, **params: Any
+) -> Tensor:
+    """Runs `kernel(x, index, src, dim=)`, on at least one axis and no bools. None is left out.
+
+    `src` is cut to the shape of `index`, which is int64 and in bounds.
+    """
+    require_integers(index)
+    dtype, _, *others = checks.tensors(input=x, index=index, src=src)
+    if others and dtype != others[0] and not backend_for(x).mixes_precision(x):
+        raise ArgumentError(f"input and src must have the same dtype; got {dtype} and {others[0]}")
     dim = checks.axis(dim, len(x.shape))
-    rows, places, added = _with_an_axis(x), _with_an_axis(index), _with_an_axis(src)
+    rows, places = _with_an_axis(x), _with_an_axis(index)
     _require_no_larger(places, rows, "input", but=dim)
-    _require_no_larger(places, added, "src")
-    wide = "int64" if dtype == "bool" else dtype
-    added = cast(_corner(added, tuple(places.shape)), wide)
-    out = _scatter_add(cast(rows, wide), checked_index(places, rows.shape[dim]), added, dim=dim)
+    wide, sources = "int64" if dtype == "bool" else dtype, []
+    if src is not None:
+        _require_no_larger(places, src := _with_an_axis(src), "src")
+        sources.append(cast(_corner(src, tuple(places.shape)), wide))
+    places = checked_index(places, rows.shape[dim])
+    out = kernel(cast(rows, wide), places, *sources, dim=dim, **params)
     return cast(out if len(x.shape) > 0 else ops.reshape(out, ()), dtype)
 
 
 @composite
 def _scatter_add(x: Tensor, index: Tensor, src: Tensor, *, dim: int) -> Tensor:
-    """`src` has the shape of `index`."""
     indices, sizes = _coordinates(index, dim, x.shape[dim])
     sums = put_at(ops.flatten(src), *indices, sizes=sizes)
     sums = ops.reshape(sums, resized(index.shape, dim, x.shape[dim]))
@@ -196,16 +207,8 @@ def embedding(
     require_integers(x, "input")
     checks.tensor(weight, "weight")
     checks.tensors(input=x, weight=weight)
-    if len(weight.shape) != 2:
-        raise ArgumentError(f"weight must have 2 axes; got shape {tuple(weight.shape)}")
+    padding_idx = checked_padding_row(weight, padding_idx)
     count, width = weight.shape
-    if padding_idx is not None:
-        padding_idx = checks.integer(padding_idx, "padding_idx")
-        if not -count <= padding_idx < count:
-            raise ArgumentError(
-                f"padding_idx must be from {-count} to {count - 1}; got {padding_idx}"
-            )
-        padding_idx += count if padding_idx < 0 else 0
     by_frequency = checks.flag(scale_grad_by_freq, "scale_grad_by_freq")
     shape = (*x.shape, width)
     checks.allocatable(shape, weight)
@@ -215,6 +218,18 @@ def embedding(
         uses = put(ops.ones_like(index), index, dim=0, length=count)
         rows = _with_gradient_divided(rows, ops.unsqueeze(take(uses, index, dim=0), 1))
     return ops.reshape(rows, shape)
+
+
+def checked_padding_row(weight: Tensor, padding_idx: int | None) -> int | None:
+    """Checks that `weight` is a table, and gives `padding_idx` counted from its first row."""
+    if len(weight.shape) != 2:
+        raise ArgumentError(f"weight must have 2 axes; got shape {tuple(weight.shape)}")
+    if padding_idx is None:
+        return None
+    count: int = weight.shape[0]
+    if not -count <= (row := checks.integer(padding_idx, "padding_idx")) < count:
+        raise ArgumentError(f"padding_idx must be from {-count} to {count - 1}; got {row}")
+    return row + count if row < 0 else row
 
 
 @composite

@@ -17,7 +17,7 @@ from tensorcompat.ops.bounds import checked_index
 from tensorcompat.ops.operands import constant, dtype_of
 
 # nonzero(mask): the positions at which a 1-d bool tensor is true.
-_nonzero = primitive("nonzero", dtype="int64", rounds=False)
+true_positions = primitive("nonzero", dtype="int64", rounds=False)
 
 
 class Selection:
@@ -154,7 +154,7 @@ def _add_part(found: Selection, part: Any, sizes: Shape) -> None:
     else:
         if is_mask(part):
             require_mask_shape(part, sizes)
-            part = _nonzero(ops.flatten(part))
+            part = true_positions(ops.flatten(part))
         found.indexed.append(axis)
         found.indices.append(part)
 

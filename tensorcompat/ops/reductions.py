@@ -197,11 +197,11 @@ def _cumsum_reference(x: Array, dim: int, dtype: Any = None) -> Any:
     return np.cumsum(np.atleast_1d(x), dim, dtype=x.dtype).reshape(x.shape)
 
 
-def _cumsum_type(x: TensorType, dtype: Any, **_: Any) -> TensorType:
+def running_type(x: TensorType, dtype: Any, **_: Any) -> TensorType:
     return like_input(x.with_dtype(summed_dtype(x.dtype)), dtype)
 
 
-@op(_cumsum_reference, result=_cumsum_type, aliases="first")
+@op(_cumsum_reference, result=running_type, aliases="first")
 def cumsum(x: Tensor, /, dim: int, *, dtype: DType | None = None) -> Tensor:
     """The running sums along `dim`. Integers and bools give int64.
 

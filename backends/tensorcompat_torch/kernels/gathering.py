@@ -15,7 +15,7 @@ from tensorcompat_torch.kernels.running_sums import gradient_drifts, in_float64,
 from tensorcompat_torch.kernels.tables import KERNELS, may_branch_on
 
 
-def _may_repeat_often(index: Tensor) -> bool:
+def may_repeat_often(index: Tensor) -> bool:
     """`index` has one axis, and is within its bounds."""
     if not may_branch_on(index):
         return True
@@ -24,7 +24,7 @@ def _may_repeat_often(index: Tensor) -> bool:
 
 @KERNELS.register("take")
 def take(x: Tensor, index: Tensor, *, dim: int) -> Tensor:
-    if not (gradient_drifts(x, index.shape[0]) and _may_repeat_often(index)):
+    if not (gradient_drifts(x, index.shape[0]) and may_repeat_often(index)):
         return x.index_select(dim, index)
     if may_branch_on(x):  # A large table is widened only where it is read.
         used, index = index.unique(return_inverse=True)
@@ -38,7 +38,7 @@ def put(x: Tensor, index: Tensor, *, dim: int, length: int) -> Tensor:
         zeros = terms.new_zeros((*x.shape[:dim], length, *x.shape[dim + 1 :]))
         return zeros.index_add(dim, index, terms)
 
-    drifts = sum_drifts(x, index.shape[0]) and _may_repeat_often(index)
+    drifts = sum_drifts(x, index.shape[0]) and may_repeat_often(index)
     return in_float64(added, x) if drifts else added(x)
 
 
@@ -51,7 +51,7 @@ def _take_at(x: Tensor, *indices: Tensor) -> Any:
 def _embedding(weight: Tensor, index: Tensor, *, padding_idx: int | None) -> Any:
     if index.numel() == 0:  # Quirk: the second derivative raises.
         return NotImplemented
-    if gradient_drifts(weight, index.shape[0]) and _may_repeat_often(index):
+    if gradient_drifts(weight, index.shape[0]) and may_repeat_often(index):
         return NotImplemented
     return torch.embedding(weight, index, -1 if padding_idx is None else padding_idx)
 

@@ -39,3 +39,29 @@ def _topk(x: Tensor, *, k: int, dim: int, largest: bool) -> Any:
             return values.narrow(dim, 0, k).contiguous(), indices.narrow(dim, 0, k).contiguous()
     indices = x.argsort(dim=dim, descending=largest, stable=True).narrow(dim, 0, k).contiguous()
     return x.gather(dim, indices), indices
+
+
+@KERNELS.register("first_extreme")
+def _first_extreme(x: Tensor, *, dim: int, largest: bool) -> Any:
+    return x.max(dim, keepdim=True) if largest else x.min(dim, keepdim=True)
+
+
+@KERNELS.register("kthvalue")
+def _kthvalue(x: Tensor, *, dim: int, k: int) -> Any:
+    if not _may_branch_on(x):
+        return NotImplemented
+    # torch leaves open which of equal values it picks.
+    values, indices = x.kthvalue(k, dim, keepdim=True)
+    return (values, indices) if ((x == values).sum(dim) == 1).all() else NotImplemented
+
+
+@KERNELS.register("median")
+def _median(x: Tensor, *, dim: int, skip_nan: bool) -> Any:
+    # Only on the CPU does torch rank equal values by position, and there not a row of NaNs.
+    if not _may_branch_on(x):
+        return NotImplemented
+    values, indices = (x.nanmedian if skip_nan else x.median)(dim, keepdim=True)
+    return NotImplemented if skip_nan and values.isnan().any() else (values, indices)
+
+
+KERNELS["overall_median"] = lambda x, skip_nan: x.nanmedian() if skip_nan else x.median()

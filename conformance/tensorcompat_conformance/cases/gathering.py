@@ -14,8 +14,8 @@ def _index(d: Draw, shape: Sequence[int], size: int) -> Leaf:
     return d.indices(shape, 0, size, d.choice("int64", "int64", "int32"))
 
 
-@cases("gather scatter_add")
-def along_an_axis(d: Draw) -> Arguments:
+def indexed(d: Draw) -> tuple[Leaf, int, Leaf]:
+    """A tensor, an axis, and an index along it."""
     x = d.tensor(shape_of_any_rank(d))
     dim = d.axis(x.ndim)
     if x.ndim == 0:
@@ -24,6 +24,12 @@ def along_an_axis(d: Draw) -> Arguments:
         shape = [d.integer(min(size, 1), size) if d.one_in(3) else size for size in x.shape]
         shape[dim] = d.size() if x.shape[dim] else 0
         index = _index(d, shape, x.shape[dim])
+    return x, dim, index
+
+
+@cases("gather scatter_add")
+def along_an_axis(d: Draw) -> Arguments:
+    x, dim, index = indexed(d)
     if d.op == "gather":
         return call(x, dim, index)
     if index.shape == x.shape and d.flag():
@@ -65,14 +71,14 @@ def one_hot(d: Draw) -> Arguments:
     return call(x, count)
 
 
-def _stray(d: Draw) -> Leaf:
+def stray(d: Draw) -> Leaf:
     """An index that does not fit an axis of size 3."""
     return d.given([1, d.choice(3, -1, 10**6, -4)], d.choice("int64", "int32"))
 
 
 invalid(
     "gather index_select",
-    lambda d: call(d.tensor((3,)), 0, _stray(d)),
+    lambda d: call(d.tensor((3,)), 0, stray(d)),
     lambda d: call(d.tensor((0,)), 0, d.given([0], "int64")),
     lambda d: call(d.tensor((3,)), 0, d.given([0], d.choice("float32", "bool"))),
     lambda d: call(d.tensor((3,)), d.choice(1, -2), d.given([0], "int64")),
@@ -81,24 +87,25 @@ invalid(
 )
 invalid("gather", lambda d: call(d.tensor((1, 3)), 1, d.given([[0], [0]], "int64")))
 invalid("index_select", lambda d: call(d.tensor(()), 0, d.given([0, 0], "int64")))
-invalid(
-    "scatter_add",
-    lambda d: call(d.tensor((3,)), 0, _stray(d), d.tensor((2,))),
+# The first four arguments of a scatter.
+BAD_SCATTERS = (
+    lambda d: call(d.tensor((3,)), 0, stray(d), d.tensor((2,))),
     lambda d: call(d.tensor((3,)), 0, d.given([0, 1], "int64"), d.tensor(d.choice((1,), (2, 1)))),
     lambda d: call(d.tensor((3,)), 0, d.given([0], "int64"), d.tensor((1,), "int32")),
-    lambda d: call(d.tensor((3,)), 0, d.given([0], "int64"), d.choice(1.0, None)),
+    lambda d: call(d.tensor((3,)), 0, d.given([0], "int64"), None),
     lambda d: call(d.tensor((1, 3)), 1, d.given([[0], [0]], "int64"), d.tensor((2, 1))),
 )
+invalid("scatter_add", *BAD_SCATTERS, lambda d: call(d.tensor((3,)), 0, d.given([0], "int64"), 1.0))
 invalid(
     "embedding",
-    lambda d: call(_stray(d), d.tensor((3, 2))),
+    lambda d: call(stray(d), d.tensor((3, 2))),
     lambda d: call(d.given([0], "float32"), d.tensor((3, 2))),
     lambda d: call(d.given([0], "int64"), d.tensor(d.choice((3,), (3, 2, 2), (0, 2)))),
     lambda d: call(d.given([0], "int64"), d.tensor((3, 2)), d.choice(3, -4)),
 )
 invalid(
     "one_hot",
-    lambda d: call(_stray(d), 3),
+    lambda d: call(stray(d), 3),
     lambda d: call(d.given([-1, 2])),
     lambda d: call(d.tensor((0,))),
     lambda d: call(d.given([0]), d.choice(0, -2, 10**14)),

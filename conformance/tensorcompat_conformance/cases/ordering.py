@@ -11,7 +11,7 @@ from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
-def _with_ties(d: Draw, x: Leaf) -> Leaf:
+def with_ties(d: Draw, x: Leaf) -> Leaf:
     if x.array.size == 0 or d.flag():
         return x
     d.labels.add("ties")
@@ -26,18 +26,25 @@ def position(d: Draw) -> Arguments:
     if d.one_in(12):
         return call(d.tensor((0, d.size(1))), dim=1)
     x, options = reductions.reduction(d, min_size=1, several=False)
-    return call(_with_ties(d, x), **(options or d.options(keepdim=d.flag())))
+    return call(with_ties(d, x), **(options or d.options(keepdim=d.flag())))
+
+
+@cases("max min")
+def extreme(d: Draw) -> Arguments:
+    if d.one_in(6):
+        return call(*d.operands(numbers=False))
+    return position(d)
 
 
 def _rows(d: Draw) -> tuple[Leaf, dict[str, Any]]:
     # Unstable sorts keep the order of short rows by chance.
     if d.one_in(5):
-        return _with_ties(d, d.tensor((d.size(), d.integer(17, 70)))), {}
+        return with_ties(d, d.tensor((d.size(), d.integer(17, 70)))), {}
     x, options = reductions.reduction(d, several=False)
-    return _with_ties(d, x), {"dim": options["dim"]} if options else {}
+    return with_ties(d, x), {"dim": options["dim"]} if options else {}
 
 
-@cases("sort")
+@cases("sort argsort")
 def sort(d: Draw) -> Arguments:
     x, dim = _rows(d)
     return call(x, **dim, **d.options(descending=d.flag(), stable=d.flag()))
@@ -51,14 +58,21 @@ def topk(d: Draw) -> Arguments:
     return call(x, k, **dim, **d.options(largest=d.flag(), sorted=d.flag()))
 
 
-invalid("argmax argmin sort", reductions.missing_axis, reductions.repeated_axis)
+invalid("argmax argmin sort argsort max min", reductions.missing_axis, reductions.repeated_axis)
 invalid(
     "argmax argmin",
     reductions.empty_axis,
     reductions.bad_keepdim,
     lambda d: call(d.tensor(dtype="bool")),
 )
-invalid("sort", lambda d: call(d.tensor(), **{d.choice("descending", "stable"): 1}))
+invalid(
+    "max min",
+    reductions.empty_axis,
+    reductions.bad_keepdim,
+    lambda d: call(d.tensor((2,)), d.tensor((3,))),
+    lambda d: call(d.tensor((2,)), d.tensor((2,)), True),
+)
+invalid("sort argsort", lambda d: call(d.tensor(), **{d.choice("descending", "stable"): 1}))
 invalid(
     "topk",
     lambda d: call(d.tensor((2, 3)), d.choice(4, -1, 1.0, 2**40)),

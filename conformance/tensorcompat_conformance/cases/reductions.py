@@ -46,7 +46,7 @@ def mean(d: Draw) -> Arguments:
     return call(x, **options)
 
 
-def _in_range(x: Array) -> Array:
+def in_range(x: Array) -> Array:
     """Whether a product that overflows or underflows on the way ends as 0, infinity or NaN depends
     on the order of its factors. Unless all pull the same way, they are brought closer to 1.
     """
@@ -58,7 +58,7 @@ def _in_range(x: Array) -> Array:
     return x if reach < 35 else np.asarray(np.sign(x) * sizes ** (35 / reach))
 
 
-def _without_overflow(x: Array, bits: int) -> Array:
+def without_overflow(x: Array, bits: int) -> Array:
     """Overflow of integers is undefined, so the factors beyond it become signs."""
     used = np.cumsum(np.log2(np.maximum(np.abs(x), 1))).reshape(x.shape)
     return np.where(used <= bits, x, np.sign(x))
@@ -69,11 +69,11 @@ def product(d: Draw) -> Arguments:
     x, options = reduction(d, several=False)
     if d.dtype in FLOATS:
         zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
-        x = d.given(_in_range(np.where(zeroed, 0, x.array)))
+        x = d.given(in_range(np.where(zeroed, 0, x.array)))
     if d.one_in(5):
         options["dtype"] = accumulator(d)
     if d.dtype in INTEGERS:
-        x = d.given(_without_overflow(x.array, 30 if options.get("dtype") == "int32" else 62))
+        x = d.given(without_overflow(x.array, 30 if options.get("dtype") == "int32" else 62))
     return call(x, **options)
 
 
