@@ -27,11 +27,11 @@ def default_device(device):
 
 
 @pytest.mark.filterwarnings("ignore::UserWarning")
-@pytest.mark.parametrize("op", sorted(OPS.keys() - {"one_hot"}))
+@pytest.mark.parametrize("op", sorted(OPS))
 def test_an_op_stays_on_the_device_of_its_operands(op):
     for case in valid_cases(op, catalog()[op].dtypes, 3, "devices").cases():
         on_cpu = [*map(torch.tensor, case.leaves)]
-        if not on_cpu:
+        if not on_cpu or "boolean mask" in case.labels:  # Values decide the shape.
             continue
         expected = trees.leaves(case.call(on_cpu, "torch"))
         found = trees.leaves(case.call([x.to("meta") for x in on_cpu], "torch"))

@@ -100,6 +100,8 @@ class Caller(torch.nn.Module):
 @every_op
 def test_it_compiles_as_one_graph_and_exports_with_dynamic_sizes(op):
     cases = [case for case in cases_of(op) if "boolean mask" not in case.labels]
+    if not cases:
+        pytest.skip("values always decide the shape of its result")
     case = max(cases, key=lambda case: sum(min(x.size, 40) for x in case.leaves))
     tensors = [torch.tensor(x.copy()) for x in case.viewed()]
     caller = Caller(case)

@@ -27,7 +27,15 @@ from tensorcompat_conformance.generate.case import view
 from tensorcompat_conformance.generate.case_stream import valid_cases
 from tensorcompat_conformance.generate.catalog import catalog
 
-SHAPED_BY_VALUES = ("getitem", "one_hot")
+SHAPED_BY_VALUES = (
+    "bincount",
+    "nonzero",
+    "repeat_interleave",
+    "unique",
+    "unique_consecutive",
+    "getitem",
+    "one_hot",
+)
 
 
 @functools.cache
