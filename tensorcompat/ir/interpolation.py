@@ -51,7 +51,7 @@ def interpolate_exactly(
 
 def has_rounded_positions(arguments: Mapping[str, Any]) -> bool:
     """Whether the two functions above can differ on a call. Powers of two round nothing."""
-    if arguments.get("mode", "nearest").startswith("nearest"):
+    if arguments.get("mode", "nearest") in ("nearest", "nearest-exact", "area"):
         return False
     factors = arguments.get("scale_factor")
     if factors is None or arguments.get("align_corners") or arguments.get("recompute_scale_factor"):

@@ -139,7 +139,7 @@ def _check_boxes(x: Tensor, boxes: Tensor, name: str, columns: int) -> None:
 
 
 @composite_with(None)
-def _upper_bound(x: Tensor, *, ceiling: int) -> int:
+def upper_bound(x: Tensor, *, ceiling: int) -> int:
     """An integer that no element of `x` exceeds, or `ceiling` if that is less.
 
     This is always right. A backend that can read the values just now saves work by doing so.
@@ -226,7 +226,7 @@ def _taps_by_sample(starts: Tensor, width: Tensor, length: int, ratio: int) -> _
 
 def _taps_by_pixel(starts: Tensor, width: Tensor, length: int) -> _Taps:
     """The number of samples depends on the values, but that of the pixels has a bound."""
-    reach = _upper_bound(ops.add(ops.ceil(width), 2), ceiling=length)
+    reach = upper_bound(ops.add(ops.ceil(width), 2), ceiling=length)
     positions = ops.add(ops.clamp(ops.floor(starts), 0, length - 1), _counting(reach, starts))
     pixels, starts, width = (ops.unsqueeze(part, 3) for part in (positions, starts, width))
     total = ops.ceil(width)

@@ -33,12 +33,14 @@ def _resize_nearest(x: Tensor, *, sizes: Shape, scales: Scales, centred: bool) -
     return F.unpooling(x, [int(factor) for factor in factors])
 
 
-@KERNELS.register("resize_linear")
-def _resize_linear(
-    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
+@KERNELS.register("resize_short")
+def _resize_short(
+    x: Tensor, *, kind: str, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
 ) -> Any:
+    if antialias or kind != "linear":
+        return NotImplemented
     # Quirk: a lone output takes the first element, and not the middle one.
-    if antialias or not (aligned or (follows_sizes(x, sizes, scales) and min(sizes) > 1)):
+    if not (aligned or (follows_sizes(x, sizes, scales) and min(sizes) > 1)):
         return NotImplemented
     return F.interpolate(
         x, output_size=sizes, mode="linear", align_corners=aligned, half_pixel=not aligned

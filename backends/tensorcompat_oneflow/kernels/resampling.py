@@ -11,6 +11,12 @@ from tensorcompat_oneflow.autodiff import apply_function
 from tensorcompat_oneflow.kernels.tables import KERNELS
 from tensorcompat_oneflow.layout import packed
 
+_NATIVE = {
+    ("linear", 2): "upsample_bilinear_2d",
+    ("linear", 3): "upsample_trilinear_3d",
+    ("cubic", 2): "upsample_bicubic_2d",
+}
+
 
 def _linear_map(function: Function, adjoint: Function, x: Tensor) -> Tensor:
     """`function(x)`. It and its adjoint are each other's gradient, and so serve every order."""
@@ -24,35 +30,40 @@ def _linear_map(function: Function, adjoint: Function, x: Tensor) -> Tensor:
     )
 
 
-@KERNELS.register("resize_linear")
-def _resize_linear(
-    x: Tensor, *, sizes: Shape, scales: tuple[float | None, ...], aligned: bool, antialias: bool
+@KERNELS.register("resize_short")
+def _resize_short(
+    x: Tensor,
+    *,
+    kind: str,
+    sizes: Shape,
+    scales: tuple[float | None, ...],
+    aligned: bool,
+    antialias: bool,
 ) -> Any:
     if antialias or not (aligned or follows_sizes(x, sizes, scales)):
         return NotImplemented
     if len(sizes) == 1:
         plane = ops.unsqueeze(x, 2)
-        return ops.reshape(_bilinear(plane, (1, *sizes), aligned), (*x.shape[:2], *sizes))
-    return _bilinear(x, sizes, aligned)
+        return ops.reshape(_resized(plane, kind, (1, *sizes), aligned), (*x.shape[:2], *sizes))
+    return _resized(x, kind, sizes, aligned)
 
 
 @KERNELS.register("resize_long")
 def _resize_long(x: Tensor, *, rounding: str, **placing: Any) -> Any:
     if rounding != "nothing":
         return NotImplemented
-    out = _resize_linear(ops.astype(x, "float64"), **placing)
+    out = _resize_short(ops.astype(x, "float64"), **placing)
     return out if out is NotImplemented else ops.astype(out, x.dtype)
 
 
-def _bilinear(x: Tensor, sizes: Shape, aligned: bool) -> Tensor:
+def _resized(x: Tensor, kind: str, sizes: Shape, aligned: bool) -> Tensor:
     """Quirk: the gradient has no gradient of its own."""
     shape, dtype, device = tuple(x.shape), x.dtype, x.device
 
     def resize(image: Tensor) -> Tensor:
-        return flow._C.upsample_bilinear_2d(
+        return getattr(flow._C, _NATIVE[kind, len(sizes)])(
             image,
-            height_scale=sizes[0] / shape[2],
-            width_scale=sizes[1] / shape[3],
+            *(size / length for size, length in zip(sizes, shape[2:], strict=True)),
             align_corners=aligned,
             output_size=sizes,
             data_format="channels_first",

@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from tensorcompat.extend import Shape, Tensor, dtypes, rounds_to_a_multiple
+from tensorcompat.extend import Shape, Tensor, cubic_weights, dtypes, rounds_to_a_multiple
 from tensorcompat_torch.kernels.gathering import take
 from tensorcompat_torch.kernels.running_sums import exceeds, gradient_drifts
 from tensorcompat_torch.kernels.tables import (
@@ -33,6 +33,12 @@ _NEAREST = {
     (1, True): _nn._upsample_nearest_exact1d,
     (2, True): _nn._upsample_nearest_exact2d,
     (3, True): _nn._upsample_nearest_exact3d,
+}
+_LINEAR = {1: _nn.upsample_linear1d, 2: _nn.upsample_bilinear2d, 3: _nn.upsample_trilinear3d}
+_ANTIALIASED = {
+    "linear": _nn._upsample_bilinear2d_aa,
+    "cubic": _nn._upsample_bicubic2d_aa,
+    "lanczos": getattr(_nn, "_upsample_lanczos2d_aa", None),
 }
 # torchvision tabulates every sample of a box, also those far outside the image.
 _LARGEST_SIDE = 2**12
@@ -62,15 +68,18 @@ def _backward_ignores_scale(length: int, size: int, scale: float | None) -> bool
     return rounds_to_a_multiple(length, size, scale)
 
 
-@KERNELS.register("resize_linear")
-def _resize_linear(
-    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
-) -> Tensor:
-    if len(sizes) == 1:
-        return _nn.upsample_linear1d(x, sizes, aligned, *scales)
+@KERNELS.register("resize_short")
+def _resize_short(
+    x: Tensor, *, kind: str, sizes: Shape, scales: Scales, aligned: bool, antialias: bool
+) -> Any:
+    if not antialias and kind == "linear":
+        return _LINEAR[len(sizes)](x, sizes, aligned, *scales)
     if not antialias:
-        return _nn.upsample_bilinear2d(x, sizes, aligned, *scales)
-    native = _nn._upsample_bilinear2d_aa
+        return _bicubic(x, sizes, scales, aligned)
+    native = _ANTIALIASED[kind]
+    # Only newer versions have the Lanczos filter, and only on the CPU.
+    if native is None or (kind == "lanczos" and not (x.is_cpu and x.element_size() >= 4)):
+        return NotImplemented
     if sizes[1] != 1:
         return native(x, sizes, aligned, *scales)
     # Quirk: in a result of one column every row gets the first one's value, so it is made as a row.
@@ -78,27 +87,37 @@ def _resize_linear(
     return native(column.mT, (1, sizes[0]), aligned, None, scales[0]).mT
 
 
+def _bicubic(x: Tensor, sizes: Shape, scales: Scales, aligned: bool) -> Tensor:
+    may_keep_both = all(
+        scale is not None and 1 <= scale < 2 and not exceeds(size, length, if_unknown=False)
+        for length, size, scale in zip(x.shape[2:], sizes, scales, strict=True)
+    )
+    if aligned or not may_keep_both or scales == (1, 1):
+        return _nn.upsample_bicubic2d(x, sizes, aligned, *scales)
+    # Quirk: if both sizes stay, only the forward pass heeds the factors. A spare column avoids it.
+    return _nn.upsample_bicubic2d(x, (sizes[0], sizes[1] + 1), False, *scales)[..., :-1]
+
+
 @KERNELS.register("resize_long")
-def _resize_long(
-    x: Tensor, *, sizes: Shape, scales: Scales, aligned: bool, antialias: bool, rounding: str
-) -> Any:
-    placing: Any = {"sizes": sizes, "scales": scales, "aligned": aligned, "antialias": antialias}
+def _resize_long(x: Tensor, *, rounding: str, **placing: Any) -> Any:
     if rounding == "positions" or x.is_meta:
-        return _resize_linear(x, **placing)
+        return _resize_short(x, **placing)
     if x.is_mps:  # It has no float64.
         return NotImplemented
-    axes = list(zip(range(2, x.ndim), x.shape[2:], sizes, scales, strict=True))
+    axes = zip(range(2, x.ndim), x.shape[2:], placing["sizes"], placing["scales"], strict=True)
+    listed, aligned, is_cubic = list(axes), placing["aligned"], placing["kind"] == "cubic"
     # Quirk: even in float64 it finds the element in float32, so a position just below snaps to it.
-    may_snap = any(exceeds(length * size, 2**22) for _, length, size, _ in axes)
-    if antialias or not (may_snap or rounding == "step"):
-        return _resize_linear(x.double(), **placing).to(x.dtype)
-    for dim, length, size, scale in axes:
-        if exceeds(size, length) or exceeds(length, size):
+    may_snap = any(exceeds(length * size, 2**22) for _, length, size, _ in listed)
+    if placing["antialias"] or not (may_snap or rounding == "step"):
+        out = _resize_short(x.double(), **placing)
+        return out if out is NotImplemented else out.to(x.dtype)
+    for dim, length, size, scale in listed:
+        if exceeds(size, length) or exceeds(length, size) or (is_cubic and scale not in (None, 1)):
             step = _step(length, size, scale, aligned, x.device)
             step = step.float().double() if rounding == "step" else step
             offset = 0.0 if aligned else 0.5
             outputs = torch.arange(size, dtype=torch.float64, device=x.device)
-            x = _read_between(x, dim, ((outputs + offset) * step - offset).clamp(0, length - 1))
+            x = _read_between(x, dim, (outputs + offset) * step - offset, is_cubic)
     return x
 
 
@@ -110,11 +129,15 @@ def _step(length: int, size: int, scale: float | None, aligned: bool, device: An
     return old / new if scale is None else torch.full_like(old, 1 / scale)
 
 
-def _read_between(x: Tensor, dim: int, places: Tensor) -> Tensor:
-    low = places.long()
-    high = (low + 1).clamp(max=x.shape[dim] - 1)
-    share = (places - low).to(x.dtype).reshape(-1, *[1] * (x.ndim - dim - 1))
-    return take(x, low, dim=dim) * (1 - share) + take(x, high, dim=dim) * share
+def _read_between(x: Tensor, dim: int, places: Tensor, is_cubic: bool) -> Tensor:
+    low = places.floor()
+    past = (places - low).reshape(-1, *[1] * (x.ndim - dim - 1))
+    shares = enumerate(cubic_weights(past), -1) if is_cubic else enumerate((1 - past, past))
+    first, *others = (
+        take(x, (low.long() + step).clamp(0, x.shape[dim] - 1), dim=dim) * share.to(x.dtype)
+        for step, share in shares
+    )
+    return sum(others, first)
 
 
 @KERNELS.register("upper_bound")

@@ -13,12 +13,15 @@ from tensorcompat_conformance.generate.catalog import Generator, cases, invalid
 from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 from tensorcompat_conformance.generate.values import finite
 
+# With the axes that each takes, unless that is any number.
+_MODES = {"nearest": 0, "linear": 1, "bilinear": 2, "trilinear": 3, "nearest-exact": 0}
+_MODES |= {"bicubic": 2, "lanczos": 2, "area": 0}
+
 
 @cases("interpolate", FLOATS)
 def interpolate(d: Draw) -> Arguments:
-    mode = d.choice("nearest", "linear", "bilinear", "bilinear", "nearest", "nearest-exact")
-    nearest = mode.startswith("nearest")
-    spatial = d.choice(1, 2, 2, 2, 3) if nearest else 1 + (mode == "bilinear")
+    mode = d.choice(*_MODES, "bilinear", "bicubic", "nearest")
+    spatial = _MODES[mode] or d.choice(1, 2, 2, 2, 3)
     lengths = [d.integer(1, 7 if spatial < 3 else 3) for _ in range(spatial)]
     options: dict[str, Any] = {}
     if d.flag():
@@ -29,13 +32,15 @@ def interpolate(d: Draw) -> Arguments:
         lengths = [n + (n * factor < 1) for n, factor in zip(lengths, factors, strict=True)]
         options["scale_factor"] = per_axis(d, factors)
         options |= d.options(recompute_scale_factor=d.flag())
-    if not nearest:
+    if mode == "lanczos":
+        options |= {"antialias": True, **d.options(align_corners=False)}
+    elif _MODES[mode]:
         options |= d.options(align_corners=d.flag())
-    if mode == "bilinear":
+    if mode in ("bilinear", "bicubic"):
         options |= d.options(antialias=d.flag())
     # PyTorch's kernels differ on whether a weight of 0 times a non-finite value makes NaN.
     shape = (min(d.size(), 2), d.integer(1, 2), *lengths)
-    return call(d.tensor(shape, transform=None if nearest else finite), mode=mode, **options)
+    return call(d.tensor(shape, transform=finite if _MODES[mode] else None), mode=mode, **options)
 
 
 def _resized(shape: tuple[int, ...] = (1, 2, 3), **options: Any) -> Generator:
@@ -61,6 +66,11 @@ invalid(
     _resized(size=2, mode="bilinear"),
     _resized(size=2, align_corners=False),
     _resized(size=2, mode="linear", antialias=True),
+    _resized(size=2, mode="trilinear"),
+    _resized(size=2, mode="area", align_corners=False),
+    _resized((1, 1, 2, 2), size=2, mode="area", antialias=True),
+    _resized((1, 1, 2, 2), size=2, mode="lanczos"),
+    _resized((1, 1, 2, 2), size=2, mode="lanczos", antialias=True, align_corners=True),
     _resized((2, 3), size=2),
     _resized((1, 2, 0), size=2),
     _resized((1, 0, 2), size=2),
