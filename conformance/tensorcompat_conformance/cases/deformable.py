@@ -34,13 +34,15 @@ def deform_conv2d(d: Draw) -> Arguments:
     # Kernels differ on whether a weight of 0 times a non-finite value makes NaN.
     x = d.tensor((batch, channels, *lengths), transform=finite)
     weight = d.tensor((outputs, channels // groups, *kernel), transform=finite)
+    # With a third large factor, the terms of a second derivative would overflow float32.
+    regime = "ordinary" if np.abs(weight.array).max() > 1e6 else None
     count, reach = parts * kernel[0] * kernel[1], d.choice(1, 0.4, 3)
     offset = positions(d, (batch, 2 * count, *sizes), -reach, reach)
     if batch and d.one_in(8):
         offset.flat[d.integer(0, 1)] = d.choice(np.nan, np.inf, -np.inf, 2.0**40)
     geometry = [per_axis(d, values) for values in (stride, padding, dilation)]
-    bias, mask = d.optional((outputs,)), d.optional((batch, count, *sizes), transform=finite)
-    return call(x, d.given(offset), weight, bias, *geometry, mask)
+    mask = d.optional((batch, count, *sizes), regime=regime, transform=finite)
+    return call(x, d.given(offset), weight, d.optional((outputs,)), *geometry, mask)
 
 
 def _deformed(
