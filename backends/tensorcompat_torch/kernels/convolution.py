@@ -40,7 +40,7 @@ def _may_read_only_padding(x: Tensor, stride: Any, dilation: Any) -> bool:
 
 def _strides_only_across(weight: Tensor, stride: Shape) -> bool:
     """Quirk: with channels last, oneDNN then gets a result of one column wrong on some CPUs."""
-    return bool(len(stride) == 2 and stride[0] == 1 < stride[1] and weight.shape[1] == 1)
+    return bool(len(stride) > 1 and stride[-2] == 1 < stride[-1] and weight.shape[1] == 1)
 
 
 def _has_unclear_layout(x: Tensor, weight: Tensor) -> bool:
@@ -82,11 +82,11 @@ def _convolution(
     # To compare traced pads would tie an exported program to the parity of its example's sizes.
     is_traced = any(isinstance(after, torch.SymInt) for _, after in pads)
     if _strides_only_across(weight, stride):
-        spare = x.shape[3] + sum(pads[1]) - dilation[1] * (weight.shape[3] - 1) - 1
-        if exceeds(stride[1], spare, if_unknown=False):
-            x = torch.constant_pad_nd(x, [*pads[1], *pads[0]])
-            x = x.narrow(3, 0, x.shape[3] - spare)
-            return native(x, (1, 1), zeros)
+        spare = x.shape[-1] + sum(pads[-1]) - dilation[-1] * (weight.shape[-1] - 1) - 1
+        if exceeds(stride[-1], spare, if_unknown=False):
+            x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
+            x = x.narrow(-1, 0, x.shape[-1] - spare)
+            return native(x, (*stride[:-1], 1), zeros)
     if is_traced or _may_read_only_padding(x, stride, dilation):
         x = torch.constant_pad_nd(x, [pad for pair in reversed(pads) for pad in pair])
         return native(x, stride, zeros)
@@ -104,10 +104,10 @@ def _transposed_convolution(
     if any(output_padding) and derivative_order() > 1:
         return NotImplemented
     # Its gradient is a convolution that strides only across.
-    if _strides_only_across(weight, params["stride"]) and not exceeds(x.shape[3], 1):
-        if output_padding[1]:
+    if _strides_only_across(weight, params["stride"]) and not exceeds(x.shape[-1], 1):
+        if output_padding[-1]:
             return NotImplemented
-        params["stride"] = (1, 1)
+        params["stride"] = (*params["stride"][:-1], 1)
     return _transposed(x, weight, bias, output_padding=output_padding, **params)
 
 

@@ -47,44 +47,14 @@ def convolution(
     if output_padding is not None:
         options["output_padding"] = tuple(output_padding) or (0,) * rank
     op = "conv" if output_padding is None else "conv_transpose"
-    batched = merged(x, 0, base_axis)
-    if rank in (1, 2):
-        y = g.call(f"{op}{rank}d", batched, weight, bias, groups=group, **options)
-    elif rank == 3:
-        y = _in_three_axes(g, op, batched, weight, group, options)
-        y = y if bias is None else y + g.reshape(bias, (-1, 1, 1, 1))
-    else:
+    if rank not in (1, 2, 3):
         raise UntranslatableError(f"it runs over {rank} axes, and a port over at most 3")
+    y = g.call(f"{op}{rank}d", merged(x, 0, base_axis), weight, bias, groups=group, **options)
     y = unmerged(g, y, x, base_axis, rank + 2)
     return moved(Operand(y, shape=x.shape), base_axis, -1) if channel_last else y
 
 
 translates("Deconvolution")(functools.partial(convolution, output_padding=()))
-
-
-def _in_three_axes(
-    g: Writer, op: str, x: Operand, weight: Operand, groups: int, options: dict[str, Any]
-) -> Any:
-    """Each slice of the kernel's depth makes a 2-d convolution, with the depth in the batch."""
-    depth = {key: value[0] for key, value in options.items()}
-    planar = {key: value[1:] for key, value in options.items()}
-    step, gap, pad, taps = depth["stride"], depth["dilation"], depth["padding"], weight.shape[2]
-
-    def convolved(slices: Any, tap: int) -> Any:
-        images = g.flatten(slices, 0, 1)
-        y = g.call(f"{op}2d", images, g.part(weight, 2, tap), groups=groups, **planar)
-        return g.reshape(y, (g.size(x, 0), -1, *g.sizes(y, (1, 2, 3))))
-
-    if op == "conv":
-        source = g.transpose(padded(x, [(pad, pad), (0, 0), (0, 0)]), 1, 2)
-        keys = [slice(tap * gap, (tap + 1 - taps) * gap or None, step) for tap in range(taps)]
-        terms = [convolved(g.part(source, 1, key), tap) for tap, key in enumerate(keys)]
-        return g.transpose(functools.reduce(g.add, terms), 1, 2)
-    source = g.transpose(x, 1, 2)
-    frames = g.stack([convolved(source, tap) for tap in range(taps)], -1)
-    y = g.transpose(g.overlap_add(frames, 1, step, gap), 1, 2)
-    y = padded(y, [(0, depth["output_padding"]), (0, 0), (0, 0)])
-    return g.part(y, 2, slice(pad, -pad)) if pad else y
 
 
 @translates("DepthwiseConvolution")
@@ -142,3 +112,40 @@ def _fused(
     if nonlinearity in ("", "identity"):
         return y
     return TRANSLATIONS[_NONLINEARITIES[nonlinearity]](g, y, *nonlinearity_args)
+
+
+@translates("AdaptiveSeparableConvolution")
+def _adaptive_separable(g: Writer, x: Operand, vertical: Operand, horizontal: Operand) -> Any:
+    """Each pixel has a kernel of its own, the outer product of two vectors."""
+    taps = vertical.shape[1], horizontal.shape[1]
+    sizes = tuple(size - count + 1 for size, count in zip(x.shape[2:], taps, strict=True))
+    if vertical.shape[2:] != sizes or horizontal.shape[2:] != sizes:
+        raise UntranslatableError(
+            "its kernels and output differ in size, which spoils nnabla's gradient"
+        )
+    windows = g.unfold(g.unfold(x, 2, taps[0], 1), 3, taps[1], 1)
+    rows = g.einsum("bchwji,bihw->bchwj", windows, horizontal)
+    return g.einsum("bchwj,bjhw->bchw", rows, vertical)
+
+
+@translates("PatchCorrelation")
+def _patch_correlation(
+    g: Writer,
+    x: Operand,
+    other: Operand,
+    *,
+    patch: Sizes,
+    shift: Sizes,
+    patch_step: Sizes,
+    shift_step: Sizes,
+    padding: Sizes,
+) -> Any:
+    """The channels come last. Each shift of `other` gives an image of products."""
+    borders = [(padding[0], padding[1]), (padding[2], padding[3]), (0, 0)]
+    first = padded(x, borders)
+    shifted = padded(padded(other, borders), [(shift[0],) * 2, (shift[1],) * 2, (0, 0)])
+    for axis, step in enumerate(shift_step, 1):
+        shifted = g.unfold(shifted, axis, g.size(first, axis), step)
+    products = g.einsum("nyxchw,nhwc->nyxhw", shifted, first)
+    sums = g.avg_pool3d(products, (1, *patch), (1, *patch_step), divisor_override=1)
+    return g.permute(sums, (0, 3, 4, 1, 2))

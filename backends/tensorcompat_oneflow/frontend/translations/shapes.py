@@ -13,12 +13,11 @@ from tensorcompat.porting.frontend import (
     always_equal,
     broadcast_shape,
     order_after_moving,
-    per_axis,
     same_as,
 )
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import shape_of
-from tensorcompat_oneflow.frontend.translations.table import TABLE, single
+from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first, single
 
 # By rank: the key that lifts a tensor which has too few axes.
 NewAxes = dict[int, tuple[Any, ...]]
@@ -193,11 +192,10 @@ def _pad(g: Writer, x: Operand, pad: Any, mode: str = "constant", value: Any = 0
 
 @TABLE.register("pixel_shuffle")
 def _pixel_shuffle(g: Writer, x: Operand, h_upscale_factor: int, w_upscale_factor: int) -> Any:
-    _, channels, height, width = x.shape
-    channels //= h_upscale_factor * w_upscale_factor
-    blocks = g.reshape(x, (-1, channels, h_upscale_factor, w_upscale_factor, height, width))
-    shape = (-1, channels, height * h_upscale_factor, width * w_upscale_factor)
-    return g.reshape(g.permute(blocks, (0, 1, 4, 2, 5, 3)), shape)
+    is_square = always_equal(h_upscale_factor, w_upscale_factor)
+    return g.pixel_shuffle(
+        x, h_upscale_factor if is_square else (h_upscale_factor, w_upscale_factor)
+    )
 
 
 @TABLE.register("unfold")
@@ -210,12 +208,8 @@ def _image_to_columns(
     stride: Any = 1,
     data_format: str = "channels_first",
 ) -> Any:
-    rows, columns = per_axis(padding, 2)
-    x = g.pad(x, (columns, columns, rows, rows)) if rows or columns else x
-    windows = zip(per_axis(kernel_size, 2), per_axis(stride, 2), per_axis(dilation, 2), strict=True)
-    for axis, window in enumerate(windows, 2):
-        x = g.unfold(x, axis, *window)
-    return g.flatten(g.flatten(g.permute(x, (0, 1, 4, 5, 2, 3)), 4), 1, 3)
+    channels_first(data_format)
+    return g.im2col(x, *map(single, (kernel_size, dilation, padding, stride)))
 
 
 @TABLE.register("fold")
@@ -229,14 +223,5 @@ def _columns_to_image(
     stride: Any = 1,
     data_format: str = "channels_first",
 ) -> Any:
-    kernel, spacing, pads, steps = (
-        per_axis(v, 2) for v in (kernel_size, dilation, padding, stride)
-    )
-    sizes = [size + 2 * pad for size, pad in zip(per_axis(output_size, 2), pads, strict=True)]
-    counts = [(sizes[at] - spacing[at] * (kernel[at] - 1) - 1) // steps[at] + 1 for at in (0, 1)]
-    x = g.permute(
-        g.reshape(x, (-1, x.shape[-2] // math.prod(kernel), *kernel, *counts)), (0, 1, 4, 5, 2, 3)
-    )
-    for at in (1, 0):
-        x = g.overlap_add(x, 2 + at, steps[at], spacing[at], length=sizes[at])
-    return g.pad(x, (-pads[1], -pads[1], -pads[0], -pads[0])) if any(pads) else x
+    channels_first(data_format)
+    return g.col2im(x, *map(single, (output_size, kernel_size, dilation, padding, stride)))

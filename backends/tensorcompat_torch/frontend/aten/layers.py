@@ -1,8 +1,7 @@
-"""Linear maps, convolutions, embeddings and attention."""
+"""Linear maps, embeddings and attention."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.table import Operand, Size, Writer, translates
@@ -16,33 +15,6 @@ def _linear(g: Writer, x: Operand, weight: Operand, bias: Operand | None) -> Any
 @translates("matmul", "mm", "bmm")
 def _matmul(g: Writer, x: Operand, other: Operand, *_: Any) -> Any:
     return g.matmul(x, other)
-
-
-@translates("conv1d", "conv2d")
-def _convolution(
-    g: Writer,
-    x: Operand,
-    weight: Operand,
-    bias: Operand | None,
-    stride: Sequence[int],
-    padding: Any,
-    dilation: Sequence[int],
-    groups: Any,
-) -> Any:
-    options = {"stride": (stride, 1), "padding": (padding, 0), "dilation": (dilation, 1)}
-    given = {
-        name: _short(value) for name, (value, usual) in options.items() if _short(value) != usual
-    }
-    if groups != 1:
-        given["groups"] = groups
-    return g.call(f"conv{weight.ndim - 2}d", x, weight, bias, **given)
-
-
-def _short(setting: Any) -> Any:
-    """One number, if it is the same along each axis."""
-    if not isinstance(setting, (list, tuple)):
-        return setting
-    return setting[0] if len(set(setting)) == 1 else tuple(setting)
 
 
 @translates("embedding")

@@ -9,7 +9,7 @@ from tensorcompat_torch.frontend.aten.formulas import is_exactly, same_arguments
 from tensorcompat_torch.frontend.aten.selections import as_size
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
-for _op in ("flip", "tril", "triu", "pad"):
+for _op in ("flip", "tril", "triu", "pad", "pixel_shuffle", "pixel_unshuffle"):
     same_arguments(_op)
 
 
@@ -78,19 +78,6 @@ def _diagonal_scatter(g: Writer, x: Operand, src: Operand, *place: int) -> Any:
 @translates("diag")
 def _diag(g: Writer, x: Operand, offset: int) -> Any:
     return _diag_embed(g, x, offset) if x.ndim == 1 else g.diagonal(x, offset)
-
-
-@translates("pixel_shuffle")
-def _pixel_shuffle(g: Writer, x: Operand, factor: int) -> Any:
-    blocks = g.reshape(x, (-1, factor, factor, *x.shape[-2:]))
-    return g.reshape(g.permute(blocks, (0, 3, 1, 4, 2)), g.result.shape)
-
-
-@translates("pixel_unshuffle")
-def _pixel_unshuffle(g: Writer, x: Operand, factor: int) -> Any:
-    height, width = g.result.shape[-2:]
-    blocks = g.reshape(x, (-1, height, factor, width, factor))
-    return g.reshape(g.permute(blocks, (0, 2, 4, 1, 3)), g.result.shape)
 
 
 @translates("channel_shuffle", "native_channel_shuffle")
