@@ -52,6 +52,7 @@ from tensorcompat.ops.softmax import *
 from tensorcompat.ops.special import *
 from tensorcompat.ops.statistics import *
 from tensorcompat.ops.suppression import *
+from tensorcompat.ops.unpooling import *
 from tensorcompat.ops.views import *
 
 # Type checkers follow the star imports, and would take a computed list for an empty one.

@@ -27,8 +27,12 @@ LONG_REDUCTIONS = """
     softmax log_softmax matmul linear einsum conv1d conv2d avg_pool1d avg_pool2d adaptive_avg_pool1d
     adaptive_avg_pool2d layer_norm batch_norm group_norm instance_norm rms_norm mse_loss l1_loss
     cross_entropy binary_cross_entropy_with_logits scaled_dot_product_attention broadcast_to
+    conv3d avg_pool3d adaptive_avg_pool3d
 """
 NEED_AN_AXIS = """
+    conv3d conv_transpose3d max_pool3d avg_pool3d adaptive_avg_pool3d adaptive_max_pool1d
+    adaptive_max_pool2d adaptive_max_pool3d max_unpool1d max_unpool2d max_unpool3d pixel_shuffle
+    pixel_unshuffle im2col col2im
     cat chunk split unbind glu diagonal tril triu matmul overlap_add stft istft gru lstm roi_align
     conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d avg_pool1d avg_pool2d
     adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm batch_norm group_norm

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, per_axis
@@ -65,11 +64,8 @@ def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
 
 
 def _max_unpool(g: Writer, x: Operand, indices: Operand, *args: Any, **kwargs: Any) -> Any:
-    batch, channels, *sizes = unpooled_shape(x.shape, *args, **kwargs)
-    blank = g.zeros((batch, channels, math.prod(sizes)), dtype=x.dtype)
-    places, values = g.flatten(indices, 2), g.flatten(x, 2)
-    filled = g.scattered(blank, 2, places, values, 3, is_float=x.is_float)
-    return g.reshape(filled, (batch, channels, *sizes))
+    sizes = unpooled_shape(x.shape, *args, **kwargs)[2:]
+    return g.call(f"max_unpool{len(sizes)}d", x, indices, output_size=sizes, torch_gradient=True)
 
 
 for _axes in (1, 2, 3):

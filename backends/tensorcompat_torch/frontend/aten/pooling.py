@@ -3,13 +3,11 @@
 from __future__ import annotations
 
 import functools
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.porting.frontend import per_axis
 from tensorcompat_torch.frontend.aten.formulas import same_arguments
-from tensorcompat_torch.frontend.aten.scatters import scattered
 from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
 
 same_arguments("adaptive_avg_pool1d")
@@ -51,7 +49,4 @@ for _axes in (1, 2, 3):
 
 @translates("max_unpool2d", "max_unpool3d")
 def _max_unpool(g: Writer, x: Operand, indices: Operand, sizes: Sequence[Any], *_: Any) -> Any:
-    leading = x.ndim - len(sizes)
-    empty = g.zeros((*x.shape[:leading], math.prod(sizes)), dtype=x.dtype)
-    places, values = g.flatten(indices, leading), g.flatten(x, leading)
-    return g.reshape(scattered(g, empty, leading, places, values, leading + 1), g.result.shape)
+    return g.call(f"max_unpool{len(sizes)}d", x, indices, output_size=sizes, torch_gradient=True)
