@@ -40,9 +40,11 @@ KINKS = {
     "abs": _unary(torch.abs, [0], [0], "abs l1_loss", "abs absolute l1_loss"),
     "relu": _unary(torch.relu, [0], [0], "relu", "relu"),
     "leaky_relu": _unary(lambda x: F.leaky_relu(x, 0.5), [0], [0.5], "leaky_relu", "leaky_relu"),
-    "prelu": _unary(lambda x: torch._prelu_kernel(x, torch.tensor([0.5])), [0], [0.5], "", "prelu"),
-    "elu": _unary(lambda x: F.elu(x, 0.5), [0], [0.5], "elu", "elu selu celu"),
-    "hardtanh": _unary(F.hardtanh, [-1, 1], [0, 0], "relu6 hardsigmoid", "hardtanh relu6"),
+    "prelu": _unary(
+        lambda x: torch._prelu_kernel(x, torch.tensor([0.5])), [0], [0.5], "prelu", "prelu"
+    ),
+    "elu": _unary(lambda x: F.elu(x, 0.5), [0], [0.5], "elu selu", "elu selu celu"),
+    "hardtanh": _unary(F.hardtanh, [-1, 1], [0, 0], "relu6 hardtanh hardsigmoid", "hardtanh relu6"),
     "hardsigmoid": _unary(F.hardsigmoid, [-3, 3], [0, 0], "", "hardsigmoid"),
     "hardswish": _unary(F.hardswish, [-3, 3], [0, 1], "hardswish", "hardswish"),
     "hardshrink": _unary(F.hardshrink, [-0.5, 0.5], [0, 0], "", "hardshrink"),

@@ -22,6 +22,7 @@ from tensorcompat.ops.dropout import *
 from tensorcompat.ops.einsum import *
 from tensorcompat.ops.elementary import *
 from tensorcompat.ops.fourier import *
+from tensorcompat.ops.gamma import *
 from tensorcompat.ops.gathering import *
 from tensorcompat.ops.grids import *
 from tensorcompat.ops.indexing import *

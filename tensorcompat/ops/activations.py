@@ -8,7 +8,7 @@ from typing import Literal, TypeAlias
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core import checks
+from tensorcompat.core import checks, dtypes
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
@@ -21,9 +21,13 @@ __all__ = [
     "gelu",
     "hardsigmoid",
     "hardswish",
+    "hardtanh",
     "leaky_relu",
+    "mish",
+    "prelu",
     "relu",
     "relu6",
+    "selu",
     "sigmoid",
     "silu",
     "softplus",
@@ -69,7 +73,7 @@ def relu6(x: Tensor, /) -> Tensor:
     return _relu6(x)
 
 
-def _saturated(x: Tensor, low: int, high: int) -> Tensor:
+def _saturated(x: Tensor, low: float, high: float) -> Tensor:
     """Like `clamp`, with no gradient on the bounds."""
     return ops.where(ops.le(x, low), low, ops.where(ops.ge(x, high), high, x))
 
@@ -77,6 +81,31 @@ def _saturated(x: Tensor, low: int, high: int) -> Tensor:
 @composite
 def _relu6(x: Tensor) -> Tensor:
     return _saturated(x, 0, 6)
+
+
+def _hardtanh_reference(x: Array, min_val: float = -1.0, max_val: float = 1.0) -> Array:
+    return np.asarray(np.clip(x, x.dtype.type(min_val), x.dtype.type(max_val)))
+
+
+@op(_hardtanh_reference, result=like_input, aliases="none")
+def hardtanh(x: Tensor, /, min_val: float = -1.0, max_val: float = 1.0) -> Tensor:
+    """`x` held between bounds, which take its dtype. Unlike `clamp`, it has no gradient on them.
+
+    >>> tc.hardtanh(tc.asarray([-2.0, 0.5, 2.0]))
+    array([-1. ,  0.5,  1. ], dtype=float32)
+    """
+    refuse_bool(dtype := checks.tensor(x))
+    low, high = checks.number(min_val, "min_val"), checks.number(max_val, "max_val")
+    if not low <= high:
+        raise ArgumentError(f"min_val must be at most max_val; got {low} and {high}")
+    return _hardtanh(
+        x, low=dtypes.convert_number(low, dtype), high=dtypes.convert_number(high, dtype)
+    )
+
+
+@composite
+def _hardtanh(x: Tensor, *, low: float, high: float) -> Tensor:
+    return _saturated(x, low, high)
 
 
 @op(
@@ -99,6 +128,41 @@ def _leaky_relu(x: Tensor, *, slope: float) -> Tensor:
     return ops.where(ops.gt(x, 0), x, ops.mul(x, slope))
 
 
+def _prelu_reference(x: Array, weight: Array) -> Array:
+    slopes = np.squeeze(weight)
+    return np.where(x > 0, x, x * np.expand_dims(slopes, tuple(range(1, x.ndim - 1)) * slopes.ndim))
+
+
+@op(_prelu_reference, result=like_input, aliases="none")
+def prelu(x: Tensor, /, weight: Tensor) -> Tensor:
+    """`x` where it is positive, and `weight * x` elsewhere.
+
+    `weight` has one element, or one for each channel. The channels are on axis 1.
+
+    >>> tc.prelu(tc.asarray([[-1.0, -2.0]]), tc.asarray([0.5, 2.0]))
+    array([[-0.5, -4. ]], dtype=float32)
+    """
+    checks.tensor(x)
+    checks.tensor(weight, "weight")
+    checks.floats(input=x, weight=weight)
+    channels, found = x.shape[1] if len(x.shape) > 1 else 1, tuple(weight.shape)
+    if len(found) > 1 or (found and found[0] != 1 and found[0] != channels):
+        raise ArgumentError(
+            f"weight must have one element, or one for each of the {channels} channels, on at most "
+            f"one axis; got the shape {found}"
+        )
+    return _prelu(x, weight)
+
+
+@composite
+def _prelu(x: Tensor, weight: Tensor) -> Tensor:
+    rank = len(x.shape)
+    slopes = ops.reshape(weight, (math.prod(weight.shape), *[1] * (rank - 2)) if rank else ())
+    positive = ops.gt(x, 0)
+    # An infinity that is not scaled must not reach the gradient of the weight.
+    return ops.where(positive, x, ops.mul(ops.where(positive, 0.0, x), slopes))
+
+
 @op(lambda x, alpha=1.0: np.where(x > 0, x, alpha * np.expm1(x)), result=like_input, aliases="none")
 def elu(x: Tensor, /, alpha: float = 1.0) -> Tensor:
     """`x` where it is positive, and `alpha * (exp(x) - 1)` elsewhere.
@@ -117,6 +181,29 @@ def _elu(x: Tensor, *, alpha: float) -> Tensor:
     curved = ops.expm1(ops.where(negative, x, 0.0))
     # As in PyTorch, 0 has the slope of the left side and the curvature of the right.
     return ops.where(ops.gt(x, 0), x, ops.mul(ops.where(negative, curved, x), alpha))
+
+
+_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
+
+
+@op(
+    lambda x: _SELU_SCALE * np.where(x > 0, x, _SELU_ALPHA * np.expm1(x)),
+    result=like_input,
+    aliases="none",
+)
+def selu(x: Tensor, /) -> Tensor:
+    """About `1.0507 * elu(x, 1.6733)`, which keeps a mean of 0 and a variance of 1.
+
+    >>> tc.selu(np.array([-np.inf, 1.0])).round(4)
+    array([-1.7581,  1.0507])
+    """
+    checks.floats(input=x)
+    return _selu(x)
+
+
+@composite
+def _selu(x: Tensor) -> Tensor:
+    return ops.mul(_elu(x, alpha=_SELU_ALPHA), _SELU_SCALE)
 
 
 def _gelu_reference(x: Array, approximate: Approximation = "none") -> Array:
@@ -255,3 +342,19 @@ def _softplus(x: Tensor, *, beta: float, threshold: float) -> Tensor:
         tangent = ops.add(ops.stop_gradient(smooth), shift, alpha=1 / (1 + math.exp(-threshold)))
         smooth = ops.where(ops.eq(scaled, threshold), tangent, smooth)
     return ops.where(ops.gt(scaled, threshold), x, smooth if beta == 1 else ops.div(smooth, beta))
+
+
+@op(lambda x: x * np.tanh(np.logaddexp(x, 0)), result=like_input, aliases="none")
+def mish(x: Tensor, /) -> Tensor:
+    """`x * tanh(softplus(x))`.
+
+    >>> tc.mish(tc.asarray([0.0, 30.0]))
+    array([ 0., 30.], dtype=float32)
+    """
+    checks.floats(input=x)
+    return _mish(x)
+
+
+@composite
+def _mish(x: Tensor) -> Tensor:
+    return ops.mul(x, ops.tanh(_softplus(x, beta=1.0, threshold=math.inf)))

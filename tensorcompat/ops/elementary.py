@@ -1,4 +1,4 @@
-"""Elementary functions of one tensor. Integers and bools become float32."""
+"""Elementary functions. Integers and bools become float32."""
 
 from __future__ import annotations
 
@@ -7,17 +7,21 @@ import math
 import numpy as np
 
 from tensorcompat import ops
-from tensorcompat.core.backend import Tensor
+from tensorcompat.core.backend import Array, Function, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.kernel import composite, composite_with, primitive
+from tensorcompat.ops.formulas import in_full_precision, negated_where, polynomial
 from tensorcompat.ops.operands import Operand, as_float, as_tensors, promoted
 from tensorcompat.ops.result_types import float_broadcast, float_like_input
 
 __all__ = [
     "acos",
+    "acosh",
     "asin",
+    "asinh",
     "atan",
     "atan2",
+    "atanh",
     "cos",
     "cosh",
     "erf",
@@ -27,8 +31,10 @@ __all__ = [
     "log1p",
     "log2",
     "log10",
+    "logaddexp",
     "rsqrt",
     "sin",
+    "sinc",
     "sinh",
     "sqrt",
     "tan",
@@ -173,6 +179,54 @@ def _log10(x: Tensor) -> Tensor:
     return ops.div(_log(x), math.log(10))
 
 
+@op(lambda x, other: np.logaddexp(1.0 * x, 1.0 * other), result=float_broadcast, aliases="none")
+def logaddexp(x: Operand, /, other: Operand) -> Tensor:
+    """`log(exp(x) + exp(other))`, without overflow. An infinite result has no defined gradient.
+
+    >>> tc.logaddexp(tc.asarray([-np.inf, 1000.0]), tc.asarray([2.0, 0.0]))
+    array([   2., 1000.], dtype=float32)
+    """
+    operands, _ = promoted(input=x, other=other, to_float=True)
+    return _logaddexp(*as_tensors(*operands))
+
+
+@composite
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    leads = ops.ge(a, b)
+    high, low = ops.where(leads, a, b), ops.where(leads, b, a)
+    # The difference of equal infinities is NaN.
+    gap = ops.where(ops.logical_and(ops.isinf(high), ops.eq(a, b)), 0.0, ops.sub(low, high))
+    return ops.add(high, _log1p(_exp(gap)))
+
+
+def _sinc_reference(x: Array) -> Array:
+    return np.where(x == 0, 1.0, np.sin(np.pi * np.fmod(1.0 * x, 2)) / (np.pi * x))
+
+
+@op(_sinc_reference, result=float_like_input, aliases="none")
+def sinc(x: Tensor, /) -> Tensor:
+    """`sin(pi * x) / (pi * x)`, and 1 at 0.
+
+    >>> tc.sinc(tc.asarray([0.0, 2.0]))
+    array([1., 0.], dtype=float32)
+    """
+    return in_full_precision(_sinc, as_float(x))
+
+
+_SINC_SERIES = tuple((-(math.pi**2)) ** k / math.factorial(2 * k + 1) for k in range(10))
+
+
+@composite
+def _sinc(x: Tensor) -> Tensor:
+    # Near 0 the quotient's gradient cancels, and the series is exact.
+    is_small = ops.lt(ops.abs(x), 0.25)
+    small, other = ops.where(is_small, x, 0.0), ops.where(is_small, 1.0, x)
+    # Whole periods are taken off first, since the product with pi rounds.
+    angle = ops.mul(ops.sub(other, ops.round(ops.mul(other, 0.5)), alpha=2), math.pi)
+    quotient = ops.div(ops.div(_sin(angle), math.pi), other)
+    return ops.where(is_small, polynomial(ops.square(small), _SINC_SERIES), quotient)
+
+
 @op(lambda x: np.tan(1.0 * x), result=float_like_input, aliases="none")
 def tan(x: Tensor, /) -> Tensor:
     """The tangent of `x`, in radians.
@@ -309,6 +363,71 @@ def _tanh(x: Tensor) -> Tensor:
     negative = ops.lt(x, 0)
     decay = _expm1(ops.mul(ops.where(negative, x, ops.neg(x)), 2.0))
     return ops.div(ops.where(negative, decay, ops.neg(decay)), ops.add(decay, 2.0))
+
+
+@op(lambda x: np.arcsinh(1.0 * x), result=float_like_input, aliases="none")
+def asinh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic sine. As in PyTorch, the gradient is 0 where `x**2` overflows.
+
+    >>> tc.asinh(tc.asarray([0.0]))
+    array([0.], dtype=float32)
+    """
+    return _asinh(as_float(x))
+
+
+# Beside the square of this, 1 is lost in float64.
+_HUGE = 1e9
+
+
+def _unless_huge(x: Tensor, function: Function) -> Tensor:
+    """For a function that squares `x`, and tends to `log(2 * x)`."""
+    is_huge = ops.gt(x, _HUGE)
+    limit = ops.add(_log(ops.where(is_huge, x, 2.0)), math.log(2))
+    return ops.where(is_huge, limit, function(ops.where(is_huge, 2.0, x)))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, _rsqrt(ops.add(ops.square(x), 1.0))))
+def _asinh(x: Tensor) -> Tensor:
+    def of_positive(x: Tensor) -> Tensor:
+        square = ops.square(x)
+        return _log1p(ops.add(x, ops.div(square, ops.add(_sqrt(ops.add(square, 1.0)), 1.0))))
+
+    negative = ops.lt(x, 0)
+    return negated_where(negative, _unless_huge(negated_where(negative, x), of_positive))
+
+
+@op(lambda x: np.arccosh(1.0 * x), result=float_like_input, aliases="none")
+def acosh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic cosine. As in PyTorch, the gradient is 0 where `x**2` overflows.
+
+    >>> tc.acosh(tc.asarray([1.0]))
+    array([0.], dtype=float32)
+    """
+    return _acosh(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.mul(g, _rsqrt(ops.sub(ops.square(x), 1.0))))
+def _acosh(x: Tensor) -> Tensor:
+    def of_moderate(x: Tensor) -> Tensor:
+        excess = ops.sub(x, 1.0)
+        return _log1p(ops.add(excess, ops.mul(_sqrt(excess), _sqrt(ops.add(x, 1.0)))))
+
+    return _unless_huge(x, of_moderate)
+
+
+@op(lambda x: np.arctanh(1.0 * x), result=float_like_input, aliases="none")
+def atanh(x: Tensor, /) -> Tensor:
+    """The inverse hyperbolic tangent.
+
+    >>> tc.atanh(tc.asarray([0.0, 1.0]))
+    array([ 0., inf], dtype=float32)
+    """
+    return _atanh(as_float(x))
+
+
+@composite_with(lambda g, out, x: ops.div(g, ops.sub(1.0, ops.square(x))))
+def _atanh(x: Tensor) -> Tensor:
+    return ops.mul(ops.sub(_log1p(x), _log1p(ops.neg(x))), 0.5)
 
 
 @op(

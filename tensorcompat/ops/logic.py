@@ -29,14 +29,17 @@ __all__ = [
     "eq",
     "ge",
     "gt",
+    "isfinite",
     "isinf",
     "isnan",
     "le",
     "logical_and",
     "logical_not",
     "logical_or",
+    "logical_xor",
     "lt",
     "masked_fill",
+    "nan_to_num",
     "ne",
     "stop_gradient",
     "where",
@@ -158,6 +161,21 @@ def _logical_or(a: Tensor, b: Tensor) -> Tensor:
     return where(a, True, b)
 
 
+@op(lambda x, other: np.logical_xor(x, other), result=_bool_type, aliases="none")
+def logical_xor(x: Tensor, /, other: Tensor) -> Tensor:
+    """Whether exactly one is nonzero, element by element.
+
+    >>> tc.logical_xor(tc.asarray([1, 0]), tc.asarray([2.5, 2.5]))
+    array([False,  True])
+    """
+    return _logical_xor(*_truth_values(x, other))
+
+
+@_predicate
+def _logical_xor(a: Tensor, b: Tensor) -> Tensor:
+    return _ne(a, b)
+
+
 @op(np.logical_not, result=_bool_type, aliases="none")
 def logical_not(x: Tensor, /) -> Tensor:
     """Whether each element is zero.
@@ -202,6 +220,55 @@ def isinf(x: Tensor, /) -> Tensor:
 @_predicate
 def _isinf(x: Tensor) -> Tensor:
     return _eq(ops.abs(x), math.inf)
+
+
+@op(np.isfinite, result=_bool_type, aliases="none")
+def isfinite(x: Tensor, /) -> Tensor:
+    """Whether each element is neither infinite nor NaN.
+
+    >>> tc.isfinite(tc.asarray([np.nan, -np.inf, 1.0]))
+    array([False, False,  True])
+    """
+    return _isfinite(x) if dtypes.is_float(checks.tensor(x)) else ops.ones_like(x, dtype="bool")
+
+
+@_predicate
+def _isfinite(x: Tensor) -> Tensor:
+    return _lt(ops.abs(x), math.inf)
+
+
+def _nan_to_num_reference(
+    x: Array, nan: Any = 0.0, posinf: Any = None, neginf: Any = None
+) -> Array:
+    # A reference gets float64 whatever the op got, so its defaults stand for a float32 call.
+    largest = float(np.finfo(np.float32).max)
+    posinf, neginf = largest if posinf is None else posinf, -largest if neginf is None else neginf
+    return np.asarray(np.nan_to_num(x, nan=nan or 0.0, posinf=posinf, neginf=neginf))
+
+
+@op(_nan_to_num_reference, result=like_input, aliases="first")
+def nan_to_num(
+    x: Tensor, /, nan: float | None = 0.0, posinf: float | None = None, neginf: float | None = None
+) -> Tensor:
+    """`x` with these numbers for NaN and the infinities, which get no gradient.
+
+    By default, an infinity becomes the finite number that is nearest to it.
+
+    >>> tc.nan_to_num(tc.asarray([np.nan, np.inf, 2.0]), posinf=9)
+    array([0., 9., 2.], dtype=float32)
+    """
+    dtype = checks.tensor(x)
+    given = {"nan": nan, "posinf": posinf, "neginf": neginf}
+    fills = {name: n if n is None else float(checks.number(n, name)) for name, n in given.items()}
+    return _nan_to_num(x, **fills) if dtypes.is_float(dtype) else x
+
+
+@composite
+def _nan_to_num(x: Tensor, *, nan: Any, posinf: Any, neginf: Any) -> Tensor:
+    largest = float(np.finfo(dtype_of(x)).max)
+    out = masked_fill(x, _isnan(x), 0.0 if nan is None else nan)
+    out = masked_fill(out, _eq(x, math.inf), largest if posinf is None else posinf)
+    return masked_fill(out, _eq(x, -math.inf), -largest if neginf is None else neginf)
 
 
 def _where_type(condition: TensorType, input: Any, other: Any) -> TensorType:

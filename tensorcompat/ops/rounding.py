@@ -24,7 +24,18 @@ from tensorcompat.ops.operands import (
 )
 from tensorcompat.ops.result_types import broadcast, like_input, promoted_type
 
-__all__ = ["ceil", "clamp", "floor", "floor_divide", "maximum", "minimum", "remainder", "round"]
+__all__ = [
+    "ceil",
+    "clamp",
+    "floor",
+    "floor_divide",
+    "fmod",
+    "maximum",
+    "minimum",
+    "remainder",
+    "round",
+    "trunc",
+]
 
 
 def _is_whole(x: Tensor) -> bool:
@@ -59,6 +70,21 @@ def ceil(x: Tensor, /) -> Tensor:
 @composite
 def _ceil(x: Tensor) -> Tensor:
     return ops.neg(_floor(ops.neg(x)))
+
+
+@op(lambda x: np.trunc(x) if x.dtype.kind == "f" else x, result=like_input, aliases="first")
+def trunc(x: Tensor, /) -> Tensor:
+    """Rounds towards zero. The gradient is 0.
+
+    >>> tc.trunc(tc.asarray([1.5, -1.5]))
+    array([ 1., -1.], dtype=float32)
+    """
+    return x if _is_whole(x) else _trunc(x)
+
+
+@composite
+def _trunc(x: Tensor) -> Tensor:
+    return ops.where(ops.lt(x, 0), _ceil(x), _floor(x))
 
 
 def _round_reference(x: Array, decimals: int = 0) -> Array:
@@ -188,8 +214,17 @@ def _floor_divide(a: Tensor, b: Tensor) -> Tensor:
 def _trunc_divide(a: Tensor, b: Tensor) -> Tensor:
     if not dtypes.is_float(dtype_of(a)):
         return _quotient(a, b)
-    ratio = ops.div(ops.stop_gradient(a), ops.stop_gradient(b))
-    return ops.where(ops.lt(ratio, 0), _ceil(ratio), _floor(ratio))
+    return _trunc(ops.div(ops.stop_gradient(a), ops.stop_gradient(b)))
+
+
+@op(lambda x, other: np.fmod(x, other), result=broadcast, aliases="none")
+def fmod(x: Operand, /, other: Operand) -> Tensor:
+    """The remainder that has the sign of `x`, as in C. It has the limits of `remainder`.
+
+    >>> tc.fmod(tc.asarray([7, -7]), 3)
+    array([ 1, -1])
+    """
+    return _fmod(*_division_operands(x, other, quotient=False))
 
 
 @op(lambda x, other: np.remainder(x, other), result=broadcast, aliases="none")

@@ -112,7 +112,7 @@ def rebuilt(out: Tensor) -> Tensor:
 
 _SAME_NAME = (
     *("log", "erf", "floor", "relu6"),
-    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh"),
+    *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "asinh", "acosh", "atanh"),
 )
 KERNELS.update({name: getattr(F, name) for name in _SAME_NAME})
 KERNELS.update(
@@ -130,6 +130,8 @@ KERNELS.update(
     le=_comparison(F.less_equal, F.less_equal_scalar, F.greater_equal_scalar),
     logical_and=lambda a, b: F.greater_scalar(_sum(a, b), 1),
     logical_or=lambda a, b: F.greater_scalar(_sum(a, b), 0),
+    logical_xor=lambda a, b: F.equal_scalar(_sum(a, b), 1),
+    isfinite=lambda x: F.less_scalar(F.abs(x), math.inf).apply(need_grad=False),
     isnan=lambda x: F.isnan(x).apply(need_grad=False),
     isinf=lambda x: F.isinf(x).apply(need_grad=False),
     select=lambda a, b, condition: F.where(*expanded(condition, a, b)),

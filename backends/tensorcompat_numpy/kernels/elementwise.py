@@ -27,6 +27,8 @@ _SAME_NAME = (
     *("abs", "square", "floor", "ceil", "sqrt", "exp", "expm1", "log", "log1p", "log2", "log10"),
     *("sin", "cos", "tan", "sinh", "cosh", "tanh", "isnan", "isinf", "maximum", "minimum"),
     *("fmod", "remainder", "floor_divide", "logical_and", "logical_or", "logical_not"),
+    *("trunc", "isfinite", "logaddexp", "logical_xor"),
+    *("bitwise_and", "bitwise_or", "bitwise_xor", "bitwise_not"),
 )
 KERNELS.update({name: getattr(np, name) for name in _SAME_NAME})
 KERNELS.update(
@@ -44,6 +46,11 @@ KERNELS.update(
     acos=np.arccos,
     atan=np.arctan,
     atan2=np.arctan2,
+    asinh=np.arcsinh,
+    acosh=np.arccosh,
+    atanh=np.arctanh,
+    bitwise_left_shift=np.left_shift,
+    bitwise_right_shift=np.right_shift,
     quotient=lambda a, b: (a - np.fmod(a, b)) // b,
     relu=lambda x: np.maximum(x, x.dtype.type(0)),
     relu6=lambda x: np.clip(x, x.dtype.type(0), x.dtype.type(6)),

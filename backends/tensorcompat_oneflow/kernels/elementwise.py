@@ -72,6 +72,7 @@ _SAME_NAME = (
     *("sin", "cos", "tan", "asin", "acos", "atan", "sinh", "cosh", "tanh"),
     *("logical_and", "logical_or", "logical_not", "isnan", "isinf"),
     *("fmod", "relu", "sigmoid", "silu", "hardsigmoid"),
+    *("asinh", "acosh", "atanh", "erfc", "erfinv", "lgamma", "isfinite", "logical_xor"),
 )
 KERNELS.update({name: getattr(C, name) for name in _SAME_NAME})
 KERNELS.update(
@@ -96,6 +97,8 @@ KERNELS.update(
 BY_RULES.update(("atan2", "clamp", "fmod", "log10", "pow"))
 # Quirk: the second derivative of log2 has a float32 constant, and the others leave the range.
 BY_RULES.update(("log2", "atan", "sqrt", "reciprocal"))
+# Only their values are tested.
+BY_RULES.update(("asinh", "acosh", "atanh", "erfc", "erfinv", "lgamma"))
 BY_RULES_FOR_SECOND.add("div")
 
 

@@ -18,7 +18,7 @@ from tensorcompat.extend import (
     dtypes,
 )
 from tensorcompat_torch.kernels.running_sums import needs_gradient
-from tensorcompat_torch.kernels.split_sums import broadcasting
+from tensorcompat_torch.kernels.split_sums import broadcasting, partly_expanded
 from tensorcompat_torch.kernels.tables import (
     DTYPES,
     FLOATS,
@@ -34,20 +34,23 @@ _NUMERIC = (*FLOATS, *dtypes.INTEGERS)
 _TO_FLOATS = (
     *("sqrt", "rsqrt", "reciprocal", "exp", "expm1", "log", "log1p", "log2", "log10", "erf"),
     *("sin", "cos", "tan", "asin", "acos", "atan", "tanh", "sigmoid"),
+    *("asinh", "acosh", "atanh", "erfc", "erfinv"),
 )
-_OF_ANY_DTYPE = ("sign", "square", "isnan", "isinf", "logical_not")
+_OF_ANY_DTYPE = ("sign", "square", "isnan", "isinf", "isfinite", "logical_not")
 # The method skips the argument parser that the function goes through.
 for _name in _OF_ANY_DTYPE:
     KERNELS[_name] = shortcut(_name)(getattr(torch.Tensor, _name))
 # torch would turn integers into its default dtype, which a program can change.
 for _name in _TO_FLOATS:
     KERNELS[_name] = shortcut(_name, FLOATS)(getattr(torch.Tensor, _name))
-for _name in ("neg", "abs", "floor", "ceil", "relu"):
+for _name in ("neg", "abs", "floor", "ceil", "trunc", "relu"):
     KERNELS[_name] = shortcut(_name, _NUMERIC)(getattr(torch.Tensor, _name))
-for _name in ("relu6", "silu", "hardswish"):
+for _name in ("relu6", "silu", "hardswish", "selu"):
     KERNELS[_name] = getattr(F, _name)
-for _name in ("round", "maximum", "minimum", "atan2", "fmod", "remainder"):
+for _name in ("round", "maximum", "minimum", "atan2", "remainder", "logical_xor"):
     KERNELS[_name] = getattr(torch, _name)
+for _name in ("and", "or", "xor", "not", "left_shift", "right_shift"):
+    KERNELS[f"bitwise_{_name}"] = getattr(torch, f"bitwise_{_name}")
 
 KERNELS.update(
     add=broadcasting(operator.add),
@@ -71,6 +74,8 @@ KERNELS.update(
     stop_gradient=torch.Tensor.detach,
     leaky_relu=lambda x, slope: F.leaky_relu(x, slope),
     elu=F.elu,
+    hardtanh=lambda x, low, high: F.hardtanh(x, fitted(low, x.dtype), fitted(high, x.dtype)),
+    nan_to_num=torch.nan_to_num,
 )
 
 
@@ -168,6 +173,44 @@ def _pow(a: Any, b: Any) -> Tensor:
     dropped = is_flat & (a > 0)
     logarithm = torch.where(dropped, b, 0.0) * torch.where(dropped, a, 1.0).log()
     return torch.where(dropped, logarithm.exp(), power)
+
+
+@KERNELS.register("fmod")
+def _fmod(a: Tensor, b: Tensor) -> Tensor:
+    if not needs_gradient(b):
+        return torch.fmod(a, b)
+    # Quirk: the divisor's gradient is one too large where the quotient rounds up to an integer.
+    negative = a < 0
+    rest = torch.remainder(torch.where(negative, -a, a), b.abs())
+    return torch.where(negative, -rest, rest)
+
+
+@KERNELS.register("logaddexp")
+@broadcasting
+def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
+    # Quirk: its second derivative is NaN where the exponential of the difference overflows.
+    return NotImplemented if derivative_order() > 0 else torch.logaddexp(a, b)
+
+
+@KERNELS.register("prelu")
+def _prelu(x: Tensor, weight: Tensor) -> Tensor:
+    if x.ndim > 2 and needs_gradient(weight):
+        slopes = weight.reshape(weight.numel(), *[1] * (x.ndim - 2))
+        if partly_expanded(slopes, x.shape) is not slopes:
+            return NotImplemented
+    return F.prelu(x, weight)
+
+
+# From here up, mish is the identity in float64.
+_STRAIGHT_MISH = 20
+
+
+@KERNELS.register("mish")
+def _mish(x: Tensor) -> Tensor:
+    if derivative_order() == 0:
+        return F.mish(x)
+    # Quirk: its second derivative is NaN where the exponential overflows.
+    return torch.where(x > _STRAIGHT_MISH, x, F.mish(x.masked_fill(x > _STRAIGHT_MISH, 0)))
 
 
 @KERNELS.register("gelu")

@@ -78,7 +78,7 @@ def _tensors_shortcut(method: Function) -> Function:
     return lambda x, other: method(x, other) if _is_plain_tensor(x, other) else NotImplemented
 
 
-for _name in ("maximum", "minimum", "logical_and", "logical_or"):
+for _name in ("maximum", "minimum", "logical_and", "logical_or", "logical_xor"):
     shortcut(_name)(_tensors_shortcut(getattr(torch.Tensor, _name)))
 
 
@@ -87,7 +87,7 @@ def _unary_shortcut(function: Function) -> Function:
     return lambda x: function(x)
 
 
-for _name in ("relu6", "silu", "hardswish"):
+for _name in ("relu6", "silu", "hardswish", "selu"):
     shortcut(_name, FLOATS)(_unary_shortcut(getattr(torch.nn.functional, _name)))
 shortcut("stop_gradient")(torch.Tensor.detach)
 shortcut("round", FLOATS)(

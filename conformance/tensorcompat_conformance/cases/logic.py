@@ -23,16 +23,28 @@ def comparison(d: Draw) -> Arguments:
     return call(*representable(*with_extremes(d).operands()))
 
 
-@cases("logical_and logical_or")
+@cases("logical_and logical_or logical_xor")
 def connective(d: Draw) -> Arguments:
     return call(*with_extremes(d).operands(numbers=False))
 
 
-@cases("logical_not isnan isinf")
+@cases("logical_not isnan isinf isfinite")
 def predicate(d: Draw) -> Arguments:
     if d.flag():
         d.regime = d.choice("NaN", "infinities", "small integers")
     return call(with_extremes(d).tensor())
+
+
+@cases("nan_to_num")
+def nan_to_num(d: Draw) -> Arguments:
+    def fill() -> Any:
+        return d.choice(None, np.inf, -np.inf, np.nan, 1e300) if d.one_in(4) else d.number()
+
+    x, fills = predicate(d).args[0], d.options(nan=fill(), posinf=fill(), neginf=fill())
+    if d.dtype == "float64":
+        # The reference cannot see the dtype, on which the defaults depend. A test covers float64's.
+        fills |= {name: d.number() for name in ("posinf", "neginf") if fills.get(name) is None}
+    return call(x, **fills)
 
 
 @cases("masked_fill")
@@ -78,9 +90,12 @@ def stop_gradient(d: Draw) -> Arguments:
     return call(d.tensor(differentiable=False))
 
 
-invalid("eq ne lt le gt ge logical_and logical_or", mismatched_shapes, too_large_together)
-invalid("logical_and logical_or", lambda d: call(d.tensor(), d.choice(True, None)))
-invalid("logical_not isnan isinf stop_gradient", lambda d: call(0.5))
+invalid(
+    "eq ne lt le gt ge logical_and logical_or logical_xor", mismatched_shapes, too_large_together
+)
+invalid("logical_and logical_or logical_xor", lambda d: call(d.tensor(), d.choice(True, None)))
+invalid("logical_not isnan isinf isfinite nan_to_num stop_gradient", lambda d: call(0.5))
+invalid("nan_to_num", lambda d: call(d.tensor(), **{d.choice("nan", "posinf", "neginf"): "large"}))
 invalid(
     "masked_fill",
     lambda d: call(d.tensor(), d.tensor(()), 0),

@@ -24,7 +24,7 @@ from tensorcompat_conformance.generate.catalog import NUMERIC, cases, invalid
 from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
-@cases("floor ceil", NUMERIC)
+@cases("floor ceil trunc", NUMERIC)
 def directed(d: Draw) -> Arguments:
     return call(with_extremes(d).tensor())
 
@@ -52,7 +52,7 @@ def floor_divide(d: Draw) -> Arguments:
     return call(*division(d))
 
 
-@cases("remainder", NUMERIC)
+@cases("remainder fmod", NUMERIC)
 def remainder(d: Draw) -> Arguments:
     # Where the quotient overflows, PyTorch's kernel gives NaN only if it is vectorised.
     while _overflows(*(operands := division(d))):
@@ -94,14 +94,14 @@ def clamp(d: Draw) -> Arguments:
     return call(x, **dict(zip(names, bounds, strict=True)))
 
 
-invalid("floor ceil round", one_bool)
+invalid("floor ceil trunc round", one_bool)
 invalid(
     "round",
     lambda d: call(d.tensor(), decimals=1.5),
     lambda d: call(d.tensor(), decimals=d.choice(39, -39)),
     lambda d: call(d.given([15], "int64"), decimals=-1),
 )
-invalid("floor_divide remainder", mismatched_shapes, two_bools, zero_divisor)
+invalid("floor_divide remainder fmod", mismatched_shapes, two_bools, zero_divisor)
 invalid("maximum minimum", mismatched_shapes, too_large_together, lambda d: call(d.tensor(), None))
 invalid(
     "clamp",
