@@ -36,8 +36,8 @@ _BERNOULLI = {
     14: 7 / 6,
     16: -3617 / 510,
 }
-# Above this, the coefficients of the reflection leave the range of float32.
-_HIGHEST_ORDER = 25
+# A little above this, the coefficients of the reflection leave the range of float32.
+_HIGHEST_ORDER = 20
 
 
 class _Reflection(NamedTuple):
@@ -160,7 +160,7 @@ def _digamma(x: Tensor) -> Tensor:
 
 @op(_polygamma_reference, result=float_like_input, aliases="none")
 def polygamma(n: int, x: Tensor, /) -> Tensor:
-    """The derivative of `digamma` of order `n`, from 0 to 25.
+    """The derivative of `digamma` of order `n`, from 0 to 20.
 
     For `n` above 0, it has at 0 and at each negative integer its infinite limit from the right.
 

@@ -194,6 +194,9 @@ def _logaddexp(a: Tensor, b: Tensor) -> Tensor:
 
 @KERNELS.register("prelu")
 def _prelu(x: Tensor, weight: Tensor) -> Tensor:
+    # Quirk: at 0, its second derivative takes the other side than its first.
+    if derivative_order() > 0:
+        return NotImplemented
     if x.ndim > 2 and needs_gradient(weight):
         slopes = weight.reshape(weight.numel(), *[1] * (x.ndim - 2))
         if partly_expanded(slopes, x.shape) is not slopes:
