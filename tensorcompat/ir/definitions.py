@@ -35,6 +35,7 @@ _KERNELS_AS_OPS: dict[str, Function] = {
     "select": lambda a, b, condition: Node("where", (condition, a, b)),
     "sum": lambda x, dims: Node("sum", (x, dims, True)),
     "take": lambda x, index, dim: Node("index_select", (x, dim, index)),
+    "take_at": lambda x, *indices: Node("getitem", (x, indices)),
     "uniform": lambda like, shape: Node("uniform", (shape,)),
 }
 

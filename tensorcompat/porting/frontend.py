@@ -27,7 +27,6 @@ from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
-from tensorcompat.porting.translate import grids
 from tensorcompat.porting.translate.distributions import random_integers
 from tensorcompat.porting.translate.formulas import key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
@@ -67,7 +66,6 @@ __all__ = [
     "always_equal",
     "broadcast_shape",
     "frames_of",
-    "grids",
     "intercepting",
     "is_library",
     "is_memoized",

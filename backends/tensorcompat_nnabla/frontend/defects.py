@@ -41,6 +41,14 @@ DEFECTS = {
     "NormNormalization": "ignores its eps on a CPU, and so does the port",
     "SigmoidCrossEntropy": "cuts its targets to integers, and so does the port",
     "RoiAlign": "gives NaN for a box that has no area, unless given a `sampling_ratio`; the port 0",
+    "DeformableConvolution": (
+        "has wrong gradients, or ends the process, unless all of its inputs need one; the port has "
+        "those that it gives then"
+    ),
+    "ImageAugmentation": (
+        "passes no gradient, and neither does the port. It draws each setting from 1,001 values, "
+        "and the port from their whole range"
+    ),
     "Mod2": "has no gradient, and the port gives it none",
     "Sort": (
         "moves gradients by the sorting permutation and not by its inverse, which is wrong, and "

@@ -18,6 +18,7 @@ from tensorcompat.extend import Array, Tensor, trees
 from tensorcompat.porting.frontend import Draws, order_after_moving
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
+from tensorcompat_nnabla.frontend.given_augmentations import AUGMENTATIONS
 from tensorcompat_nnabla.frontend.table import kind_of
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
@@ -49,6 +50,8 @@ class StandIns:
         return _native(name, arguments, inputs, n_outputs)
 
     def _drawn(self, name: str, inputs: Sequence[Tensor], /, **given: Any) -> Tensor:
+        if name in AUGMENTATIONS:
+            return AUGMENTATIONS[name](self._draws, *inputs, **given)
         if name == "Dropout":
             kept = self._draws.kept(inputs[0].shape, given["p"])
             return F.mul2(inputs[0], _variable(kept / (1 - given["p"])))
@@ -77,6 +80,9 @@ def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) ->
         else x
         for position, x in enumerate(inputs)
     ]
+    if name == "DeformableConvolution" and any(x.need_grad for x in inputs):
+        # Its backward pass is wrong, or ends the process, unless every input needs a gradient.
+        shielded = [x + _variable(np.zeros(x.shape)).apply(need_grad=True) for x in inputs]
     if name == "RoiAlign":
         sample = guards.guarded(shielded[1][:, :1], 0, inputs[0].shape[0], "")
         shielded[1] = F.concatenate(sample, shielded[1][:, 1:], axis=1)

@@ -119,6 +119,12 @@ def _windows_fit(x: Tensor, *windows: Sequence[int]) -> bool:
     return all(size + 2 * pad > spacing * (kernel - 1) for size, kernel, pad, spacing in axes)
 
 
+@GUARDS.register("deform_conv2d")
+def _deformable(x: Tensor, weight: Tensor, offset: Tensor, *options: Any) -> bool:
+    fits = _convolution(x, weight, None, 1, options[4:6], options[6:8], options[8])
+    return fits and not np.isnan(array_of(offset)).any()
+
+
 def _deconvolution(x: Tensor, weight: Tensor, *_: Any, **__: Any) -> bool:
     return bool(x.dtype is weight.dtype and x.ndim == weight.ndim and x.shape[1] == weight.shape[0])
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.frontend import UntranslatableError, Value, grids, symbolic
+from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal, symbolic
 from tensorcompat_nnabla.frontend.axes import moved
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.activations import clipped
@@ -16,6 +16,12 @@ from tensorcompat_nnabla.frontend.translations.arithmetic import absolute
 Sizes = Sequence[int]
 # Along a longer one, nnabla's float32 positions drift from the op's, so they are made as it does.
 _LONGEST_AXIS = 512
+_ONNX_ROUNDINGS: dict[str, Any] = {
+    "floor": np.floor,
+    "ceil": np.ceil,
+    "round_prefer_floor": lambda at: np.ceil(at - 0.5),
+    "round_prefer_ceil": lambda at: np.floor(at + 0.5),
+}
 
 
 def _first(x: Operand, rank: int, channel_last: bool) -> Operand:
@@ -56,8 +62,8 @@ def _interpolate(
     y = source = _first(x, rank, channel_last)
     # Whether the op finds nnabla's positions depends on the sizes, so these must be known.
     is_known = not symbolic.variables_in((source.shape[-rank:], output_size))
-    has_op = rank == x.ndim - 2 <= 2 and is_known and min(output_size) > 1
-    name = "linear" if rank == 1 else "bilinear"
+    has_op = rank == x.ndim - 2 <= 3 and is_known and min(output_size) > 1
+    name = {1: "linear", 2: "bilinear"}.get(rank, "trilinear")
     is_linear_op = has_op and mode == "linear" and max(source.shape[2:]) <= _LONGEST_AXIS
     if is_linear_op and align_corners != half_pixel:
         y = g.interpolate(y, tuple(output_size), mode=name, align_corners=align_corners)
@@ -86,7 +92,7 @@ def _interpolate(
                     scale = 0.0
                 positions = _positions(g, new, scale, 0.5 * half_pixel)
                 positions = g.relu(positions - 0.5) if half_pixel else positions
-            y = _resampled(g, y, axis, positions, old, is_linear=mode == "linear")
+            y = _resampled(g, y, axis, positions, old, mode)
     return _back(y, x, rank, channel_last)
 
 
@@ -101,26 +107,55 @@ def _positions(g: Writer, count: int, scale: Any, offset: float) -> Any:
     return (counted + offset if offset else counted) * g.full((), scale, dtype="float32")
 
 
-def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, *, is_linear: bool) -> Any:
-    index = g.astype(at, "int64")
-    lower = g.index_select(x, axis, g.clamp(index, max=size - 1))
-    if not is_linear:
-        return lower
-    upper = g.index_select(x, axis, g.clamp(index + 1, max=size - 1))
-    share = at - g.floor(at)
-    share = g.along(share, 0, -axis)
-    return lower * (-share + 1.0) + upper * share
+def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, mode: str) -> Any:
+    if mode == "linear":
+        return g.interpolate_at(x, axis, at)
+    return g.index_select(x, axis, g.clamp(g.astype(at, "int64"), 0, size - 1))
+
+
+@translates("ONNXResize", takes=[Kind.FIXED])
+def _onnx_resize(
+    g: Writer,
+    x: Operand,
+    *,
+    scales: Sequence[float],
+    sizes: Sizes,
+    mode: str,
+    coordinate_transformation_mode: str,
+    nearest_mode: str,
+    **_: Any,
+) -> Any:
+    if mode == "cubic" or coordinate_transformation_mode == "tf_crop_and_resize":
+        raise UntranslatableError("a port resizes only whole axes, by 'nearest' or 'linear'")
+    y: Any = x
+    for axis, old in enumerate(x.shape):
+        if always_equal(sizes[axis], old) if sizes else scales[axis] == 1:
+            continue
+        # nnabla finds the size and the positions in float32, which formulas of sizes cannot.
+        old, asked = symbolic.specialized((old, (sizes or scales)[axis]))
+        scale = np.float32(asked) / np.float32(old if sizes else 1)
+        new = asked if sizes else int(np.float32(old) * scale)
+        if scale != 1:
+            at = _onnx_positions(old, new, scale, coordinate_transformation_mode)
+            at = _ONNX_ROUNDINGS[nearest_mode](at.astype("float64")) if mode == "nearest" else at
+            y = _resampled(g, y, axis, g.constant(at.astype("float32")), old, mode)
+    return y
+
+
+def _onnx_positions(old: int, new: int, scale: Any, convention: str) -> Any:
+    outputs = np.arange(new, dtype="float32")
+    if new == 1 and convention in ("align_corners", "pytorch_half_pixel"):
+        return outputs
+    if convention == "align_corners":
+        return outputs * np.float32(old - 1) / np.float32(new - 1)
+    if convention == "asymmetric":
+        return outputs / scale
+    return (outputs + 0.5) / scale - 0.5 * (convention != "tf_half_pixel_for_nn")
 
 
 @translates("AffineGrid")
 def _affine_grid(g: Writer, theta: Operand, *, size: Sizes, align_corners: bool) -> Any:
-    lines: list[Value] = []
-    for at, count in enumerate(size):
-        line = g.linspace(-1.0, 1.0, count) * (1.0 if align_corners else (count - 1) / count)
-        aligned = g.reshape(line, (-1, *[1] * (len(size) - at - 1)))
-        lines.insert(0, g.broadcast_to(aligned, tuple(size)))
-    points = g.reshape(g.stack([*lines, g.ones(tuple(size))], -1), (-1, len(size) + 1))
-    return g.reshape(g.matmul(points, g.transpose(theta, 1, 2)), (-1, *size, len(size)))
+    return g.affine_grid(theta, (g.size(theta, 0), 1, *size), align_corners)
 
 
 @translates("WarpByGrid")
@@ -136,8 +171,11 @@ def _warp_by_grid(
 ) -> Any:
     rank = x.ndim - 2
     image, places = _first(x, rank, channel_last), []
-    for at, size in enumerate(g.sizes(image, range(2, x.ndim))):
-        unit = (g.getitem(grid, (..., rank - 1 - at)) + 1.0) * 0.5
+    if (mode, padding_mode) == ("linear", "zero"):
+        return _back(g.grid_sample(image, grid, align_corners=align_corners), x, rank, channel_last)
+    # Unlike `grid_sample`, it passes a gradient on the border, and rounds a tie away from zero.
+    for at, size in enumerate(g.sizes(image, range(x.ndim - 1, 1, -1))):
+        unit = (g.getitem(grid, (..., at)) + 1.0) * 0.5
         place = unit * (size - 1) if align_corners else unit * size - 0.5
         if padding_mode == "reflect":
             low, span = (0.0, size - 1) if align_corners else (-0.5, size)
@@ -145,26 +183,59 @@ def _warp_by_grid(
             place = -absolute(g, folded - span) + (span + low)
         if padding_mode != "zero":
             place = clipped(g, place, 0.0, g.call("size.float", size - 1))
-        places.append(g.rounded_away(g.stop_gradient(place)) if mode == "nearest" else place)
-    return _back(_sampled(g, image, places, is_linear=mode != "nearest"), x, rank, channel_last)
+        places.append(g.stop_gradient(place) if mode == "nearest" else place)
+    y = g.sample_pixels(image, g.stack(places, -1), "bilinear" if mode == "linear" else mode)
+    return _back(y, x, rank, channel_last)
 
 
 @translates("WarpByFlow")
 def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
     places = []
-    for at, size in enumerate(g.sizes(x, (2, 3))):
-        own = g.along(g.arange(size, dtype="float32"), at, 2)
-        place = g.getitem(flow, (slice(None), 1 - at)) + own
-        places.append(clipped(g, place, 0.0, g.call("size.float", size - 1)))
-    return _sampled(g, x, places, is_linear=True)
+    for at, size in enumerate(g.sizes(x, (3, 2))):
+        place = g.part(flow, 1, at) + g.along(g.arange(size, dtype="float32"), 1 - at, 2)
+        # The first pixel passes a gradient to the flow, and the last does not.
+        last = g.call("size.float", size - 1)
+        places.append(g.where(g.ge(place, last), last, g.where(g.lt(place, 0.0), 0.0, place)))
+    return g.sample_pixels(x, g.stack(places, -1))
 
 
-def _sampled(g: Writer, x: Operand, places: Sequence[Value], *, is_linear: bool) -> Any:
-    """`places` has the positions along each axis after the channels. Beyond `x` lie zeros."""
-    axes = [grids.Axis(g, size) for size in g.sizes(x, range(2, x.ndim))]
-    points = [g.flatten(place, 1) for place in places]
-    found = grids.read_at(g, x, axes, points, "bilinear" if is_linear else "nearest")
-    return g.reshape(found, (*g.sizes(x, (0, 1)), *g.sizes(places[0], range(1, x.ndim - 1))))
+@translates("DeformableConvolution")
+def _deformable_convolution(
+    g: Writer,
+    x: Operand,
+    weight: Operand,
+    offset: Operand,
+    *rest: Operand,
+    base_axis: int,
+    pad: Sizes,
+    stride: Sizes,
+    dilation: Sizes,
+    channel_last: bool,
+    **_: Any,
+) -> Any:
+    """Its offsets and mask have the size of the input, and a window reads those at its start."""
+    if channel_last or x.ndim != 4 or base_axis % 4 != 1:
+        raise UntranslatableError("nnabla runs it only on (batch, channels, height, width)")
+    kernel, key, starts = weight.shape[2:], [], []
+    for dim, taps in enumerate(kernel):
+        if (unread := dilation[dim] * (taps - 1) - 2 * pad[dim]) < 0:
+            raise UntranslatableError("with so wide a pad, nnabla reads beyond the offsets")
+        key.append(slice(None, -unread or None, stride[dim]))
+    shifts = g.getitem(offset, (..., *key))
+    batch, count, *sizes = g.sizes(shifts, range(4))
+    for dim, taps in enumerate(kernel):
+        windows = g.along(g.arange(sizes[dim]) * stride[dim] - pad[dim], dim, 2)
+        start = g.along(g.arange(taps) * dilation[dim], dim, 4) + windows
+        starts.append(g.broadcast_to(start, (*kernel, *sizes)))
+    # A tap that lies exactly one pixel before the image passes no gradient to its offset.
+    pairs = g.reshape(shifts, (batch, -1, *kernel, 2, *sizes))
+    pairs = g.where(g.eq(pairs + g.stack(starts, 2), -1), g.stop_gradient(pairs), pairs)
+    mask = next((g.getitem(y, (..., *key)) for y in rest if y.ndim > 1), None)
+    bias = next((y for y in rest if y.ndim == 1), None)
+    geometry = tuple(stride), tuple(pad), tuple(dilation)
+    return g.deform_conv2d(
+        x, g.reshape(pairs, (batch, count, *sizes)), weight, bias, *geometry, mask
+    )
 
 
 @translates("RoiAlign", takes=[Kind.FLOAT, Kind.FIXED])
