@@ -331,6 +331,22 @@ def _interpolation():
     for options in itertools.product(_SAMPLINGS, _PADDINGS, (False, True)):
         yield lambda image, grid, options=options: F.grid_sample(image, grid, *options)
     yield lambda theta: [F.affine_grid(theta, [2, 1, 3, 4], corners) for corners in (False, True)]
+    # With more output channels, OneFlow's own gradient is wrong.
+    yield lambda image, x, c: F.deform_conv2d(
+        image[..., :3, :4] * 1,
+        image.reshape(2, -1)[:, :96].reshape(2, 16, 2, 3),
+        x[:, :2].reshape(1, 4, 2, 2),
+        c[:1] * 1,
+        mask=image.reshape(2, -1)[:, :48].reshape(2, 8, 2, 3),
+    )
+    yield lambda image, x: F.deform_conv2d(
+        image,
+        image.reshape(2, -1)[:, :64].reshape(2, 8, 4, 2).round(),
+        x[:, :2].reshape(1, 4, 2, 2),
+        stride=(2, 3),
+        padding=(1, 0),
+        dilation=(1, 2),
+    )
 
 
 def _convolutions():

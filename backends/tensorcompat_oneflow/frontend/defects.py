@@ -27,6 +27,11 @@ def note_call(g: Writer, entry: Entry, operands: Sequence[Operand], result: Tens
         g.note("OneFlow's nansum passes a gradient to a NaN that it leaves out. The port does not.")
     if entry.name == "diagonal" and x.ndim > 2 and x.traced.differentiable:
         g.note("Over more than two axes, OneFlow's diagonal can have a wrong gradient.")
+    if entry.name == "deform_conv2d" and result.shape[1] > 1:
+        g.note(
+            "With several output channels, OneFlow's deform_conv2d has wrong gradients for its "
+            "input, offset and mask. The port has the right ones."
+        )
     if entry.name in ("negative", "sign", "square") and result.is_floating_point() > x.is_float:
         g.note(f"OneFlow's {entry.label} makes float32 of integers, and so does the port.")
 
