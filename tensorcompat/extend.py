@@ -43,9 +43,17 @@ from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.core.plugins import load_backend, resolved as _resolved
 from tensorcompat.core.quirks import Quirk as Quirk
 from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
-from tensorcompat.ops.bounds import checked_index as checked_index, require_within
+from tensorcompat.ops.bounds import (
+    checked_index as checked_index,
+    refused_where as refused_where,
+    require_within,
+)
 from tensorcompat.ops.creation import spaced_integers as spaced_integers
 from tensorcompat.ops.filters import cubic_weights as cubic_weights
+from tensorcompat.ops.linear_algebra import (
+    NOT_POSITIVE_DEFINITE as NOT_POSITIVE_DEFINITE,
+    SINGULAR as SINGULAR,
+)
 from tensorcompat.ops.resampling import (
     follows_sizes as follows_sizes,
     rounds_to_a_multiple as rounds_to_a_multiple,

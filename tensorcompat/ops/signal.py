@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-import math
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import refused_where
+from tensorcompat.ops.fourier import bin_shares, unit_roots
 from tensorcompat.ops.movement import part_of
 from tensorcompat.ops.operands import cast, constant
 from tensorcompat.ops.padding import PadMode
@@ -25,8 +25,8 @@ __all__ = ["istft", "stft"]
 
 # PyTorch's bound on the sum of the squared windows, below which a signal counts as lost.
 _SMALLEST_ENVELOPE = 1e-11
-# A basis of this size takes 32 MiB, or 64 with both sides.
-_LARGEST_CACHED_BASIS = 2048
+# A frame up to this length is multiplied by its whole basis, which takes 32 MiB for each side.
+_LARGEST_BASIS = 2048
 
 
 def _reference_window(n_fft: int, win_length: int | None, window: Array | None) -> Array:
@@ -136,28 +136,28 @@ def _framing(
     return cast(x, dtype), window, n_fft, hop, width
 
 
-def _compute_basis(n_fft: int, bins: int) -> Array:
-    angles = np.arange(n_fft) * (-2 * math.pi / n_fft)
-    roots = np.stack([np.cos(angles), np.sin(angles)], -1)
-    roots[np.abs(roots) < 1e-15] = 0
-    return np.reshape(roots[np.outer(np.arange(n_fft), np.arange(bins)) % n_fft], (n_fft, -1))
-
-
-_cached_basis = functools.lru_cache(maxsize=2)(_compute_basis)
-
-
-def _basis(n_fft: int, bins: int, like: Tensor) -> Tensor:
+@functools.lru_cache(maxsize=2)
+def _basis(n_fft: int, bins: int) -> Array:
     """For each sample of a frame, the real and imaginary part of its share in each bin."""
-    checks.allocatable((n_fft, bins, 4), like, "float64")
-    compute = _cached_basis if n_fft <= _LARGEST_CACHED_BASIS else _compute_basis
-    return constant(compute(n_fft, bins), like)
+    roots = unit_roots(-np.arange(n_fft), n_fft)
+    parts = np.stack([roots.real, roots.imag], -1)
+    return np.reshape(parts[np.outer(np.arange(n_fft), np.arange(bins)) % n_fft], (n_fft, -1))
+
+
+def _windowed_basis(window: Tensor, bins: int) -> Tensor:
+    return ops.mul(constant(_basis(window.shape[0], bins), window), ops.unsqueeze(window, 1))
 
 
 @composite
 def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Tensor:
     n_fft = window.shape[0]
     frames = ops.unfold(x, -1, n_fft, hop)
-    spectra = ops.matmul(frames, ops.mul(_basis(n_fft, bins, x), ops.unsqueeze(window, 1)))
+    if n_fft <= _LARGEST_BASIS:
+        spectra = ops.matmul(frames, _windowed_basis(window, bins))
+    elif bins < n_fft:
+        spectra = ops.rfft(ops.mul(frames, window))
+    else:
+        spectra = ops.fft(ops.pad(ops.unsqueeze(ops.mul(frames, window), -1), (0, 1)))
     return ops.transpose(ops.reshape(spectra, (*tuple(frames.shape)[:-1], bins, 2)), -2, -3)
 
 
@@ -265,8 +265,8 @@ def _check_spectrum(shape: tuple[int, ...], n_fft: int, onesided: bool | None) -
 def _inverse_frames(spectrum: Tensor, window: Tensor) -> Tensor:
     """The windowed frames, as ([batch,] frames, n_fft), of a one-sided spectrum."""
     n_fft, bins = window.shape[0], spectrum.shape[-3]
-    # Each bin stands for its mirror image too, but for those that are their own.
-    shares = np.where(2 * np.arange(bins) % n_fft == 0, 1, 2).repeat(2) / n_fft
-    rows = ops.mul(ops.flatten(ops.transpose(spectrum, -2, -3), -2), constant(shares, spectrum))
-    basis = ops.mul(_basis(n_fft, bins, spectrum), ops.unsqueeze(window, 1))
-    return ops.matmul(rows, ops.transpose(basis, 0, 1))
+    spectra = ops.transpose(spectrum, -2, -3)
+    if n_fft > _LARGEST_BASIS:
+        return ops.mul(ops.irfft(spectra, n_fft), window)
+    rows = ops.mul(ops.flatten(spectra, -2), constant(bin_shares(n_fft).ravel() / n_fft, spectrum))
+    return ops.matmul(rows, ops.transpose(_windowed_basis(window, bins), 0, 1))

@@ -1,4 +1,4 @@
-"""Fourier transforms."""
+"""The short-time Fourier transform."""
 
 from __future__ import annotations
 

@@ -1,4 +1,4 @@
-"""Fourier transforms. torch's own refuse an empty batch, and most of them half precision."""
+"""The short-time Fourier transform. torch's own refuses an empty batch and half precision."""
 
 from __future__ import annotations
 
@@ -7,11 +7,8 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Tensor, dtypes
+from tensorcompat_torch.kernels.fourier import widened
 from tensorcompat_torch.kernels.tables import KERNELS, shortcut
-
-
-def _widened(x: Tensor) -> Tensor:
-    return x if x.dtype == torch.float64 else x.float()
 
 
 def _with_a_row(x: Tensor) -> Tensor:
@@ -24,10 +21,10 @@ def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Tensor:
         return _stft(_with_a_row(x), window, hop=hop, bins=bins)[:0]
     n_fft = window.shape[0]
     spectrum = torch.stft(
-        _widened(x),
+        widened(x),
         n_fft,
         hop,
-        window=_widened(window),
+        window=widened(window),
         center=False,
         onesided=bool(bins != n_fft),
         return_complex=True,
@@ -39,7 +36,7 @@ def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Tensor:
 def _inverse_frames(spectrum: Tensor, window: Tensor) -> Tensor:
     if spectrum.numel() == 0:
         return _inverse_frames(_with_a_row(spectrum), window)[:0]
-    parts = _widened(spectrum).transpose(-2, -3).unbind(-1)
+    parts = widened(spectrum).transpose(-2, -3).unbind(-1)
     return torch.fft.irfft(torch.complex(*parts), window.shape[0]).to(window.dtype) * window
 
 

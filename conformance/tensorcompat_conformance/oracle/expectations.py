@@ -19,7 +19,7 @@ from tensorcompat.core import dtypes, tolerance, trees
 from tensorcompat.core.backend import Array
 from tensorcompat.core.tolerance import Expectation
 from tensorcompat_conformance.generate import routes
-from tensorcompat_conformance.generate.case import Case, widened
+from tensorcompat_conformance.generate.case import Case, stored, widened
 from tensorcompat_conformance.generate.values import FLOAT_REGIMES
 from tensorcompat_conformance.oracle import finite_differences, rounding_backend
 from tensorcompat_conformance.oracle.rounding_backend import NOISY_RUNS, Shadow
@@ -27,7 +27,13 @@ from tensorcompat_conformance.oracle.rounding_backend import NOISY_RUNS, Shadow
 _FURTHER_RUNS = 32
 _HEADROOM = 16
 # An FFT spreads its rounding over all results, even those to which no term contributes.
-_FOURIER_OPS = ("stft", "istft")
+_FOURIER_OPS = ("stft", "istft", "fft", "ifft", "rfft", "irfft")
+# Elimination gives the exact result for a matrix whose entries, even its zeros, are off by a few
+# eps of the largest. Which entries those are depends on the pivots.
+_PIVOTING_OPS = ("inv", "det", "slogdet", "solve", "matrix_power")
+_PIVOTING_UNITS = 8
+# Their gradients hold for symmetric changes of the matrix.
+_SYMMETRIC_OPS = ("cholesky",)
 
 
 @contextmanager
@@ -51,7 +57,7 @@ class Oracle:
         self._least_spreads: dict[str, list[Array]] = {}
         with _quietly(case.seed):
             self.outputs = case.reference()
-            result = case.call(_shadows(case.leaves), "shadow")
+            result = case.call(self._leaves(), "shadow")
         self._product_error = rounding_backend.backend.product_error
         self.returns_sequence = isinstance(result, (tuple, list))
         self._traced = trees.leaves(result)
@@ -61,6 +67,22 @@ class Oracle:
         wanted = len(self.routes) > 1
         self.cotangents = [self._random(self._traced[i]) for i in self._floats if wanted]
         self.tangents = [self._random(case.leaves[i]) for i in case.wrt if wanted]
+        if self.tangents and case.op in _SYMMETRIC_OPS:
+            (seen,) = case.viewed(self.tangents)
+            self.tangents = [stored(seen + seen.swapaxes(-1, -2), case.layouts[0])]
+
+    def _leaves(self) -> list[Shadow]:
+        leaves = _shadows(self.case.leaves)
+        if error := self._pivoting_error():
+            leaves[0] = rounding_backend.backend.disturbed(leaves[0], error)
+        return leaves
+
+    def _pivoting_error(self) -> float:
+        """How far elimination may move each entry of the first tensor."""
+        if self.case.op not in _PIVOTING_OPS or not dtypes.is_float(self.case.dtype):
+            return 0.0
+        largest = np.abs(_finite(self.case.viewed()[0])).max(initial=0)
+        return _PIVOTING_UNITS * float(np.finfo(self.case.dtype).eps) * float(largest)
 
     def _random(self, like: Any) -> Array:
         return np.asarray(self._rng.standard_normal(like.shape), like.dtype)
@@ -104,7 +126,7 @@ class Oracle:
         totals: Iterable[Any] = repeat(0)
         with _quietly(self.case.seed + 1, runs, flushes=True):
             for _ in range(_FURTHER_RUNS // runs):
-                leaves = _shadows(self.case.leaves)
+                leaves = self._leaves()
                 if route == "value":
                     results = trees.leaves(self.case.call(leaves, "shadow"))
                 else:
@@ -133,15 +155,15 @@ class Oracle:
         """Forward mode can select its way round a singularity, as that of `pow(0, 0)`."""
         if route != "vjp_of_vjp":
             rounding_backend.backend.runs = 0
-            results = [*results, *self._run(routes.vjp_of_vjp, _shadows(self.case.leaves))]
+            results = [*results, *self._run(routes.vjp_of_vjp, self._leaves())]
         return not all(np.isfinite(x.exact).all() for x in results)
 
     def _run_with_noise(self, route: Callable[..., Any]) -> list[Shadow]:
         """A large case makes its noisy runs in turn, since the tape keeps every step of each."""
         if not self.case.is_large():
-            return self._run(route, _shadows(self.case.leaves))
+            return self._run(route, self._leaves())
         rounding_backend.backend.runs = 1
-        passes = [self._run(route, _shadows(self.case.leaves)) for _ in range(NOISY_RUNS)]
+        passes = [self._run(route, self._leaves()) for _ in range(NOISY_RUNS)]
         rounding_backend.backend.runs = NOISY_RUNS
         return [rounding_backend.joined(runs) for runs in zip(*passes, strict=True)]
 
@@ -190,14 +212,18 @@ class Oracle:
         whole_numbers = 1 / np.finfo(self.dtypes[position]).eps
 
         def disturbed(x: Array) -> Array:
-            if x.dtype.kind != "f" and not (np.abs(1.0 * x) > whole_numbers).any():
+            is_rounded = x.dtype.kind == "f" or self.case.op in _FOURIER_OPS
+            if not (is_rounded or (np.abs(1.0 * x) > whole_numbers).any()):
                 return x
             return np.asarray(widened(x) * (1 + level * rng.standard_normal(x.shape)))
 
-        runs = [
-            self.case.reference([disturbed(x) for x in self.case.leaves])[position]
-            for _ in range(NOISY_RUNS)
-        ]
+        def run() -> Array:
+            leaves = [disturbed(x) for x in self.case.leaves]
+            if error := self._pivoting_error():
+                leaves[0] = leaves[0] + error * rng.standard_normal(leaves[0].shape)
+            return self.case.reference(leaves)[position]
+
+        runs = [run() for _ in range(NOISY_RUNS)]
         return np.asarray(_finite(np.abs(np.array(runs) - self.outputs[position])).max(axis=0))
 
     def self_check(self, route: str) -> str | None:

@@ -116,6 +116,11 @@ class ShadowBackend(Backend):
             noisy = _shifted(noisy, bound, np.sign(self._normals(exact.shape)), dtype)
         return Shadow(exact, dtype, noisy)
 
+    def disturbed(self, x: Shadow, error: float) -> Shadow:
+        """An exact tensor, with noise of the size `error` on each element."""
+        noisy = np.asarray(x.exact + error * self._normals(x.shape), x.dtype)
+        return Shadow(x.exact, x.dtype, noisy if self.runs else None)
+
     def _normals(self, shape: Shape) -> Array:
         return np.random.default_rng(self._rng.getrandbits(32)).standard_normal((self.runs, *shape))
 
