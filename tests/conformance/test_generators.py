@@ -50,6 +50,10 @@ EXEMPT = [
     ("roi_align", {"some gradients only"}),
     # Which results these reach differs between PyTorch's own FFT libraries.
     ("stft istft", {"infinities", "NaN"}),
+    ("fft ifft rfft irfft", {"0-d", "infinities", "NaN"}),
+    # They take matrices. Which results an infinity reaches depends on the order of the steps.
+    ("inv det slogdet solve cholesky", {"0-d", "infinities"}),
+    ("solve_triangular matrix_power", {"0-d"}),
     # Its gradient is by design not the slope of its value.
     ("stop_gradient", {"second gradient"}),
 ]
