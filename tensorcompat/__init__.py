@@ -1,7 +1,7 @@
 """Tensor ops with one meaning across PyTorch, OneFlow, nnabla and NumPy.
 
-The names in `__all__` are public, and so are `tensorcompat.nn` and `tensorcompat.extend`. Every
-other module is private.
+The names in `__all__` are public, and so are `tensorcompat.nn`, `tensorcompat.optim` and
+`tensorcompat.extend`. Every other module is private.
 """
 
 import typing as _typing
@@ -15,6 +15,7 @@ from tensorcompat.autodiff.transforms import (
     grad as grad,
     jvp as jvp,
     recompute as recompute,
+    value_and_grad as value_and_grad,
     vjp as vjp,
 )
 from tensorcompat.core.errors import (
@@ -26,6 +27,7 @@ from tensorcompat.core.errors import (
     UnsupportedError as UnsupportedError,
 )
 from tensorcompat.core.plugins import available_backends as available_backends
+from tensorcompat.core.suggestions import missing_name as _missing_name
 from tensorcompat.core.tensors import (
     asarray as asarray,
     backend_of as backend_of,
@@ -44,11 +46,13 @@ _LAZY = {
     "load": "porting.model",
     "load_weights": "checkpoints",
     "port": "porting.api",
+    "save_weights": "checkpoints",
 }
+_PACKAGES = ("nn", "optim")
 
 if _typing.TYPE_CHECKING:
-    from tensorcompat import nn as nn
-    from tensorcompat.checkpoints import load_weights as load_weights
+    from tensorcompat import nn as nn, optim as optim
+    from tensorcompat.checkpoints import load_weights as load_weights, save_weights as save_weights
     from tensorcompat.porting.api import capture as capture, port as port
     from tensorcompat.porting.model import load as load
 else:
@@ -58,9 +62,9 @@ else:
     def __getattr__(name: str) -> object:
         if name in _LAZY:
             return getattr(_import_module(f"{__name__}.{_LAZY[name]}"), name)
-        if name != "nn":
-            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-        return _import_module(f"{__name__}.nn")
+        if name not in _PACKAGES:
+            raise _missing_name(__name__, name)
+        return _import_module(f"{__name__}.{name}")
 
     def __dir__() -> list[str]:
-        return [*__all__, "__version__", "nn"]
+        return [*__all__, "__version__", *_PACKAGES]

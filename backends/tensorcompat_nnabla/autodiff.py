@@ -10,7 +10,7 @@ import threading
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, nullcontext
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NoReturn
 
 import nnabla as nn
 
@@ -26,6 +26,7 @@ from tensorcompat.extend import (
     kernel_step,
     ops,
     rule_step,
+    trees,
 )
 from tensorcompat_nnabla import callbacks, evaluation, functions as F, guards, settings, tensors
 from tensorcompat_nnabla.native_gradients import native_gradients
@@ -150,6 +151,20 @@ def _native_call(function: Any) -> _Call | None:
     )
 
 
+def _without_graph(x: Tensor) -> Tensor:
+    """A copy of a Variable that has been computed."""
+    if not x.size:
+        return tensors.empty(x.shape, tensors.dtype_of(x))
+    return tensors.as_variable(F.identity(x.data), tensors.dtype_of(x))
+
+
+def _refuse_backward(*_: object) -> NoReturn:
+    raise UnsupportedError(
+        "on nnabla, a gradient by tc.nn.parameters and its value keep no graph to differentiate; "
+        "nest the call in tc.grad, or differentiate by net.get_parameters()"
+    )
+
+
 class NnablaAutodiff(Autodiff):
     def vjp(
         self, function: FlatFunction, primals: Sequence[Tensor], *, once: bool
@@ -180,6 +195,25 @@ class NnablaAutodiff(Autodiff):
                 return [reached.get(x) for x in inputs]
 
         return outputs, pullback
+
+    def finished(self, value: Tensor, others: Any, primals: Sequence[Tensor]) -> tuple[Tensor, Any]:
+        """After a step, a read would run the graph again, on the new weights and with new draws."""
+        if is_recording() or not any(map(tensors.is_weight, primals)):
+            return value, others
+        results = value, others
+        evaluation.evaluate([x for x in trees.leaves(results) if isinstance(x, nn.Variable)])
+        # The function may have used other weights, whose gradient must not be lost unnoticed.
+        guard = [nn.Variable((), need_grad=True).apply(d=0)] if self.tracks(value) else []
+
+        def computed(x: Any) -> Any:
+            if not isinstance(x, nn.Variable):
+                return x
+            if guard and x.need_grad and x.size:
+                rule = Rule(_refuse_backward, reads_values=False)
+                return self.attach([_without_graph(x)], guard, rule)[0]
+            return _without_graph(x)
+
+        return computed(value), trees.map_leaves(computed, others)
 
     def tracks(self, x: Tensor) -> bool:
         # `need_grad` alone would also count the inputs of a `vjp` that has returned.

@@ -15,9 +15,9 @@ from tensorcompat.extend import Function, Tensor, ops, trees
 from tensorcompat_nnabla import effects, evaluation, functions as F, settings, tensors
 from tensorcompat_nnabla.gates import gate_for, reroute
 from tensorcompat_nnabla.graph_cache import GraphCache, Writes, variables_in
+from tensorcompat_nnabla.kernels import reductions
 from tensorcompat_nnabla.kernels.channels import Channels
 from tensorcompat_nnabla.kernels.moments import moments_of, sharing_moments
-from tensorcompat_nnabla.kernels.reductions import detached
 
 # While a graph for a model's cache is built: the writes that are to follow each of its passes.
 _postponed: ContextVar[list[tuple[Tensor, Tensor]] | None] = ContextVar("postponed", default=None)
@@ -34,8 +34,18 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
     if old.size:
         # A native function in a half context may have left it in that precision.
         old.data.cast(new.data.dtype)
-        old.d = new.d
+        old.d = new.d if isinstance(new, nn.Variable) else new.get_data("r")
     return old
+
+
+def detached(tensor: Tensor) -> Tensor:
+    x = tensors.as_variable(tensor.data, "float32")
+    return x.apply(info=x.info._replace(is_weight=True))
+
+
+def computed(xs: Sequence[Tensor]) -> list[Tensor]:
+    evaluation.evaluate(xs)
+    return [x.data if isinstance(x, nn.Variable) else x for x in xs]
 
 
 def backward(loss: Tensor, leaves: Sequence[Tensor]) -> list[Tensor | None]:
@@ -50,9 +60,9 @@ def moments(x: Tensor) -> tuple[Tensor, Tensor] | None:
     if channels is None or not isinstance(x, nn.Variable):
         return None
     # Only a static graph shares them with the kernel, which needs their gradient.
-    x = detached(x) if settings.is_eager() else x
+    x = reductions.detached(x) if settings.is_eager() else x
     mean, _, variance = moments_of(x, channels, for_statistics=True)
-    return detached(mean), detached(variance)
+    return reductions.detached(mean), reductions.detached(variance)
 
 
 def _each(kind: type, change: Function, tree: Any) -> Any:

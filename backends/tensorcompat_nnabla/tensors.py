@@ -31,6 +31,8 @@ class Tag(NamedTuple):
     is_input: bool = False
     # For an empty tensor, which no function may read: the guards that fail if it should not be.
     guards: tuple[Tensor, ...] = ()
+    # True for what `tc.nn.parameters` gives, which an optimiser is about to overwrite.
+    is_weight: bool = False
 
 
 # Making a Tag takes ten times as long as finding it.
@@ -83,6 +85,10 @@ def empty(shape: Shape, dtype: str, guards: tuple[Tensor, ...] = ()) -> Tensor:
 
 def guards_of(x: Tensor) -> tuple[Tensor, ...]:
     return x.info.guards if isinstance(x, nn.Variable) and type(x.info) is Tag else ()
+
+
+def is_weight(x: Tensor) -> bool:
+    return isinstance(x, nn.Variable) and type(x.info) is Tag and x.info.is_weight
 
 
 def can_be_fed(x: Tensor) -> bool:

@@ -60,6 +60,16 @@ def _set_apart(x: Tensor) -> Tensor:
     return behind_barrier(packed(x)) if x.requires_grad and flow.is_grad_enabled() else x.clone()
 
 
+def _nodes_behind(outputs: Sequence[Tensor]) -> set[Any]:
+    seen = {out.grad_fn for out in outputs} - {None}
+    pending = list(seen)
+    while pending:
+        fresh = set(pending.pop().next_functions) - seen
+        seen |= fresh
+        pending += fresh
+    return seen
+
+
 class OneFlowAutodiff(EagerAutodiff):
     def is_recording(self) -> bool:
         return bool(flow.is_grad_enabled())
@@ -104,11 +114,13 @@ class OneFlowAutodiff(EagerAutodiff):
             roots = [x.clone() for x in (*outputs, *inputs)]
         zeros = [flow._C.constant(x.shape, 0, dtype=x.dtype, device=x.device) for x in inputs]
         seeds = [*(packed(cotangent).clone() for cotangent in cotangents), *zeros]
+        used = _nodes_behind(outputs)
         with leaving_nothing(roots, inputs):
             gradients: Sequence[Tensor] = flow.autograd.grad(
                 roots, list(inputs), seeds, retain_graph, create_graph
             )
-        return gradients
+        pairs = zip(inputs, gradients, strict=True)
+        return [gradient if x.grad_fn in used else None for x, gradient in pairs]
 
     def attach(
         self, values: Sequence[Tensor], inputs: Sequence[Tensor], rule: Rule

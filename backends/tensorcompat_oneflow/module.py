@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import oneflow as flow
@@ -27,9 +27,21 @@ class Host(flow.nn.Module):  # type: ignore[misc]
         try:
             return super().__getattr__(name)
         except AttributeError:
-            if "_runner" in vars(self) and name in self._runner.settings:
-                return self._runner.settings[name]
+            if "_runner" in vars(self) and self._runner.has(name):
+                return self._runner.get(self, name)
             raise
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._runner.layers(self)[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._runner.layers(self))
+
+    def __len__(self) -> int:
+        return len(self._runner.layers(self))
+
+    def __bool__(self) -> bool:
+        return True
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_member = isinstance(value, (flow.nn.Module, flow.nn.Parameter))
@@ -50,6 +62,9 @@ class Host(flow.nn.Module):  # type: ignore[misc]
 
     def _get_name(self) -> str:
         return str(self._runner.kind.__name__)
+
+
+around_call = sharing_moments
 
 
 def parameter(tensor: Tensor, trained: bool) -> Tensor:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from types import FunctionType
 from typing import Any
 
@@ -31,8 +31,8 @@ class _Host(torch.nn.Module):  # type: ignore[misc]
         try:
             return super().__getattr__(name)
         except AttributeError:
-            if "_runner" in vars(self) and name in self._runner.settings:
-                return self._runner.settings[name]
+            if "_runner" in vars(self) and self._runner.has(name):
+                return self._runner.get(self, name)
             raise
 
     def __setattr__(self, name: str, value: Any) -> None:
@@ -68,6 +68,20 @@ class _Host(torch.nn.Module):  # type: ignore[misc]
         return _blank, (self._runner.kind,), self.__getstate__()
 
 
+class _Container(_Host):
+    def __getitem__(self, key: Any) -> Any:
+        return self._runner.layers(self)[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._runner.layers(self))
+
+    def __len__(self) -> int:
+        return len(self._runner.layers(self))
+
+    def __bool__(self) -> bool:
+        return True
+
+
 @functools.cache
 def _class_for(kind: type) -> Any:
     """Each kind of Module gets a `forward` of its own.
@@ -78,7 +92,8 @@ def _class_for(kind: type) -> Any:
     forward: Any = FunctionType(_Host.forward.__code__.replace(), globals())
     if inspect.isfunction(described := getattr(kind, "forward", None)):
         forward.__signature__ = inspect.signature(described)
-    return type(kind.__name__, (_Host,), {"forward": forward})
+    base = _Container if hasattr(kind, "__getitem__") else _Host
+    return type(kind.__name__, (base,), {"forward": forward})
 
 
 def _blank(kind: type) -> Any:
@@ -96,6 +111,17 @@ def parameter(tensor: Tensor, trained: bool) -> Tensor:
 def overwrite(old: Tensor, new: Tensor) -> Tensor:
     old.detach().copy_(new)
     return old
+
+
+class Arithmetic:
+    """In place, as torch's own optimisers compute."""
+
+    mul = torch.Tensor.mul_
+    div = torch.Tensor.div_
+    add = torch.Tensor.add_
+    lerp = torch.Tensor.lerp_
+    addcmul = torch.Tensor.addcmul_
+    addcdiv = torch.Tensor.addcdiv_
 
 
 # torch.export notices a new buffer only if it is assigned as an attribute.

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from tensorcompat import ops
 from tensorcompat.autodiff.tape import TapeAutodiff
+from tensorcompat.autodiff.unused import marked
 from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Autodiff, Function, Tensor
 from tensorcompat.core.checks import checks_of, require_callable
@@ -33,6 +34,7 @@ class _Nesting(threading.local):
     replays = 0
     regions: tuple[_Region, ...] = ()
     stand_in: Autodiff | None = None
+    shared: dict[Any, Any] | None = None
 
 
 _nesting = _Nesting()
@@ -57,6 +59,20 @@ def _nested(derivatives: int = 0, replays: int = 0) -> Iterator[None]:
     finally:
         _nesting.derivatives -= derivatives
         _nesting.replays -= replays
+
+
+def shared_values() -> dict[Any, Any]:
+    """A table that lasts for as long as the outermost function that is being differentiated."""
+    return {} if _nesting.shared is None else _nesting.shared
+
+
+@contextmanager
+def _sharing_values() -> Iterator[None]:
+    outer, _nesting.shared = _nesting.shared, shared_values()
+    try:
+        yield
+    finally:
+        _nesting.shared = outer
 
 
 def autodiff_for(tensors: Sequence[Tensor]) -> Autodiff:
@@ -106,9 +122,10 @@ def _matching(given: Any, model: Any, name: str) -> list[Tensor]:
     return found
 
 
-def _vjp(
+def _flat_vjp(
     name: str, fn: Function, args: Sequence[Any], *, once: bool, order: int = 1
-) -> tuple[Any, Function]:
+) -> tuple[Any, Callable[[Any], Sequence[Tensor | None]]]:
+    """Its pullback gives a gradient for each tensor in `args`, or None if `fn` did not use it."""
     with checks_of(name):
         require_callable(fn)
         primals = _float_leaves(args)
@@ -116,7 +133,7 @@ def _vjp(
 
     def flat_function(inputs: Sequence[Tensor]) -> Sequence[Tensor]:
         nonlocal result
-        with _nested(derivatives=order):
+        with _nested(derivatives=order), _sharing_values():
             result = fn(*trees.refill(args, inputs))
         with checks_of(name):
             outputs = [leaf for leaf in trees.leaves(result) if find_backend(leaf) is not None]
@@ -130,14 +147,27 @@ def _vjp(
     remaining = iter(outputs)
     result = trees.map_leaves(lambda x: next(remaining) if is_float_tensor(x) else x, result)
 
-    def pullback(cotangent: Any) -> tuple[Any, ...]:
+    def pullback(cotangent: Any) -> Sequence[Tensor | None]:
         with checks_of(name):
             cotangents = _matching(cotangent, result, "the cotangent")
-        gradients = [
-            ops.zeros_like(primal) if gradient is None else gradient
-            for primal, gradient in zip(primals, flat_pullback(cotangents), strict=True)
-        ]
-        return tuple(trees.refill(args, gradients))
+        return flat_pullback(cotangents)
+
+    return result, pullback
+
+
+def _zeros_for_none(gradients: Sequence[Tensor | None], primals: Sequence[Tensor]) -> list[Tensor]:
+    pairs = zip(gradients, primals, strict=True)
+    return [ops.zeros_like(primal) if gradient is None else gradient for gradient, primal in pairs]
+
+
+def _vjp(
+    name: str, fn: Function, args: Sequence[Any], *, once: bool, order: int = 1
+) -> tuple[Any, Function]:
+    primals = trees.leaves(args)
+    result, flat_pullback = _flat_vjp(name, fn, args, once=once, order=order)
+
+    def pullback(cotangent: Any) -> tuple[Any, ...]:
+        return tuple(trees.refill(args, _zeros_for_none(flat_pullback(cotangent), primals)))
 
     return result, pullback
 
@@ -161,29 +191,70 @@ def grad(fn: Callable[..., Any], argnums: int | Sequence[int] = 0) -> Callable[.
     >>> tc.grad(tc.grad(tc.cos))(tc.asarray(0.0))
     array(-1., dtype=float32)
     """
-    with checks_of("grad"):
+    both = _value_and_grad("grad", fn, argnums, has_aux=False)
+    return lambda *args, **kwargs: both(*args, **kwargs)[1]
+
+
+def value_and_grad(
+    fn: Callable[..., Any], argnums: int | Sequence[int] = 0, has_aux: bool = False
+) -> Callable[..., tuple[Any, Any]]:
+    """The function that gives the scalar `fn` and what `tc.grad` gives, from one call of `fn`.
+
+    With `has_aux`, `fn` returns a pair of the scalar and anything else, and the value is that pair.
+    No gradient passes through its second part.
+
+    >>> tc.value_and_grad(tc.square)(tc.asarray(3.0))
+    (array(9., dtype=float32), array(6., dtype=float32))
+    """
+    return _value_and_grad("value_and_grad", fn, argnums, has_aux)
+
+
+def _value_and_grad(
+    name: str, fn: Function, argnums: int | Sequence[int], has_aux: bool
+) -> Callable[..., tuple[Any, Any]]:
+    with checks_of(name):
         require_callable(fn)
         named = checks.integers(argnums, "argnums")
+        checks.flag(has_aux, "has_aux")
 
-    def gradient_function(*args: Any, **kwargs: Any) -> Any:
-        with checks_of("grad"):
+    def function(*args: Any, **kwargs: Any) -> tuple[Any, Any]:
+        with checks_of(name):
             if not args:
                 raise ArgumentError("there must be a positional argument; got none")
             positions = checks.axes(named, len(args), "argnums")
+        chosen = [args[place] for place in positions]
+        aux = None
 
-        def of_chosen(*chosen: Any) -> Tensor:
-            replaced = dict(zip(positions, chosen, strict=True))
-            return fn(*(replaced.get(place, arg) for place, arg in enumerate(args)), **kwargs)
+        def of_chosen(*given: Any) -> Tensor:
+            nonlocal aux
+            replaced = dict(zip(positions, given, strict=True))
+            out = fn(*(replaced.get(place, arg) for place, arg in enumerate(args)), **kwargs)
+            if has_aux:
+                with checks_of(name):
+                    out, aux = _with_aux(out)
+            return out
 
-        out, pullback = _vjp("grad", of_chosen, [args[place] for place in positions], once=True)
-        with checks_of("grad"):
+        out, pullback = _flat_vjp(name, of_chosen, chosen, once=True)
+        with checks_of(name):
             checks.floats(**{"the result of fn": out})
             if any(size != 1 for size in out.shape):
                 raise ArgumentError(f"fn must return one number; got shape {tuple(out.shape)}")
-        gradients = pullback(ops.ones_like(out))
-        return gradients[0] if checks.is_integer(argnums) else gradients
+        primals, found = trees.leaves(chosen), pullback(ops.ones_like(out))
+        others = aux, _zeros_for_none(found, primals)
+        out, (aux, filled) = autodiff_for(primals).finished(out, others, primals)
+        unused = trees.refill(chosen, [gradient is None for gradient in found])
+        gradients = tuple(marked(trees.refill(chosen, filled), unused))
+        value = (out, aux) if has_aux else out
+        return value, (gradients[0] if checks.is_integer(argnums) else gradients)
 
-    return gradient_function
+    return function
+
+
+def _with_aux(result: Any) -> tuple[Tensor, Any]:
+    if not isinstance(result, (tuple, list)) or len(result) != 2:
+        raise ArgumentError(f"with has_aux, fn must return a pair; got {checks.describe(result)}")
+    value, aux = result
+    return value, trees.map_leaves(lambda x: ops.stop_gradient(x) if is_float_tensor(x) else x, aux)
 
 
 def jvp(fn: Callable[..., Any], primals: Sequence[Any], tangents: Sequence[Any]) -> tuple[Any, Any]:

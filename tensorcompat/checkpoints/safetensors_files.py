@@ -62,6 +62,8 @@ def read(source: CheckpointFile) -> dict[str, Stored]:
         return _weights_of_model(source)
     if (version := int(metadata.get(_LISTING_FORMAT, 1))) > FORMAT:
         raise FormatError(f"it has format {version}, which needs a newer tensorcompat")
+    if _LISTING in metadata:  # We wrote it, under the very names that are wanted.
+        source.keeps_prefixes = True
     stream = source.open()
     length = int.from_bytes(stream.read(8), "little")
     header = json.loads(stream.read(length), object_pairs_hook=without_repeats)

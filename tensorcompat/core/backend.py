@@ -77,6 +77,10 @@ class Autodiff(ABC):
         """False only if it is sure that nobody can ask for a gradient through `x`."""
         return True
 
+    def finished(self, value: Tensor, others: Any, primals: Sequence[Tensor]) -> tuple[Tensor, Any]:
+        """Sees what `value_and_grad` is to return, which a lazy backend may compute now."""
+        return value, others
+
     def backward(self, loss: Tensor, leaves: Sequence[Tensor]) -> Sequence[Tensor | None]:
         """The gradients that the framework's own `loss.backward()` leaves on `leaves`."""
         if loss.requires_grad:

@@ -1,9 +1,9 @@
-"""Modules that hold others in order."""
+"""Modules that hold others."""
 
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from typing import Any, TypeVar
+from typing import Any, TypeAlias, TypeVar
 
 from tensorcompat.core import checks
 from tensorcompat.core.errors import ArgumentError
@@ -11,15 +11,40 @@ from tensorcompat.nn.module import Module
 from tensorcompat.nn.state import checks_of
 
 Layer = Callable[..., Any]
+NamedLayers: TypeAlias = "Mapping[str, Layer] | Iterable[tuple[str, Layer]] | ModuleDict"
 Self = TypeVar("Self", bound="_Layers")
 
 
-class _Layers(Module):
+class Container(Module):
     _names: tuple[str, ...] = ()
 
     def __len__(self) -> int:
         return len(self._names)
 
+    def _take(self, name: str, layer: Any) -> None:
+        super()._take(name, layer)
+        if callable(layer) and name not in self._names:
+            vars(self)["_names"] = (*self._names, name)
+
+    def _require_description(self) -> None:
+        if self._binding is not None:
+            raise ArgumentError("its layers cannot change once it is built")
+
+    def _put(self, name: str, layer: Layer) -> None:
+        with checks_of(self):
+            self._require_description()
+            if not callable(layer) or isinstance(layer, type):
+                raise ArgumentError(
+                    f"each layer must be a Module or a function; got {checks.describe(layer)}"
+                )
+            if not isinstance(name, str) or hasattr(type(self), name):
+                raise ArgumentError(f"a layer cannot have the name {name!r}")
+        setattr(self, name, layer)
+        if name not in self._names:
+            self._names = (*self._names, name)
+
+
+class _Layers(Container):
     def __iter__(self) -> Iterator[Any]:
         return iter([getattr(self, name) for name in self._names])
 
@@ -46,23 +71,6 @@ class _Layers(Module):
         for layer in list(layers):
             self.append(layer)
         return self
-
-    def _take(self, name: str, layer: Any) -> None:
-        super()._take(name, layer)
-        if callable(layer) and name not in self._names:
-            vars(self)["_names"] = (*self._names, name)
-
-    def _put(self, name: str, layer: Layer) -> None:
-        with checks_of(self):
-            if not callable(layer) or isinstance(layer, type):
-                raise ArgumentError(
-                    f"each layer must be a Module or a function; got {checks.describe(layer)}"
-                )
-            if not isinstance(name, str) or hasattr(type(self), name):
-                raise ArgumentError(f"a layer cannot have the name {name!r}")
-        setattr(self, name, layer)
-        if name not in self._names:
-            self._names = (*self._names, name)
 
 
 class ModuleList(_Layers):
@@ -97,3 +105,58 @@ class Sequential(_Layers):
         for name in self._names:
             x = getattr(self, name)(x)
         return x
+
+
+class ModuleDict(Container):
+    """Layers by name, in the order of their adding. They are given as a dict, or as pairs.
+
+    >>> heads = tc.nn.ModuleDict({"mean": tc.nn.Linear(2, 1, bias=False), "sign": tc.tanh})
+    >>> list(heads), list(tc.nn.state_dict(tc.nn.build(heads, "numpy")))
+    (['mean', 'sign'], ['mean.weight'])
+    """
+
+    def __init__(self, modules: NamedLayers | None = None) -> None:
+        self.update({} if modules is None else modules)
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __getitem__(self, key: str) -> Any:
+        if key not in self._names:
+            raise KeyError(key)
+        return getattr(self, key)
+
+    def __setitem__(self, key: str, layer: Layer) -> None:
+        if isinstance(key, str) and (not key or "." in key):
+            with checks_of(self):
+                raise ArgumentError(f"a layer's name must not be empty or hold a dot; got {key!r}")
+        self._put(key, layer)
+
+    def __delitem__(self, key: str) -> None:
+        with checks_of(self):
+            self._require_description()
+        if key not in self._names:
+            raise KeyError(key)
+        delattr(self, key)
+        self._names = tuple(name for name in self._names if name != key)
+
+    def keys(self) -> list[str]:
+        return list(self._names)
+
+    def values(self) -> list[Any]:
+        return [self[name] for name in self._names]
+
+    def items(self) -> list[tuple[str, Any]]:
+        return [(name, self[name]) for name in self._names]
+
+    def update(self, modules: NamedLayers) -> None:
+        try:
+            named = dict(modules.items() if isinstance(modules, ModuleDict) else modules)
+        except (TypeError, ValueError):
+            with checks_of(self):
+                raise ArgumentError(
+                    "modules must be a dict, or pairs of a name and a layer; "
+                    f"got {type(modules).__name__}"
+                ) from None
+        for name, layer in named.items():
+            self[name] = layer

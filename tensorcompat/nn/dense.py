@@ -20,6 +20,16 @@ def probability(value: Any, name: str) -> float:
     return float(checked)
 
 
+class Identity(Module):
+    """Returns its input. It takes any arguments, so that it can stand in for another layer."""
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        pass
+
+    def forward(self, x: Any) -> Any:
+        return x
+
+
 class Linear(Module):
     """`tc.linear` with a weight of shape (out_features, in_features)."""
 

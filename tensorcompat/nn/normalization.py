@@ -48,6 +48,28 @@ class LayerNorm(_Norm):
         return ops.layer_norm(x, self.normalized_shape, self.weight, self.bias, self.eps)
 
 
+class RMSNorm(Module):
+    """`tc.rms_norm` with its scale."""
+
+    def __init__(
+        self,
+        normalized_shape: int | Sequence[int],
+        eps: float | None = None,
+        elementwise_affine: bool = True,
+        device: Any = None,
+        dtype: DType | None = None,
+    ) -> None:
+        with checks_of(self):
+            make = Factory(device, dtype)
+            self.normalized_shape = checks.integers(normalized_shape, "normalized_shape", minimum=0)
+            self.eps = None if eps is None else float(checks.number(eps, "eps", minimum=0))
+            self.elementwise_affine = affine = checks.flag(elementwise_affine, "elementwise_affine")
+            self.weight = make.full(*self.normalized_shape, value=1) if affine else None
+
+    def forward(self, x: Tensor) -> Tensor:
+        return ops.rms_norm(x, self.normalized_shape, self.weight, self.eps)
+
+
 class GroupNorm(_Norm):
     """`tc.group_norm` with its scale and shift."""
 
@@ -76,7 +98,9 @@ class GroupNorm(_Norm):
         return ops.group_norm(x, self.num_groups, self.weight, self.bias, self.eps)
 
 
-class _BatchNorm(_Norm):
+class _ChannelNorm(_Norm):
+    """The arguments and the state that batch norm and instance norm share."""
+
     _ranks: Shape
 
     def __init__(
@@ -104,6 +128,8 @@ class _BatchNorm(_Norm):
             self.running_var = make.buffer(channels, value=1) if kept else None
             self.num_batches_tracked = make.buffer(value=0, dtype="int64") if kept else None
 
+
+class _BatchNorm(_ChannelNorm):
     def forward(self, x: Tensor) -> Tensor:
         checks.tensor(x)
         if len(x.shape) not in self._ranks or x.shape[1] != self.num_features:
@@ -176,3 +202,87 @@ class BatchNorm2d(_BatchNorm):
     """`tc.batch_norm` on (batch, channels, height, width), with running statistics."""
 
     _ranks = (4,)
+
+
+class BatchNorm3d(_BatchNorm):
+    """`tc.batch_norm` on (batch, channels, depth, height, width), with running statistics."""
+
+    _ranks = (5,)
+
+
+class _InstanceNorm(_ChannelNorm):
+    def __init__(
+        self,
+        num_features: int,
+        eps: float = 1e-5,
+        momentum: float | None = 0.1,
+        affine: bool = False,
+        track_running_stats: bool = False,
+        device: Any = None,
+        dtype: DType | None = None,
+        *,
+        bias: bool = True,
+    ) -> None:
+        super().__init__(
+            num_features, eps, momentum, affine, track_running_stats, device, dtype, bias=bias
+        )
+
+    def forward(self, x: Tensor) -> Tensor:
+        checks.tensor(x)
+        unbatched, batched = self._ranks
+        # As in PyTorch, a layer without weights or statistics takes any number of channels.
+        is_sized = self.affine or self.track_running_stats
+        if len(x.shape) not in self._ranks or (
+            is_sized and x.shape[-unbatched] != self.num_features
+        ):
+            raise ArgumentError(
+                f"{type(self).__name__}: input must have {batched} axes, or {unbatched} without a "
+                f"batch, and {self.num_features} channels; got shape {tuple(x.shape)}"
+            )
+        if len(x.shape) == unbatched:
+            return ops.squeeze(self._normalized(ops.unsqueeze(x, 0)), 0)
+        return self._normalized(x)
+
+    def _normalized(self, x: Tensor) -> Tensor:
+        weight, bias, eps = self.weight, self.bias, self.eps
+        if self.track_running_stats and not self.training:
+            mean, variance = self.running_mean, self.running_var
+            return ops.instance_norm(x, mean, variance, weight, bias, False, eps=eps)
+        if self.track_running_stats and self.momentum and not is_replaying():
+            x = self._tracked(x, self.momentum)
+        return ops.instance_norm(x, None, None, weight, bias, eps=eps)
+
+    def _tracked(self, x: Tensor, momentum: float) -> Tensor:
+        """Moves the statistics towards the samples' average ones. PyTorch counts no batches."""
+        binding = self._binding
+        assert binding is not None
+        kept = {name: binding.cells[name].stored for name in _STATISTICS[:2]}
+        checks.floats(input=x, **kept)
+        if x.shape[0] == 0 or math.prod(x.shape[2:]) <= 1:
+            return x
+        values, dims = ops.stop_gradient(x), tuple(range(2, len(x.shape)))
+        found = ops.astype(values, checks.tensor(kept["running_mean"]))
+        moments = ops.mean(found, dims), ops.var(found, dims)
+        moved = {
+            name: ops.add(ops.mul(old, 1 - momentum), ops.mul(ops.mean(new, 0), momentum))
+            for (name, old), new in zip(kept.items(), moments, strict=True)
+        }
+        return binding.track(moved, [values], x)
+
+
+class InstanceNorm1d(_InstanceNorm):
+    """`tc.instance_norm` on ([batch,] channels, length)."""
+
+    _ranks = (2, 3)
+
+
+class InstanceNorm2d(_InstanceNorm):
+    """`tc.instance_norm` on ([batch,] channels, height, width)."""
+
+    _ranks = (3, 4)
+
+
+class InstanceNorm3d(_InstanceNorm):
+    """`tc.instance_norm` on ([batch,] channels, depth, height, width)."""
+
+    _ranks = (4, 5)

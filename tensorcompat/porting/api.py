@@ -21,9 +21,10 @@ from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Program, Weight, first_names
 from tensorcompat.nn import Module
 from tensorcompat.nn.runtime.built_module import BuiltModule
+from tensorcompat.nn.runtime.calling import is_pure_host
 from tensorcompat.porting.capture import axes, caches
 from tensorcompat.porting.capture.defaults import with_required
-from tensorcompat.porting.capture.nn_source import HostSource, is_pure_host
+from tensorcompat.porting.capture.nn_source import HostSource
 from tensorcompat.porting.capture.python_state import PythonState
 from tensorcompat.porting.capture.versions import require_supported
 from tensorcompat.porting.model import Model

@@ -39,6 +39,13 @@ CASES = [
     case("BatchNorm1d", 3, momentum=None, bias=False, given=(2, 3, 4)),
     case("BatchNorm2d", 2, 0.01, 0.3, given=(2, 2, 3, 3)),
     case("BatchNorm2d", 2, track_running_stats=False, given=(2, 2, 3, 3)),
+    case("BatchNorm3d", 2, given=(2, 2, 2, 3, 2)),
+    case("RMSNorm", (3, 4), given=(2, 3, 4)),
+    case("RMSNorm", 4, 0.5, given=(2, 4)),
+    case("InstanceNorm1d", 3, affine=True, given=(2, 3, 5)),
+    case("InstanceNorm1d", 3, 0.1, None, True, True, bias=False, given=(3, 4)),
+    case("InstanceNorm2d", 2, 0.01, 0.3, True, True, given=(3, 2, 3, 3)),
+    case("InstanceNorm3d", 2, affine=True, track_running_stats=True, given=(2, 2, 3, 2)),
     case("Embedding", 5, 3, -2, scale_grad_by_freq=True, given=[np.array([[0, 3], [4, 0]])]),
     case("GRU", 3, 2, 2, batch_first=True, bidirectional=True, given=(2, 3, 3)),
     case("GRU", 3, 2, bias=False, given=[noise(3, 3), noise(1, 2)]),
@@ -135,7 +142,8 @@ def test_initial_values_are_distributed_as_in_torch(name, args):
 @pytest.mark.parametrize(
     "name",
     sorted(
-        {case.values[0] for case in CASES} - {"GRU", "LSTM", "Embedding"} | {"Dropout"},
+        {case.values[0] for case in CASES} - {"GRU", "LSTM", "Embedding"}
+        | {"Dropout", "Identity", "ModuleDict"},
     ),
 )
 def test_constructors_take_the_arguments_of_torch(name):
@@ -189,6 +197,10 @@ def test_dropout_follows_the_mode(backend, layer):
         (lambda: tc.nn.LSTM(1, 2, proj_size=2), "LSTM: proj_size must be below hidden_size"),
         (lambda: tc.nn.MultiheadAttention(5, 2), "num_heads must divide embed_dim 5; got 2"),
         (lambda: tc.nn.Sequential(tc.nn.Dropout), "Sequential: each layer must be a Module"),
+        (lambda: tc.nn.RMSNorm(2, -1.0), "RMSNorm: eps must be at least 0"),
+        (lambda: tc.nn.ModuleDict([tc.sin]), "ModuleDict: modules must be a dict, or pairs"),
+        (lambda: tc.nn.ModuleDict({"a.b": tc.sin}), "ModuleDict: .* or hold a dot; got 'a.b'"),
+        (lambda: tc.nn.ModuleDict({"keys": tc.sin}), "cannot have the name 'keys'"),
         (lambda: tc.nn.Parameter([1]), "Parameter: data must have a floating-point dtype"),
     ],
 )
@@ -203,6 +215,9 @@ def test_bad_settings_are_refused(make, message):
         (tc.nn.BatchNorm2d(3), [(2, 3)], {}, "BatchNorm2d: input must have 4 axes"),
         (tc.nn.BatchNorm1d(3), [(2, 4)], {}, "with 3 channels on axis 1"),
         (tc.nn.BatchNorm1d(3), [(1, 3)], {}, "more than one value for each channel"),
+        (tc.nn.InstanceNorm2d(3), [(2, 3)], {}, "InstanceNorm2d: input must have 4 axes, or 3"),
+        (tc.nn.InstanceNorm1d(3, affine=True), [(2, 4, 5)], {}, "and 3 channels; got"),
+        (tc.nn.InstanceNorm1d(3, track_running_stats=True), [(2, 3, 1)], {}, "more than one value"),
         (tc.nn.ConvTranspose1d(1, 1, 2, 2), [(1, 3)], {"output_size": [9]}, "from .6,. to .7,."),
         (tc.nn.MultiheadAttention(2, 1), [(3, 2), (4, 2), (5, 2)], {}, "as many keys as values"),
         (tc.nn.MultiheadAttention(2, 1), [(3, 2)] * 3, {"is_causal": True}, "causal attn_mask"),

@@ -69,9 +69,7 @@ def plugin_api():
         yield own.partition("(")[0] if is_made_by_the_core else own
         yield from (line for line in lines if re.split(r"[.(]", line)[2] in shown)
     kernel = extend.KERNELS["sin"]
-    yield from (
-        f"extend.Kernel.{key}" for key in SHOWN_IN_PASSING["Kernel"] & vars(kernel).keys()
-    )
+    yield from (f"extend.Kernel.{key}" for key in SHOWN_IN_PASSING["Kernel"] & vars(kernel).keys())
 
 
 def results():
@@ -124,7 +122,7 @@ def flags(parser):
 
 def surface():
     lines = [*flags(build_parser()), *attributes(), *plugin_api()]
-    for prefix, module in (("tc", tc), ("tc.nn", tc.nn)):
+    for prefix, module in (("tc", tc), ("tc.nn", tc.nn), ("tc.optim", tc.optim)):
         for name in module.__all__:
             lines += describe(f"{prefix}.{name}", getattr(module, name))
     for name, result in results().items():
@@ -137,9 +135,9 @@ def test_names_signatures_and_flags_are_as_released():
     assert surface() == GOLDEN.read_text().splitlines()
 
 
-@pytest.mark.parametrize("package", [tc, tc.nn])
+@pytest.mark.parametrize("package", [tc, tc.nn, tc.optim])
 def test_a_package_lists_only_its_public_names(package):
-    assert set(dir(package)) - set(package.__all__) <= {"__version__", "nn"}
+    assert set(dir(package)) - set(package.__all__) <= {"__version__", "nn", "optim"}
     assert isinstance(tc.__version__, str)
 
 

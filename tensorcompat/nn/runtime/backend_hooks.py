@@ -7,8 +7,10 @@ import functools
 import importlib
 import importlib.util
 from collections.abc import Callable, Hashable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TYPE_CHECKING, Any, Protocol
 
+from tensorcompat import ops
 from tensorcompat.core.backend import Backend, Function, Tensor
 from tensorcompat.nn.runtime.plain_module import PlainModule
 
@@ -55,6 +57,14 @@ def _replace(old: Tensor, new: Tensor) -> Tensor:
     return new
 
 
+def _without_gradient(tensor: Tensor) -> Tensor:
+    return ops.stop_gradient(tensor)
+
+
+def _without_gradients(tensors: Sequence[Tensor]) -> list[Tensor]:
+    return [ops.stop_gradient(tensor) for tensor in tensors]
+
+
 def _set_in_table(host: Any, key: str, value: Tensor) -> None:
     host._buffers[key] = value
 
@@ -78,6 +88,14 @@ class BackendHooks:
     parameter: Callable[[Tensor, bool], Tensor] = _as_it_is
     # overwrite(old, new): the tensor that then holds the values of `new`; `old`, if it can.
     overwrite: Callable[[Tensor, Tensor], Tensor] = _replace
+    # detached(parameter): a tensor in the same memory, with no gradient history.
+    detached: Callable[[Tensor], Tensor] = _without_gradient
+    # computed(tensors): their present values with no history, in a kind that ops compute at once.
+    computed: Callable[[Sequence[Tensor]], list[Tensor]] = _without_gradients
+    # Stands in for the optimisers' `Arithmetic`, where the framework can compute in place.
+    Arithmetic: Any = None
+    # What `Host` does around `runner.run`, for `tc.nn.call` to do too.
+    around_call: Callable[[], AbstractContextManager[Any]] = nullcontext
     # set_buffer(host, key, value): puts another tensor in a buffer's place.
     set_buffer: Callable[[Any, str, Tensor], None] = _set_in_table
     # moments(x): the mean and biased variance over all axes but 1, or None to leave them to ops.

@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from tensorcompat import ops
 from tensorcompat.autodiff.custom.rules import checked_gradient
 from tensorcompat.autodiff.taped_tensor import TapedTensor
-from tensorcompat.autodiff.transforms import autodiff_for, remembered
+from tensorcompat.autodiff.transforms import autodiff_for, remembered, shared_values
 from tensorcompat.core.backend import Function, Rule, Tensor
 from tensorcompat.core.checks import checks_of
 
@@ -36,7 +36,7 @@ def checked(fn: Function, name: str) -> Function:
 
 
 class HookChain:
-    """The hooks of one parameter, in a framework whose parameters have none of their own."""
+    """The hooks of one parameter."""
 
     def __init__(self) -> None:
         self.hooks: dict[object, Function] = {}
@@ -53,13 +53,24 @@ class HookChain:
         return gradient
 
     def attach(self, x: Tensor) -> Tensor:
-        """A stand-in for `x`. All uses on one tape share it, so that the hooks see their sum."""
+        """A stand-in for `x`. All uses in one gradient share it, so the hooks see their sum."""
         layers, inner = list[TapedTensor](), x
         while type(inner) is TapedTensor:
             layers, inner = [*layers, inner], inner.value
-        if not layers or any(layer.key in layer.tape.made_aside for layer in layers):
+        if not layers:
+            return self._shared_in_vjp(x)
+        if any(layer.key in layer.tape.made_aside for layer in layers):
             return self._hooked(x)
         return remembered(lambda: self._shared(x, layers))
+
+    def _shared_in_vjp(self, x: Tensor) -> Tensor:
+        shared, key = shared_values(), (self, id(x))
+        if key in shared:
+            return shared[key][1]
+        hooked = self._hooked(x)
+        if autodiff_for([hooked]).tracks(hooked):  # Not under no_grad.
+            shared[key] = x, hooked  # Holding `x` keeps its id from being used again.
+        return hooked
 
     def _shared(self, x: Tensor, layers: Sequence[TapedTensor]) -> Tensor:
         """`layers` are `x` on each of its tapes."""
@@ -74,3 +85,11 @@ class HookChain:
     def _hooked(self, x: Tensor) -> Tensor:
         rule = Rule(lambda cotangents, *_: [self.apply(cotangents[0])], reads_values=False)
         return autodiff_for([x]).attach([ops.stop_gradient(x)], [x], rule)[0]
+
+
+class NativeHookChain(HookChain):
+    """Where a parameter holds its hooks itself, this applies them to its substitutes."""
+
+    def __reduce__(self) -> tuple[type[NativeHookChain], tuple[()]]:
+        """A copy of a model has no hooks, since a copy of such a parameter has none."""
+        return type(self), ()

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tensorcompat.core import checks
@@ -12,6 +12,7 @@ from tensorcompat.nn.runtime.edits import EditError, refuse
 from tensorcompat.nn.state import State
 
 if TYPE_CHECKING:
+    from tensorcompat.nn.runtime.gradient_hooks import HookChain
     from tensorcompat.nn.runtime.runner import Runner
 
 
@@ -46,6 +47,13 @@ class Member(NamedTuple):
             return self.key not in self.holder._frozen
         return graphs.is_trained(self.tensor)
 
+    @property
+    def hooks(self) -> HookChain | None:
+        """Its gradient hooks, if it has any. The holder may be a native module."""
+        runner = vars(self.holder).get("_runner")
+        chain: HookChain | None = None if runner is None else runner.hooks.get(self.key)
+        return chain if chain is not None and chain.hooks else None
+
 
 def members(host: Any, prefix: str = "") -> Iterator[Member]:
     """In PyTorch's order. Every kind of host has `_parameters`, `_buffers` and `_modules`."""
@@ -56,6 +64,14 @@ def members(host: Any, prefix: str = "") -> Iterator[Member]:
     for key, child in host._modules.items():
         if child is not None:
             yield from members(child, f"{prefix}{key}.")
+
+
+def distinct(chosen: Iterable[Member]) -> dict[str, Tensor]:
+    """Each tensor once, under its first name."""
+    first_names: dict[int, tuple[str, Tensor]] = {}
+    for member in chosen:
+        first_names.setdefault(id(member.tensor), (member.name, member.tensor))
+    return dict(first_names.values())
 
 
 class PlainModule:
@@ -74,15 +90,14 @@ class PlainModule:
         self, *args: Any, parameters: Mapping[str, Tensor] | None = None, **kwargs: Any
     ) -> Any:
         """Runs the model. `parameters` stand in for those of the same names, for this call."""
-        return self._runner.run(self, args, kwargs, parameters)
+        if parameters is None:
+            return self._runner.run(self, args, kwargs)
+        return self._runner.run_with(self, args, kwargs, parameters)
 
     def get_parameters(self, grad_only: bool = True) -> dict[str, Tensor]:
         """The host's own tensors, each once. Without `grad_only`, also those not trained."""
-        first_names: dict[int, tuple[str, Tensor]] = {}
-        for member in members(self):
-            if member.is_trained or not grad_only:
-                first_names.setdefault(id(member.tensor), (member.name, member.tensor))
-        found, graphs = dict(first_names.values()), self._runner.graphs
+        found = distinct(member for member in members(self) if member.is_trained or not grad_only)
+        graphs = self._runner.graphs
         return found if grad_only or graphs is None else {**found, **graphs.constants()}
 
     def train(self, mode: bool = True) -> PlainModule:
@@ -98,9 +113,21 @@ class PlainModule:
         for table in ("_parameters", "_buffers", "_modules"):
             if name in vars(self).get(table, ()):
                 return vars(self)[table][name]
-        if "_runner" in vars(self) and name in self._runner.settings:
-            return self._runner.settings[name]
+        if "_runner" in vars(self) and self._runner.has(name):
+            return self._runner.get(self, name)
         raise AttributeError(f"the host has no attribute {name!r}")
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._runner.layers(self)[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        return iter(self._runner.layers(self))
+
+    def __len__(self) -> int:
+        return len(self._runner.layers(self))
+
+    def __bool__(self) -> bool:
+        return True
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training" or name.startswith("_"):

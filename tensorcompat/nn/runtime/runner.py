@@ -16,7 +16,7 @@ from tensorcompat.core.backend import Tensor
 from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
 from tensorcompat.nn.module import Module
-from tensorcompat.nn.runtime import edits
+from tensorcompat.nn.runtime import attributes, edits
 from tensorcompat.nn.runtime.backend_hooks import BackendHooks, Graphs
 from tensorcompat.nn.runtime.gradient_hooks import HookChain
 from tensorcompat.nn.runtime.plain_module import members
@@ -50,10 +50,21 @@ class Runner:
         self.holders: list[tuple[Place, str]] = []
         # Empty, unless the host is such a holder itself.
         self.path = ""
-        # By key, where the framework's parameters have no hooks of their own.
+        # The gradient hooks, by the key of their parameter.
         self.hooks: dict[str, HookChain] = {}
-        # The parameter's name for each hook that the framework holds.
-        self.native_hooks: dict[object, str] = {}
+
+    def has(self, name: str) -> bool:
+        """For a host's `__getattr__`: whether the description has this setting or method."""
+        if name in self.settings:
+            return True
+        return name not in self.keys and attributes.is_described(self.kind, name)
+
+    def get(self, host: Any, name: str) -> Any:
+        return self.settings[name] if name in self.settings else attributes.described(host, name)
+
+    def layers(self, host: Any) -> Any:
+        """What a host hands indexing, `len` and iteration to."""
+        return attributes.layers_of(host)
 
     def set(self, host: Any, name: str, value: Any) -> bool:
         """For a host's `__setattr__`. False if the attribute is the host's own to keep."""
@@ -66,25 +77,31 @@ class Runner:
         host: Any,
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
-        substitutes: Mapping[str, Tensor] | None = None,
+        substitutes: Mapping[int, Tensor] | None = None,
+        method: str = "forward",
     ) -> Any:
+        """`substitutes` are what `by_identity` gives."""
         if self.path:
             edits.refuse(self, "be called")
-        by_identity = {} if substitutes is None else _by_identity(host, substitutes)
         if self.graphs is None:
-            return ModuleCall(self, by_identity).bind(host).forward(*args, **kwargs)
+            return ModuleCall(self, substitutes).method(host, method)(*args, **kwargs)
 
         def run(inputs: Any) -> Any:
-            call = ModuleCall(self, by_identity)
-            outputs = call.bind(host).forward(*inputs[0], **inputs[1])
+            call = ModuleCall(self, substitutes)
+            outputs = call.method(host, method)(*inputs[0], **inputs[1])
             return call.finish(inputs, outputs)
 
         own = [member.tensor for member in members(host)]
-        state = None if by_identity else self.kind._pure_state(host)
-        return self.graphs.call(run, (args, kwargs, substitutes), own, state)
+        state = None if substitutes or method != "forward" else self.kind._pure_state(host)
+        return self.graphs.call(run, (args, kwargs, substitutes or None), own, state)
+
+    def run_with(
+        self, host: Any, args: Sequence[Any], kwargs: Mapping[str, Any], named: Mapping[str, Tensor]
+    ) -> Any:
+        return self.run(host, args, kwargs, by_identity(host, named))
 
 
-def _by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tensor]:
+def by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tensor]:
     """Each substitute by the `id` of the parameter that it replaces, so that ties hold."""
     if not isinstance(substitutes, Mapping):
         raise ArgumentError(f"parameters must be a dict; got {checks.describe(substitutes)}")
@@ -111,11 +128,17 @@ def _read(holder: Any, table: Mapping[str, Any], key: str) -> Any:
 
 
 class ModuleCall:
-    def __init__(self, runner: Runner, substitutes: dict[int, Tensor]) -> None:
+    def __init__(self, runner: Runner, substitutes: Mapping[int, Tensor] | None) -> None:
         self.graphs = runner.graphs
-        self.substitutes = substitutes
+        self.substitutes = substitutes or {}
         self._cells: list[Cell] = []
         self._bound: dict[Any, Module] = {}
+
+    def method(self, host: Any, name: str) -> Any:
+        if name == "forward":
+            return self.bind(host).forward
+        # Bound as a layer is, so that the method's own calls of `forward` run the host's hooks.
+        return getattr(self._child(host), name)
 
     def bind(self, host: Any) -> Module:
         runner: Runner = host._runner
@@ -123,15 +146,15 @@ class ModuleCall:
             edits.holder_in(place.holder(host), place.key, path)
         cells = {name: Cell(host, name, self.substitutes) for name in runner.buffers}
         self._cells += cells.values()
-        attributes = {**runner.settings, "training": remembered(lambda: host.training)}
-        attributes["_binding"] = Binding(host, cells)
+        values = {**runner.settings, "training": remembered(lambda: host.training)}
+        values["_binding"] = Binding(host, cells)
         for name, place in runner.parameters.items():
-            attributes[name] = self._parameter(place.holder(host), place.key)
+            values[name] = self._parameter(place.holder(host), place.key)
         for name, place in runner.children.items():
             holder = place.holder(host)
-            attributes[name] = self._child(_read(holder, holder._modules, place.key))
+            values[name] = self._child(_read(holder, holder._modules, place.key))
         module = object.__new__(runner.kind)
-        module.__dict__.update(attributes)
+        module.__dict__.update(values)
         if edits.keys_of(host) != runner.keys:
             for name, member in edits.added(runner, host).items():
                 module._take(name, self._child(member))
@@ -146,6 +169,8 @@ class ModuleCall:
             return tensor
         if self.graphs is not None and tensor is own:
             return self.graphs.gate_of(own)
+        if holder._runner.hosting.add_hook is not None and tensor is own:
+            return own
         return chain.attach(tensor)
 
     def _child(self, host: Any) -> Any:

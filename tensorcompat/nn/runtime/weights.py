@@ -3,24 +3,31 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import public
-from tensorcompat.core.errors import ArgumentError, Error
+from tensorcompat.core.errors import ArgumentError, Error, UnsupportedError
 from tensorcompat.core.tensors import asarray, dtype_of, to_numpy
-from tensorcompat.nn.runtime.gradient_hooks import Handle, HookChain, checked
+from tensorcompat.nn.module import Module
+from tensorcompat.nn.runtime.gradient_hooks import Handle, HookChain, NativeHookChain, checked
 from tensorcompat.nn.runtime.plain_module import members
 from tensorcompat.nn.runtime.runner import Runner
 
 
-def _runner_of(net: Any) -> Runner:
+class IncompatibleKeys(NamedTuple):
+    missing_keys: list[str]
+    unexpected_keys: list[str]
+
+
+def runner_of(net: Any) -> Runner:
     runner = getattr(net, "_runner", None)
     if not isinstance(runner, Runner):
-        raise ArgumentError(f"net must come from tc.nn.build; got {type(net).__name__}")
+        given = type(net).__name__ + ", which is only a description" * isinstance(net, Module)
+        raise ArgumentError(f"net must come from tc.nn.build or tc.port; got {given}")
     return runner
 
 
@@ -35,28 +42,34 @@ def state_dict(net: Any) -> dict[str, Array]:
     >>> list(tc.nn.state_dict(tc.nn.build(tc.nn.Linear(1, 1), "numpy")))
     ['weight', 'bias']
     """
-    _runner_of(net)
+    runner_of(net)
     arrays: dict[str, Array] = to_numpy(_tensors(net))
     return arrays
 
 
 @public
-def load_state_dict(net: Any, weights: Mapping[str, Any]) -> None:
+def load_state_dict(net: Any, weights: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
     """Copies any backend's tensors into the host's own, which keep their dtype and device.
 
     If any entry is missing, unexpected or unfit, one error lists them all, and nothing changes.
+    Without `strict`, the missing and the unexpected names are only returned.
 
     >>> net = tc.nn.build(tc.nn.Linear(1, 1), "numpy")
     >>> tc.nn.load_state_dict(net, {"weight": [[2.0]], "bias": [1.0]})
+    IncompatibleKeys(missing_keys=[], unexpected_keys=[])
     >>> net(tc.asarray([3.0]))
     array([7.], dtype=float32)
     """
-    overwrite = _runner_of(net).hosting.overwrite
+    overwrite = runner_of(net).hosting.overwrite
     if not isinstance(weights, Mapping):
         raise ArgumentError(f"weights must be a dict; got {type(weights).__name__}")
     own = _tensors(net)
-    problems = [f"{name!r} is missing" for name in own if name not in weights]
-    problems += [f"{name!r} is unexpected" for name in weights if name not in own]
+    missing = [name for name in own if name not in weights]
+    unexpected = [name for name in weights if name not in own]
+    problems = []
+    if checks.flag(strict, "strict"):
+        problems += [f"{name!r} is missing" for name in missing]
+        problems += [f"{name!r} is unexpected" for name in unexpected]
     staged: dict[int, tuple[str, Tensor]] = {}
     for name, old in own.items():
         if name not in weights:
@@ -77,6 +90,7 @@ def load_state_dict(net: Any, weights: Mapping[str, Any]) -> None:
     written = {key: overwrite(own[name], new) for key, (name, new) in staged.items()}
     for member in members(net):
         member.table[member.key] = written.get(id(member.tensor), member.tensor)
+    return IncompatibleKeys(missing, unexpected)
 
 
 @public
@@ -91,20 +105,23 @@ def grad_hook(net: Any, name: str, fn: Callable[[Tensor], Tensor | None]) -> Han
     array([-1.], dtype=float32)
     >>> handle.remove()
     """
-    runner = _runner_of(net)
+    runner = runner_of(net)
     checks.require_callable(fn)
     trained = {member.name: member for member in members(net) if member.is_trained}
     if not isinstance(name, str) or name not in trained:
         raise ArgumentError(f"name must be that of a parameter that is trained; got {name!r}")
     parameter, hook = trained[name].tensor, checked(fn, name)
-    if runner.hosting.add_hook is not None:
-        remove, listed = runner.hosting.add_hook(parameter, hook), trained[name].holder._runner
-        listed.native_hooks[token := object()] = name
-        return Handle(lambda: (remove(), listed.native_hooks.pop(token, None)))
-    chain = trained[name].holder._runner.hooks.get(trained[name].key) or HookChain()
+    if not hasattr(trained[name].holder, "_runner"):
+        raise UnsupportedError(f"{name!r} is in a native module; use its framework's own hooks")
+    add_hook = runner.hosting.add_hook
+    chain = trained[name].holder._runner.hooks.get(trained[name].key)
+    chain = chain or (HookChain() if add_hook is None else NativeHookChain())
     for member in trained.values():
-        if member.tensor is parameter:
+        if member.tensor is parameter and hasattr(member.holder, "_runner"):
             member.holder._runner.hooks[member.key] = chain
+    if add_hook is not None:
+        removers = add_hook(parameter, hook), chain.add(hook)
+        return Handle(lambda: [remove() for remove in removers])
     if runner.graphs is not None:
         runner.graphs.add_gate(parameter, chain.apply)
     return Handle(chain.add(hook))

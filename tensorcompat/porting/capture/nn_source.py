@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import copy
-import inspect
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -27,15 +26,6 @@ from tensorcompat.porting.source.interface import Call, Examples, Source, Subjec
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer
 from tensorcompat.porting.source.seeded_random import giving
 from tensorcompat.porting.source.variables import Reach
-
-
-def is_pure_host(model: Any) -> bool:
-    """False once it holds native modules or hooks, which only its framework can follow."""
-    # A model's own `__getattr__` may raise anything, or answer to any name.
-    is_host = inspect.getattr_static(model, "_runner", None) is not None
-    if not is_host or model._has_hooks():
-        return False
-    return all(map(is_pure_host, model._modules.values()))
 
 
 class HostSource(Source):
@@ -192,9 +182,4 @@ def _role(member: Member) -> Role:
 
 
 def _is_hooked(member: Member) -> bool:
-    runner = member.holder._runner
-    chain = runner.hooks.get(member.key)
-    native = member.name in runner.native_hooks.values()
-    return bool(
-        native or (chain and chain.hooks) or getattr(member.tensor, "_backward_hooks", None)
-    )
+    return member.hooks is not None or bool(getattr(member.tensor, "_backward_hooks", None))
