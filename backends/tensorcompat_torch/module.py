@@ -14,9 +14,15 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from tensorcompat.extend import Function, Tensor
+from tensorcompat.extend import Function, Statistics, Tensor
 
 _WEIGHT_HOOKS = (BasePruningMethod, SpectralNorm, WeightNorm)
+
+
+def _has_global_pre_hooks() -> bool:
+    """`recompute` adds one while it replays, and a replay must take the path of the first run."""
+    hooks = list(modules._global_forward_pre_hooks.values())
+    return not all(isinstance(getattr(hook, "__self__", None), Statistics) for hook in hooks)
 
 
 class _Host(torch.nn.Module):  # type: ignore[misc]
@@ -49,7 +55,7 @@ class _Host(torch.nn.Module):  # type: ignore[misc]
             or self._backward_pre_hooks
             or self._backward_hooks
             or "forward" in self.__dict__
-            or modules._global_forward_pre_hooks
+            or (modules._global_forward_pre_hooks and _has_global_pre_hooks())
             or modules._global_forward_hooks
             or modules._global_backward_pre_hooks
             or modules._global_backward_hooks

@@ -196,10 +196,13 @@ def source():
 def test_a_port_trains_as_its_source_does(place, source):
     native, net = copy.deepcopy(source[0]), source[1].build(place)
     ours, theirs = tc.optim.AdamW(net, 0.05), torch.optim.AdamW(native.parameters(), 0.05)
+
+    def loss(own, x):
+        return tc.sum(tc.sin(tc.recompute(tc.nn.call, net, own, x)))
+
     for step in range(3):
         x = noise(6, 3, seed=step)
-        out = lambda own, x=x: tc.sum(tc.sin(tc.nn.call(net, own, tc.asarray(x, place))))  # noqa: E731
-        ours.step(tc.grad(out)(tc.nn.parameters(net)))
+        ours.step(tc.grad(loss)(tc.nn.parameters(net), tc.asarray(x, place)))
         theirs.zero_grad()
         native(torch.tensor(x)).sin().sum().backward()
         theirs.step()
