@@ -54,6 +54,11 @@ EXEMPT = [
     # They take matrices. Which results an infinity reaches depends on the order of the steps.
     ("inv det slogdet solve cholesky", {"0-d", "infinities"}),
     ("solve_triangular matrix_power", {"0-d"}),
+    # They take images, matrices or boxes, and an image has the rank of its grid.
+    ("grid_sample sample_pixels affine_grid interpolate_at deform_conv2d nms nms_mask", {"0-d"}),
+    ("grid_sample sample_pixels", {"unequal ranks"}),
+    # Boxes and scores cannot have one shape, and have no gradient.
+    ("nms nms_mask", {"same tensor twice", "some gradients only"}),
     # Its gradient is by design not the slope of its value.
     ("stop_gradient", {"second gradient"}),
 ]

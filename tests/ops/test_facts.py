@@ -29,6 +29,7 @@ from tensorcompat_conformance.generate.catalog import catalog
 
 SHAPED_BY_VALUES = (
     "bincount",
+    "nms",
     "nonzero",
     "repeat_interleave",
     "unique",

@@ -13,7 +13,7 @@ tc.pad(x, (1, 1), mode="reflect")
 tc.pad(x, (1, 1), mode="refect")  # type: ignore[arg-type]
 tc.stft(x, 4, pad_mode="refect")  # type: ignore[arg-type]
 tc.interpolate(x, 8, mode="nearest-exact")
-tc.interpolate(x, 8, mode="bicubic")  # type: ignore[arg-type]
+tc.interpolate(x, 8, mode="cubic")  # type: ignore[arg-type]
 tc.gelu(x, "tahn")  # type: ignore[arg-type]
 tc.div(x, 2, rounding_mode="flor")  # type: ignore[arg-type]
 tc.conv1d(x, x, padding="same")

@@ -211,9 +211,9 @@ def interpolate_exactly(
     recompute_scale_factor=None, antialias=False, rounded_step=False,
 ):
     """F.interpolate, which would find its positions in float32 and miss them on a long axis."""
-    if antialias:
+    if antialias or mode == "bicubic":
         return antialiased(
-            x.double(), size=size, scale_factor=scale_factor, mode=mode, antialias=True,
+            x.double(), size=size, scale_factor=scale_factor, mode=mode, antialias=antialias,
             align_corners=align_corners, recompute_scale_factor=recompute_scale_factor,
         ).to(x.dtype)
     asked = scale_factor if size is None else size
