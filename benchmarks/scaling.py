@@ -31,6 +31,15 @@ JOBS: dict[str, tuple[Callable[[int], tuple[int, ...]], Callable[[Any], Any]]] =
         lambda x: tc.adaptive_avg_pool1d(x, x.shape[-1] // 7),
     ),
     "max_pool2d": (lambda n: (1, 8, 64, 256 * n), lambda x: tc.max_pool2d(x, 3, 2, 1)),
+    "adaptive_max_pool2d": (
+        lambda n: (1, 8, 64, 256 * n),
+        lambda x: tc.adaptive_max_pool2d(x, (7, x.shape[-1] // 7)),
+    ),
+    "conv3d": (
+        lambda n: (1, 4, 8 * n, 32, 32),
+        lambda x: tc.conv3d(x, tc.ones(4, 4, 3, 3, 3, like=x), padding=1),
+    ),
+    "im2col": (lambda n: (1, 8, 64, 256 * n), lambda x: tc.im2col(x, 3, padding=1)),
     "cumsum": (lambda n: (4, 50000 * n), lambda x: tc.cumsum(x, -1)),
     "sort": (lambda n: (4, 20000 * n), lambda x: tc.sort(x)[0]),
     "gru": (

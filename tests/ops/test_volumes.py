@@ -1,5 +1,7 @@
 """The ops on volumes and patches, against torch's own and where generated cases do not reach."""
 
+from itertools import islice
+
 import numpy as np
 import pytest
 import torch
@@ -62,7 +64,9 @@ def test_it_agrees_with_torch(backend, op):
 def test_unpooling_agrees_with_torch(backend, axes, stride):
     def round_trip(namespace, **options):
         pool, unpool = (getattr(namespace, f"max_{name}{axes}d") for name in ("pool", "unpool"))
-        return lambda x: unpool(*pool(x, 2, stride, return_indices=True), 2, stride, **options)
+        return lambda x: unpool(
+            *pool(x, 2, stride, return_indices=True), 2, stride, 0, x.shape, **options
+        )
 
     ours = round_trip(tc, torch_gradient=stride == 1)
     assert_agree(ours, backend, round_trip(F), [tied(*VOLUME[: 2 + axes])])
@@ -112,17 +116,18 @@ def test_large_windows_keep_their_digits(backend):
         assert_allclose(mean, 0.1, rtol=2e-5)
 
 
-@pytest.mark.parametrize("op", CALLS)
-def test_a_port_of_torchs_function_is_one_call_of_torchs_kernel(op):
-    def calls(function):
-        with torch.no_grad(), torch.profiler.profile() as profile:
-            function(*tensors)
-        return [event.name for event in profile.events() if event.cpu_parent is None]
-
+def test_a_port_of_torchs_functions_calls_each_once():
     class Source(torch.nn.Module):
         def forward(self, *tensors):
-            return trees.leaves(with_options(F, op)(*tensors))[0]
+            given = iter(tensors)
+            results = [with_options(F, op)(*islice(given, len(CALLS[op][0]))) for op in CALLS]
+            return [trees.leaves(result)[0] for result in results]
 
-    tensors = tuple(torch.tensor(tied(*shape)) for shape in CALLS[op][0])
-    found = calls(tc.port(Source().eval(), tensors, to="torch"))
-    assert sum(op in name for name in found) == 1, found
+    tensors = tuple(torch.tensor(tied(*shape)) for shapes, _ in CALLS.values() for shape in shapes)
+    net = tc.port(Source().eval(), tensors, to="torch")
+    with torch.no_grad(), torch.profiler.profile() as profile:
+        net(*tensors)
+    calls = [event.name for event in profile.events() if event.cpu_parent is None]
+    assert sorted(name for name in calls if name[6:] in CALLS) == sorted(
+        f"aten::{op}" for op in CALLS
+    )

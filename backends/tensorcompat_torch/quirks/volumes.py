@@ -3,8 +3,7 @@
 from tensorcompat_torch.quirks import quirk
 
 _CHANNELS_LAST = (
-    "x = torch.arange(8.0).reshape(1, 1, 1, 4, 2).permute(0, 4, 3, 1, 2)\n"
-    "x = x.contiguous(memory_format=torch.channels_last_3d)\n"
+    "x = torch.arange(8.0).reshape(1, 4, 1, 1, 2).permute(0, 4, 1, 2, 3)\n"
     "{}.pixel_shuffle(x, 2).flatten()"
 )
 
