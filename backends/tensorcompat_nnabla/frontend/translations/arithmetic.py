@@ -10,7 +10,7 @@ from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 _SAME = {
     **{name: name.lower() for name in ("Exp", "Log", "Sin", "Cos", "Tan", "Sinh", "Cosh", "Erf")},
-    **{name: name.lower() for name in ("ASin", "ACos", "ATan", "ATan2")},
+    **{name: name.lower() for name in ("ASin", "ACos", "ATan", "ATan2", "ASinh", "ACosh", "ATanh")},
     "Add2": "add",
     "BcAdd2": "add",
     "Sub2": "sub",
@@ -37,9 +37,6 @@ translates("PowScalar")(
 translates("RSubScalar")(lambda g, x, val: g.neg(x) + val)
 translates("RDivScalar")(lambda g, x, val: g.reciprocal(x) * val)
 translates("RPowScalar")(lambda g, x, val: g.pow(g.full((), val), x))
-translates("ASinh")(Writer.asinh)
-translates("ATanh")(Writer.atanh)
-translates("ACosh")(Writer.acosh)
 
 # These select, so that ties and NaN go the way that they do in nnabla.
 translates("Maximum2")(lambda g, a, b: g.where(g.gt(a, b), a, b))
@@ -67,7 +64,7 @@ def _sign(g: Writer, x: Operand, *, alpha: float) -> Any:
 def _mod(g: Writer, a: Operand, b: Operand, *, fmod: bool) -> Any:
     if not fmod:
         raise UntranslatableError("without fmod, what it does depends on how its inputs are stored")
-    return g.fmod(a, g.abs(b))
+    return g.fmod(a, b)
 
 
 def signs(g: Writer, x: Value, at_zero: float) -> Any:

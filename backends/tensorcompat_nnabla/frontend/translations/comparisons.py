@@ -15,7 +15,7 @@ _COMPARISONS = {
     "Less": "lt",
     "LessEqual": "le",
 }
-_LOGIC = {"LogicalAnd": "logical_and", "LogicalOr": "logical_or", "LogicalXor": "ne"}
+_LOGIC = {"LogicalAnd": "logical_and", "LogicalOr": "logical_or", "LogicalXor": "logical_xor"}
 
 
 def _test(op: str, g: Writer, *operands: Operand, val: float | None = None) -> Operand:

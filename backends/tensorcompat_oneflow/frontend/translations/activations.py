@@ -10,7 +10,8 @@ from tensorcompat_oneflow.frontend.tensors import class_axis
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 TABLE.update({name: same_as(name) for name in ("gelu", "silu", "hardswish", "glu", "elu")})
-TABLE["softplus"] = same_as("softplus")
+TABLE.update({name: same_as(name) for name in ("softplus", "selu", "mish")})
+TABLE["prelu"] = lambda g, x, alpha: g.prelu(x, alpha)
 TABLE["gelu_with_approximate"] = same_as("gelu")
 TABLE["fast_gelu"] = lambda g, x: g.gelu(x, "tanh")
 TABLE["quick_gelu"] = lambda g, x: x * g.sigmoid(x * 1.702)
@@ -18,8 +19,6 @@ TABLE["relu"] = lambda g, x, inplace=False: g.relu(x)
 TABLE["hardsigmoid"] = lambda g, x, inplace=False: g.hardsigmoid(x)
 TABLE["leaky_relu"] = lambda g, x, alpha, inplace=False: g.leaky_relu(x, alpha)
 TABLE["celu"] = lambda g, x, alpha=1.0: g.elu(x / alpha) * alpha
-TABLE["selu"] = lambda g, x: g.selu(x)
-TABLE["mish"] = lambda g, x: x * g.tanh(g.softplus(x))
 TABLE["softsign"] = lambda g, x: x / (g.abs(x) + 1)
 TABLE["logsigmoid"] = lambda g, x: -g.softplus(-x)
 TABLE["threshold"] = lambda g, x, threshold, value: g.masked_fill(x, g.le(x, threshold), value)
@@ -31,10 +30,4 @@ TABLE["log_softmax"] = lambda g, x, dim=None: g.log_softmax(x, class_axis(x.ndim
 
 @TABLE.register("hardtanh")
 def _hardtanh(g: Writer, x: Operand, min_val: float, max_val: float) -> Any:
-    return g.relu6(x) if (min_val, max_val) == (0, 6) else g.saturated(x, min_val, max_val)
-
-
-@TABLE.register("prelu")
-def _prelu(g: Writer, x: Operand, alpha: Operand) -> Any:
-    slopes = g.reshape(alpha, (-1, *[1] * (x.ndim - 2)))
-    return g.where(g.gt(x, 0), x, x * slopes)
+    return g.relu6(x) if (min_val, max_val) == (0, 6) else g.hardtanh(x, min_val, max_val)

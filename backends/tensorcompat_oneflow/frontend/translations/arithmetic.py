@@ -5,12 +5,12 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.extend import Function, dtypes
-from tensorcompat.porting.frontend import broadcast_shape
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
-_UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc exp expm1 floor log log10
-    log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh"""
+_UNARY = """abs acos acosh asin asinh atan atanh ceil cos cosh erf erfc erfinv exp expm1 floor
+    lgamma log log10 log1p log2 reciprocal round rsqrt sigmoid sign sin sinh sqrt square tan tanh
+    trunc"""
 _COMPARISONS = {
     "broadcast_equal": "eq",
     "not_equal": "ne",
@@ -22,7 +22,7 @@ _COMPARISONS = {
 
 
 def _unary(op: str) -> Function:
-    return lambda g, x: getattr(g, op)(g.cast(x))
+    return lambda g, x: g.call(op, g.cast(x))
 
 
 def _binary(op: str) -> Function:
@@ -38,13 +38,13 @@ TABLE.update({name: _binary(name) for name in ("mul", "div", "atan2", "maximum",
 TABLE.update({name: _comparison(op) for name, op in _COMPARISONS.items()})
 TABLE["negative"], TABLE["rint"] = _unary("neg"), _unary("round")
 TABLE["pow"] = lambda g, x, exponent: g.pow(g.cast(x), g.cast(exponent))
-TABLE["trunc"] = lambda g, x: g.div(x, 1, rounding_mode="trunc")
+TABLE["logaddexp"] = lambda g, x, y: g.logaddexp(g.cast(x), g.cast(y))
 TABLE["isnan"], TABLE["isinf"] = lambda g, x: g.isnan(x), lambda g, x: g.isinf(x)
-TABLE["isfinite"] = lambda g, x: g.logical_not(g.logical_or(g.isnan(x), g.isinf(x)))
+TABLE["isfinite"] = lambda g, x: g.isfinite(x)
 TABLE["logical_not"] = lambda g, x: g.logical_not(x)
 TABLE["logical_and"] = lambda g, x, other: g.logical_and(_truth(g, x), _truth(g, other))
 TABLE["logical_or"] = lambda g, x, other: g.logical_or(_truth(g, x), _truth(g, other))
-TABLE["logical_xor"] = lambda g, x, other: g.ne(_truth(g, x), _truth(g, other))
+TABLE["logical_xor"] = lambda g, x, other: g.logical_xor(_truth(g, x), _truth(g, other))
 TABLE["addcmul"] = lambda g, x, tensor1, tensor2, value=1: x + tensor1 * tensor2 * value
 TABLE["addcdiv"] = lambda g, x, tensor1, tensor2, value=1: x + tensor1 / tensor2 * value
 TABLE["clamp_min"] = lambda g, x, min: TABLE["clamp"](g, x, min)
@@ -101,13 +101,7 @@ def _trunc_divide(g: Writer, x: Any, other: Any) -> Any:
 def _fmod(g: Writer, x: Operand, other: Any) -> Any:
     if _has_negative(x, other):
         g.note("OneFlow's % and fmod give the sign of the dividend, and so does the port.")
-    return g.fmod(g.cast(x), g.abs(g.cast(other)) if isinstance(other, Operand) else abs(other))
-
-
-@TABLE.register("logaddexp")
-def _logaddexp(g: Writer, x: Operand, y: Operand) -> Any:
-    pair = [g.broadcast_to(g.cast(part), broadcast_shape(x.shape, y.shape)) for part in (x, y)]
-    return g.logsumexp(g.stack(pair), 0)
+    return g.fmod(g.cast(x), g.cast(other))
 
 
 @TABLE.register("isclose")

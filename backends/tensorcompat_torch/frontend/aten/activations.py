@@ -10,7 +10,7 @@ from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, trans
 
 for _op in ("relu", "relu6", "leaky_relu", "gelu", "silu", "glu"):
     same_arguments(_op)
-for _op in ("hardsigmoid", "hardswish", "softplus"):
+for _op in ("hardsigmoid", "hardswish", "softplus", "selu", "mish", "prelu"):
     same_arguments(_op)
 same_arguments("sigmoid", "sigmoid", "special_expit")
 
@@ -27,19 +27,9 @@ def _elu(g: Writer, x: Operand, alpha: float, scale: float, input_scale: float) 
     return scaled(g.where(positive, x, curved), scale)
 
 
-@translates("selu")
-def _selu(g: Writer, x: Operand) -> Any:
-    return g.selu(x)
-
-
 @translates("celu")
 def _celu(g: Writer, x: Operand, alpha: float) -> Any:
     return _elu(g, x, alpha, 1, 1 / alpha)
-
-
-@translates("mish")
-def _mish(g: Writer, x: Operand) -> Any:
-    return x * g.tanh(g.softplus(x))
 
 
 def softplus(g: Writer, x: Value) -> Any:
@@ -54,9 +44,7 @@ def _log_sigmoid(g: Writer, x: Operand) -> Any:
 
 @translates("hardtanh")
 def _hardtanh(g: Writer, x: Operand, low: float, high: float) -> Any:
-    if (low, high) == (0, 6):
-        return g.relu6(x)
-    return g.saturated(x, low, high) if x.is_float else g.clamp(x, int(low), int(high))
+    return g.relu6(x) if (low, high) == (0, 6) else g.hardtanh(x, low, high)
 
 
 @translates("threshold")
@@ -72,12 +60,6 @@ def _hardshrink(g: Writer, x: Operand, margin: float) -> Any:
 @translates("softshrink")
 def _softshrink(g: Writer, x: Operand, margin: float) -> Any:
     return g.masked_fill(x - g.sign(x) * margin, g.le(g.abs(x), margin), 0.0)
-
-
-@translates("prelu")
-def _prelu(g: Writer, x: Operand, weight: Operand) -> Any:
-    slopes = g.along(weight, 1, x.ndim) if x.ndim > 1 else g.reshape(weight, ())
-    return g.where(g.gt(x, 0), x, x * slopes)
 
 
 @translates("rrelu")

@@ -5,8 +5,6 @@ from __future__ import annotations
 import math
 from typing import Any
 
-import numpy as np
-
 from tensorcompat_torch.frontend.aten.formulas import (
     as_tensor,
     is_exactly,
@@ -20,6 +18,9 @@ from tensorcompat_torch.kinks import CONVENTIONS
 
 for _op in ("floor_divide", "remainder", "pow", "reciprocal", "square", "floor", "ceil"):
     same_arguments(_op)
+same_arguments("fmod")
+same_arguments("nan_to_num")
+same_arguments("trunc", "trunc", "fix")
 same_arguments("mul", "mul", "multiply")
 same_arguments("div", "div", "divide", "true_divide")
 same_arguments("neg", "neg", "negative")
@@ -96,19 +97,9 @@ def _hypot(g: Writer, x: Operand, other: Operand) -> Any:
     return g.masked_fill(length_of(g, sides), g.any(g.isinf(sides), -1), math.inf)
 
 
-@translates("fmod")
-def _fmod(g: Writer, x: Operand, other: Any) -> Any:
-    return g.fmod(as_tensor(g, x), g.abs(as_tensor(g, other)))
-
-
-@translates("trunc", "fix")
-def _trunc(g: Writer, x: Operand) -> Any:
-    return g.div(x, 1, rounding_mode="trunc")
-
-
 @translates("frac")
 def _frac(g: Writer, x: Operand) -> Any:
-    return x - _trunc(g, x)
+    return x - g.trunc(x)
 
 
 @translates("signbit")
@@ -183,13 +174,3 @@ def _fmax(g: Writer, x: Operand, other: Operand) -> Any:
 @translates("fmin")
 def _fmin(g: Writer, x: Operand, other: Operand) -> Any:
     return _ignoring_nan(g, "fmin", x, other)
-
-
-@translates("nan_to_num")
-def _nan_to_num(g: Writer, x: Operand, nan: Any, posinf: Any, neginf: Any) -> Any:
-    if not x.is_float:
-        return x
-    largest = float(np.finfo(x.dtype).max)
-    out = g.masked_fill(x, g.isnan(x), 0.0 if nan is None else nan)
-    out = g.masked_fill(out, g.eq(x, math.inf), largest if posinf is None else posinf)
-    return g.masked_fill(out, g.eq(x, -math.inf), -largest if neginf is None else neginf)
