@@ -18,6 +18,7 @@ from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 from tensorcompat.core.sizes.symbolic import apply
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.core.tensors import asarray
+from tensorcompat.ir.gradient_clipping import clip_gradient, normalize_gradient
 from tensorcompat.ir.graph import Node
 from tensorcompat.ir.interpolation import interpolate, interpolate_exactly
 from tensorcompat.nn.normalization import running_statistics
@@ -63,6 +64,7 @@ FUNCTIONS: dict[str, Function] = {
     **{name: op.function for name, op in OPS.items()},
     **{fn.__name__: fn for fn in (item, size, require, uniform, normal, running_statistics)},
     **{fn.__name__: fn for fn in (interpolate, interpolate_exactly)},
+    **{fn.__name__: fn for fn in (clip_gradient, normalize_gradient)},
     **{f"size.{name}": function for name, function in SIZE_FUNCTIONS.items()},
     **dict.fromkeys(("input", "weight", "constant"), _given),
 }
@@ -91,6 +93,7 @@ FACTS: dict[str, Facts] = {
     "uniform": _sampling_facts(lambda draws, shape, like: asarray(draws.uniform(shape), like=like)),
     "normal": _sampling_facts(lambda draws, shape, like: asarray(draws.normal(shape), like=like)),
     "running_statistics": Facts(lambda mean, variance, **_: [mean, variance], aliases="none"),
+    **dict.fromkeys(("clip_gradient", "normalize_gradient"), Facts(lambda x, **_: x, "first")),
     "interpolate_exactly": OPS["interpolate"].facts,
 }
 _UNDECLARED = Facts()

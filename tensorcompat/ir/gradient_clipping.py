@@ -33,7 +33,7 @@ def _clip_gradient(x: Tensor, low: Tensor, high: Tensor) -> Tensor:
 
 
 def normalize_gradient(x: Tensor, norm: float, dims: Sequence[int], /) -> Tensor:
-    """`x`, whose gradient is scaled up or down to this Euclidean norm over `dims`, unless it is 0."""
+    """`x`, whose gradient is scaled to this Euclidean norm over `dims`, unless it is 0."""
     checks.floats(input=x)
     norm, dims = checks.number(norm, "norm"), checks.axes(dims, len(x.shape), "dims")
     return _normalize_gradient(x, norm=norm, dims=dims)

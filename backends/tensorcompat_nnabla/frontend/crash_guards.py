@@ -36,6 +36,9 @@ def checked_inputs(name: str, arguments: Mapping[str, Any], inputs: list[Tensor]
         abs(number) > EXACT_LIMIT * abs(arguments["step"]) for number in arguments.values()
     ):
         raise ArgumentError(f"Arange would count for ever in float32; got {dict(arguments)}")
+    if name == "ClipGradByValue" and any(x.shape != inputs[0].shape for x in inputs[1:]):
+        shapes = [tuple(x.shape) for x in inputs]
+        raise ArgumentError(f"ClipGradByValue needs bounds of its input's shape; got {shapes}")
     if name == "Slice" and inputs:
         _check_slice(inputs[0].shape, **arguments)
     return inputs

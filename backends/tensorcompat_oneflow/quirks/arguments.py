@@ -54,14 +54,6 @@ QUIRKS = [
         right=[2, 3, 1],
     ),
     quirk(
-        ops=("softplus",),
-        when="`mish` is given a float32 above 88",
-        reason="An exponential overflows, and the result is NaN.",
-        native="flow.nn.functional.mish(array([100.0]))",
-        portable="x = array([100.0])\nx * tc.tanh(tc.softplus(x))",
-        right=[100],
-    ),
-    quirk(
         ops=("dropout",),
         when="`dropout1d`, `dropout2d` or `dropout3d` drops whole channels",
         reason="The check of the probability is inverted, so it raises.",

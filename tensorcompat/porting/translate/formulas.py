@@ -2,17 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat.core.sizes.symbolic import value_of
 from tensorcompat.ir.builder import Builder, Value
-
-# From here up, `1 - erf(x)` has lost digits, and a continued fraction converges fast.
-_TAIL = 1.5
-_FRACTION_DEPTH = 32
-_SELU_ALPHA, _SELU_SCALE = 1.6732632423543772, 1.0507009873554805
 
 
 def per_axis(values: Any, count: int) -> tuple[Any, ...]:
@@ -43,12 +37,9 @@ class Formulas(Builder):
         whole = self.floor(self.abs(x))
         return self.sign(x) * (whole + self.astype(self.ge(self.abs(x) - whole, 0.5), dtype))
 
-    def is_finite(self, x: Value) -> Any:
-        return self.lt(self.abs(x), math.inf)
-
     def variation(self, x: Value) -> Any:
         """Zeros, through which the gradient reaches each finite element of `x`."""
-        finite = self.where(self.is_finite(x), x, 0.0)
+        finite = self.where(self.isfinite(x), x, 0.0)
         return finite - self.stop_gradient(finite)
 
     def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
@@ -57,49 +48,11 @@ class Formulas(Builder):
 
     def isclose(self, x: Value, other: Value, rtol: float, atol: float, equal_nan: bool) -> Any:
         gap = self.abs(x - other)
-        is_near = self.logical_and(self.is_finite(gap), self.le(gap, self.abs(other) * rtol + atol))
+        is_near = self.logical_and(self.isfinite(gap), self.le(gap, self.abs(other) * rtol + atol))
         close = self.logical_or(self.eq(x, other), is_near)
         if not equal_nan:
             return close
         return self.logical_or(close, self.logical_and(self.isnan(x), self.isnan(other)))
-
-    def fmod(self, x: Value, size: Any) -> Any:
-        """`size` is the absolute value of the divisor."""
-        negative = self.lt(x, 0)
-        return self.negated_where(negative, self.remainder(self.negated_where(negative, x), size))
-
-    def selu(self, x: Value) -> Any:
-        return self.elu(x, _SELU_ALPHA) * _SELU_SCALE
-
-    def asinh(self, x: Value) -> Any:
-        negative = self.lt(x, 0)
-        size = self.negated_where(negative, x)
-        # A square would overflow, and beside it 1 is lost anyway.
-        is_huge = self.gt(size, 1e9)
-        huge, usual = self.where(is_huge, size, 1.0), self.where(is_huge, 1.0, size)
-        square = self.square(usual)
-        near = self.log1p(usual + square / (1 + self.sqrt(1 + square)))
-        return self.negated_where(negative, self.where(is_huge, self.log(huge) + math.log(2), near))
-
-    def acosh(self, x: Value) -> Any:
-        excess = x - 1
-        return self.log1p(excess + self.sqrt(excess) * self.sqrt(excess + 2))
-
-    def atanh(self, x: Value) -> Any:
-        return (self.log1p(x) - self.log1p(-x)) * 0.5
-
-    def erfc_branches(self, x: Value) -> tuple[Any, Any, Any, Any]:
-        """Where `x` is in the tail; `x` outside it; `x` inside; and there `exp(x**2) * erfc(x)`."""
-        in_tail = self.gt(x, _TAIL)
-        near, far = self.where(in_tail, 0.0, x), self.where(in_tail, x, _TAIL)
-        denominator = far
-        for level in range(_FRACTION_DEPTH, 0, -1):
-            denominator = far + (level / 2) / denominator
-        return in_tail, near, far, (1 / math.sqrt(math.pi)) / denominator
-
-    def erfc(self, x: Value) -> Any:
-        in_tail, near, far, tail = self.erfc_branches(x)
-        return self.where(in_tail, self.exp(-self.square(far)) * tail, 1 - self.erf(near))
 
     def reduced(self, losses: Value, reduction: str) -> Any:
         return losses if reduction == "none" else self.call(reduction, losses)

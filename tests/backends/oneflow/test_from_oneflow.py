@@ -295,12 +295,16 @@ def test_a_refusal_gives_the_reason_and_the_line(body, reason):
     assert state_of(model) == before and model.state.tolist() == [1] * 4
 
 
+def _observing(self, x):
+    return x * nn.MinMaxObserver()(x.detach())[0]
+
+
 def test_all_refusals_come_at_once_with_their_modules():
-    first, second = Net(lambda _, x: x.detach().erfinv()), Net(_carrying, state=flow.ones(4))
+    first, second = Net(_observing), Net(_carrying, state=flow.ones(4))
     first.linear.weight.register_hook(halve)
     with pytest.raises(tc.PortError) as caught:
         recorded(nn.Sequential(first, second))
-    for part in (r"erfinv: .* \(in 0, at", "1.state carries", "hook on the parameter 0.linear.w"):
+    for part in (r"observer: .* \(in 0, at", "1.state carries", "hook on the parameter 0.linear.w"):
         assert re.search(part, str(caught.value))
 
 

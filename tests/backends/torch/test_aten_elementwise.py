@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.aten_cases import assert_ports, lines
+from support.aten_cases import assert_ports, lines, recorded
 from tensorcompat_torch.frontend.aten import covered
 
 ARITHMETIC = """
@@ -31,7 +31,7 @@ FUNCTIONS = """
     special.log_ndtr(8 * x), special.log_ndtr(t)
     (2 * p - 1).erfinv(), (t / 2).erfinv(), special.ndtri(p), special.ndtri(p**8)
     (5 * p).lgamma(), (50 * p).lgamma(), (p - 3).lgamma(), (p + 2).mvlgamma(3), j.lgamma()
-    (5 * p).digamma(), (p - 3).digamma()
+    (5 * p).digamma(), (p - 3).digamma(), (p + 1).polygamma(2), (p + 1).polygamma_(1)
 """
 ACTIVATIONS = """
     t.relu(), F.relu6(6 * t), F.leaky_relu(t, 0.2), F.elu(t, 2), F.selu(t), F.celu(t, 0.5)
@@ -50,6 +50,7 @@ LOGIC = """
     mask & (t > 0), mask | (t > 0), mask ^ (t > 0), ~mask, mask & True, t.logical_xor(j)
     t.logical_and(j), t.logical_or(mask), t.logical_not()
     i & i.flip(1), i | -5, i.int() ^ j.int(), i & mask, i & 7, ~i, i << 2, i >> j
+    i >> (j + 60), 3 << j, i.int().__ior__(j)
     torch.where(mask, x, y), torch.where(mask, 1.0, i), torch.where(mask, 1, 0), x.where(mask, 0)
     x.masked_fill(mask, -3), i.masked_fill(mask[0], 2.5), x.masked_fill(mask, y[0, 0])
 """
@@ -62,3 +63,21 @@ def test_matches_torch(expression):
 
 def test_an_op_is_listed_under_its_family():
     assert {"relu", "mish"} <= set(covered()["activations"])
+
+
+def test_a_function_that_is_an_op_becomes_one_node():
+    calls = {
+        **{op: f"p.{op}()" for op in ("erfc", "erfinv", "lgamma", "digamma", "sinc", "trunc")},
+        **{op: f"p.{op}()" for op in ("asinh", "acosh", "atanh", "nan_to_num", "isfinite")},
+        **{op: f"special.{op}(p)" for op in ("erfcx", "log_ndtr", "ndtri")},
+        **{op: f"x.{op}(p)" for op in ("fmod", "logaddexp", "logical_xor")},
+        **{op: f"F.{op}(x)" for op in ("mish", "selu", "hardtanh")},
+        "bitwise_and": "i & j",
+        "bitwise_or": "i | 3",
+        "bitwise_xor": "i ^ j",
+        "bitwise_not": "~i",
+        "bitwise_left_shift": "i << j",
+        "prelu": "F.prelu(x, v)",
+    }
+    graph = recorded(", ".join(calls.values())).graph("eval")
+    assert [graph.nodes[at].op for at in graph.computed()] == list(calls)

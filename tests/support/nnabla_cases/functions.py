@@ -39,6 +39,10 @@ case("HuberLoss", "EpsilonInsensitiveLoss")(
 )
 case("Div2", "Pow2", "ATan2")(lambda d, f: f(x := d.x(None, 0.2, 3), d.x(d.partner(x), 0.3, 2)))
 case("Mod2")(lambda d, f: f(x := d.x(None, -9, 9), d.x(d.partner(x), 1, 2) * d.pick(1, -1), True))
+case("ClipGradByValue")(lambda d, f: f(x := d.x(), d.x(x.shape, -1, 0.2), d.x(x.shape, 0, 1)))
+case("ClipGradByNorm")(
+    lambda d, f: f(x := d.x(), d.pick(1.0, 2.5), d.pick(d.axes(x), [], [-1])) * d.x(x.shape)
+)
 case("AddN", "MulN")(lambda d, f: f(x := d.x(), *(d.x(x.shape) for _ in range(d.int(1, 3)))))
 case("Where")(lambda d, f: f(d.mask((s := d.shape())[: d.int(1, 4)]), d.x(s), d.x(s)))
 case("BoolFill")(lambda d, f: f(x := d.x(), d.mask(d.partner(x)), -3.0))

@@ -8,7 +8,7 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Draws
+from tensorcompat.porting.frontend import Draws, UntranslatableError
 from tensorcompat_oneflow.frontend.crash_guards import GUARDS
 from tensorcompat_oneflow.frontend.randomness import DRAWN
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
@@ -27,6 +27,8 @@ def _mlp(
     dropout_rate_list: Sequence[float] = (),
     generator: Any = None,
 ) -> Any:
+    if x.ndim > 2:
+        raise UntranslatableError("it adds its biases along the second axis, and not the last")
     for at, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
         x = g.linear(x, weight, bias)
         x = x if skip_final_activation and at == len(weights) - 1 else g.relu(x)
@@ -52,8 +54,7 @@ def _mlp_with_draws(
     return x
 
 
-# Over more axes, the bias would be added along the second and not along the last.
-GUARDS["fused_mlp"] = GUARDS["fused_matmul_bias_add_relu_dropout"] = lambda x, *_, **__: x.ndim == 2
+GUARDS["fused_mlp"] = GUARDS["fused_matmul_bias_add_relu_dropout"] = lambda x, *_, **__: x.ndim > 1
 GUARDS["combined_margin_loss"] = lambda x, label, *_, **__: (
     x.ndim == 2 and tuple(label.shape) == (x.shape[0],)
 )

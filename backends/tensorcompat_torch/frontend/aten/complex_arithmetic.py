@@ -242,7 +242,7 @@ def _isnan(g: Writer, z: Operand) -> Any:
 
 @translates_complex("isfinite")
 def _isfinite(g: Writer, z: Operand) -> Any:
-    return g.all(g.is_finite(z), -1)
+    return g.all(g.isfinite(z), -1)
 
 
 @translates_complex("matmul", "mm", "bmm", "mv", "dot")
