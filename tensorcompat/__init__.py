@@ -27,6 +27,7 @@ from tensorcompat.core.errors import (
     UnsupportedError as UnsupportedError,
 )
 from tensorcompat.core.plugins import available_backends as available_backends
+from tensorcompat.core.seeding import seeded as seeded
 from tensorcompat.core.suggestions import missing_name as _missing_name
 from tensorcompat.core.tensors import (
     asarray as asarray,

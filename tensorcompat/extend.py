@@ -7,11 +7,7 @@ import typing as _typing
 
 from tensorcompat import ops, shortcuts as shortcuts
 from tensorcompat.autodiff.eager import EagerAutodiff as EagerAutodiff
-from tensorcompat.autodiff.repeating import (
-    Fingerprint as Fingerprint,
-    Generator as Generator,
-    rewound as rewound,
-)
+from tensorcompat.autodiff.repeating import Fingerprint as Fingerprint
 from tensorcompat.autodiff.reverse import (
     Step as Step,
     backpropagate as backpropagate,
@@ -42,6 +38,7 @@ from tensorcompat.core.kernel import KERNELS, Kernel
 from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.core.plugins import load_backend, resolved as _resolved
 from tensorcompat.core.quirks import Quirk as Quirk
+from tensorcompat.core.seeding import seeded_block as seeded_block
 from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
 from tensorcompat.ops.bounds import (
     checked_index as checked_index,

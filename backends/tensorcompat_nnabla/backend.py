@@ -26,6 +26,7 @@ from tensorcompat_nnabla.autodiff import NnablaAutodiff, is_recording, record, r
 from tensorcompat_nnabla.feeding import feedable
 from tensorcompat_nnabla.integers import run_exactly
 from tensorcompat_nnabla.kernels import KERNELS
+from tensorcompat_nnabla.kernels.random import DRAWS
 from tensorcompat_nnabla.recompute import keep_sources
 from tensorcompat_nnabla.shortcuts import SHORTCUTS
 
@@ -53,6 +54,7 @@ class NnablaBackend(Backend):
     tensor_types = tensors.TYPES
     dtypes = ("bool", "int32", "int64", "float32")
     kernels = KERNELS
+    follows_seeded = True
     shortcuts = SHORTCUTS
     autodiff = NnablaAutodiff()
     _keeps_arrays = False
@@ -113,7 +115,7 @@ class NnablaBackend(Backend):
             # Another thread may change auto_forward, which must not split a kernel between modes.
             with settings.changed(eager=settings.is_eager(), in_kernel=True):
                 out = self._lower(kernel, operands, params, variables)
-            is_made = not kernel.reads_operands and kernel.name != "uniform"
+            is_made = not kernel.reads_operands and kernel.name not in DRAWS
             if is_made and not any(map(tensors.guards_of, variables)):
                 out = feedable(out)
         if all(x.size for x in variables):
@@ -160,7 +162,9 @@ class NnablaBackend(Backend):
             shape = kernel.vacuous_shape(operands, params)
             if shape is not None:
                 return self.constant(np.zeros(shape, np.float32), "float32", None)
-        elif any(0 in x.shape for x in variables) or (is_recording() and not kernel.is_atomic):
+        elif kernel.name not in DRAWS and (
+            any(0 in x.shape for x in variables) or (is_recording() and not kernel.is_atomic)
+        ):
             # Inside tc.vjp, only steps with tensorcompat's own rules are right to every order.
             return NotImplemented
         native = self.kernels.get(kernel.name)

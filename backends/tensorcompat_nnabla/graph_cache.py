@@ -9,7 +9,7 @@ from typing import Any
 
 import nnabla as nn
 
-from tensorcompat.extend import ArgumentError, Tensor, UnsupportedError, trees
+from tensorcompat.extend import ArgumentError, Tensor, UnsupportedError, seeded_block, trees
 from tensorcompat_nnabla import functions as F, settings, tensors
 
 Writes = Sequence[tuple[Tensor, Tensor]]
@@ -32,6 +32,9 @@ class GraphCache:
 
     def call(self, state: Hashable, build: Build, inputs: Any, own: Sequence[Tensor]) -> Any:
         """The outputs as new NdArrays, or NotImplemented if the call has to run eagerly."""
+        # A graph draws from the generators that it was built with.
+        if seeded_block() is not None:
+            return NotImplemented
         leaves = trees.leaves(inputs)
         if not all(isinstance(x, (nn.NdArray, *_SETTINGS)) for x in leaves):
             return NotImplemented

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.extend import Array, Backend, Kernel, Tensor
+from tensorcompat.extend import Array, Backend, Kernel, Tensor, seeded_block
 from tensorcompat_numpy.kernels import KERNELS
 
 
@@ -16,10 +16,17 @@ class NumpyBackend(Backend):
     version = np.__version__
     tensor_types = (np.ndarray, np.generic)
     kernels = KERNELS
+    follows_seeded = True
 
     def __init__(self) -> None:
-        self.generator = np.random.default_rng()
+        self._generator = np.random.default_rng()
         self._names: dict[Any, str] = {}
+
+    @property
+    def generator(self) -> np.random.Generator:
+        """The one for this thread's next draw."""
+        block = seeded_block()
+        return np.random.default_rng(block.next_seed(self.name)) if block else self._generator
 
     def dtype_of(self, x: Tensor) -> str:
         # NumPy works out `dtype.name` anew on each access, which takes microseconds.
@@ -44,7 +51,7 @@ class NumpyBackend(Backend):
         return np.asarray(result) if isinstance(result, np.generic) else result
 
     def manual_seed(self, seed: int) -> None:
-        self.generator = np.random.default_rng(seed)
+        self._generator = np.random.default_rng(seed)
 
     def random_state(self) -> Any:
         """There is nothing to rewind, since a region remembers where each of its draws began."""

@@ -33,6 +33,7 @@ class OneFlowBackend(Backend):
     version = flow.__version__.partition("+")[0]
     tensor_types = (flow.Tensor,)
     kernels = KERNELS
+    follows_seeded = True
     _keeps_arrays = False
     shortcuts = dict.fromkeys(tensor_types, SHORTCUTS)
     autodiff = OneFlowAutodiff()

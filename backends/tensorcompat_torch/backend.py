@@ -19,6 +19,7 @@ from tensorcompat.extend import (
     UnsupportedError,
 )
 from tensorcompat_torch.autodiff import TorchAutodiff
+from tensorcompat_torch.generators import CPU, follow_seed
 from tensorcompat_torch.kernels import KERNELS
 from tensorcompat_torch.kernels.tables import DTYPES, SHORTCUTS
 from tensorcompat_torch.recording import is_saving
@@ -34,6 +35,10 @@ class TorchBackend(Backend):
     kernels = KERNELS
     shortcuts = dict.fromkeys(tensor_types, SHORTCUTS)
     autodiff = TorchAutodiff()
+    follows_seeded = True
+
+    def __init__(self) -> None:
+        follow_seed(CPU)  # It may be loaded inside a `tc.seeded` block.
 
     def dtype_of(self, x: Tensor) -> str:
         return _NAMES.get(x.dtype) or str(x.dtype).removeprefix("torch.")
@@ -65,6 +70,14 @@ class TorchBackend(Backend):
 
     def manual_seed(self, seed: int) -> None:
         torch.manual_seed(seed)
+
+    def enter_seeded(self) -> None:
+        """Ops seed a generator when they first need it, but torch's own draws would not."""
+        if is_saving():
+            raise UnsupportedError("torch.export and torch.jit.trace cannot record tc.seeded")
+        follow_seed(CPU)
+        for index in range(torch.cuda.device_count() if torch.cuda.is_initialized() else 0):
+            follow_seed(torch.device("cuda", index))
 
     def device_of(self, x: Tensor) -> Any:
         return x.device

@@ -15,12 +15,11 @@ from tensorcompat.extend import (
     ArgumentError,
     Array,
     Fingerprint,
-    Generator,
     Region,
     Statistics,
     Tensor,
-    rewound,
 )
+from tensorcompat_torch.generators import CPU, borrowed, in_own_stream, state_of
 
 
 def recompute(function: Callable[[], Any], tensors: Sequence[Tensor]) -> Any:
@@ -42,10 +41,8 @@ class _Handle(NamedTuple):
 class _Region(Region):
     def __init__(self, function: Callable[[], Any], tensors: Sequence[Tensor]) -> None:
         super().__init__(function)
-        devices = {x.device for x in tensors if not x.is_meta} | {torch.device("cpu")}
-        self._states = [
-            (generator, generator.get_state()) for generator in map(_generator, devices)
-        ]
+        devices = {x.device for x in tensors if not x.is_meta} | {CPU}
+        self._states = [(device, _own_state(device)) for device in devices]
         self._autocasts = [
             partial(
                 torch.autocast,
@@ -60,7 +57,7 @@ class _Region(Region):
     def run(self) -> Any:
         result = super().run()
         # Rewinding a generator that the region does not use could only disturb other threads.
-        self._states = [(g, state) for g, state in self._states if not g.get_state().equal(state)]
+        self._states = [(at, state) for at, state in self._states if not _own_state(at).equal(state)]
         return result
 
     @contextmanager
@@ -94,7 +91,7 @@ class _Region(Region):
     @contextmanager
     def as_at_first(self) -> Iterator[None]:
         with ExitStack() as stack:
-            contexts: list[AbstractContextManager[Any]] = [rewound(self._states)]
+            contexts: list[AbstractContextManager[Any]] = [borrowed(*x) for x in self._states]
             contexts += [torch.inference_mode(False), torch.enable_grad()]
             for context in (*contexts, *(autocast() for autocast in self._autocasts)):
                 stack.enter_context(context)
@@ -127,15 +124,10 @@ class _Region(Region):
         return found is not None and fingerprint.matches(found, tolerance, _read)
 
 
+def _own_state(device: torch.device) -> Tensor:
+    return in_own_stream(device, state_of, device)
+
+
 def _read(x: Tensor) -> Array:
     array: Array = x.numpy(force=True)
     return array
-
-
-def _generator(device: torch.device) -> Generator:
-    if device.type == "cpu":
-        return Generator(torch.get_rng_state, torch.set_rng_state)
-    module = torch.get_device_module(device)
-    return Generator(
-        partial(module.get_rng_state, device), lambda state: module.set_rng_state(state, device)
-    )

@@ -16,6 +16,7 @@ from tensorcompat.core.backend import Autodiff, Function, Tensor
 from tensorcompat.core.checks import checks_of, require_callable
 from tensorcompat.core.dispatch import backend_for, find_backend, leading_backend
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.seeding import drawing_in, seeded_block
 
 T = TypeVar("T")
 
@@ -318,6 +319,8 @@ def _replayable(function: Callable[[], Any]) -> Callable[[], Any]:
     """Makes each call after the first a replay, nested in as many derivatives as the first was."""
     first_order: list[int] = []
     memory: list[Any] = []
+    block = seeded_block()
+    start = block and block.snapshot()
 
     def run() -> Any:
         replay = bool(first_order)
@@ -326,7 +329,10 @@ def _replayable(function: Callable[[], Any]) -> Callable[[], Any]:
         outer = _nesting.regions
         _nesting.regions = (*outer, _Region(memory, iter(memory) if replay else None))
         try:
-            with _nested(derivatives=first_order[0] - derivative_order(), replays=replay):
+            with (
+                _nested(derivatives=first_order[0] - derivative_order(), replays=replay),
+                drawing_in(start and start.snapshot() if replay else block),
+            ):
                 return function()
         finally:
             _nesting.regions = outer

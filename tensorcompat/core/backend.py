@@ -105,6 +105,8 @@ class Backend(ABC):
     shortcuts: Mapping[type, Mapping[str, Function | dict[Any, Function]]] = {}
     # Whether this backend's tensors stand in for another's, and so take over a mixed call.
     wraps = False
+    # Whether its kernels follow `tc.seeded`. If not, draws inside such a block come from NumPy.
+    follows_seeded = False
     # False if `from_numpy` has made a copy by the time that it returns.
     _keeps_arrays = True
 
@@ -193,6 +195,9 @@ class Backend(ABC):
     def mode(self, name: str) -> AbstractContextManager[Tensor]:
         """Enters one of `modes`, and gives the `like` for its tensors, or None."""
         return nullcontext()
+
+    def enter_seeded(self) -> None:  # noqa: B027
+        """Called when this thread has entered a `tc.seeded` block."""
 
     def random_state(self) -> Any:
         """The generator's state. Without it, `recompute` on a tape keeps all intermediates."""

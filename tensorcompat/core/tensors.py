@@ -13,6 +13,7 @@ from tensorcompat.core.backend import Array, Backend, Shape, Tensor
 from tensorcompat.core.dispatch import backend_for, find_backend, public
 from tensorcompat.core.dtypes import DType, DTypeName
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.seeding import seeded_block
 
 
 class _HasShape(Protocol):
@@ -203,6 +204,8 @@ def manual_seed(n: int) -> None:
     >>> tc.manual_seed(0)
     """
     seed = checks.integer(n, "n", minimum=0)
+    if seeded_block() is not None:
+        raise ArgumentError("it cannot be called inside `with tc.seeded`; nest another of those")
     plugins.pending_seed[:] = [seed]
     plugins.load_imported_frameworks()
     for backend in plugins.loaded.values():

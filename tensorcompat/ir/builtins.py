@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 import inspect
-import math
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -13,7 +12,6 @@ from tensorcompat.core.backend import Function, Shape, Tensor
 from tensorcompat.core.dispatch import OPS
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.facts import Facts
-from tensorcompat.core.kernel import KERNELS
 from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
 from tensorcompat.core.sizes.symbolic import apply
 from tensorcompat.core.tensor_type import TensorType
@@ -47,13 +45,12 @@ def require(condition: bool, rule: str, /) -> None:
 
 def uniform(shape: Shape, /, *, like: Tensor = None) -> Tensor:
     """Fresh float32 draws from [0, 1)."""
-    return KERNELS["uniform"](like, shape=tuple(shape))
+    return ops.rand(shape, like=like)
 
 
 def normal(shape: Shape, /, *, like: Tensor = None) -> Tensor:
     """Fresh float32 draws from the standard normal distribution."""
-    radius = ops.sqrt(ops.mul(ops.log1p(ops.neg(uniform(shape, like=like))), -2.0))
-    return ops.mul(radius, ops.cos(ops.mul(uniform(shape, like=like), 2 * math.pi)))
+    return ops.randn(shape, like=like)
 
 
 def _given(name: int | str, /) -> None:

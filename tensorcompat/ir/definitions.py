@@ -137,6 +137,8 @@ def _without_an_op(kernel: Kernel) -> NoDecomposition:
 class _PlaceholderBackend(Backend):
     name = "placeholder"
     tensor_types = (Placeholder,)
+    # Otherwise one set of seeded numbers would be recorded as a constant.
+    follows_seeded = True
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         recording = next(x.recording for x in operands if isinstance(x, Placeholder))

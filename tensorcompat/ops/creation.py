@@ -48,7 +48,7 @@ _WIDEST_SPAN = 1e38
 _full = Kernel("full", shape=lambda like, shape, value, dtype: shape, reads_operands=False)
 
 
-def _anchor(
+def anchored(
     dtype: DType | None, backend: str | None, device: Any, like: Tensor
 ) -> tuple[Tensor, DTypeName]:
     """A tensor that sits where the new one is to be, and the name of the new one's dtype."""
@@ -63,7 +63,7 @@ def _filled(
     size: Any, value: Any, dtype: DType | None, backend: str | None, device: Any, like: Tensor
 ) -> Tensor:
     shape = checks.integers(size, "size", minimum=0)
-    like, dtype = _anchor(dtype, backend, device, like)
+    like, dtype = anchored(dtype, backend, device, like)
     value = dtypes.convert_number(checks.number(value, "fill_value"), dtype)
     checks.allocatable(shape, like, dtype)
     return _full(like, shape=shape, value=value, dtype=dtype)
@@ -77,7 +77,7 @@ def _filled_like(
     return _filled(tuple(x.shape), value, dtype, backend, device, x if like is None else like)
 
 
-def _sizes(size: Sequence[Any]) -> Any:
+def listed_sizes(size: Sequence[Any]) -> Any:
     """Sizes that are given one by one, or as a sequence."""
     return size[0] if len(size) == 1 else size
 
@@ -120,7 +120,7 @@ def _zeros_type(size: Any, dtype: Any, **_: Any) -> TensorType:
 
 
 @op(
-    lambda *size, **options: _full_reference(_sizes(size), 0.0, **options),
+    lambda *size, **options: _full_reference(listed_sizes(size), 0.0, **options),
     result=_zeros_type,
     aliases="none",
     creates=True,
@@ -138,11 +138,11 @@ def zeros(
     >>> tc.zeros(1, 2)
     array([[0., 0.]], dtype=float32)
     """
-    return full(_sizes(size), 0.0, dtype=dtype, backend=backend, device=device, like=like)
+    return full(listed_sizes(size), 0.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
 @op(
-    lambda *size, **options: _full_reference(_sizes(size), 1.0, **options),
+    lambda *size, **options: _full_reference(listed_sizes(size), 1.0, **options),
     result=_zeros_type,
     aliases="none",
     creates=True,
@@ -160,7 +160,7 @@ def ones(
     >>> tc.ones((2,), dtype="int64")
     array([1, 1])
     """
-    return full(_sizes(size), 1.0, dtype=dtype, backend=backend, device=device, like=like)
+    return full(listed_sizes(size), 1.0, dtype=dtype, backend=backend, device=device, like=like)
 
 
 @op(_full_like_reference, result=like_input, aliases="none")
@@ -218,7 +218,7 @@ def ones_like(
     return _filled_like(x, 1, dtype, backend, device, like)
 
 
-def _generator(decomposition: Function) -> Kernel:
+def generator(decomposition: Function) -> Kernel:
     """A composite that makes a tensor beside its operand, whose values it does not read."""
     return Kernel(decomposition.__name__.lstrip("_"), decomposition, reads_operands=False)
 
@@ -273,7 +273,7 @@ def arange(
     whole = all(dtypes.of_number(number) != "float32" for number in (start, end, step))
     if dtype is None:
         dtype = "int64" if whole else dtypes.DEFAULT_FLOAT
-    like, dtype = _anchor(dtype, backend, device, like)
+    like, dtype = anchored(dtype, backend, device, like)
     refuse_bool(dtype)
     if step == 0 or (end < start if step > 0 else end > start):
         raise ArgumentError(f"step must lead from {start} to {end}; got {step}")
@@ -294,7 +294,7 @@ def arange(
     return _arange(like, start=start, end=end, step=step, length=length, dtype=dtype)
 
 
-@_generator
+@generator
 def _arange(
     like: Tensor, *, start: float, end: float, step: float, length: int, dtype: DTypeName
 ) -> Tensor:
@@ -343,7 +343,7 @@ def linspace(
         checks.tensor(x, name)
         checks.shape_of(x, name, ())
         like = x if like is None else like
-    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    like, dtype = anchored(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
     if tensors:
         checks.tensors(like=like, **tensors)
     refuse_bool(dtype)
@@ -383,7 +383,7 @@ def spaced_integers(counts: Any, start: int, end: int) -> Any:
     return floors + ((floors < 0) & (carried % gaps != 0))
 
 
-@_generator
+@generator
 def _linspace(like: Tensor, *, start: float, end: float, steps: int, dtype: DTypeName) -> Tensor:
     if dtypes.is_float(dtype):
         is_known = not any(map(checks.is_symbolic, (start, end, steps)))
@@ -420,12 +420,12 @@ def eye(
     """
     rows = checks.integer(n, "n", minimum=0)
     columns = rows if m is None else checks.integer(m, "m", minimum=0)
-    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    like, dtype = anchored(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
     checks.allocatable((rows, columns), like, dtype)
     return _eye(like, rows=rows, columns=columns, dtype=dtype)
 
 
-@_generator
+@generator
 def _eye(like: Tensor, *, rows: int, columns: int, dtype: DTypeName) -> Tensor:
     if rows == 0 or columns == 0:
         return zeros(rows, columns, dtype=dtype, like=like)
@@ -466,14 +466,14 @@ def hann_window(
     """
     length = checks.integer(window_length, "window_length", minimum=0)
     periodic = checks.flag(periodic, "periodic")
-    like, dtype = _anchor(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
+    like, dtype = anchored(dtypes.DEFAULT_FLOAT if dtype is None else dtype, backend, device, like)
     if not dtypes.is_float(dtype):
         raise ArgumentError(f"dtype must be a floating-point dtype; got {dtype}")
     checks.allocatable((length,), like, dtype)
     return _hann_window(like, length=length, periodic=periodic, dtype=dtype)
 
 
-@_generator
+@generator
 def _hann_window(like: Tensor, *, length: int, periodic: bool, dtype: DTypeName) -> Tensor:
     if length <= 1:
         return ones(length, dtype=dtype, like=like)

@@ -1,4 +1,4 @@
-"""Dropout, and the one primitive that draws random numbers."""
+"""Dropout."""
 
 from __future__ import annotations
 
@@ -12,15 +12,13 @@ from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.facts import GivenDraws
-from tensorcompat.core.kernel import Kernel, composite
+from tensorcompat.core.kernel import composite
 from tensorcompat.core.tensors import asarray
 from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.random import draw, uniform
 from tensorcompat.ops.result_types import like_input
 
 __all__ = ["dropout"]
-
-# uniform(like, shape=): fresh draws from [0, 1). Of `like`, only the kind and the device count.
-_uniform = Kernel("uniform", shape=lambda like, shape: shape, dtype="float32", reads_operands=False)
 
 
 def probability(value: Any, name: str) -> float:
@@ -67,11 +65,11 @@ def dropout(x: Tensor, /, p: float = 0.5, training: bool = True) -> Tensor:
     if not checks.flag(training, "training") or p == 0:
         return x
     checks.floats(input=x)
-    return ops.mul(x, 0.0) if p == 1 else _dropout(x, p=p)
+    return ops.mul(x, 0.0) if p == 1 else draw(_dropout, x, p=p)
 
 
 @composite
 def _dropout(x: Tensor, *, p: float) -> Tensor:
     """`p` lies strictly between 0 and 1."""
-    kept = cast(ops.ge(_uniform(x, shape=tuple(x.shape)), p), dtype_of(x))
+    kept = cast(ops.ge(uniform(x, tuple(x.shape)), p), dtype_of(x))
     return ops.mul(x, ops.mul(kept, 1 / (1 - p)))

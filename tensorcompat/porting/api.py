@@ -28,6 +28,7 @@ from tensorcompat.porting.capture.nn_source import HostSource
 from tensorcompat.porting.capture.python_state import PythonState
 from tensorcompat.porting.capture.versions import require_supported
 from tensorcompat.porting.model import Model
+from tensorcompat.core.seeding import refusing_seeds
 from tensorcompat.porting.ported_module import RESERVED_NAMES
 from tensorcompat.porting.source.frontends import (
     FOREIGN_SUFFIXES,
@@ -157,6 +158,7 @@ def _each_warning_once() -> Iterator[None]:
 
 @interrupts.held()
 @_each_warning_once()
+@refusing_seeds()
 def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = silent) -> Model:
     state = PythonState(source)
     with state.kept(), ExitStack() as undo:

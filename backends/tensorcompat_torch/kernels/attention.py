@@ -12,6 +12,7 @@ from torch.utils.checkpoint import checkpoint
 
 from tensorcompat.extend import KERNELS as CORE, Tensor, derivative_order
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
+from tensorcompat_torch.generators import in_own_stream
 from tensorcompat_torch.kernels.running_sums import (
     GRADIENT_SUMS,
     SUMS_OVER_A_BATCH,
@@ -156,6 +157,12 @@ def _loses_digits(query: Tensor, key: Tensor, value: Tensor, mask: Tensor) -> bo
 
 @KERNELS.register("attention")
 def _attention(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params: Any) -> Any:
+    if params["p"] > 0:
+        return in_own_stream(query.device, _attend, query, key, value, mask, **params)
+    return _attend(query, key, value, mask, **params)
+
+
+def _attend(query: Tensor, key: Tensor, value: Tensor, mask: Tensor, **params: Any) -> Any:
     if derivative_order() > 1 or 0 in (query.numel(), key.numel(), value.numel()):
         return NotImplemented
     is_full = _is_full_cpu_call(query)

@@ -11,6 +11,7 @@ import torch
 from tensorcompat.extend import Function, Tensor, derivative_order
 from tensorcompat_torch import tf32
 from tensorcompat_torch.fused import needs_guard, twice_differentiable
+from tensorcompat_torch.generators import in_own_stream
 from tensorcompat_torch.kernels.tables import KERNELS
 
 
@@ -41,6 +42,8 @@ def _run(name: str, native: Function, operands: Sequence[Tensor], params: dict[s
         if params["p"] > 0:
             return NotImplemented
         native = functools.partial(_unrounded, native)
+    if params["p"] > 0:
+        native = functools.partial(in_own_stream, operands[0].device, native)
     if (outputs := native(*operands, **params)) is NotImplemented:
         return outputs
     # cuDNN's kernels have no second derivative, and their dropout cannot be drawn again.
