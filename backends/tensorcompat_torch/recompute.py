@@ -57,7 +57,9 @@ class _Region(Region):
     def run(self) -> Any:
         result = super().run()
         # Rewinding a generator that the region does not use could only disturb other threads.
-        self._states = [(at, state) for at, state in self._states if not _own_state(at).equal(state)]
+        self._states = [
+            (at, state) for at, state in self._states if not _own_state(at).equal(state)
+        ]
         return result
 
     @contextmanager

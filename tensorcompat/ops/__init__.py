@@ -18,6 +18,8 @@ from tensorcompat.ops.creation import *
 from tensorcompat.ops.ctc import *
 from tensorcompat.ops.deformable import *
 from tensorcompat.ops.directions import *
+from tensorcompat.ops.distances import *
+from tensorcompat.ops.divergences import *
 from tensorcompat.ops.dropout import *
 from tensorcompat.ops.einsum import *
 from tensorcompat.ops.elementary import *

@@ -334,7 +334,9 @@ def _multinomial_reference(x: Array, num_samples: int, replacement: bool = False
 def _multinomial_with_draws(
     draws: GivenDraws, x: Tensor, /, num_samples: int, replacement: bool = False
 ) -> Tensor:
-    return _sampled(x, num_samples, replacement, lambda shape: asarray(draws.uniform(shape), like=x))
+    return _sampled(
+        x, num_samples, replacement, lambda shape: asarray(draws.uniform(shape), like=x)
+    )
 
 
 def _multinomial_type(x: TensorType, num_samples: Any, **_: Any) -> TensorType:
@@ -388,7 +390,9 @@ def _sampled(x: Tensor, count: int, replacement: bool, draws: Callable[[Shape], 
         # A sum that is split into blocks may rise or fall by rounding where a weight is 0.
         totals = ops.cummax(ops.where(is_possible, totals, 0.0), -1).values
         shares = ops.div(totals, ops.amax(totals, -1, keepdim=True))
-        return ops.searchsorted(shares, cast(draws((*x.shape[:-1], count)), dtype_of(x)), right=True)
+        return ops.searchsorted(
+            shares, cast(draws((*x.shape[:-1], count)), dtype_of(x)), right=True
+        )
     # Each position waits an exponential time at its own rate, and the first to arrive are drawn.
     # Among many, a time of exactly 0 would be common, so a second draw adds digits.
     fine = ops.add(draws(tuple(x.shape)), ops.mul(draws(tuple(x.shape)), _STEP))

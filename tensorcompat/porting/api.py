@@ -16,6 +16,7 @@ from typing import Any
 from tensorcompat.core import dtypes, interrupts, plugins
 from tensorcompat.core.errors import ArgumentError, Error, FormatError, PortError
 from tensorcompat.core.frames import package_of
+from tensorcompat.core.seeding import refusing_seeds
 from tensorcompat.ir.builder import UntranslatableError
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import MODES, Program, Weight, first_names
@@ -28,7 +29,6 @@ from tensorcompat.porting.capture.nn_source import HostSource
 from tensorcompat.porting.capture.python_state import PythonState
 from tensorcompat.porting.capture.versions import require_supported
 from tensorcompat.porting.model import Model
-from tensorcompat.core.seeding import refusing_seeds
 from tensorcompat.porting.ported_module import RESERVED_NAMES
 from tensorcompat.porting.source.frontends import (
     FOREIGN_SUFFIXES,

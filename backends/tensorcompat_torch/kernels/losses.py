@@ -20,6 +20,7 @@ from tensorcompat_torch.kernels.tables import (
 )
 
 KERNELS.update(mse_loss=functional.mse_loss, l1_loss=functional.l1_loss)
+KERNELS.update(smooth_l1_loss=functional.smooth_l1_loss, huber_loss=functional.huber_loss)
 
 
 @KERNELS.register("cross_entropy")
@@ -39,24 +40,38 @@ def _cross_entropy(
     # Without smoothing, all but one of the terms that the gradient sums are 0.
     if smoothing and log_softmax_drifts(x, axis):
         return NotImplemented
+    options = {"reduction": reduction, "label_smoothing": smoothing}
+    return _over_classes(functional.cross_entropy, x, target, weight, ignore_index, **options)
+
+
+@KERNELS.register("nll_loss")
+def _nll_loss(
+    x: Tensor, target: Tensor, weight: Tensor | None, *, ignore_index: int, reduction: str
+) -> Any:
+    # torch has no gradient for the weight.
+    if needs_gradient(weight) or x.numel() == 0:
+        return NotImplemented
+    return _over_classes(functional.nll_loss, x, target, weight, ignore_index, reduction=reduction)
+
+
+def _over_classes(
+    native: Function,
+    x: Tensor,
+    target: Tensor,
+    weight: Tensor | None,
+    ignore_index: int,
+    **options: Any,
+) -> Any:
     # Quirk: with more axes, a third reverse pass raises unless its cotangent is contiguous.
     if x.ndim > 2 and derivative_order() > 2:
         return NotImplemented
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
     if not (x.is_cpu and has_values(x)):
         is_ignored = target == ignore_index
-        target = target.where(
-            is_ignored, checked_index(target.masked_fill(is_ignored, 0), x.shape[axis])
-        )
+        labels = checked_index(target.masked_fill(is_ignored, 0), x.shape[min(x.ndim - 1, 1)])
+        target = target.where(is_ignored, labels)
     try:
-        return functional.cross_entropy(
-            x,
-            target,
-            weight,
-            ignore_index=ignore_index,
-            reduction=reduction,
-            label_smoothing=smoothing,
-        )
+        return native(x, target, weight, ignore_index=ignore_index, **options)
     except IndexError:
         # The decomposition words the error as every backend does.
         return NotImplemented
@@ -87,6 +102,30 @@ def _binary_cross_entropy_with_logits(
     return functional.binary_cross_entropy_with_logits(
         x, target, reduction=reduction, pos_weight=pos_weight
     )
+
+
+@KERNELS.register("binary_cross_entropy")
+def _binary_cross_entropy(
+    x: Tensor, target: Tensor, weight: Tensor | None, *, reduction: str
+) -> Any:
+    # It has no gradient for the weight. Quirk: that of the target is infinite where x is 0 or 1.
+    if needs_gradient(target, weight) or derivative_order() > 1:
+        return NotImplemented
+    # Only the CPU kernel reports a bad probability as an error that leaves the device usable.
+    if not x.is_cpu or x.numel() == 0 or x.dtype != target.dtype:
+        return NotImplemented
+    try:
+        return functional.binary_cross_entropy(x, target, weight, reduction=reduction)
+    except RuntimeError:
+        return NotImplemented
+
+
+@KERNELS.register("kl_div")
+def _kl_div(x: Tensor, target: Tensor, *, reduction: str, log_target: bool) -> Any:
+    # Quirk: the gradient of a target of 0 is NaN.
+    if needs_gradient(target) and not log_target:
+        return NotImplemented
+    return torch.kl_div(x, target, _REDUCTIONS[reduction], log_target=log_target)
 
 
 # The numbers by which torch's kernels know them.
