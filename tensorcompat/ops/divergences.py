@@ -188,7 +188,7 @@ def kl_div(
     """`target * (log(target) - x)`, for log probabilities `x` and a `target` that broadcast.
 
     "batchmean" divides the sum by the first size of `x`, and so gives the Kullback-Leibler
-    divergence. With `log_target`, `target` holds logarithms too. `0 * log(0)` counts as a constant 0.
+    divergence. With `log_target`, `target` holds logarithms too. `0 * log(0)` is a constant 0.
 
     >>> tc.kl_div(tc.asarray([[-2.0, -1.0]]), tc.asarray([[1.0, 0.0]]), "batchmean")
     array(2., dtype=float32)

@@ -8,6 +8,7 @@ import torch
 from torch.nn import functional
 
 from tensorcompat.extend import Function, Tensor, checked_index, derivative_order
+from tensorcompat_torch.fused import needs_guard, twice_differentiable
 from tensorcompat_torch.kernels.reductions import log_softmax_drifts, softmax_drifts
 from tensorcompat_torch.kernels.running_sums import needs_gradient
 from tensorcompat_torch.kernels.tables import (
@@ -51,6 +52,8 @@ def _nll_loss(
     # torch has no gradient for the weight.
     if needs_gradient(weight) or x.numel() == 0:
         return NotImplemented
+    # Quirk: with more axes, the backward pass raises unless the input is contiguous.
+    x = x.contiguous() if x.ndim > 2 else x
     return _over_classes(functional.nll_loss, x, target, weight, ignore_index, reduction=reduction)
 
 
@@ -115,9 +118,15 @@ def _binary_cross_entropy(
     if not x.is_cpu or x.numel() == 0 or x.dtype != target.dtype:
         return NotImplemented
     try:
-        return functional.binary_cross_entropy(x, target, weight, reduction=reduction)
+        loss = functional.binary_cross_entropy(x, target, weight, reduction=reduction)
     except RuntimeError:
         return NotImplemented
+    # Near 0 and 1, its second derivative is not that of its first.
+    if needs_guard(loss):
+        native, params = functional.binary_cross_entropy, {"reduction": reduction}
+        operands = x, target, weight
+        (loss,) = twice_differentiable("binary_cross_entropy", native, [loss], operands, params)
+    return loss
 
 
 @KERNELS.register("kl_div")

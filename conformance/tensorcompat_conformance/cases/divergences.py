@@ -47,9 +47,15 @@ def _into_range(x: Array) -> Array:
 
 @cases("binary_cross_entropy", FLOATS)
 def binary_cross_entropy(d: Draw) -> Arguments:
-    regime = d.choice(*EXTREMES) if d.one_in(10) else None
-    x = d.tensor(loss_shape(d), regime=regime, transform=_into_range)
-    target = x if d.one_in(12) else probabilities(d, x.shape)
+    regime = d.choice(*EXTREMES) if d.one_in(10) else d.regime
+    if regime == "ordinary":
+        # Finite differences check these, and need room on both sides of each probability.
+        x = d.tensor(loss_shape(d), transform=lambda x: 0.5 + 0.499 * np.tanh(x))
+        target = d.given(d.rng.uniform(0.001, 0.999, x.shape))
+    else:
+        x = d.tensor(loss_shape(d), regime=regime, transform=_into_range)
+        target = probabilities(d, x.shape)
+    target = x if d.one_in(12) else target
     return call(x, target, weight_of(d, d.broadcastable(x.shape)), **any_reduction(d))
 
 
