@@ -26,6 +26,7 @@ LONG_REDUCTIONS = """
     sum mean prod amax amin argmax argmin var std logsumexp vector_norm any all cumsum sort topk
     softmax log_softmax matmul linear einsum conv1d conv2d avg_pool1d avg_pool2d adaptive_avg_pool1d
     adaptive_avg_pool2d layer_norm batch_norm group_norm instance_norm rms_norm mse_loss l1_loss
+    nll_loss smooth_l1_loss huber_loss kl_div binary_cross_entropy
     cross_entropy binary_cross_entropy_with_logits scaled_dot_product_attention broadcast_to
     conv3d avg_pool3d adaptive_avg_pool3d
 """
@@ -59,6 +60,11 @@ EXEMPT = [
     ("grid_sample sample_pixels", {"unequal ranks"}),
     # Boxes and scores cannot have one shape, and have no gradient.
     ("nms nms_mask", {"same tensor twice", "some gradients only"}),
+    # A case must have a certain result, which here leaves only empty tensors.
+    ("rand_like randn_like", {"0-d", "non-contiguous", "offset", *OF_FLOATS} - {"second gradient"}),
+    # They refuse these.
+    ("multinomial binary_cross_entropy", {"infinities", "NaN"}),
+    ("multinomial nll_loss ctc_loss", {"0-d"}),
     # Its gradient is by design not the slope of its value.
     ("stop_gradient", {"second gradient"}),
 ]

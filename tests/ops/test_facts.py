@@ -204,6 +204,10 @@ def random_calls():
     yield Node("uniform", ((9,),), {"like": x})
     yield Node("normal", ((9,),), {"like": x})
     yield Node("dropout", (x,))
+    for op, args in (("rand", (9,)), ("randn", (9,)), ("randint", (99, (9,))), ("randperm", (9,))):
+        yield Node(op, args)
+    yield from (Node(op, (x,)) for op in ("rand_like", "randn_like"))
+    yield Node("multinomial", (x.ravel(), 9))
     yield Node("scaled_dot_product_attention", (x, x, x), {"dropout_p": 0.5})
     for op, gates in (("gru", 3), ("lstm", 4)):
         weights = [np.full((gates * 4, 4), 0.1, "float32")] * 4
