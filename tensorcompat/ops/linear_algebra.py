@@ -108,9 +108,12 @@ def _det_type(x: TensorType) -> TensorType:
 def det(x: Tensor, /) -> Tensor:
     """The determinant of each matrix. Its first two derivatives hold at singular matrices too.
 
-    >>> tc.value_and_grad(tc.det)(tc.asarray([[1.0, 2.0], [2.0, 4.0]]))
-    (array(0., dtype=float32), array([[ 4., -2.],
-           [-2.,  1.]], dtype=float32))
+    >>> singular = tc.asarray([[1.0, 2.0], [2.0, 4.0]])
+    >>> tc.det(singular)
+    array(0., dtype=float32)
+    >>> tc.grad(tc.det)(singular)
+    array([[ 4., -2.],
+           [-2.,  1.]], dtype=float32)
     """
     _check_matrices(x)
     return ops.add(ops.sum(x, (-2, -1)), 1) if _is_empty(x) else _det(x)

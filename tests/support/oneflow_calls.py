@@ -227,6 +227,7 @@ PRODUCTS = [
     lambda m, c: (F.linear(c, m[:, :3] * 1, c), flow.matmul(c, m, transpose_b=True, alpha=2.0)),
     lambda m: (flow.einsum("ij->ji", m), flow.einsum("ij->i", m)),
     lambda x, m: (flow.tensordot(x, m), flow.tensordot(x, m, ([2], [1]))),
+    lambda m: (flow.linalg.inv(m[:3, :3] * 1), flow.stack([m[:2, :2], m[1:3, :2]]).inverse()),
     lambda x, y: (flow.linalg.cross(x, y, dim=1), flow.cross(x, y)),
     lambda image: flow.stft(image.view(2, -1), 8, center=False, return_complex=False),
     lambda image: flow.stft(image.view(2, -1), 8, 3, 8, flow.hann_window(8), return_complex=False),

@@ -49,6 +49,13 @@ DEFECTS = {
         "passes no gradient, and neither does the port. It draws each setting from 1,001 values, "
         "and the port from their whole range"
     ),
+    **dict.fromkeys(
+        ("FFT", "IFFT"), "runs only on a GPU; on a CPU, the port is compared with NumPy's transform"
+    ),
+    "BatchInv": "gives infinities or NaN for a singular matrix, where the port raises",
+    "BatchCholesky": "gives wrong numbers for an indefinite matrix, where the port raises",
+    "BatchDet": "has a NaN gradient at a singular matrix, and the port the right one",
+    "BatchLogdet": "is infinite for a determinant beyond the range of float32, and the port is not",
     "Mod2": "has no gradient, and the port gives it none",
     "Sort": (
         "moves gradients by the sorting permutation and not by its inverse, which is wrong, and "

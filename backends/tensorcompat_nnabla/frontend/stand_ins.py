@@ -1,7 +1,7 @@
 """What runs in place of a function when the original is measured.
 
-Each stand-in is made of nnabla's own functions. It draws the given numbers, or does what nnabla
-refuses to do on a CPU or in a backward pass.
+Each stand-in but the FFT's is made of nnabla's own functions. It draws the given numbers, checks
+what nnabla does not, or does what nnabla refuses to do on a CPU or in a backward pass.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ import numpy as np
 from tensorcompat.extend import Array, Tensor, trees
 from tensorcompat.porting.frontend import Draws, order_after_moving
 from tensorcompat_nnabla import guards, tensors
+from tensorcompat_nnabla.frontend.cpu_fft import CpuFFT
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
 from tensorcompat_nnabla.frontend.given_augmentations import AUGMENTATIONS
 from tensorcompat_nnabla.frontend.table import kind_of
@@ -45,6 +46,10 @@ class StandIns:
             # Its backward pass would read a copy of u that is made only in training.
             inputs = [inputs[0], F.identity(inputs[1]).apply(persistent=True)]
             arguments = {**arguments, "test": False}
+        if name in ("FFT", "IFFT") and nn.get_current_context().backend[0].startswith("cpu"):
+            return CpuFFT(inverse=name == "IFFT", **arguments)(*inputs)
+        if name in ("BatchInv", "BatchCholesky"):
+            return _within_domain(name, arguments, inputs[0])
         if arguments.get("channel_last"):
             return _with_channels_first(name, arguments, inputs, n_outputs)
         return _native(name, arguments, inputs, n_outputs)
@@ -70,6 +75,18 @@ def _variable(array: Array) -> Tensor:
 def _native(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int) -> Any:
     function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
     return function(*inputs, n_outputs=n_outputs, auto_forward=nn.get_auto_forward())
+
+
+def _within_domain(name: str, arguments: dict[str, Any], x: Tensor) -> Tensor:
+    """nnabla gives numbers for a singular or indefinite matrix, where a port raises."""
+    out = _native(name, arguments, [x], 1)
+    if name == "BatchInv":
+        # A guard fails on the NaN that 0 makes of an infinity.
+        return out + guards.guarded(out * 0, 0, 1, "each matrix must be invertible")
+    squares = F.sum(out**2, 1 if arguments["upper"] else 2)
+    percent_off = 100 * F.abs(squares / F.matrix_diag_part(x) - 1)
+    checked = guards.guarded(percent_off, 0, 1, "each matrix must be positive definite")
+    return out + F.matrix_diag(checked * 0)
 
 
 def _shielded(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) -> list[Tensor]:

@@ -235,6 +235,16 @@ def _divides(x: Any, other: Any, **_: Any) -> bool:
 GUARDS.update(dict.fromkeys(("floor_divide", "trunc_divide", "fmod"), _divides))
 
 
+@GUARDS.register("inv")
+def _is_invertible(x: Tensor) -> bool:
+    """Whether it is so far from singular that rounding leaves no pivot at 0."""
+    matrices = array_of(x)
+    inverses = np.linalg.inv(matrices.astype(np.float64))
+    # How much a relative error in each entry moves the determinant, whatever the rows' scales.
+    sensitivity = np.abs(matrices * inverses.swapaxes(-1, -2)).sum((-2, -1))
+    return bool(matrices.size and (sensitivity * np.finfo(matrices.dtype).eps < 0.25).all())
+
+
 @GUARDS.register("as_strided")
 def _as_strided(x: Tensor, size: Any, stride: Any, storage_offset: int = 0) -> bool:
     last = storage_offset + sum((n - 1) * step for n, step in zip(size, stride, strict=True))

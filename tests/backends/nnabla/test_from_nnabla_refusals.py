@@ -47,15 +47,15 @@ class Doubling(PythonFunction):
 
 def test_all_that_cannot_be_ported_is_listed_with_its_scope_and_line():
     def model(x):
-        with nn.parameter_scope("encoder"), nn.parameter_scope("spectral"):
-            h = F.fft(x, 1)
-        return Doubling()(F.batch_inv(h))
+        with nn.parameter_scope("encoder"), nn.parameter_scope("vat"):
+            h = F.vat_noise(x, x)
+        return Doubling()(F.confusion_matrix(h, x[:, :, :1]))
 
     with pytest.raises(tc.PortError) as caught:
         tc.capture(model, (variable(2, 2, 2),))
     line, message = inspect.getsourcelines(model)[1], str(caught.value)
-    assert f"FFT: it has no translation (in encoder/spectral, at {__file__}:{line + 2})" in message
-    for name in ("BatchInv", "PythonFunction ReLU"):
+    assert f"VATNoise: it has no translation (in encoder/vat, at {__file__}:{line + 2})" in message
+    for name in ("ConfusionMatrix", "PythonFunction ReLU"):
         assert f"{name}: it has no translation (in the model itself, at {__file__}:{line + 3})" in (
             message
         )

@@ -59,6 +59,7 @@ MATRICES = """
     m.inverse(), m.matrix_power(5), m.matrix_power(0), torch.linalg.solve(m, v)
     torch.linalg.solve(image[:, 0, :3, :3], m[None, :2, :3], left=False)
     m.det(), image[:, 0, :3, :3].slogdet(), (m + 4 * torch.eye(6)).logdet()
+    torch.cholesky_solve(pairs, m.triu() + 4 * torch.eye(6), True), m.matrix_power(-2)
     (m[:3, :3] * (v[:3] != v[0])).det(), m[:1, :1].det()
     torch.linalg.cholesky(pairs @ pairs.mT + torch.eye(6))
     torch.linalg.solve_triangular(m, pairs, upper=False, unitriangular=True)

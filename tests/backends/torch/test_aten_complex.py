@@ -29,6 +29,7 @@ TRANSFORMS = """
     fft.irfft(fft.rfft(wave, 2 * wave.shape[1])), fft.hfft(Z), fft.ihfft(x), fft.irfft(x)
     fft.fft2(image), fft.rfft2(image, (5, 8)), fft.irfft2(fft.rfft2(image) * 1j, (6, 7))
     fft.ifftn(Z), fft.rfftn(image, dim=(2, 1), norm="ortho"), fft.hfft2(Z), fft.ihfft2(x)
+    fft.irfftn(Z, (4, -1)), fft.hfft(Z, 7, norm="forward"), fft.ihfftn(image, (3, 5), norm="ortho")
     fft.rfft(x, 2100), fft.irfft(Z, 2145), fft.ifft(Z, 2100)
     fft.rfftfreq(9, 0.5) * x[0, 0], fft.fftfreq(7), fft.fftfreq(6, 2.0)
     torch.hamming_window(6) * x, torch.blackman_window(5, False), torch.kaiser_window(4)

@@ -4,6 +4,7 @@ from support.nnabla_cases import (
     functions as functions,
     images as images,
     layers as layers,
+    matrices as matrices,
     windows as windows,
 )
 from support.nnabla_cases.drawing import CASES as CASES, Draw as Draw

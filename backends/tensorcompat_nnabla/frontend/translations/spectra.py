@@ -1,7 +1,8 @@
-"""The short-time Fourier transform and its inverse."""
+"""Fourier transforms."""
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,17 @@ from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.shapes import pad
 
 _AS_GRADIENT = "it stands for the gradient of another transform"
+
+
+def _transform(op: str, g: Writer, x: Operand, *, signal_ndim: int, normalized: bool) -> Any:
+    value: Any = x
+    for dim in range(-signal_ndim, 0):
+        value = g.call(op, value, None, dim, "ortho" if normalized else None)
+    return value
+
+
+translates("FFT")(partial(_transform, "fft"))
+translates("IFFT")(partial(_transform, "ifft"))
 
 
 def _window(g: Writer, kind: str, size: int) -> Any:

@@ -1,4 +1,4 @@
-"""Matrix products."""
+"""Matrix products and inverses."""
 
 from __future__ import annotations
 
@@ -12,6 +12,7 @@ from tensorcompat_oneflow.frontend.translations.table import TABLE
 TABLE["mm"] = lambda g, x, mat2: g.matmul(x, mat2)
 TABLE["dot"] = lambda g, x, other: g.matmul(x, other)
 TABLE["matrix_vector_product"] = lambda g, x, vec: g.matmul(x, vec)
+TABLE["inv"] = lambda g, x: g.inv(x)
 TABLE["einsum"] = lambda g, equation, operands: g.einsum(equation, *map(g.cast, operands))
 
 

@@ -266,11 +266,11 @@ def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> 
         if not rest[0].is_complex:
             return expanded([*chosen, rest[0]], rest[1:])
         plain, turned = (expanded([*chosen, part], rest[1:]) for part in parts(g, rest[0]))
-        return plus_i_times(g, plain, turned)
+        return _plus_i_times(g, plain, turned)
 
     return expanded([], operands)
 
 
-def plus_i_times(g: Writer, z: Value, other: Value) -> Any:
+def _plus_i_times(g: Writer, z: Value, other: Value) -> Any:
     (a, b), (c, d) = parts(g, z), parts(g, other)
     return joined(g, a - d, b + c)

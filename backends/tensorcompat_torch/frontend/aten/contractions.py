@@ -106,19 +106,7 @@ def _cross(g: Writer, x: Operand, other: Operand, dim: int | None) -> Any:
 
 @translates("cosine_similarity")
 def _cosine_similarity(g: Writer, x: Operand, other: Operand, dim: int, eps: float) -> Any:
-    rank = max(x.ndim, other.ndim)
-    dim = dim % rank - rank if rank else 0
-    lengths = [v.shape[dim] if v.ndim >= -dim and rank else 1 for v in (x, other)]
-
-    def direction(v: Any, length: Any) -> Any:
-        v = g.cast(v)
-        if rank and is_exactly(length, 1):
-            v = v * g.ones((g.call("size.max", *lengths), *[1] * (-dim - 1)), dtype=g.result.dtype)
-        norm = g.vector_norm(v, 2, dim, True)
-        # PyTorch raises a small norm to `eps` without telling its autograd.
-        return v / (g.clamp(g.stop_gradient(norm), eps) + g.variation(norm))
-
-    return g.sum(direction(x, lengths[0]) * direction(other, lengths[1]), dim)
+    return g.cosine_similarity(x, other, dim, eps, torch_gradient=True)
 
 
 @translates("pairwise_distance")
