@@ -27,7 +27,6 @@ from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
-from tensorcompat.porting.translate.distributions import random_integers
 from tensorcompat.porting.translate.formulas import key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
 from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
@@ -78,7 +77,6 @@ __all__ = [
     "per_axis",
     "plain",
     "positional_names",
-    "random_integers",
     "record_for_all_sizes",
     "replaced",
     "require_no_history",

@@ -75,3 +75,25 @@ def test_ctc_follows_the_lengths_that_a_static_graph_is_fed():
     lengths.d = [2, 1, 1]
     with pytest.raises(tc.ArgumentError, match="add up to the 3 labels"):
         tc.to_numpy(loss)
+
+
+def test_a_torch_model_is_ported_with_one_node_for_each_loss_and_any_length():
+    def losses(x, y, labels, durations, lengths):
+        logs = x.log_softmax(-1)
+        return (
+            *(loss(x, y) for loss in (F.huber_loss, F.smooth_l1_loss)),
+            F.binary_cross_entropy(x.sigmoid(), y.sigmoid()),
+            F.kl_div(logs, y, reduction="sum", log_target=True),
+            F.nll_loss(logs.transpose(0, 1)[0], lengths),
+            F.ctc_loss(logs.transpose(0, 1), labels, durations, lengths),
+        )
+
+    integers = LABELS % 3 + 1, np.array([2, 1, 2]), np.array([1, 0, 1])
+    inputs = [
+        torch.tensor(x) for x in (X.swapaxes(0, 1).copy(), Y.swapaxes(0, 1).copy(), *integers)
+    ]
+    model = tc.capture(losses, tuple(inputs), {0: 1, 1: 1})
+    called = [node.op for node in model._program.graph("eval").nodes if node.op != "input"]
+    assert len(called) < 15 and sum("loss" in op for op in called) == 4, called
+    longer = [*(x.repeat(1, 3, 1) for x in inputs[:2]), *inputs[2:]]
+    torch.testing.assert_close(model.build("torch")(*longer), losses(*longer))

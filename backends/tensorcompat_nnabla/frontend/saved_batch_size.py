@@ -22,7 +22,7 @@ from tensorcompat_nnabla.frontend.run_on_copies import static
 
 Shapes = Mapping[str, Shape]
 
-_DRAWS = ("Rand", "Randn", "Randint")
+_DRAWS = ("Rand", "Randn", "Randint", "RandBinomial")
 _SUMS = ("Sum", "ReduceSum", "BatchMatmul", "Einsum")
 _REDUCTIONS = (*_SUMS, "Mean", "ReduceMean", "Max", "Min", "Prod", "Norm", *STATES)
 

@@ -6,6 +6,7 @@ what nnabla does not, or does what nnabla refuses to do on a CPU or in a backwar
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -62,10 +63,32 @@ class StandIns:
             return F.mul2(inputs[0], _variable(kept / (1 - given["p"])))
         if name == "Randn":
             return _variable(self._draws.normal(given["shape"]) * given["sigma"] + given["mu"])
-        if name in ("Rand", "Randint"):
+        if name == "Rand":
             spread = self._draws.uniform(given["shape"]) * np.float32(given["high"] - given["low"])
-            return _variable((np.floor(spread) if name == "Randint" else spread) + given["low"])
+            return _variable(spread + given["low"])
+        if name == "Randint":
+            randint = self._draws.substitutes()["randint"]
+            return _variable(randint(given["low"], given["high"], given["shape"]))
+        if name == "RandBinomial":
+            trials = self._draws.uniform((given["n"], *given["shape"]))
+            return _variable((trials < np.float32(given["p"])).sum(0))
+        if name == "RandomChoice":
+            return self._chosen(*inputs, shape=given["shape"] or [1], replace=given["replace"])
         return None
+
+    def _chosen(self, x: Tensor, w: Tensor, *, shape: Sequence[int], replace: bool) -> Tensor:
+        """nnabla's own choice, among weights that leave it only the given draw."""
+        count, size = math.prod(shape), x.shape[-1]
+        x_rows, w_rows = (F.reshape(y, (-1, 1, size), inplace=False) for y in (x, w))
+        weights = F.reshape(w, (-1, size), inplace=False)
+        places = self._draws.substitutes()["multinomial"](weights, count, replace)
+        hot = F.one_hot(F.reshape(places, (*places.shape, 1), inplace=False), (size,))
+        options = (
+            F.broadcast(x_rows, hot.shape),
+            F.broadcast(w_rows, hot.shape) * hot.apply(need_grad=False),
+        )
+        chosen = _native("RandomChoice", {"shape": [1], "replace": True, "seed": 0}, options, 1)
+        return F.reshape(chosen, (*x.shape[:-1], *shape), inplace=False)
 
 
 def _variable(array: Array) -> Tensor:

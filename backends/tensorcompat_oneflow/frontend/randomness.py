@@ -9,7 +9,7 @@ import numpy as np
 import oneflow as flow
 
 from tensorcompat.extend import Array, Function, Table, Tensor
-from tensorcompat.porting.frontend import Draws, random_integers
+from tensorcompat.porting.frontend import Draws
 from tensorcompat_oneflow.frontend.tensors import class_axis, shape_of
 
 # rewrite(writes, *arguments) makes other calls, which the handler sees in place of this one.
@@ -17,7 +17,7 @@ REWRITES = Table()
 # drawn(draws, native, *arguments) computes the call from `draws`.
 DRAWN = Table()
 # These have no rewrite. Their results are no constants, whatever their arguments.
-UNSHARED = frozenset(("multinomial", "fused_bias_add_dropout", "fused_scale_mask_softmax_dropout"))
+UNSHARED = frozenset(("fused_bias_add_dropout", "fused_scale_mask_softmax_dropout"))
 
 
 def _tensor(array: Array, dtype: Any) -> Tensor:
@@ -32,6 +32,36 @@ def _rand(draws: Draws, _: Function, *size: Any, dtype: Any = None, **options: A
 @DRAWN.register("randn")
 def _randn(draws: Draws, _: Function, *size: Any, dtype: Any = None, **options: Any) -> Tensor:
     return _tensor(draws.normal(shape_of(*size or [options["size"]])), dtype)
+
+
+def randint_arguments(*args: Any, **options: Any) -> tuple[Any, Any, Any]:
+    """The bounds and the shape, of any form of the call."""
+    *bounds, size = [*args, *(options[key] for key in ("low", "high", "size") if key in options)]
+    low, high = [0, *bounds][-2:]
+    return low, high, shape_of(size)
+
+
+@DRAWN.register("randint")
+def _randint(draws: Draws, _: Function, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
+    drawn = draws.substitutes()["randint"](*randint_arguments(*args, **options))
+    return _tensor(drawn, dtype or flow.int64)
+
+
+@DRAWN.register("randperm")
+def _randperm(draws: Draws, _: Function, n: int, *, dtype: Any = None, **options: Any) -> Tensor:
+    return _tensor(draws.substitutes()["randperm"](n), dtype or flow.int64)
+
+
+@DRAWN.register("multinomial")
+def _multinomial(
+    draws: Draws,
+    _: Function,
+    x: Tensor,
+    num_samples: int,
+    replacement: bool = False,
+    **options: Any,
+) -> Tensor:
+    return draws.substitutes()["multinomial"](x, num_samples, replacement)
 
 
 def _dropped(draws: Draws, x: Tensor, p: float) -> Tensor:
@@ -107,7 +137,7 @@ def _filled(x: Tensor, values: Tensor) -> Tensor:
 @REWRITES.register("Tensor.uniform_")
 def _uniform(_: bool, x: Tensor, a: float = 0, b: float = 1) -> Tensor:
     if not x.is_floating_point():
-        return _filled(x, _randint(False, int(a), int(b), x.shape))
+        return _filled(x, flow.randint(int(a), int(b), x.shape))
     return _filled(x, flow.rand(x.shape) * (b - a) + a)
 
 
@@ -129,21 +159,11 @@ def _normal(
     return values if out is None else _filled(out, values)
 
 
-@REWRITES.register("randint")
-def _randint(_: bool, *args: Any, dtype: Any = None, **options: Any) -> Tensor:
-    *bounds, size = [*args, *(options[key] for key in ("low", "high", "size") if key in options)]
-    low, high = [0, *bounds][-2:]
-    return random_integers(lambda: flow.rand(shape_of(size)), low, high).to(dtype or flow.int64)
-
-
 @REWRITES.register("randint_like")
 def _randint_like(_: bool, x: Tensor, *bounds: int, dtype: Any = None, **options: Any) -> Tensor:
-    return _randint(False, *bounds, **options, size=x.shape, dtype=dtype or x.dtype)
-
-
-@REWRITES.register("randperm")
-def _randperm(_: bool, n: int, *, dtype: Any = None, **options: Any) -> Tensor:
-    return flow.argsort(flow.rand(n)).to(dtype or flow.int64)
+    return flow.randint(
+        *randint_arguments(*bounds, **options, size=x.shape), dtype=dtype or x.dtype
+    )
 
 
 @REWRITES.register("gumbel_softmax")

@@ -1,4 +1,4 @@
-"""Every random op in terms of `rand` and `randn`, so that a source and its port draw alike."""
+"""Every random op in terms of a few, so that a source and its port draw alike."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Draws, PortError, random_integers
+from tensorcompat.porting.frontend import Draws, PortError
 from tensorcompat_torch.frontend.crash_guards import require_safe
 
 
@@ -30,11 +30,6 @@ def _normal(mean: Any = 0.0, std: Any = 1.0, size: Any = None, **options: Any) -
     return torch.randn_like(mean + std) * std + mean
 
 
-def _integers(shape: Any, *limits: Any, dtype: Any) -> Tensor:
-    low, high = (0, *limits)[-2:]
-    return random_integers(lambda: _uniform(shape), low, high).to(dtype)
-
-
 def _random_slopes(x: Tensor, slopes: Tensor, *settings: Any, **_: Any) -> Tensor:
     low, high, training = (*settings, *(1 / 8, 1 / 3, False)[len(settings) :])[:3]
     if not training:
@@ -51,14 +46,8 @@ _FORMULAS: dict[str, Function] = {
     "normal": _normal,
     "rand_like": _like(torch.rand),
     "randn_like": _like(torch.randn),
-    "randint": lambda *args, dtype=None, **_: _integers(
-        args[-1], *args[:-1], dtype=dtype or torch.int64
-    ),
-    "randint_like": lambda x, *limits, dtype=None, **_: _integers(
-        x.shape, *limits, dtype=dtype or x.dtype
-    ),
-    "randperm": lambda n, dtype=None, **_: (
-        _uniform((n,)).sort(stable=True).indices.to(dtype or torch.int64)
+    "randint_like": lambda x, *limits, dtype=None, **_: torch.randint(
+        *limits, x.shape, dtype=dtype or x.dtype
     ),
     "rrelu_with_noise": _random_slopes,
     "rrelu_with_noise_": lambda x, *args, **_: x.copy_(_random_slopes(x, *args)),
@@ -78,6 +67,8 @@ def formula_for(op: Any) -> Function | None:
 
 
 _STREAMS = {torch.ops.aten.rand: Draws.uniform, torch.ops.aten.randn: Draws.normal}
+# Each takes the positional arguments of the op of its name.
+_AS_OPS = (torch.ops.aten.randint, torch.ops.aten.randperm, torch.ops.aten.multinomial)
 
 
 class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
@@ -107,4 +98,7 @@ class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
         result = op(*args, **kwargs)
         if (stream := _STREAMS.get(op.overloadpacket)) is not None:
             result.copy_(torch.from_numpy(stream(self.draws, tuple(result.shape))))
+        elif op.overloadpacket in _AS_OPS:
+            given = self.draws.substitutes()[op.overloadpacket.__name__](*args)
+            result.copy_(torch.as_tensor(given))
         return result

@@ -83,7 +83,8 @@ def nll_loss(d: Draw) -> Arguments:
     x = d.tensor((*places[:1], classes, *places[1:]))
     options = any_reduction(d) | d.options(ignore_index=d.choice(0, -1, 1, 255))
     target = _labels(d, classes, places, options.get("ignore_index", -100))
-    return call(x, target, weight_of(d, (classes,)), **options)
+    weight = x if not places and d.one_in(4) else weight_of(d, (classes,))
+    return call(x, target, weight, **options)
 
 
 invalid(

@@ -57,26 +57,6 @@ class Formulas(Builder):
     def reduced(self, losses: Value, reduction: str) -> Any:
         return losses if reduction == "none" else self.call(reduction, losses)
 
-    def binary_cross_entropy(self, x: Value, target: Value, weight: Any, reduction: str) -> Any:
-        """The logarithms in the value are bounded, and apart from that the gradient's divisor."""
-        p = self.stop_gradient(x)
-        if_true, if_false = self.clamp(self.log(p), -100), self.clamp(self.log1p(-p), -100)
-        slope = self.stop_gradient((p - target) / self.clamp((1 - p) * p, 1e-12))
-        losses = (target - 1) * if_false - target * if_true + slope * self.variation(x)
-        return self.reduced(losses if weight is None else losses * weight, reduction)
-
-    def nll_loss(
-        self, x: Value, axis: int, target: Value, weight: Any, ignore_index: Any, reduction: str
-    ) -> Any:
-        counted = self.ne(target, ignore_index)
-        labels = self.where(counted, target, 0)
-        picked = self.squeeze(self.gather(x, axis, self.unsqueeze(labels, axis)), axis)
-        weights = counted if weight is None else self.getitem(weight, labels) * counted
-        losses = self.where(counted, -picked, 0.0) * weights
-        if reduction == "mean":
-            return self.sum(losses) / self.sum(weights)
-        return self.reduced(losses, reduction)
-
     def along(self, line: Value, dim: int, rank: int) -> Any:
         """A 1-d tensor, shaped to broadcast along the axis `dim` of `rank` axes."""
         return line if dim == rank - 1 else self.reshape(line, (-1, *[1] * (rank - dim - 1)))

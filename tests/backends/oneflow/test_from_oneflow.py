@@ -151,6 +151,7 @@ def _random_calls(self, x):
         x + flow.empty(4).uniform_(1, 2) + flow.empty(4).normal_() + flow.empty(4).exponential_(),
         F.dropout(self.linear(x), 0.4, inplace=True),
         F.gumbel_softmax(x, tau=2.0, hard=True),
+        flow.multinomial(x.exp(), 2) + flow.randint_like(x[:, :2], 5),
         self.rnn(x[None])[0],
     ]
 
@@ -168,6 +169,7 @@ def test_random_calls_share_their_draws_with_the_port():
         lambda x: x.clone().exponential_(2.0),
         lambda x: flow.randint(2, 5, x.shape).float(),
         lambda x: F.dropout(x, 0.3),
+        lambda x: flow.multinomial(x.view(-1, 4) * flow.arange(4.0), 4, True).float(),
         lambda x: F.gumbel_softmax(x.view(-1, 2) * flow.tensor([0.0, 1]), tau=0.5)[:, 0],
         lambda x: F.gumbel_softmax(x.view(2, -1, 5))[0],
         lambda x: x.long().uniform_(-2, 2).float(),

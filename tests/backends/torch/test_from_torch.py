@@ -216,6 +216,8 @@ def test_random_ops_get_the_same_draws():
             x * torch.empty(4).uniform_(1, 2) + torch.normal(x, 2.0),
             x[..., torch.randperm(4)] + torch.randint(2, 9, (4,)),
             F.gumbel_softmax(x),
+            x[:, 0].exp().multinomial(2) + torch.randint_like(x[:, 0, :2], len(x)),
+            torch.distributions.Categorical(logits=x).sample((3,)),
             F.rrelu(x, training=m.training),
             torch.distributions.Normal(x, x.exp()).rsample(),
         )

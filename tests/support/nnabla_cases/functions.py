@@ -56,6 +56,12 @@ case("Assign")(lambda d, f: f(x := d.x(trained=False), d.x(x.shape) * 2))
 case("Sink")(lambda d, f: f(F.assign(x := d.x(trained=False), x + 1)))
 case("Dropout")(lambda d, f: f(d.x(), d.pick(0.0, 0.3, 0.8)))
 case("Rand", "Randint", "Randn")(lambda d, f: f(*d.pick((0, 1), (-3, 4)), d.shape()))
+case("RandBinomial")(lambda d, f: f(d.int(1, 5), d.pick(0.25, 0.5), d.shape()))
+case("RandomChoice")(
+    lambda d, f: f(
+        x := d.x((*d.shape(0, 2), 6)), d.x(x.shape, 0.1, 2), d.pick((), (3,), (2, 2)), d.flag()
+    )
+)
 
 case("Sum", "Mean", "Prod")(lambda d, f: f(x := d.kinked(), d.axes(x), d.flag()))
 case("Norm")(lambda d, f: f(x := d.x(), d.pick(1, 2, 2, 3), d.axes(x), d.flag()))

@@ -21,8 +21,7 @@ translates("EpsilonInsensitiveLoss")(lambda g, a, b, epsilon: g.relu(g.abs(a - b
 @translates("HuberLoss")
 def _huber(g: Writer, a: Operand, b: Operand, *, delta: float) -> Any:
     """Twice the usual one."""
-    distance = g.abs(a - b)
-    return g.where(g.lt(distance, delta), g.square(distance), (distance * 2.0 - delta) * delta)
+    return g.huber_loss(a, b, "none", delta) * 2.0
 
 
 @translates("SigmoidCrossEntropy", takes=_LABELLED)

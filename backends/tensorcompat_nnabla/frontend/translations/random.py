@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
@@ -29,7 +30,7 @@ def _rand(g: Writer, *, low: float, high: float, shape: Sequence[int], seed: int
 @translates("Randint")
 def _randint(g: Writer, *, low: int, high: int, shape: Sequence[int], seed: int) -> Any:
     note_seed(g, seed)
-    return g.floor(g.uniform(tuple(shape)) * float(high - low)) + float(low)
+    return Operand(g.randint(low, high, tuple(shape)), "int64")
 
 
 @translates("Randn")
@@ -37,3 +38,21 @@ def _randn(g: Writer, *, mu: float, sigma: float, shape: Sequence[int], seed: in
     note_seed(g, seed)
     draws = g.normal(tuple(shape))
     return draws if (mu, sigma) == (0, 1) else draws * sigma + mu
+
+
+@translates("RandBinomial")
+def _rand_binomial(g: Writer, *, n: int, p: float, shape: Sequence[int], seed: int) -> Any:
+    note_seed(g, seed)
+    return Operand(g.sum(g.lt(g.uniform((n, *shape)), p), 0), "int64")
+
+
+@translates("RandomChoice")
+def _random_choice(
+    g: Writer, x: Operand, w: Operand, *, shape: Sequence[int], replace: bool, seed: int
+) -> Any:
+    """A weight gets the gradient of its element."""
+    note_seed(g, seed)
+    rows = (-1, x.shape[-1])
+    chosen = g.multinomial(g.reshape(w, rows), math.prod(shape), replace)
+    values = x + g.variation(w) if w.is_tracked else x
+    return g.reshape(g.gather(g.reshape(values, rows), 1, chosen), (*x.shape[:-1], *(shape or [1])))

@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorcompat.extend import trees
 from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat_oneflow.frontend.randomness import randint_arguments
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import shape_of
 from tensorcompat_oneflow.frontend.translations.table import TABLE, number_as
@@ -87,6 +88,20 @@ def _drawn(op: str, g: Writer, *size: Any, **options: Any) -> Any:
 
 TABLE["rand"] = functools.partial(_drawn, "uniform")
 TABLE["randn"] = functools.partial(_drawn, "normal")
+TABLE["randperm"] = lambda g, n, **_: g.randperm(g.number(n), dtype=g.result.dtype)
+
+
+@TABLE.register("randint")
+def _randint(g: Writer, *args: Any, **options: Any) -> Any:
+    low, high, shape = randint_arguments(*args, **options)
+    return g.randint(g.number(low), g.number(high), _shape(g, shape), dtype=g.result.dtype)
+
+
+@TABLE.register("multinomial")
+def _multinomial(
+    g: Writer, x: Operand, num_samples: Any, replacement: bool = False, **_: Any
+) -> Any:
+    return g.multinomial(x, g.number(num_samples), replacement)
 
 
 @TABLE.register("dropout")

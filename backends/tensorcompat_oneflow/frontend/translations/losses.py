@@ -41,7 +41,7 @@ def _nll_loss(
     ignore_index: int = -100,
     reduction: str = "mean",
 ) -> Any:
-    return g.nll_loss(x, 1, g.cast(target, "int64"), weight, ignore_index, reduction)
+    return g.nll_loss(x, g.cast(target, "int64"), weight, ignore_index, reduction)
 
 
 @TABLE.register("binary_cross_entropy_loss")
@@ -67,22 +67,16 @@ def _with_logits(
 def _kl_div(
     g: Writer, x: Operand, target: Operand, log_target: bool = False, reduction: str = "mean"
 ) -> Any:
-    if log_target:
-        losses = g.exp(target) * (target - x)
-    else:
+    if not log_target:
+        # OneFlow leaves out each term whose target is not positive, whatever `x` is.
         empty = g.le(target, 0)
-        losses = g.masked_fill(target * (g.log(g.masked_fill(target, empty, 1.0)) - x), empty, 0.0)
-    if reduction == "batchmean":
-        return g.sum(losses) / g.size(x, 0)
-    return g.reduced(losses, reduction)
+        x, target = g.masked_fill(x, empty, 0.0), g.masked_fill(target, empty, 0.0)
+    return g.kl_div(x, target, reduction, log_target)
 
 
 @TABLE.register("smooth_l1_loss")
 def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reduction: str) -> Any:
-    gap = g.abs(logits - label)
-    if beta:
-        gap = g.where(g.lt(gap, beta), g.square(gap) * (0.5 / beta), gap - 0.5 * beta)
-    return g.reduced(gap, reduction)
+    return g.smooth_l1_loss(logits, label, reduction, beta)
 
 
 @TABLE.register("margin_ranking_loss")

@@ -1,4 +1,4 @@
-"""Dropout and the two basic draws. `capture.randomness` writes the other random ops in these."""
+"""Dropout and the basic draws. `frontend.randomness` writes the other random ops in these."""
 
 from __future__ import annotations
 
@@ -18,6 +18,22 @@ def _rand(g: Writer, shape: Any, **_: Any) -> Any:
 @translates("randn")
 def _randn(g: Writer, shape: Any, **_: Any) -> Any:
     return _widened(g, g.normal(tuple(shape)))
+
+
+@translates("randint")
+def _randint(g: Writer, *arguments: Any, **_: Any) -> Any:
+    low, high, shape = (0, *arguments)[-3:]
+    return g.randint(low, high, tuple(shape), dtype=g.result.dtype)
+
+
+@translates("randperm")
+def _randperm(g: Writer, n: Any, **_: Any) -> Any:
+    return g.randperm(n, dtype=g.result.dtype)
+
+
+@translates("multinomial")
+def _multinomial(g: Writer, x: Operand, count: Any, replacement: bool, **_: Any) -> Any:
+    return g.multinomial(x, count, replacement)
 
 
 def _widened(g: Writer, draws: Any) -> Any:

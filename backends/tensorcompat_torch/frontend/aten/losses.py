@@ -5,7 +5,6 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.activations import softplus
-from tensorcompat_torch.frontend.aten.elementary import xlogy
 from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 REDUCTIONS = ("none", "mean", "sum")
@@ -27,16 +26,12 @@ def _l1_loss(g: Writer, x: Operand, target: Operand, reduction: int) -> Any:
 
 @translates("huber_loss")
 def _huber_loss(g: Writer, x: Operand, target: Operand, reduction: int, delta: float) -> Any:
-    error = x - target
-    inner = g.clamp(error, -delta, delta)
-    return reduced(g, inner * (error - inner * 0.5), reduction)
+    return g.huber_loss(x, target, REDUCTIONS[reduction], delta)
 
 
 @translates("smooth_l1_loss")
 def _smooth_l1_loss(g: Writer, x: Operand, target: Operand, reduction: int, beta: float) -> Any:
-    if beta == 0:
-        return _l1_loss(g, x, target, reduction)
-    return _huber_loss(g, x, target, reduction, beta) / beta
+    return g.smooth_l1_loss(x, target, REDUCTIONS[reduction], beta)
 
 
 @translates("soft_margin_loss")
@@ -46,8 +41,7 @@ def _soft_margin_loss(g: Writer, x: Operand, target: Operand, reduction: int) ->
 
 @translates("kl_div")
 def _kl_div(g: Writer, x: Operand, target: Operand, reduction: int, *, log_target: bool) -> Any:
-    losses = g.exp(target) * (target - x) if log_target else xlogy(g, target, target) - target * x
-    return reduced(g, losses, reduction)
+    return g.kl_div(x, target, REDUCTIONS[reduction], log_target)
 
 
 @translates("binary_cross_entropy")
@@ -83,7 +77,7 @@ def _cross_entropy(
 def _nll_loss(
     g: Writer, x: Operand, target: Operand, weight: Any, reduction: int, ignore_index: Any
 ) -> Any:
-    return g.nll_loss(x, min(x.ndim - 1, 1), target, weight, ignore_index, REDUCTIONS[reduction])
+    return g.nll_loss(x, target, weight, ignore_index, REDUCTIONS[reduction])
 
 
 def _positive(g: Writer, x: Value) -> Any:
