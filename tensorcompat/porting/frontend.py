@@ -7,6 +7,7 @@ from tensorcompat.core.patching import replaced
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker
+from tensorcompat.core.sizes.unknown import UnknownSizeError
 from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
 from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
@@ -27,6 +28,7 @@ from tensorcompat.porting.source import module_state
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
+from tensorcompat.porting.translate import value_shapes
 from tensorcompat.porting.translate.formulas import key_along, per_axis
 from tensorcompat.porting.translate.inplace_writes import Alias
 from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
@@ -56,6 +58,7 @@ __all__ = [
     "TensorInfo",
     "TranslationTable",
     "Unknown",
+    "UnknownSizeError",
     "UntranslatableError",
     "Value",
     "Variable",
@@ -87,6 +90,7 @@ __all__ = [
     "standing_in",
     "symbolic",
     "tensors_in",
+    "value_shapes",
     "without_placement",
     "without_sizes_of_one",
 ]

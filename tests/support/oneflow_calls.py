@@ -382,6 +382,21 @@ def _layers():
         yield functools.partial(_stepping, isinstance(cell, nn.LSTMCell)), cell
 
 
+SELECTIONS = [
+    lambda m, mask: (m[mask], m[mask[:, 0]], m[:, mask[0]], m[1, mask[0]], m[mask].sum()),
+    lambda kinks: (kinks.nonzero(), flow.nonzero(kinks, True)),
+    lambda kinks: (flow.unique(kinks), flow.unique(kinks, True, True, True, flow.int64)),
+    lambda label, c: (flow.bincount(label), flow.bincount(label, c, minlength=6)),
+    lambda m, label: m.repeat_interleave(label, 0),
+    lambda v, kinks: flow.searchsorted(v.sort()[0], kinks, True),
+    lambda kinks: flow.searchsorted(kinks[0].sort()[0], 0.0, right=True),
+    lambda m: (flow.quantile(m, 0.3, 1), flow.quantile(m, 1.0, 1)),
+    lambda m: flow.quantile(m, 0.4, 1, True),
+    lambda kinks, label: (flow.in_top_k(label, kinks, 1), flow.in_top_k(label + 1, kinks, k=2)),
+    lambda m, x, index: (flow.batch_gather(m, index), flow.batch_gather(x, index[1:] // 2)),
+    lambda m, n, index: flow.scatter(m.detach(), 1, index, n.detach()[:, :2], reduce="multiply"),
+]
+
 # A call, and the layer whose weights it uses, if it has one.
 FAMILIES = {
     **{
@@ -392,6 +407,7 @@ FAMILIES = {
             "reductions": REDUCTIONS,
             "shapes": SHAPES,
             "indexing": INDEXING,
+            "selections": SELECTIONS,
             "writes": WRITES,
             "creation": CREATION,
             "products": PRODUCTS,

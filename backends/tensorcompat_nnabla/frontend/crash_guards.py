@@ -6,12 +6,14 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from tensorcompat.extend import ArgumentError, Tensor, trees
+from tensorcompat.porting.frontend import value_shapes
 from tensorcompat_nnabla.tensors import EXACT_LIMIT
 
 # Stands for None in the bounds of a slice.
 NO_BOUND = 2**31 - 1
 _INDEXED_ALONG_AXIS = (
     *("Gather", "ScatterAdd", "SoftmaxCrossEntropy", "CategoricalCrossEntropy", "TopNError"),
+    "ConfusionMatrix",
 )
 _POSITIVE = (
     *("stride", "kernel", "dilation", "group", "multiplier", "divisor", "num_groups"),
@@ -22,8 +24,8 @@ _POSITIVE = (
 def checked_inputs(name: str, arguments: Mapping[str, Any], inputs: list[Tensor]) -> list[Tensor]:
     """Sizes may be symbolic. `min` or `max` would compare them, and limit the port to one order."""
     if name == "Concatenate":
-        inputs = [x for x in inputs if x.size] or inputs
-    if any(not x.size for x in inputs):
+        inputs = [x for x in inputs if not _is_empty(x)] or inputs
+    if any(map(_is_empty, inputs)):
         raise ArgumentError(f"{name} must not be given an empty Variable")
     for key in arguments.keys() & _POSITIVE:
         if any(size < 1 for size in trees.leaves(arguments[key])):
@@ -42,6 +44,11 @@ def checked_inputs(name: str, arguments: Mapping[str, Any], inputs: list[Tensor]
     if name == "Slice" and inputs:
         _check_slice(inputs[0].shape, **arguments)
     return inputs
+
+
+def _is_empty(x: Tensor) -> bool:
+    """A result that values have made empty was refused when it was made."""
+    return not (value_shapes.has_unknown_size(x.size) or x.size)
 
 
 def check_outputs(name: str, outputs: Sequence[Tensor]) -> None:

@@ -27,6 +27,7 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_nnabla.frontend import crash_guards
 from tensorcompat_nnabla.frontend.op_calls import OpCall
+from tensorcompat_nnabla.frontend.sizing_inputs import SIZING, connected_blindly
 from tensorcompat_nnabla.frontend.stand_ins import StandIns
 from tensorcompat_nnabla.frontend.symbolic_shapes import SymbolicShapes
 
@@ -136,7 +137,11 @@ class Recording:
             if result is not None:
                 return result
         with self.shapes.hidden():
-            result = function(*inputs, **options)
+            if name in SIZING and self._draws is None:
+                count = options.get("n_outputs", -1)
+                result = connected_blindly(function, name, inputs, count, self.inputs)
+            else:
+                result = function(*inputs, **options)
             crash_guards.check_outputs(name, trees.leaves(result))
             if name == "ScatterNd":
                 # Assigning to elements moves this function to a Variable, with only a set flag.

@@ -13,7 +13,7 @@ from nnabla.initializer import ConstantInitializer
 from tensorcompat.extend import Array, Tensor
 from tensorcompat.porting.frontend import replaced
 from tensorcompat_nnabla import tensors
-from tensorcompat_nnabla.frontend.trace import Trace
+from tensorcompat_nnabla.frontend.trace import SCATTERS, Trace
 from tensorcompat_nnabla.frontend.translator import values_of
 
 
@@ -57,7 +57,7 @@ def make_runnable(trace: Trace, cleanup: ExitStack) -> None:
         if origin is not None and x.parent is None:
             x.rewire_on(F.identity(origin.function.outputs[origin.position]).apply(need_grad=False))
     for step in trace.steps:
-        if step.name == "ScatterNd" and len(step.inputs) > 2:
+        if step.name in SCATTERS and len(step.inputs) > 2:
             # Its result lies in the target's memory, which a pass would clear too early.
             for x in (step.inputs[2], *step.outputs):
                 cleanup.enter_context(replaced(x, "persistent", True))

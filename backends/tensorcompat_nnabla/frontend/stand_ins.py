@@ -21,6 +21,7 @@ from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.cpu_fft import CpuFFT
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
 from tensorcompat_nnabla.frontend.given_augmentations import AUGMENTATIONS
+from tensorcompat_nnabla.frontend.sizing_inputs import SIZING, evaluated_first
 from tensorcompat_nnabla.frontend.table import kind_of
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
@@ -40,6 +41,9 @@ class StandIns:
         if (drawn := self._drawn(name, inputs, **arguments)) is not None:
             return drawn
         inputs = _shielded(name, arguments, inputs)
+        if name in SIZING:
+            function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
+            return evaluated_first(function, name, inputs, n_outputs)
         if name in ("RNN", "GRU", "LSTM"):
             # On a CPU, this changes nothing but that a backward pass is allowed.
             arguments = {**arguments, "training": True, "dropout": 0.0}

@@ -5,10 +5,11 @@ from __future__ import annotations
 import ctypes
 import functools
 import gc
+import itertools
 import math
 import threading
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 
 import nnabla as nn
@@ -23,9 +24,11 @@ from tensorcompat.porting.frontend import (
     keeping_numbers_symbolic,
     replaced,
     symbolic,
+    value_shapes,
 )
 from tensorcompat_nnabla.frontend.op_calls import OpCall
-from tensorcompat_nnabla.frontend.table import Operand, Writer
+from tensorcompat_nnabla.frontend.sizing_inputs import SIZING
+from tensorcompat_nnabla.frontend.table import DTYPES, FAILURES, Operand, Writer, kind_of
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
 # Each of these tells a Variable's shape, or its values, as plain numbers.
@@ -47,6 +50,11 @@ class SymbolicShapes:
         self._variables: dict[Tensor, frozenset[str]] = {}
         # Those that the source made itself with a symbolic shape.
         self._blanks: set[Tensor] = set()
+        # Those with a size that values decide.
+        self._unknown: set[Tensor] = set()
+        # Set while a source is recorded, until it first needs Variables to show other shapes.
+        self._patches: ExitStack | None = None
+        self._is_recorded = call is not None
         # The one that sees symbolic sizes, if any.
         self._thread: int | None = None
         if call is not None and (sizes := symbolic.symbolic_sizes(self.tracker)):
@@ -60,18 +68,30 @@ class SymbolicShapes:
         shape = self._shapes.get(x)
         return _SHAPE(x) if shape is None else symbolic.SymbolicShape(shape)
 
+    def result(self, out: Tensor) -> TensorInfo:
+        return TensorInfo("float32", self.of(out) if out in self._unknown else _SHAPE(out))
+
+    def has_unknown(self, variables: Sequence[Tensor]) -> bool:
+        return not self._unknown.isdisjoint(variables)
+
     @contextmanager
     def shown(self) -> Iterator[None]:
         with ExitStack() as stack:
+            self._patches = stack
             if self.tracker.followed:
-                stack.enter_context(_patched(nn.Variable, self._attributes()))
+                self._patch()
                 getitem = functools.partial(_getitem, _indexing.basic_getitem)
                 stack.enter_context(replaced(_indexing, "basic_getitem", getitem))
                 stack.enter_context(
                     keeping_numbers_symbolic(self.tracker, {nn.Variable: self._new})
                 )
-                stack.enter_context(replaced(self, "_thread", threading.get_ident()))
+            stack.enter_context(replaced(self, "_thread", threading.get_ident()))
             yield
+
+    def _patch(self) -> None:
+        if self._patches is not None:
+            self._patches.enter_context(_patched(nn.Variable, self._attributes()))
+            self._patches = None
 
     def hidden(self) -> Any:
         """For nnabla's functions and our own ops, which need plain numbers."""
@@ -79,27 +99,54 @@ class SymbolicShapes:
 
     def follow(self, function: Any, name: str, arguments: Mapping[str, Any], outputs: Any) -> None:
         variables = self._variables_of(function.inputs, arguments)
-        if not variables:
-            return
-        g = self.writer()
-        g.results = [TensorInfo("float32", _SHAPE(out)) for out in outputs]
+        if self._is_recorded and (name in SIZING or self.has_unknown(function.inputs)):
+            self._follow_values(function, name, arguments, outputs, variables)
+        elif variables:
+            g = self.writer()
+            g.results = [TensorInfo("float32", _SHAPE(out)) for out in outputs]
+            results = self._translated(g, function, name, arguments)
+            shapes = [*map(g.shape, results, map(_SHAPE, outputs))]
+            if len(shapes) < len(outputs):
+                self.tracker.specialize(variables)
+            for out, shape in zip(outputs, shapes, strict=False):
+                self._keep(out, shape, variables)
 
+    def _follow_values(
+        self,
+        function: Any,
+        name: str,
+        arguments: Mapping[str, Any],
+        outputs: Any,
+        variables: frozenset[str],
+    ) -> None:
+        """For a function whose outputs may have sizes that values decide."""
+        g, shapes = self.writer(), [value_shapes.unknown_shape(out.ndim) for out in outputs]
+        g.results = [TensorInfo("float32", shape) for shape in shapes]
+        for at, result in enumerate(self._translated(g, function, name, arguments)[: len(shapes)]):
+            with suppress(UntranslatableError):
+                shapes[at] = value_shapes.stated_shape(result)
+        for out, shape in zip(outputs, shapes, strict=True):
+            self._keep(out, shape, variables)
+            if value_shapes.has_unknown_size(shape):
+                self._unknown.add(key := out.get_unlinked_variable())
+                self._shapes[key] = shape
+                self._patch()
+
+    def _translated(
+        self, g: Writer, function: Any, name: str, arguments: Mapping[str, Any]
+    ) -> list[Any]:
         def operand(x: Tensor, dtype: str = "float32") -> Operand:
             value = g.declare(g.weight(str(len(g.nodes))), self.of(x), dtype)
             return Operand(value, dtype, tuple(self.of(x)))
 
         try:
             if isinstance(function, OpCall):
-                results = function.add_to(g, operand)
-            else:
-                results = TRANSLATIONS.require(name)(g, *map(operand, function.inputs), **arguments)
-        except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError):
-            results = []  # It is refused later, if an output depends on it.
-        shapes = [*map(g.shape, trees.leaves(results), map(_SHAPE, outputs))]
-        if len(shapes) < len(outputs):
-            self.tracker.specialize(variables)
-        for out, shape in zip(outputs, shapes, strict=False):
-            self._keep(out, shape, variables)
+                return trees.leaves(function.add_to(g, operand))
+            translation = TRANSLATIONS.require(name)
+            dtypes = (DTYPES.get(kind_of(name, at), "float32") for at in itertools.count())
+            return trees.leaves(translation(g, *map(operand, function.inputs, dtypes), **arguments))
+        except FAILURES:
+            return []  # It is refused later, if an output depends on it.
 
     def specialize(self, inputs: Sequence[Any], arguments: Any = ()) -> None:
         self.tracker.specialize(self._variables_of(inputs, arguments))
@@ -126,7 +173,7 @@ class SymbolicShapes:
     def _attributes(self) -> dict[str, Any]:
         def front(own: Function, native: Function) -> Function:
             def read(x: Tensor, *args: Any, **kwargs: Any) -> Any:
-                if self._thread is None or not self._variables.get(x):
+                if self._thread is None or not (self._variables.get(x) or x in self._unknown):
                     return native(x, *args, **kwargs)
                 if self._thread == threading.get_ident():
                     return own(x, *args, **kwargs)

@@ -13,7 +13,12 @@ from typing import Any, TypeVar
 
 from tensorcompat.extend import Function, Shape
 from tensorcompat.porting import frontend
-from tensorcompat.porting.frontend import TranslationTable, Value
+from tensorcompat.porting.frontend import (
+    TranslationTable,
+    UnknownSizeError,
+    UntranslatableError,
+    Value,
+)
 
 Decorated = TypeVar("Decorated", bound=Function)
 
@@ -69,6 +74,16 @@ class Writer(frontend.Writer):
             self.updates[target.weight] = value
 
 
+# How a translation may refuse a call.
+FAILURES = (
+    UntranslatableError,
+    UnknownSizeError,
+    LookupError,
+    TypeError,
+    ValueError,
+    ArithmeticError,
+)
+DTYPES = {Kind.FLOAT: "float32", Kind.FIXED: "float32", Kind.INDEX: "int64", Kind.MASK: "bool"}
 TRANSLATIONS = TranslationTable()
 _KINDS: dict[str, Sequence[Kind]] = {}
 

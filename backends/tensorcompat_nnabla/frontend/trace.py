@@ -14,6 +14,9 @@ from tensorcompat_nnabla import tensors
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.recording import Made, Origin, Recording
 
+# With a third input, these put their result in its memory.
+SCATTERS = ("ScatterNd", "BoolScatter")
+
 
 @dataclass
 class Step:
@@ -114,7 +117,7 @@ class Trace:
 
 
 def _writes_in_place(step: Step) -> bool:
-    return step.name == "Assign" or (step.name == "ScatterNd" and len(step.inputs) > 2)
+    return step.name == "Assign" or (step.name in SCATTERS and len(step.inputs) > 2)
 
 
 def _require_same_inputs(step: Step) -> None:

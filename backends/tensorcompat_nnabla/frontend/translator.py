@@ -10,18 +10,16 @@ import nnabla as nn
 import numpy as np
 
 from tensorcompat.extend import Array, Tensor, dtypes, trees
-from tensorcompat.porting.frontend import Graph, TensorInfo, UntranslatableError, symbolic
+from tensorcompat.porting.frontend import Graph, symbolic, value_shapes
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.constants import constant
 from tensorcompat_nnabla.frontend.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.recording import Origin
-from tensorcompat_nnabla.frontend.table import Kind, Operand, kind_of
+from tensorcompat_nnabla.frontend.table import DTYPES, FAILURES, Kind, Operand, kind_of
 from tensorcompat_nnabla.frontend.trace import Step, Trace
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 from tensorcompat_nnabla.frontend.variable_names import Names
-
-_DTYPES = {Kind.FLOAT: "float32", Kind.FIXED: "float32", Kind.INDEX: "int64", Kind.MASK: "bool"}
 
 
 class Translator:
@@ -63,10 +61,12 @@ class Translator:
     def _add(self, step: Step) -> None:
         g = self.g
         g.module = self._module(step)
-        g.results = [TensorInfo("float32", out.shape) for out in step.outputs]
+        g.results, start = [*map(self._shapes.result, step.outputs)], len(g.nodes)
         try:
             values, is_tracked = self._translated(step)
-        except (UntranslatableError, LookupError, TypeError, ValueError, ArithmeticError) as error:
+            if self._shapes.has_unknown(step.inputs):
+                value_shapes.require_known_counts(g, start)
+        except FAILURES as error:
             values = [g.refuse(f"{step.name}: {error}", step.made.line)] * len(step.outputs)
             is_tracked = False
         for position, (value, out) in enumerate(zip(values, g.results, strict=False)):
@@ -103,7 +103,7 @@ class Translator:
     def _read(self, x: Tensor, kind: Kind) -> Operand:
         origin = self._trace.origin(x)
         found = self._leaf(x) if origin is None else self._results[origin]
-        dtype = _DTYPES.get(kind, found.dtype)
+        dtype = DTYPES.get(kind, found.dtype)
         is_unlinked = origin is not None and x.parent is None
         passes = kind.has_gradient and x.need_grad and not is_unlinked
         value = self._cast(found, dtype)

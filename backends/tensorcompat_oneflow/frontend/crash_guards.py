@@ -202,12 +202,20 @@ def _scatters(x: Tensor, dim: int, index: Tensor, src: Any, **_: Any) -> bool:
     return _along(x, dim, index) and all(used <= size for used, size in sizes)
 
 
+def _picks_in_batches(x: Tensor, indices: Tensor) -> bool:
+    dim = indices.ndim - 1
+    return tuple(x.shape)[:dim] == tuple(indices.shape)[:dim] and _within(indices, x.shape[dim])
+
+
 def _addresses(x: Tensor, indices: Tensor, *_: Any, **__: Any) -> bool:
     columns = enumerate(np.moveaxis(array_of(indices), -1, 0))
     return all(_within(column, x.shape[axis], negative=True) for axis, column in columns)
 
 
 GUARDS["dim_gather"] = _along
+GUARDS["batch_gather"] = _picks_in_batches
+GUARDS["bincount"] = lambda x, *_, **__: x.numel() > 0 and _within(x, 2**31)
+GUARDS["repeat_interleave"] = lambda x, repeats, *_, **__: _within(repeats, 2**31)
 GUARDS["scatter"] = GUARDS["scatter_add"] = _scatters
 GUARDS["gather_nd"] = GUARDS["tensor_scatter_nd_update"] = _addresses
 

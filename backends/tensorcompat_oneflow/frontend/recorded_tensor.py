@@ -10,9 +10,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from tensorcompat.extend import Array, Tensor, dtypes
+from tensorcompat.extend import Array, Tensor, dtypes, trees
 from tensorcompat.porting import frontend
-from tensorcompat.porting.frontend import Alias, TensorInfo, UntranslatableError, Value
+from tensorcompat.porting.frontend import (
+    Alias,
+    TensorInfo,
+    UntranslatableError,
+    Value,
+    value_shapes,
+)
 from tensorcompat_oneflow.frontend.tensors import BACKEND, array_of
 
 _UNSEEN_WRITE = (
@@ -114,13 +120,48 @@ class Operand(frontend.Operand):
 
 
 class Writer(frontend.Writer):
+    def __init__(self, *sizes: Any) -> None:
+        super().__init__(*sizes)
+        # By node: whether it follows from a result whose shape depends on values.
+        self._follows_values: list[bool] = []
+
+    def follows_values(self, node: int) -> bool:
+        for at in range(len(self._follows_values), node + 1):
+            follows = any(self._follows_values[read] for read in self.nodes[at].reads())
+            self._follows_values.append(follows or value_shapes.is_shaped_by_values(self, at))
+        return self._follows_values[node]
+
+    def shape(self, value: Value, actual: Sequence[int]) -> tuple[Any, ...]:
+        if not self.follows_values(value.node):
+            return super().shape(value, actual)
+        stated = value_shapes.stated_shape(value)
+        shape = [
+            size if value_shapes.has_unknown_size(size) else own
+            for size, own in zip(stated, actual, strict=True)
+        ]
+        if not all(type(size) is int or value_shapes.has_unknown_size(size) for size in stated):
+            self.specialize(value)  # It is a formula, which no symbolic number follows from here.
+        return tuple(shape)
+
     def begin_call(self, arguments: Any, tensors: Sequence[Tensor]) -> None:
         """`tensors` are those that the call gave, or wrote to."""
         self._arguments, self._tensors = arguments, tensors
-        self.results = [TensorInfo(BACKEND.dtype_of(x), x.shape) for x in tensors]
+        operands = (x for x in trees.leaves(arguments) if isinstance(x, Operand))
+        self.has_unknown_size = any(
+            self.follows_values(x.node) and value_shapes.has_unknown_size(x.shape) for x in operands
+        )
+        self.results = [
+            TensorInfo(
+                BACKEND.dtype_of(x),
+                value_shapes.unknown_shape(x.ndim) if self.has_unknown_size else x.shape,
+            )
+            for x in tensors
+        ]
 
     def result_values(self) -> Array:
         """They are those of this recording, so the sizes in the arguments cannot be followed."""
+        if self.has_unknown_size:
+            raise frontend.UnknownSizeError
         self.specialize(self._arguments)
         return array_of(self._tensors[0])
 

@@ -11,11 +11,13 @@ import oneflow as flow
 
 from tensorcompat.extend import Tensor, dtypes, trees
 from tensorcompat.porting.frontend import (
+    UnknownSizeError,
     UntranslatableError,
     Value,
     module_state,
     source_line,
     symbolic,
+    value_shapes,
 )
 from tensorcompat_oneflow.frontend import constructors, defects
 from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
@@ -59,6 +61,8 @@ class Recorder:
         if entry.name == "generator":
             self._new_generators.append(self.runner(entry, args, kwargs))
             return self._new_generators[-1]
+        if value_shapes.has_unknown_size((args, kwargs)):
+            raise UntranslatableError(f"{entry.label}, at {source_line()}: {UnknownSizeError()}")
         self._check_generators(entry, args, kwargs)
         if entry.name in REWRITES:
             return self.runner(entry, args, kwargs)
@@ -80,7 +84,7 @@ class Recorder:
             return NotImplemented
         with handled_by(None):
             shape = self.traced[id(x)].shape
-            if not symbolic.variables_in(shape):
+            if not (symbolic.variables_in(shape) or value_shapes.has_unknown_size(shape)):
                 return NotImplemented
             if (found := READERS[name](Size(shape), *args, **kwargs)) is NotImplemented:
                 self.specialize(x)

@@ -74,7 +74,22 @@ def _gaussian_nll_loss(
     return losses if options["reduction"] == "none" else getattr(losses, options["reduction"])()
 
 
+# It is defined for as long as this object lives.
+_LIBRARY = torch.library.Library("tensorcompat", "FRAGMENT")
+_LIBRARY.define("normalize(Tensor self, float p, int[] dim, float eps) -> Tensor")
+_LIBRARY.impl("normalize", torch.nn.functional.normalize, "CompositeImplicitAutograd")
+
+
+def _normalize(function: Function, x: Tensor, **options: Any) -> Any:
+    """As one op, and not as the four that it calls."""
+    p, dim, eps = (options[name] for name in ("p", "dim", "eps"))
+    if options["out"] is not None or dim is None or isinstance(p, str):
+        return function(x, **options)
+    return torch.ops.tensorcompat.normalize(x, p, trees.leaves(dim), eps)
+
+
 REWRITES: dict[str, Function] = {
+    "normalize": _normalize,
     "affine_grid": _affine_grid,
     "gaussian_nll_loss": _gaussian_nll_loss,
     **dict.fromkeys(("__getitem__", "__setitem__"), _indexed),

@@ -75,13 +75,16 @@ def _embedding_bag(
     padding_idx: int | None,
 ) -> Any:
     # Quirk: it has no second derivative, keeps running sums, and drops NaN from a maximum.
-    if not (may_branch_on(weight) and index.numel() and weight.numel()) or derivative_order() > 0:
+    if not (index.numel() and weight.numel()) or derivative_order() > 0:
         return NotImplemented
-    if sum_drifts(weight, index.shape[0]) and sum_drifts(weight, int(bounds.diff().max())):
+    can_look = may_branch_on(weight)
+    if sum_drifts(weight, index.shape[0]) and (
+        not can_look or sum_drifts(weight, int(bounds.diff().max()))
+    ):
         return NotImplemented
     if gradient_drifts(weight, index.shape[0]) and may_repeat_often(index):
         return NotImplemented
-    if mode == "max" and weight.detach()[index].isnan().any():
+    if mode == "max" and (not can_look or weight.detach()[index].isnan().any()):
         return NotImplemented
     options = {"mode": mode, "per_sample_weights": scales, "padding_idx": padding_idx}
     return F.embedding_bag(index, weight, bounds[:-1], **options)

@@ -17,6 +17,7 @@ import numpy as np
 from tensorcompat.core.backend import Function
 from tensorcompat.core.sizes.algebra import Formula
 from tensorcompat.core.sizes.functions import SIZE_FUNCTIONS
+from tensorcompat.core.sizes.unknown import UnknownSize
 from tensorcompat.core.trees import map_values, values
 
 if TYPE_CHECKING:
@@ -86,6 +87,8 @@ def _symbolic_in(tree: Any) -> Iterable[SymbolicNumber]:
 
 
 def _expression(x: Any) -> Any:
+    if type(x) is UnknownSize:
+        return (id(x),)
     if type(x) is not SymbolicNumber:
         return x
     return x.formula if x.tracker.is_active else x.value

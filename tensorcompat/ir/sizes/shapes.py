@@ -8,6 +8,7 @@ from typing import Any
 from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.sizes.symbolic import value_of, variables_in
 from tensorcompat.core.sizes.tracker import SizeTracker
+from tensorcompat.core.sizes.unknown import UnknownSizeError
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builtins import result_type
 from tensorcompat.ir.graph import Node, map_refs
@@ -29,7 +30,10 @@ class Shapes:
         self.variables.append(frozenset().union(*(self.variables[read] for read in reads)))
         is_known = all(self._results[read] is not None for read in reads)
         given = map_refs(lambda ref: self._results[ref.node], dict(arguments))
-        result = result_type(node.op, given) if is_known else None
+        try:
+            result = result_type(node.op, given) if is_known else None
+        except UnknownSizeError:
+            result = None
         if isinstance(result, TensorType) and any(size is None for size in result.shape):
             result = None  # No guard can speak of a size that values decide.
         self._results.append(result)

@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.core.sizes.symbolic import value_of
 from tensorcompat.ir.builder import Builder, Value
 
 
@@ -64,35 +63,6 @@ class Formulas(Builder):
     def cross(self, x: Value, other: Value, dim: int) -> Any:
         turned = x * self.roll(other, -1, dim) - self.roll(x, -1, dim) * other
         return self.roll(turned, -1, dim)
-
-    def cumprod(self, x: Value, dim: int, length: int) -> Any:
-        """Doubles the span at each step. Logarithms would fail at zeros and at negative values."""
-        found, span = x, 1
-        while span < value_of(length):
-            head, tail, earlier = (
-                self.getitem(found, key_along(dim, part))
-                for part in (slice(span), slice(span, None), slice(-span))
-            )
-            found, span = self.cat([head, tail * earlier], dim), 2 * span
-        self.require(self.size(x, dim) <= span, f"a running product has at most {span} factors")
-        return found
-
-    def written(self, x: Value, dim: int, index: Value, src: Value, rank: int) -> Any:
-        """`src` has the shape of `index`. Of the values for one place, the last stays."""
-        key = [
-            index if axis == dim else self.along(self.arange(self.size(index, axis)), axis, rank)
-            for axis in range(rank)
-        ]
-        return self.setitem(x, tuple(key), src)
-
-    def scattered(
-        self, x: Value, dim: int, index: Value, src: Value, rank: int, *, is_float: bool
-    ) -> Any:
-        """As `written`, but a value that another overwrites still gets its place's gradient."""
-        if not is_float:
-            return self.written(x, dim, index, src, rank)
-        out = self.written(x, dim, index, self.stop_gradient(src), rank)
-        return self.scatter_add(out, dim, index, self.variation(src))
 
     def unrolled_rnn(
         self,

@@ -41,6 +41,7 @@ INDEXING = """
     t.scatter_reduce(1, j, u, "sum", include_self=False), t.scatter_reduce(1, j, u, "mean")
     t.scatter_reduce(1, j, u, "amax"), i.scatter_reduce(1, j, j, "mean", include_self=False)
     t.scatter_reduce(1, j, u, "amin", include_self=False), i.scatter_reduce(1, j, j, "amax")
+    t.scatter_reduce(1, j, u, "prod"), x.scatter_reduce(1, j, y, "prod", include_self=False)
     m.index_add(0, labels, x, alpha=2), x.index_copy(1, v.argsort()[:2], y[:, :2])
     x.index_fill(-1, labels, 2), x.index_fill(1, labels, v[0]), m.index_reduce(0, labels, x, "amax")
     x.masked_scatter(mask, y), m.put(j - 3, x, True), m.put(v.argsort(), v)
@@ -105,7 +106,6 @@ LOSSES = """
     F.ctc_loss(m.log_softmax(1), j[0, :3].clamp(1), (6,), (3,), reduction="sum")
 """
 REFUSED = {
-    'x.scatter_reduce(1, j, y, "prod")': "aten.scatter_reduce: it reduces by 'prod'",
     "F.embedding_bag(j, m, scale_grad_by_freq=True)": "scales gradients by frequency",
     "as_complex(pairs).as_strided((2,), (1,))": "addresses complex memory as real",
     "special.bessel_y0(x)": "aten.special_bessel_y0: it has no translation",

@@ -5,6 +5,7 @@ from support.nnabla_cases import (
     images as images,
     layers as layers,
     matrices as matrices,
+    selections as selections,
     windows as windows,
 )
 from support.nnabla_cases.drawing import CASES as CASES, Draw as Draw

@@ -49,5 +49,4 @@ def _where(g: Writer, condition: Operand, chosen: Operand, other: Operand) -> An
 
 @translates("SearchSorted", takes=[Kind.FIXED])
 def _search_sorted(g: Writer, sequence: Operand, values: Operand, *, right: bool) -> Any:
-    before = g.call("le" if right else "lt", g.unsqueeze(sequence, -2), g.unsqueeze(values, -1))
-    return Operand(g.sum(before, -1), "int64")
+    return Operand(g.searchsorted(sequence, values, right=right), "int64")

@@ -95,3 +95,12 @@ def _scatter_nd(
 @translates("ScatterAdd", takes=_BY_INDEX)
 def _scatter_add(g: Writer, x: Operand, index: Operand, terms: Operand, *, axis: int) -> Any:
     return g.scatter_add(x, axis, index, terms)
+
+
+@translates("ConfusionMatrix", takes=[Kind.FIXED, Kind.INDEX])
+def _confusion_matrix(g: Writer, x: Operand, labels: Operand, *, axis: int) -> Any:
+    """A row for each label, and a column for each prediction."""
+    count = g.size(x, axis)
+    cells = g.flatten(labels * count + g.argmax(x, axis, True))
+    totals = g.scatter_add(g.zeros((count * count,), dtype="int64"), 0, cells, g.ones_like(cells))
+    return Operand(g.reshape(totals, (count, count)), "int64")

@@ -59,7 +59,7 @@ def _extreme(
 ) -> Any:
     """The first of equals gets all of the gradient."""
     rows, axis = (x, axes[0]) if len(axes) == 1 else (_in_last_axis(x, axes), -1)
-    index = g.call(op, rows, axis, keepdim=True)
+    values, index = g.items(g.call(op, rows, axis, keepdim=True), 2)
 
     def shaped(y: Value) -> Any:
         if keep_dims and len(axes) == 1:
@@ -69,7 +69,7 @@ def _extreme(
     position = Operand(shaped(index), "int64")
     if only_index:
         return _without_gradient(g, position)
-    return shaped(g.gather(rows, axis, index)), position
+    return shaped(values), position
 
 
 def _without_gradient(g: Writer, index: Operand) -> Operand:
@@ -77,8 +77,8 @@ def _without_gradient(g: Writer, index: Operand) -> Operand:
     return index
 
 
-translates("Max")(functools.partial(_extreme, "argmax"))
-translates("Min")(functools.partial(_extreme, "argmin"))
+translates("Max")(functools.partial(_extreme, "max"))
+translates("Min")(functools.partial(_extreme, "min"))
 
 
 @translates("Norm")
@@ -94,7 +94,7 @@ def _running(op: str, g: Writer, x: Operand, *, axis: int, exclusive: bool, reve
     if exclusive:
         longer = padded(y, [(1, 0), *[(0, 0)] * (x.ndim - axis - 1)], value=float(op == "prod"))
         y = g.part(longer, axis, slice(None, -1))
-    y = g.cumsum(y, axis) if op == "sum" else g.cumprod(y, axis, x.shape[axis])
+    y = g.call(f"cum{op}", y, axis)
     return g.flip(y, (axis,)) if reverse else y
 
 
@@ -110,7 +110,7 @@ def _sort(
     if only_index:
         return _without_gradient(g, Operand(order, "int64"))
     # nnabla's gradient is that of the inverse permutation.
-    inverse = g.item(g.sort(order, axis), 1)
+    inverse = g.argsort(order, axis)
     return straight_through(values, x, g.gather(x, axis, inverse)), Operand(order, "int64")
 
 

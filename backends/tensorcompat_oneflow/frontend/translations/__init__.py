@@ -7,7 +7,12 @@ from typing import Any
 import oneflow as flow
 
 from tensorcompat.extend import import_folder
-from tensorcompat.porting.frontend import UntranslatableError, add_op_call
+from tensorcompat.porting.frontend import (
+    UnknownSizeError,
+    UntranslatableError,
+    add_op_call,
+    value_shapes,
+)
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.randomness import REWRITES
@@ -16,7 +21,7 @@ from tensorcompat_oneflow.frontend.tensors import tensors_in
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 import_folder(__name__)
-_SHAPED_BY_VALUES = ("argwhere", "nonzero", "unique", "nms", "bincount", "pack_padded_sequence")
+_SHAPED_BY_VALUES = ("argwhere", "nms", "pack_padded_sequence")
 
 
 def is_translated(entry: Entry) -> bool:
@@ -37,10 +42,17 @@ def translate(
         raise UntranslatableError(why_untranslated(entry))
     g.begin_call((args, kwargs), tensors_in(result))
     kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
+    start = len(g.nodes)
     try:
         if entry.kind == "op":
-            return add_op_call(g, entry.name.removeprefix("tc."), args, kwargs, result)
-        return TABLE[entry.name](g, *args, **kwargs)
+            found = add_op_call(g, entry.name.removeprefix("tc."), args, kwargs, result)
+        else:
+            found = TABLE[entry.name](g, *args, **kwargs)
+        if g.has_unknown_size:
+            value_shapes.require_known_counts(g, start)
+        return found
+    except UnknownSizeError as error:
+        raise UntranslatableError(str(error)) from error
     except (TypeError, ValueError, LookupError, AttributeError) as error:
         raise UntranslatableError(f"it has no translation for these arguments ({error})") from error
 

@@ -39,11 +39,13 @@ def _is_mask(part: Any) -> bool:
 
 
 def _parts(g: Writer, part: Any) -> list[Any]:
-    """A mask stands for the positions that it picks, along each of its axes."""
+    """A constant mask stands for the positions that it picks, along each of its axes."""
     if isinstance(part, bool):
         raise UntranslatableError("its key holds a bool")
     if isinstance(part, slice):
         return [slice(*map(g.number, (part.start, part.stop, part.step)))]
+    if _is_mask(part) and part.varies:
+        return [part]
     if _is_mask(part):
         part = part.known("the shape of its result")
     elif isinstance(part, Operand):
@@ -67,6 +69,8 @@ def _keys(g: Writer, key: Any) -> list[tuple[Any, ...]]:
         return []
     if not all(any(isinstance(part, kind) for part in parts) for kind in (int, Value)):
         return [parts]
+    if any(_is_mask(part) and part.ndim != 1 for part in parts):
+        raise UntranslatableError("its key holds both integers and a mask of several axes")
     basic = tuple(_ALL if isinstance(part, Value) else part for part in parts)
     rest = [part for part in parts if not isinstance(part, int)]
     return [basic, tuple(p if p is ... or isinstance(p, Value) else _ALL for p in rest)]
@@ -120,6 +124,14 @@ def _take(g: Writer, x: Operand, indices: Operand, axis: int) -> Any:
     return g.getitem(x, key_along(axis, _long(g, indices)))
 
 
+@TABLE.register("batch_gather")
+def _batch_gather(g: Writer, x: Operand, indices: Operand) -> Any:
+    """The last axis of `indices` picks. Its others are the batch."""
+    dim, rest = indices.ndim - 1, g.sizes(x, range(indices.ndim, x.ndim))
+    index = g.getitem(indices, (..., *[None] * len(rest)))
+    return g.gather(x, dim, g.broadcast_to(index, (*g.sizes(indices), *rest)))
+
+
 @TABLE.register("embedding")
 def _embedding(
     g: Writer,
@@ -145,9 +157,7 @@ def _one_hot(
 
 
 def _sources(g: Writer, index: Operand, src: Any) -> Any:
-    if isinstance(src, Operand):
-        return g.getitem(src, tuple(map(slice, index.shape)))
-    return g.full(index.shape, src, dtype=g.result.dtype)
+    return src if isinstance(src, Operand) else g.full_like(index, src, dtype=g.result.dtype)
 
 
 @TABLE.register("scatter_add")
@@ -159,10 +169,11 @@ def _scatter_add(g: Writer, x: Operand, dim: int, index: Operand, src: Any) -> A
 def _scatter(g: Writer, x: Operand, dim: int, index: Operand, src: Any, reduce: Any = None) -> Any:
     if reduce == "add":
         return _scatter_add(g, x, dim, index, src)
-    if reduce:
-        raise UntranslatableError(f"it has no translation for reduce={reduce!r}")
-    index, src = _long(g, index), _sources(g, index, src)
-    return g.scattered(x, dim % x.ndim, index, src, x.ndim, is_float=x.is_float)
+    if reduce == "multiply":
+        return g.scatter_reduce(x, dim, index, _sources(g, index, src), "prod")
+    if isinstance(src, Operand):
+        return g.scatter(x, dim, index, src, torch_gradient=True)
+    return g.scatter(x, dim, index, number_as(src, x.dtype))
 
 
 @TABLE.register("index_add")
@@ -176,7 +187,5 @@ def _scatter_nd_update(g: Writer, tensor: Operand, indices: Operand, updates: Op
     """An update that another overwrites still gets the gradient of its place."""
     places = g.reshape(g.arange(math.prod(tensor.shape)), tensor.shape)
     places = g.flatten(g.getitem(places, _columns(g, indices)))
-    flat = g.scattered(
-        g.flatten(tensor), 0, places, g.flatten(updates), 1, is_float=tensor.is_float
-    )
+    flat = g.scatter(g.flatten(tensor), 0, places, g.flatten(updates), torch_gradient=True)
     return g.reshape(flat, tensor.shape)

@@ -7,7 +7,7 @@ from typing import Any
 
 from tensorcompat.extend import Function
 from tensorcompat.porting import frontend
-from tensorcompat.porting.frontend import UntranslatableError, always_equal, key_along
+from tensorcompat.porting.frontend import UntranslatableError, always_equal
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, single
 
@@ -93,7 +93,7 @@ TABLE.update({op: _spread(op) for op in ("var", "std")})
 TABLE.update({op: _position(op) for op in ("argmax", "argmin")})
 TABLE.update({name: _extreme(name) for name in ("max", "min")})
 TABLE["cumsum"] = lambda g, x, dim, dtype=None: g.cumsum(x, dim, dtype=g.result.dtype)
-TABLE["cumprod"] = lambda g, x, dim, dtype=None: g.cumprod(g.cast(x), dim, x.shape[dim])
+TABLE["cumprod"] = lambda g, x, dim, dtype=None: g.cumprod(x, dim, dtype=g.result.dtype)
 
 
 def _with_indices(g: Writer, results: Any) -> Any:
@@ -108,7 +108,7 @@ def _sort(g: Writer, x: Operand, dim: int = -1, descending: bool = False) -> Any
 
 @TABLE.register("arg_sort")
 def _arg_sort(g: Writer, x: Operand, direction: str) -> Any:
-    return _index(g, g.item(g.sort(x, -1, direction == "DESCENDING", stable=True), 1))
+    return _index(g, g.argsort(x, -1, direction == "DESCENDING", stable=True))
 
 
 @TABLE.register("topk")
@@ -120,12 +120,35 @@ def _topk(
 
 @TABLE.register("median")
 def _median(g: Writer, x: Operand, dim: int = -1, keepdim: bool = False) -> Any:
-    if len(g.results) == 1:
-        ordered = g.item(g.sort(g.flatten(x)), 0)
-        return g.getitem(ordered, (g.size(ordered, 0) - 1) // 2)
-    middle = (g.size(x, dim) - 1) // 2
-    key = key_along(dim, slice(middle, middle + 1) if keepdim else middle)
-    return [g.getitem(part, key) for part in _sort(g, x, dim)]
+    """NaN does not win, and the middle one of equal values gets the whole gradient."""
+    is_overall = len(g.results) == 1
+    rows, dim, keepdim = (g.flatten(x), 0, False) if is_overall else (x, dim, keepdim)
+    found = g.kthvalue(rows, (g.size(rows, dim) + 1) // 2, dim, keepdim)
+    return g.item(found, 0) if is_overall else _with_indices(g, found)
+
+
+@TABLE.register("quantile")
+def _quantile(
+    g: Writer,
+    x: Operand,
+    q: float,
+    dim: int,
+    keepdim: bool = False,
+    interpolation: str = "linear",
+    ignore_nan: bool = False,
+) -> Any:
+    """OneFlow ignores `keepdim`."""
+    op = "nanquantile" if ignore_nan else "quantile"
+    return g.call(op, g.cast(x), q, dim, interpolation=interpolation)
+
+
+@TABLE.register("in_top_k")
+def _in_top_k(g: Writer, targets: Operand, predictions: Operand, k: int) -> Any:
+    """False for a target that is no class, and for a row that is not all finite."""
+    classes = g.clamp(targets, 0, g.size(predictions, 1) - 1)
+    better = g.sum(g.gt(predictions, g.gather(predictions, 1, g.unsqueeze(classes, 1))), 1)
+    is_valid = g.logical_and(g.eq(classes, targets), g.all(g.lt(g.abs(predictions), math.inf), 1))
+    return g.logical_and(is_valid, g.lt(better, k))
 
 
 @TABLE.register("vector_norm")
@@ -172,12 +195,13 @@ def _normalize(
     use_l2_norm_kernel: bool = True,
 ) -> Any:
     if p == 2 and use_l2_norm_kernel:  # Here `eps` bounds the square of the norm.
-        return x / g.sqrt(g.clamp(g.sum(g.square(x), dim, True), eps))
-    return x / g.clamp(g.vector_norm(x, p, dim, True), eps)
+        return g.normalize(x, 2, dim, math.sqrt(eps))
+    return g.normalize(x, p, dim, eps)
 
 
 @TABLE.register("cosine_similarity")
 def _cosine_similarity(g: Writer, x: Any, y: Any, dim: int = 1, eps: float = 1e-8) -> Any:
+    """`eps` bounds the product of the norms. The op would bound each by itself."""
     if not always_equal(x.shape, y.shape):
         x, y = x + g.zeros_like(y), y + g.zeros_like(x)
     squares = g.sum(g.square(x), dim) * g.sum(g.square(y), dim)

@@ -157,18 +157,6 @@ TABLE["hsplit"] = lambda g, x, cuts: _tensor_split(g, x, cuts, int(x.ndim > 1))
 TABLE["vsplit"] = _tensor_split
 
 
-@TABLE.register("repeat_interleave")
-def _repeat_interleave(g: Writer, x: Any, repeats: Any, dim: int | None = None, **_: Any) -> Any:
-    x, dim = (g.flatten(x), 0) if dim is None else (x, dim % x.ndim)
-    if isinstance(repeats, Operand):
-        counts = repeats.known("the shape of its result")
-        positions = [at for at, count in enumerate(counts) for _ in range(count)]
-        return g.index_select(x, dim, g.constant(positions))
-    return g.flatten(
-        g.tile(g.unsqueeze(x, dim + 1), (repeats, *[1] * (g.result.ndim - dim - 1))), dim, dim + 1
-    )
-
-
 @TABLE.register("diag")
 def _diag(g: Writer, x: Operand, diagonal: int = 0) -> Any:
     if x.ndim == 2:

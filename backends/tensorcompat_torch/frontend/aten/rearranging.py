@@ -5,9 +5,8 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat.porting.frontend import order_after_moving
-from tensorcompat_torch.frontend.aten.formulas import is_exactly, same_arguments
-from tensorcompat_torch.frontend.aten.selections import as_size
-from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
+from tensorcompat_torch.frontend.aten.formulas import same_arguments
+from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
 
 for _op in ("flip", "tril", "triu", "pad", "pixel_shuffle", "pixel_unshuffle"):
     same_arguments(_op)
@@ -31,33 +30,6 @@ def _replication_pad(g: Writer, x: Operand, widths: Any) -> Any:
 @translates("roll")
 def _roll(g: Writer, x: Operand, shifts: Any, dims: Any) -> Any:
     return g.roll(x, shifts, dims or None)
-
-
-def _repeated_positions(g: Writer, counts: Value, output_size: Any) -> Any:
-    total = as_size(g, g.sum(counts)) if output_size is None else output_size
-    ends = g.cumsum(counts, 0)
-    steps = g.scatter_add(g.zeros((total + 1,), dtype="int64"), 0, ends, g.ones_like(ends))
-    return g.getitem(g.cumsum(steps, 0), slice(-1))
-
-
-@translates("repeat_interleave.Tensor")
-def _repeat_positions(g: Writer, counts: Operand, *, output_size: Any) -> Any:
-    return g.astype(_repeated_positions(g, counts, output_size), counts.dtype)
-
-
-@translates("repeat_interleave.self_int", "repeat_interleave.self_Tensor")
-def _repeat_interleave(
-    g: Writer, x: Operand, repeats: Any, dim: int | None, *, output_size: Any
-) -> Any:
-    rows, rank = (g.flatten(x), 1) if dim is None else (x, x.ndim)
-    dim = x.axis(dim or 0)
-    if isinstance(repeats, Operand):
-        counts = g.broadcast_to(repeats, (g.size(rows, dim),))
-        return g.index_select(rows, dim, _repeated_positions(g, counts, output_size))
-    if is_exactly(repeats, 1):
-        return rows
-    sizes = [repeats if axis == dim + 1 else -1 for axis in range(rank + 1)]
-    return g.flatten(g.broadcast_to(g.unsqueeze(rows, dim + 1), sizes), dim, dim + 1)
 
 
 @translates("diag_embed")

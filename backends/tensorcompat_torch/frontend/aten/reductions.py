@@ -5,6 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.formulas import same_arguments
+from tensorcompat_torch.frontend.aten.ordering import with_indices
 from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
 
 for _op in ("amax", "amin", "any", "all", "argmax", "argmin"):
@@ -60,21 +61,11 @@ def _aminmax(g: Writer, x: Operand, *, dim: Any, keepdim: bool) -> Any:
     return [g.amin(x, dim, keepdim), g.amax(x, dim, keepdim)]
 
 
-def _extreme(finder: str, g: Writer, x: Operand, dim: int, keepdim: bool) -> list[Any]:
-    """Unlike `amax`, this sends the whole gradient to the first of equal values."""
-    index = g.call(finder, g.cast(x, "int32") if x.dtype == "bool" else x, dim, True)
-    found = [g.gather(x, dim, index), index]
-    return found if keepdim else [g.squeeze(each, dim) for each in found]
+for _op in ("max", "min"):
+    translates(f"{_op}.dim")(with_indices(_op))
 
-
-@translates("max.dim")
-def _max(g: Writer, *args: Any) -> Any:
-    return _extreme("argmax", g, *args)
-
-
-@translates("min.dim")
-def _min(g: Writer, *args: Any) -> Any:
-    return _extreme("argmin", g, *args)
+# `F.normalize` is written in Python. The tracer sends it here, so that it stays one call.
+same_arguments("normalize", "tensorcompat::normalize")
 
 
 def _register_spread(op: str) -> None:

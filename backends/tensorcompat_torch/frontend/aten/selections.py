@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.formulas import positions
+from tensorcompat_torch.frontend.aten.formulas import same_arguments
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
     UntranslatableError,
@@ -13,10 +13,8 @@ from tensorcompat_torch.frontend.aten.table import (
     translates,
 )
 
-
-def as_size(g: Writer, count: Value) -> Any:
-    """The number in a 0-d tensor. `one_hot` is the op that turns a value into a shape."""
-    return g.size(g.one_hot(count), 0) - 1
+same_arguments("nonzero", "nonzero", "argwhere")
+same_arguments("repeat_interleave")
 
 
 @translates("masked_select")
@@ -26,50 +24,27 @@ def _masked_select(g: Writer, x: Operand, mask: Operand) -> Any:
     return g.getitem(g.where(mask, x, x), g.logical_and(mask, g.ones_like(x, dtype="bool")))
 
 
-@translates("nonzero", "argwhere")
-def _nonzero(g: Writer, x: Operand) -> Any:
-    if x.ndim:
-        places = g.stack(
-            [g.broadcast_to(positions(g, x, dim), x.shape) for dim in range(x.ndim)], -1
-        )
-    else:
-        places = g.zeros((0,), dtype="int64")
-    return g.getitem(places, g.cast(x, "bool"))
-
-
 @translates("bincount")
 def _bincount(g: Writer, x: Operand, weights: Operand | None, least: Any) -> Any:
-    count = as_size(g, g.amax(g.pad(x + 1, (0, 1), value=least)))
-    added = g.ones_like(x) if weights is None else g.stop_gradient(weights)
-    return g.scatter_add(g.zeros((count,), dtype=g.result.dtype), 0, x, g.cast(added))
+    if weights is None:
+        return g.bincount(x, None, least)
+    dtype = "float32" if weights.dtype == "float32" else "float64"
+    return g.bincount(x, g.stop_gradient(g.cast(weights, dtype)), least)
 
 
-def _runs(g: Writer, line: Value) -> list[Any]:
-    """The value of each run of equal neighbours, the run of each element, and the runs' lengths."""
-    is_first = g.logical_or(g.ne(line, g.roll(line, 1)), g.eq(g.arange(g.size(line, 0)), 0))
-    values, runs = g.getitem(g.stop_gradient(line), is_first), g.cumsum(is_first, 0) - 1
-    counts = g.scatter_add(g.zeros_like(values, dtype="int64"), 0, runs, g.ones_like(runs))
-    return [values, runs, counts]
-
-
-def _as_asked(g: Writer, x: Operand, found: list[Any], inverse: bool, counts: bool) -> list[Any]:
-    nothing = g.zeros((0,), dtype="int64")
-    return [
-        found[0],
-        g.reshape(found[1], x.shape) if inverse else nothing,
-        found[2] if counts else nothing,
-    ]
+def _as_asked(g: Writer, found: Value, inverse: bool, counts: bool) -> list[Any]:
+    """What was not asked for is empty."""
+    results, nothing = g.items(found, 3), g.zeros((0,), dtype="int64")
+    return [results[0], results[1] if inverse else nothing, results[2] if counts else nothing]
 
 
 @translates("_unique2")
 def _unique(g: Writer, x: Operand, is_sorted: bool, inverse: bool, counts: bool) -> Any:
-    line, order = g.items(g.sort(g.flatten(x)), 2)
-    values, runs, lengths = _runs(g, line)
-    return _as_asked(g, x, [values, g.setitem(runs, order, runs), lengths], inverse, counts)
+    return _as_asked(g, g.unique(g.stop_gradient(x), True, True, True), inverse, counts)
 
 
 @translates("unique_consecutive")
 def _unique_consecutive(g: Writer, x: Operand, inverse: bool, counts: bool, dim: Any) -> Any:
     if dim is not None and x.ndim > 1:
         raise UntranslatableError("it compares whole slices")
-    return _as_asked(g, x, _runs(g, g.flatten(x)), inverse, counts)
+    return _as_asked(g, g.unique_consecutive(g.stop_gradient(x), True, True), inverse, counts)
