@@ -95,7 +95,6 @@ def _with_shortcuts(op: Op) -> Function:
     starts_with_list = op.definition.__code__.co_varnames[0] == "tensors"
     key_of = _key_of_place if op.facts.creates else _key_of_list if starts_with_list else None
 
-    @functools.wraps(op.definition)
     def call(*args: Any, **kwargs: Any) -> Any:
         try:
             key = type(args[0]) if key_of is None else key_of(args, kwargs)
@@ -117,7 +116,7 @@ def _with_shortcuts(op: Op) -> Function:
 
     # torch.compile tells functions apart by their code, and would run one op's graph for another.
     call.__code__ = call.__code__.replace(co_name=op.name)
-    return call
+    return functools.wraps(op.definition)(call)
 
 
 def _key_of_place(args: Sequence[Any], kwargs: dict[str, Any]) -> type | str:

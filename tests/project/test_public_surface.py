@@ -69,9 +69,7 @@ def plugin_api():
         yield own.partition("(")[0] if is_made_by_the_core else own
         yield from (line for line in lines if re.split(r"[.(]", line)[2] in shown)
     kernel = extend.KERNELS["sin"]
-    yield from (
-        f"extend.Kernel.{key}" for key in SHOWN_IN_PASSING["Kernel"] & vars(kernel).keys()
-    )
+    yield from (f"extend.Kernel.{key}" for key in SHOWN_IN_PASSING["Kernel"] & vars(kernel).keys())
 
 
 def results():

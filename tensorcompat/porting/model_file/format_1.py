@@ -23,7 +23,7 @@ def upgraded(manifest: Json, arrays: Mapping[str, Array]) -> Json:
 
 
 def _with_blocks(entry: Json, arrays: Mapping[str, Array], is_exact: bool) -> Json:
-    nodes = [[op, args, kwargs, []] for op, args, kwargs, _, _ in entry["nodes"]]
+    nodes: list[list[Any]] = [[op, args, kwargs, []] for op, args, kwargs, _, _ in entry["nodes"]]
     for node in nodes if is_exact else ():
         op, args, kwargs, _ = node
         # The mode is the fourth argument.
