@@ -35,17 +35,22 @@ SECTIONS = {
 LONGEST_SCRIPT = 1500
 NNABLA_SOURCES = [
     (
-        "A Module, function or other callable with a flag",
-        "Both. A flag is a bool named `training`, `train`, `test`, `testing`, `eval` or "
-        "`inference`, also after `is_` or `_`. It may be a keyword's default, or an attribute, "
-        "item, closure or global that the source holds. The other mode sets all of them.",
+        "A Module, function or other callable with a flag for its mode",
+        "The port has both modes. A flag is a bool named `training`, `train`, `test`, "
+        "`testing`, `eval` or `inference`, with or without `is_` or `_` before it. It may be a "
+        "keyword's default, or an attribute, item, closure or global that the source holds. To "
+        "capture the other mode, all of them are switched.",
     ),
     (
-        "One whose mode cannot be set",
-        "The one that it is in; the other raises. Such is `lambda x: net(x, test=True)`, a flag "
-        'among the inputs, or `phase="test"`.',
+        "A callable whose mode cannot be set",
+        "The port has the mode that the source is in, and raises in the other. This is so for "
+        '`lambda x: net(x, test=True)`, for a flag among the inputs, and for `phase="test"`. Use '
+        "`functools.partial(net, test=True)` instead of such a lambda.",
     ),
-    ("One without a mode", "Both do what it does, with its dropout and batch statistics."),
+    (
+        "A callable without a mode",
+        "Both modes do what the source does, with its dropout and batch statistics.",
+    ),
     (
         "A file with a training network",
         "Eval is the executor's network. Train is the training network up to its loss, with the "
@@ -53,7 +58,7 @@ NNABLA_SOURCES = [
         "input. Train raises if it needs other inputs, or if the two networks end in other ways.",
     ),
     (
-        "A file without one",
+        "A file without a training network",
         "Eval is the executor's network. Train is the same, but raises if a function such as "
         "batch norm is in its eval form.",
     ),
@@ -81,8 +86,9 @@ def op_list() -> str:
         by_family[family].append((f"`{name}{call}`", meaning))
     return page(
         "Op reference",
-        "`make docs` writes this page from the docstrings, which also hold examples. "
-        "[Ops](ops.md) gives the rules that all ops share.",
+        "This page lists every op, which you call as `tc.NAME`. [Ops](ops.md) gives the rules that "
+        "they share, and `tensorcompat ops NAME` shows an example of one. `make docs` writes this "
+        "page from the docstrings.",
         *(
             f"## {family}\n\n{table(('Op', 'Meaning'), rows)}"
             for family, rows in sorted(by_family.items())
@@ -105,9 +111,10 @@ def defect_list() -> str:
         "Through tensorcompat, each of these calls gives the right value or an `ArgumentError`. "
         "`make docs` writes the page from the records in each backend's `quirks` folder. Each "
         "record has a script that reproduces it, and a test fails once that stops working.",
-        "To search for defects yourself, run [the conformance suite](conformance.md) on the "
-        "frameworks' own ops. The second command turns its report into a page for each framework "
-        "under `docs/defects/`, where each finding has a script that needs only that framework.",
+        "To search for defects yourself, [check the frameworks' own functions]"
+        "(checking.md#find-defects-in-a-framework). The second command turns that report into a "
+        "page for each framework under `docs/defects/`, where each finding has a script that "
+        "needs only that framework.",
         "```sh\ntensorcompat check --native --seed 1 --json native.json\n"
         "make docs REPORT=native.json\n```",
         *sections,
@@ -128,11 +135,13 @@ def torch_op_list() -> str:
     families = [(title(name), listed(names)) for name, names in covered.items()]
     return page(
         "PyTorch's ops",
-        "The ATen ops that a [source](from-torch.md) may call and that have a translation. Many "
-        "more work, as torch decomposes them into these. `make docs` writes this page.",
+        "A [PyTorch model that you port](from-torch.md) may call the ops below, which are listed "
+        "under their names in ATen, torch's library of ops. Many more work too, because torch "
+        "decomposes them into these. `make docs` writes this page.",
         table(("Family", "Ops"), families),
-        "`topk`, `mode` and `sort` break ties by position, which torch may not. A singular matrix "
-        "gives infinities or NaN where torch raises, and a matrix to solve has at most 256 rows.",
+        "In a port, `topk`, `mode` and `sort` break ties by position, which torch may not do. A "
+        "singular matrix gives infinities or NaN where torch raises an error, and a matrix to "
+        "solve may have at most 256 rows.",
     )
 
 
@@ -146,28 +155,36 @@ def nnabla_function_list() -> str:
         by_defect[defect].append(name)
     return page(
         "nnabla's functions",
-        "Which functions a source may use, under the names that they have in a graph or an .nnp "
-        "file: `F.relu` is `ReLU`. What is written in Python from these needs no entry, such as "
-        "`PF.multi_head_attention`, `PF.lstm_cell` and `F.clip_by_value`. A port computes what "
-        "the source computes on a CPU, and each translation is tested against nnabla's own "
-        "function, in values, gradients and state. `make docs` writes this page.",
-        f"## Sources\n\n{table(('Source', 'Modes of the port'), NNABLA_SOURCES)}",
-        "Weights keep nnabla's names and layouts. Parameters that the first call makes stay in "
-        "their scope. An input without values gets seeded ones, which are valid indices where "
-        "they are read as such. An unlinked Variable stops gradients. A source is refused if its "
-        "graph depends on the values of an input or a weight, as through `w.d` or a cache, or if "
-        "it keeps a Variable from one call to the next.",
-        "A warning names the parameters in the file or the scope that the source never "
-        "reads. If it initialises others of their shapes instead, it is refused.",
-        "In a file, a buffer gets the values of its generator or initializer. A random generator "
-        "draws in each call, and a random initializer once, with nnabla's seed. An executor's "
-        "`num_evaluations` gives the mean, deviation or last of that many runs. An axis that is "
-        "sliced in part, as by `x[:, -1]`, keeps its saved size.",
-        f"## Covered\n\n{table(('Family', 'Functions'), families)}",
-        "## Not covered\n\nCapturing lists each use of these, with its scope and line. The same "
-        "goes for a `PythonFunction`, and so for `tc.custom_vjp` and `tc.numpy_function`.",
+        "This page says what an nnabla 1.39 model may contain if you want to [port](porting.md) "
+        "it. [Leaving nnabla](leaving-nnabla.md) has the steps that turn one into PyTorch code. "
+        "`make docs` writes this page.",
+        "## Sources\n\nnnabla has no `train()` and `eval()`, so the port's modes depend on the "
+        "kind of source.",
+        table(("Source", "Modes of the port"), NNABLA_SOURCES),
+        "### Weights and inputs\n\nWeights keep nnabla's names and layouts. Parameters that the "
+        "first call makes stay in their scope. A warning names any parameters in the file or the "
+        "scope that the source never reads. If it initialises new ones of the same shapes "
+        "instead, it is refused, because your weights were probably loaded into another scope.",
+        "An example input that has no values gets seeded ones, which are valid indices where the "
+        "source reads them as such. An unlinked Variable stops gradients. A source is refused if "
+        "its graph depends on the values of an input or a weight, as through `w.d` or a cache, or "
+        "if it keeps a Variable from one call to the next.",
+        "### Saved networks\n\nIn a file, a buffer gets the values of its generator or "
+        "initializer. A random generator draws in each call, and a random initializer draws once, "
+        "with nnabla's seed. If an executor has `num_evaluations`, the port gives the mean, the "
+        "deviation or the last of that many runs. An axis of which only a part is taken, as by "
+        "`x[:, -1]`, keeps its saved size.",
+        "## Covered\n\nThe functions are listed under the names that they have in a graph or an "
+        ".nnp file, so `F.relu` is `ReLU`. Whatever nnabla builds from these in Python works too, "
+        "such as `PF.multi_head_attention`, `PF.lstm_cell` and `F.clip_by_value`. Each one is "
+        "tested against nnabla's own function on a CPU, in its values, gradients and state.",
+        table(("Family", "Functions"), families),
+        "## Not covered\n\nA source that uses one of these is refused, and the error lists each "
+        "use with its scope and line. The same goes for a `PythonFunction`, and so for "
+        "`tc.custom_vjp` and `tc.numpy_function`.",
         listed(frontend.uncovered()),
-        "## Defects and conventions\n\nThe report on a model has a note for each that it meets.",
+        "## Defects and conventions\n\nThe report on a port has a note for each of these "
+        "that the model meets.",
         table(
             ("Function", "In nnabla, it"),
             [(listed(names), defect) for defect, names in by_defect.items()],
