@@ -1,4 +1,4 @@
-"""Writes a host as an .nnp that plain nnabla runs."""
+"""Writes a built model as an .nnp that plain nnabla runs."""
 
 from __future__ import annotations
 

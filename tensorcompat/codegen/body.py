@@ -6,7 +6,7 @@ import itertools
 import re
 from abc import ABC, abstractmethod
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 from tensorcompat.codegen.expressions import may_raise
@@ -28,10 +28,6 @@ from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import GIVEN, RECOMPUTE, Block, Graph, Node, map_refs
 from tensorcompat.ir.signature import Slot
 
-# These give two results, if they give several. An item that does is an LSTM's state.
-_PAIRS = ("item", LAYER, "gru", "lstm", "sort", "topk", "running_statistics")
-# Their code names an operand twice, or reads better with a name.
-_NEED_VARIABLES = ("istft", "setitem", "item", "require", "size")
 # The layers that people write on the line of the step before. That for `where` is a PReLU.
 _FOLLOWERS = ("batch_norm", "group_norm", "instance_norm", "layer_norm", "where")
 _LETTERS = "xyzuvwhabcdegkmnpqrst"
@@ -41,6 +37,11 @@ _UNUSED = Name("_")
 
 class Body(ABC):
     """A variable is used again once its value is dead, which also frees the memory."""
+
+    # The ops whose code gives two results, if it gives several. Others are unpacked with `*_`.
+    PAIRS: Collection[str] = ()
+    # The ops whose code names an operand twice, or reads better with a name.
+    NEED_VARIABLES: Collection[str] = ()
 
     def __init__(
         self,
@@ -64,6 +65,7 @@ class Body(ABC):
         self._variables: list[Name] = []
         self._size_variables: list[Name] = []
         self._heading = ""
+        # By node with several results: the `item` for each position that follows no size.
         self._items: dict[int, dict[int, int]] = {}
         given: dict[str, Any] = {
             "input": inputs,
@@ -71,7 +73,7 @@ class Body(ABC):
             "constant": members.constants,
         }
         for index, node in enumerate(graph.nodes):
-            if node.op == "item":
+            if node.op == "item" and isinstance(node.args[1], int):
                 self._items.setdefault(node.args[0].node, {})[node.args[1]] = index
             elif node.op in GIVEN:
                 self._fixed[index] = given[node.op][node.args[0]]
@@ -151,7 +153,7 @@ class Body(ABC):
             yield code
             return
         is_short = self.readers[index] == 1 and code.width <= WIDEST_INLINED
-        if is_short and self._is_stateless(node):
+        if is_short and self._is_stateless(index, node):
             self._fixed[index] = code
             self.stateless.add(index)
             return
@@ -181,7 +183,7 @@ class Body(ABC):
                 return Items(self._targets(item, freed), "()")
             return _UNUSED if item is None else self._assign(item, freed)
 
-        items, is_pair = self._items[index], self.graph.nodes[index].op in _PAIRS
+        items, is_pair = self._items[index], self.graph.nodes[index].op in self.PAIRS
         targets = tuple(target(items.get(at)) for at in range(2 if is_pair else max(items) + 1))
         return targets if is_pair else (*targets, Prefixed("*", _UNUSED))
 
@@ -192,7 +194,7 @@ class Body(ABC):
             return False
         node, reader = nodes[index], nodes[at]
         is_named = node.is_size and (node.op != "size" or nodes[node.args[0].node].op == "input")
-        if is_named or reader.is_size or reader.op in _NEED_VARIABLES:
+        if is_named or reader.is_size or reader.op in ("item", "require", *self.NEED_VARIABLES):
             return False
         is_ordered = node.op == LAYER or is_random(node) or bool(self._ordered & {*node.reads()})
         is_next = all(between.blocks or between.op in GIVEN for between in nodes[index + 1 : at])
@@ -224,11 +226,11 @@ class Body(ABC):
         name = identifier(size if isinstance(size, str) else "", "size")
         return self._names.claim(re.sub(r".*_(\d+)$", r"size\1", name))
 
-    def _is_stateless(self, node: Node) -> bool:
+    def _is_stateless(self, index: int, node: Node) -> bool:
         """Whether it only rearranges a weight, so that it can stand where it is used."""
         reads = node.reads()
-        is_plain = node.op not in (LAYER, "running_statistics") and not is_random(node)
-        is_tensor = is_plain and not node.is_size and node.op not in ("split", "chunk", "unbind")
+        is_plain = node.op != LAYER and not is_random(node)
+        is_tensor = is_plain and not node.is_size and index not in self._items
         return is_tensor and len(reads) == 1 and reads[0] in self.stateless
 
     def _dies(self, node: int, index: int) -> bool:

@@ -116,7 +116,8 @@ def load_backend(name: str) -> Backend:
     with _loading:
         load_framework(plugin)
         with loading(name):
-            backend: Backend = resolved(plugin.backend)
+            if not isinstance(backend := resolved(plugin.backend), Backend):
+                raise TypeError(f"{plugin.backend} is neither a Backend nor a Plugin of that name")
         if pending_seed and name not in loaded:
             backend.manual_seed(pending_seed[0])
         loaded[name] = backend

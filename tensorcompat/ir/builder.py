@@ -238,7 +238,8 @@ class Builder:
         array = np.array(data, order="C")
         if array.dtype.name not in dtypes.DTYPES:
             raise UntranslatableError(f"it reads a constant of dtype {array.dtype.name}")
-        if array.size and (array == array.flat[0]).all():
+        bits = array.view(f"u{array.itemsize}")  # As floats, 0.0 and -0.0 are equal.
+        if array.size and (array == array.flat[0]).all() and (bits == bits.flat[0]).all():
             # As a node, its shape can follow the batch.
             return self.call("full", array.shape, array.flat[0], dtype=array.dtype.name)
         digest = hashlib.sha256(f"{array.dtype.name}{array.shape}".encode() + array.tobytes())

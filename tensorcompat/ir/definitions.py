@@ -14,7 +14,7 @@ from tensorcompat.core.interception import intercepting
 from tensorcompat.core.kernel import Kernel
 from tensorcompat.core.sizes.symbolic import SymbolicNumber, SymbolicShape
 from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.core.trees import map_values
+from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builtins import CREATING, FUNCTIONS, PLACING, arguments_of, result_type
 from tensorcompat.ir.graph import Node, Ref
 from tensorcompat.ir.interpolation import has_rounded_positions
@@ -88,7 +88,10 @@ class Recording:
         if op not in self._kept:
             return self.run(op, args, kwargs)
         types = map_values(lambda x: x.type if isinstance(x, Placeholder) else x, arguments)
-        return self._add(Node(op, stored(tuple(args)), stored(kwargs)), result_type(op, types))
+        # A rule would take an operand of unknown type for one that is left out.
+        is_known = all(x.type is not None for x in values(arguments) if isinstance(x, Placeholder))
+        found = result_type(op, types) if is_known else None
+        return self._add(Node(op, stored(tuple(args)), stored(kwargs)), found)
 
     def kernel(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         if kernel.name in _KERNELS_AS_OPS:

@@ -18,6 +18,7 @@ from tensorcompat.core.backend import Backend, Tensor
 from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import ArgumentError
+from tensorcompat.core.tensors import to_numpy
 from tensorcompat.ir.builtins import SizeRefusedError
 from tensorcompat.ir.graph import Ref, map_refs
 
@@ -144,12 +145,18 @@ def _tensors_in(value: Any, model: Any, name: str) -> list[Tensor]:
 
 
 def _converted(x: Tensor, dtype: str, slot: Slot, backend: Backend) -> Tensor:
-    # A host's own `half()` or `double()` changes which floats it takes.
+    # A module's own `half()` or `double()` changes which floats it takes.
     if dtype == slot.dtype or (dtypes.is_float(dtype) and dtypes.is_float(slot.dtype)):
         return x
     # A plain nnabla Variable is float32, whatever it holds.
     if "float64" in backend.dtypes and (dtypes.is_float(dtype) or slot.dtype == "bool"):
         raise ArgumentError(f"{slot.name} must have dtype {slot.dtype}; got {dtype}")
+    # The values of a graph that is still being built cannot be read.
+    is_narrowed = "float64" in backend.dtypes and (dtype, slot.dtype) == ("int64", "int32")
+    if is_narrowed and not backend.is_compiling():
+        array = to_numpy(x)
+        if (array.astype(np.int32) != array).any():
+            raise ArgumentError(f"{slot.name} must fit in int32, which was its dtype at capture")
     return ops.astype(x, slot.dtype if slot.dtype in backend.dtypes else "float32")
 
 

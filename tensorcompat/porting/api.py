@@ -75,12 +75,12 @@ def port(
 def capture(
     source: Any, inputs: Any = None, dynamic: Dynamic | None = None, *, executor: str | None = None
 ) -> Model:
-    """The source as a graph of ops, with its weights and the evidence to verify it anywhere.
+    """The source as a graph of ops, with its weights and the results to verify it anywhere.
 
-    `source` is a torch or OneFlow module, a host, a function of nnabla Variables, the path of an
-    .nnp file, or what a plug-in reads. `inputs` are its arguments, as a tuple or a dict. The batch
-    may vary, and so may the axes that `dynamic` gives for an input's position or name. `executor`
-    picks one of a file's.
+    `source` is a torch, OneFlow or built `tc.nn` module, a function of nnabla Variables, the path
+    of an .nnp file, or what a plug-in reads. `inputs` are its arguments, as a tuple or a dict. The
+    batch may vary, and so may the axes that `dynamic` gives for an input's position or name.
+    `executor` picks one of a file's.
 
     >>> tc.capture(tc.nn.build(tc.nn.Linear(3, 2), "numpy"), (tc.ones(1, 4, 3),), {0: 1})
     <Linear from numpy, taking x (batch, x_1, 3)>
@@ -108,7 +108,7 @@ def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
 
 
 def _frontend_for(source: Any, inputs: Any) -> Frontend | None:
-    """None for a host, which is captured in the same way on every backend."""
+    """None for a built `tc.nn` model, which is captured in the same way on every backend."""
     if isinstance(source, Model):
         raise ArgumentError("source is captured already; call its verify and build")
     if isinstance(source, type):

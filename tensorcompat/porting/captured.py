@@ -37,7 +37,7 @@ class Captured:
         return {name: weight.array for name, weight in self._weights.items()}
 
     def build(self, backend: str, *, device: Any = None) -> BuiltModule:
-        """A host with copies of the weights, in the source's mode, and called as the source was."""
+        """A module with copies of the weights, in the source's mode, and called like it."""
         name = plugins.load_backend(backend).name
         return ported_module.build(self._program, self._weights, name, self._mode, device)
 

@@ -1,4 +1,4 @@
-"""A port as a `tc.nn.Module`, so that it gets the same native hosts as a written model."""
+"""A port as a `tc.nn.Module`, so that it is built as each framework's own kind of module."""
 
 from __future__ import annotations
 

@@ -10,8 +10,10 @@ import tensorcompat as tc
 from support.written_models import noise
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, is_random
+from tensorcompat.ir.definitions import Placeholder, Recording
 from tensorcompat.ir.graph import MODULE, RECOMPUTE
 from tensorcompat.ir.interpreter import Context, Interpreter
 from tensorcompat.ir.passes.decompose import decomposed
@@ -114,6 +116,13 @@ def test_sizes_that_the_op_refuses_stay_refused():
     for either in (graph, other):
         with pytest.raises(tc.ArgumentError, match="cross_entropy"):
             observed(either, [noise(4, 3), noise(2, 3)])
+
+
+def test_an_operand_of_unknown_type_gives_a_result_of_unknown_type():
+    run = Recording({"add"})
+    known, unknown = (Placeholder(run, None, x) for x in (TensorType("float32", [3]), None))
+    assert run.call("add", (known, known), {}).type == known.type
+    assert run.call("add", (known, unknown), {}).type is None
 
 
 def test_the_new_nodes_stay_in_their_blocks():

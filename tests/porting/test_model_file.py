@@ -185,6 +185,7 @@ def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scr
         (Node("sin"), "does not fit sin"),
         (Node("zeros", ((10**6, 10**6),)), r"over 2\*\*34 elements"),
         (Node("arange", (10**12,)), r"over 2\*\*34 elements"),
+        (Node("zeros", ((*[2**63] * 20, 0.5),)), "is damaged"),
         (Node("zeros", (1,), {"device": "cuda"}), "names a device"),
         (Node("weight", ("absent",)), "unknown weight 'absent'"),
         (Node("recompute"), "unknown op 'recompute'"),
@@ -196,7 +197,7 @@ def test_a_wrong_manifest_with_a_right_checksum_gives_only_our_errors(parts, scr
 def test_a_bad_node_is_named(scratch, node, message):
     model = tc.load(MODEL)
     model._program.graphs["eval"].nodes.append(node)
-    model.save(scratch)
+    storage.write_parts(*manifest.taken_apart(model), scratch)
     with pytest.raises(tc.FormatError, match=message):
         tc.load(scratch)
 
@@ -225,7 +226,7 @@ def holding(graph, count, op, *args, start=0):
 def test_blocks_past_the_limits_are_refused(scratch, change, message):
     model = tc.load(MODEL)
     change(model._program.graphs["eval"])
-    model.save(scratch)
+    storage.write_parts(*manifest.taken_apart(model), scratch)
     with pytest.raises(tc.FormatError, match=message):
         tc.load(scratch)
 
@@ -274,6 +275,18 @@ def test_a_failed_save_loses_nothing(tmp_path, monkeypatch):
         with pytest.raises(tc.ArgumentError, match="cannot write"):
             model.save(target)
     assert [*tmp_path.iterdir()] == [path] and path.read_text() == "precious"
+
+
+def test_a_model_that_would_not_load_replaces_no_file(tmp_path, monkeypatch):
+    (path := tmp_path / "m.safetensors").write_text("precious")
+    net = host_of(lambda self, x: x * tc.sign(tc.arange(2**40, 2**40 + 3, like=x)))
+    with pytest.raises(tc.UnsupportedError, match="a model file cannot hold this model"):
+        tc.capture(net, (noise(2, 3),)).save(path)
+    model = tc.load(MODEL)
+    monkeypatch.setattr(storage, "LARGEST_MANIFEST", 100)
+    with pytest.raises(tc.UnsupportedError, match="its manifest is over"):
+        model.save(path)
+    assert path.read_text() == "precious"
 
 
 def test_a_key_is_saved_as_a_plain_value_or_refused(scratch):

@@ -197,6 +197,14 @@ def test_a_broken_plugin_stops_no_other_and_doctor_names_it(
     assert re.search(f"\nmine .*{words}", doctor.out) and "\nmlp        works\n" in doctor.out
 
 
+def test_a_record_under_another_name_is_not_taken_for_a_backend(register):
+    register("plugin = Plugin(name='other')")
+    with pytest.raises(tc.BackendUnavailableError, match="nor a Plugin of that name"):
+        tc.zeros(1, backend="mine")
+    with pytest.raises(tc.ArgumentError, match="must be a tensor"):
+        tc.relu(type("Unseen", (), {})())
+
+
 def test_a_record_tells_what_to_install(cli, register):
     register(
         "plugin = Plugin(name='mine', frontend='tensorcompat_mlp.frontend:MlpFrontend',"

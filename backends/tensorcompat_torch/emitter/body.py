@@ -26,6 +26,10 @@ class TorchBody(Body):
     With `follows_mode`, dropout follows the mode of its module. Otherwise it is as in the graph.
     """
 
+    # An item that has several results is an LSTM's state.
+    PAIRS = ("item", LAYER, "gru", "lstm", "sort", "topk", "running_statistics")
+    NEED_VARIABLES = ("istft", "setitem")
+
     def __init__(
         self,
         graph: Graph,

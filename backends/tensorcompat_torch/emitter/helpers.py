@@ -41,6 +41,8 @@ def checked_input(x, name, dtype, shape, sizes):
         return x
     if x.is_floating_point() or x.is_complex() or dtype == torch.bool:
         raise ValueError(f"{name} must have dtype {dtype}; got {x.dtype}")
+    if dtype == torch.int32 and (x.to(dtype).long() != x).any():
+        raise ValueError(f"{name} must fit in {dtype}")
     return x.to(dtype)
 ''',
     "require_one_mode": '''

@@ -145,6 +145,9 @@ class TorchMatcher(Matcher):
         mean, var, momentum = self._moved_by(x) if training else (mean, var, None)
         for name, ref in zip(_STATISTICS, (mean, var), strict=True):
             laid = self.laid(ref, buffer=True)
+            # The layer holds its statistics in the source's order.
+            if (np.diff(laid.places(self.weights[laid.name].array.shape)) < 0).any():
+                raise Misfit
             members[name] = Laid(laid.name, (math.prod(laid.shape),))
         if len({laid.name for laid in members.values()}) < len(members):
             raise Misfit

@@ -1,6 +1,7 @@
 """Keeps a port's results apart from its weights, its constants, its inputs and each other.
 
 A graph leaves out the source's copies, and the caller may write into a result: `loss += penalty`.
+For that, the elements of one result must lie apart too.
 """
 
 from __future__ import annotations
@@ -20,7 +21,9 @@ def with_outputs_of_their_own(graph: Graph, copying: Collection[str] = ()) -> Gr
     def own(output: Ref) -> Ref:
         if nodes[output.node].is_size:
             return output
-        if taken.isdisjoint(holders := _holders(nodes, output.node, copying)):
+        holders = _holders(nodes, output.node, copying)
+        ops = {nodes[index].op for index in holders}.difference(copying)
+        if taken.isdisjoint(holders) and not any(map(_may_overlap, ops)):
             taken.update(holders)
             return output
         # A product with True keeps any dtype.
@@ -28,6 +31,12 @@ def with_outputs_of_their_own(graph: Graph, copying: Collection[str] = ()) -> Gr
         return Ref(len(nodes) - 1)
 
     return replace(graph, outputs=map_refs(own, graph.outputs), nodes=nodes)
+
+
+def _may_overlap(op: str) -> bool:
+    """A view of any size that is asked for, as from `broadcast_to`, may hold an element twice."""
+    facts = facts_of(op)
+    return facts.aliases != "none" and facts.moves == "picks" and bool(facts.sized_by)
 
 
 def _holders(nodes: Sequence[Node], start: int, copying: Collection[str]) -> set[int]:

@@ -69,7 +69,7 @@ def with_permutes_joined(graph: Graph) -> Graph:
             return node
         first, second = (arguments_of(step)["dims"] for step in (inner, node))
         is_apart = places[node.args[0].node].regions != places[len(earlier)].regions
-        if is_apart or isinstance(first, int):
+        if is_apart or isinstance(first, int) or isinstance(second, int):
             return node
         order = tuple(first[axis] % len(first) for axis in second)
         x: Ref = inner.args[0]

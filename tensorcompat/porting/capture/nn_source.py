@@ -1,4 +1,4 @@
-"""A host as a source: a model that was written in `tc.nn`, or one that was ported before."""
+"""Captures a model that was written in `tc.nn`, or one that was ported before."""
 
 from __future__ import annotations
 

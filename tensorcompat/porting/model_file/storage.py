@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import hashlib
 import json
-import zipfile
 import zlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -15,10 +14,11 @@ import safetensors
 
 from tensorcompat.core import files, safetensors_writing
 from tensorcompat.core.backend import Array
-from tensorcompat.core.errors import ArgumentError, FormatError
+from tensorcompat.core.errors import ArgumentError, FormatError, UnsupportedError
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model_file import format_1, manifest
 from tensorcompat.porting.model_file.limits import validate
+from tensorcompat.porting.source.frontends import frontend_for
 
 FORMAT = 2
 LARGEST_MANIFEST = 2**27
@@ -26,10 +26,23 @@ LARGEST_MANIFEST = 2**27
 _KEY = "tensorcompat"
 _MANIFEST = f"{manifest.PREFIX}manifest"
 _DTYPES = ("BOOL", "I32", "I64", "F32", "F64")
-_MISFITS = (ValueError, TypeError, LookupError, AttributeError, RecursionError, zlib.error)
+_MISFITS = (
+    ValueError,
+    TypeError,
+    LookupError,
+    AttributeError,
+    OverflowError,
+    RecursionError,
+    zlib.error,
+)
 
 
 def write(model: Captured, path: Path, approve: files.Approve | None = None) -> None:
+    """Refuses a model that `read` would refuse."""
+    try:
+        validate(model)
+    except ValueError as error:
+        raise UnsupportedError(f"a model file cannot hold this model: {error}") from None
     write_parts(*manifest.taken_apart(model), path, approve)
 
 
@@ -41,6 +54,8 @@ def write_parts(
 ) -> None:
     files.require_writable(path)
     text = json.dumps(content, separators=(",", ":"), allow_nan=False).encode()
+    if len(text) > LARGEST_MANIFEST:
+        raise UnsupportedError("a model file cannot hold this model: its manifest is over 128 MiB")
     # safetensors writes a transposed array wrongly.
     tensors = {name: np.asarray(array, order="C") for name, array in arrays.items()}
     tensors[_MANIFEST] = np.frombuffer(zlib.compress(text, 9), np.uint8)
@@ -72,10 +87,6 @@ def _read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
             raise OSError(f"it is {'no file' if path.exists() else 'missing'}")
         # safetensors calls every file that it cannot open missing.
         path.open("rb").close()
-        if path.suffix == ".nnp" and zipfile.is_zipfile(path):
-            raise FormatError(
-                f"{path} is nnabla's own file; `tensorcompat port` makes a model file"
-            )
         with safetensors.safe_open(path, "numpy") as file:
             header = _header(path, file.metadata() or {})
             names = file.keys()
@@ -87,6 +98,11 @@ def _read_tensors(path: Path) -> tuple[dict[str, Any], dict[str, Array]]:
     except OSError as error:
         raise ArgumentError(f"cannot read {path}: {error.strerror or error}") from None
     except (safetensors.SafetensorError, ValueError) as error:
+        if (frontend := frontend_for(path)) is not None:
+            raise FormatError(
+                f"{path} is {frontend.plugin.name}'s own file; "
+                "`tensorcompat port` makes a model file"
+            ) from None
         raise FormatError(f"{path} is not a model file, or is cut short ({error})") from None
 
 

@@ -76,7 +76,7 @@ class Subject(NamedTuple):
     """A model that is ready for one call."""
 
     # Takes the source's own arguments. On a backend with no backward pass of its own, it also
-    # takes `parameters=`, as a host does.
+    # takes `parameters=`, as a built `tc.nn` model does.
     forward: Function
     # The parameters and buffers as they are now, by name. A trained one starts with no gradient.
     tensors: Callable[[], Mapping[str, Tensor]]
