@@ -17,7 +17,7 @@ from nnabla._dropout_workaround import _get_dropout_mask
 
 from tensorcompat.extend import Tensor, UnsupportedError
 from tensorcompat_nnabla import functions as F, tensors
-from tensorcompat_nnabla.steps import Step
+from tensorcompat_nnabla.steps import GraphStep
 
 # The tag of a copy of a buffer, which the same pass goes on to overwrite.
 SNAPSHOT = "tensorcompat_snapshot"
@@ -42,7 +42,7 @@ class _Seen(NamedTuple):
     outdated: int = _NEVER
 
 
-def has_effect(step: Step) -> bool:
+def has_effect(step: GraphStep) -> bool:
     function = step.function
     return bool(
         _draws(function)
@@ -56,7 +56,7 @@ def _draws(function: Any) -> bool:
     return bool(function.need_setup_recompute(0))
 
 
-def _statistics(step: Step) -> list[Tensor]:
+def _statistics(step: GraphStep) -> list[Tensor]:
     places, arguments = _STATISTICS.get(step.function.name), step.function.info.args
     if places is None or not arguments.get("batch_stat", arguments.get("update_running_mean")):
         return []
@@ -67,7 +67,7 @@ def _has_run(x: Tensor) -> bool:
     return tensors.has_values(x.data) or bool(x.data.clear_called)
 
 
-def has_pending_backward(steps: Sequence[Step]) -> bool:
+def has_pending_backward(steps: Sequence[GraphStep]) -> bool:
     """Whether other results have been computed from those of `steps`, and need a gradient."""
     inside = {step.function for step in steps}
     readers = (x for step in steps for out in step.outputs for x in out.function_references)
@@ -80,14 +80,14 @@ def _checksum(x: Tensor) -> int | None:
     return zlib.crc32(np.ascontiguousarray(x.data.get_data("r")).data)
 
 
-def _result(step: Step) -> Checksums:
+def _result(step: GraphStep) -> Checksums:
     if not step.inputs and step.outputs[0].recompute and step.outputs[0].data.clear_called:
         _recompute(step)
     mask = _dropout_mask(step)
     return tuple(map(_checksum, _statistics(step) or (step.outputs if mask is None else [mask])))
 
 
-def _dropout_mask(step: Step) -> Tensor | None:
+def _dropout_mask(step: GraphStep) -> Tensor | None:
     """nnabla keeps it with the input, so it is lost if two dropouts read one Variable."""
     if step.function.name != "Dropout":
         return None
@@ -95,7 +95,7 @@ def _dropout_mask(step: Step) -> Tensor | None:
     return _get_dropout_mask(step.inputs[0]) if readers.count("Dropout") == 1 else None
 
 
-def _recompute(step: Step) -> None:
+def _recompute(step: GraphStep) -> None:
     step.function.setup_recompute(step.inputs, step.outputs)
     step.function.recompute(step.inputs, step.outputs)
     step.function.setup_recompute(step.inputs, step.outputs)
@@ -108,7 +108,7 @@ def _note(function: Any, key: str, seen: _Seen) -> None:
 class Read:
     """One evaluation of steps, some of which have effects."""
 
-    def __init__(self, steps: Sequence[Step]) -> None:
+    def __init__(self, steps: Sequence[GraphStep]) -> None:
         self._steps, self._now = steps, next(_clock)
         self._effects = [step for step in steps if has_effect(step)]
         self._checksums = {x: _checksum(x) for x in {x for step in steps for x in step.leaves}}
@@ -124,16 +124,16 @@ class Read:
                 elif seen.read > changed_after:
                     self.kept[step.function] = seen.read
 
-    def _inputs(self, step: Step) -> Checksums:
+    def _inputs(self, step: GraphStep) -> Checksums:
         return tuple(self._checksums[x] for x in step.leaves)
 
-    def _last_outdated(self, step: Step) -> int:
+    def _last_outdated(self, step: GraphStep) -> int:
         seen: _Seen | None = step.function.info.tags.get(_INPUTS)
         if seen is None:
             return _NEVER
         return seen.outdated if seen.checksums == self._inputs(step) else seen.read
 
-    def run(self, step: Step) -> None:
+    def run(self, step: GraphStep) -> None:
         if step.function not in self.kept:
             step.run()
         elif not self._replay(step):
@@ -145,7 +145,7 @@ class Read:
             del self.kept[step.function]
             step.run()
 
-    def _replay(self, step: Step) -> bool:
+    def _replay(self, step: GraphStep) -> bool:
         """Brings the outputs up to date without the effect. False if nnabla cannot."""
         function, out = step.function, step.outputs[0]
         if _statistics(step) or (_draws(function) and out.recompute):

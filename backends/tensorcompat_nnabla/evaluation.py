@@ -8,7 +8,7 @@ import nnabla as nn
 
 from tensorcompat.extend import ArgumentError, Tensor
 from tensorcompat_nnabla import effects, guards, settings, tensors
-from tensorcompat_nnabla.steps import Step, steps_to
+from tensorcompat_nnabla.steps import GraphStep, steps_to
 
 
 def prepare(x: Tensor) -> None:
@@ -51,7 +51,7 @@ def evaluate(xs: Sequence[Tensor], *, writes: bool = True) -> None:
             )
     wanted = [step for step in steps if writes or step.function.name != "Assign"]
     read = effects.Read(wanted) if any(map(effects.has_effect, wanted)) else None
-    run: Callable[[Step], None] = Step.run if read is None else read.run
+    run: Callable[[GraphStep], None] = GraphStep.run if read is None else read.run
     calls_numpy = any(step.function.info.type_name == "NumpyFunction" for step in steps)
     try:
         with settings.changed(mid_step=calls_numpy and effects.has_pending_backward(steps)):

@@ -9,7 +9,7 @@ from tensorcompat.extend import Tensor
 from tensorcompat_nnabla import tensors
 
 
-class Step(NamedTuple):
+class GraphStep(NamedTuple):
     """It holds its Variables, which under auto_forward lose their values once Python lets go."""
 
     function: Any
@@ -24,13 +24,13 @@ class Step(NamedTuple):
         self.function.forward(self.inputs, self.outputs)
 
 
-def steps_to(ends: Sequence[Tensor], is_known: Callable[[Tensor], bool]) -> list[Step]:
+def steps_to(ends: Sequence[Tensor], is_known: Callable[[Tensor], bool]) -> list[GraphStep]:
     """Depth first, and not beyond a Variable that `is_known`."""
-    ordered: list[Step] = []
+    ordered: list[GraphStep] = []
     seen = set()
-    pending: list[Step | tuple[Tensor, list[Tensor]]] = [(x, []) for x in reversed(ends)]
+    pending: list[GraphStep | tuple[Tensor, list[Tensor]]] = [(x, []) for x in reversed(ends)]
     while pending:
-        if isinstance(item := pending.pop(), Step):
+        if isinstance(item := pending.pop(), GraphStep):
             ordered.append(item)
             continue
         x, leaves = item
@@ -39,6 +39,6 @@ def steps_to(ends: Sequence[Tensor], is_known: Callable[[Tensor], bool]) -> list
             leaves.append(x)
         elif function not in seen:
             seen.add(function)
-            step = Step(function, function.inputs, function.outputs, [])
+            step = GraphStep(function, function.inputs, function.outputs, [])
             pending += [step, *((source, step.leaves) for source in reversed(step.inputs))]
     return ordered

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.codegen.layouts import Laid, reorders
-from tensorcompat.codegen.syntax import Call
+from tensorcompat.codegen.syntax import FunctionCall
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builtins import arguments_of
 from tensorcompat.ir.graph import Graph, Node, Ref
@@ -28,7 +28,7 @@ class Layer:
     # The name of its class, and the op that it stands for.
     kind: str
     op: str
-    constructor: Call
+    constructor: FunctionCall
     # Each attribute, with the weight of the source that it holds.
     members: tuple[tuple[str, Laid], ...]
     # A convolution's.

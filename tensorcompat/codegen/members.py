@@ -25,7 +25,7 @@ _AUTOMATIC = re.compile(
 
 
 @dataclass(frozen=True)
-class Member:
+class WrittenMember:
     """A module or a tensor of the written model."""
 
     code: Code
@@ -46,7 +46,7 @@ class Members(ABC):
         self, weights: Mapping[str, Weight], constants: Mapping[str, Array], layers: Sequence[Layer]
     ) -> None:
         self.statements: list[Statement] = []
-        self.layers: dict[Layer, Member] = {}
+        self.layers: dict[Layer, WrittenMember] = {}
         # By name of a weight that a graph may read, and by key of a constant: the code for it.
         self.weights: dict[str, Code] = {}
         self.constants: dict[str, Code] = {}
@@ -65,8 +65,8 @@ class Members(ABC):
         self._numbered = {
             home[:depth] for home in homes for depth, step in enumerate(home) if step.isdigit()
         }
-        root = Member(Name("self"), ())
-        self._scopes: dict[Path, Member] = {(): root}
+        root = WrittenMember(Name("self"), ())
+        self._scopes: dict[Path, WrittenMember] = {(): root}
         self._names: dict[Path, Namespace] = defaultdict(lambda: Namespace(self.RESERVED))
         for thing in things:
             self._add_layer(thing) if isinstance(thing, Layer) else self._add_tensor(thing)
@@ -77,15 +77,15 @@ class Members(ABC):
             self.constants[key], self.extras[member.key()] = member.code, array
 
     @abstractmethod
-    def declare_module(self, member: Member, *, is_numbered: bool) -> Iterable[Statement]:
+    def declare_module(self, member: WrittenMember, *, is_numbered: bool) -> Iterable[Statement]:
         """One that only holds others. If it is numbered, some are reached by a subscript."""
 
     @abstractmethod
-    def declare_layer(self, member: Member, layer: Layer) -> Iterable[Statement]: ...
+    def declare_layer(self, member: WrittenMember, layer: Layer) -> Iterable[Statement]: ...
 
     @abstractmethod
     def declare_tensor(
-        self, parent: Member, member: Member, array: Array, role: Role
+        self, parent: WrittenMember, member: WrittenMember, array: Array, role: Role
     ) -> Iterable[Statement]: ...
 
     def arrays(self) -> Iterator[tuple[str, Array]]:
@@ -105,15 +105,15 @@ class Members(ABC):
         columns = zip(*(self._paths[name][:-1] for name in names), strict=False)
         return tuple(steps[0] for steps in itertools.takewhile(lambda s: len(set(s)) == 1, columns))
 
-    def _child(self, parent: Member, step: str, *, is_module: bool) -> Member:
+    def _child(self, parent: WrittenMember, step: str, *, is_module: bool) -> WrittenMember:
         names = self._names[parent.path]
         if is_module and parent.path and re.fullmatch("[0-9]{1,9}", step):
             name = names.claim(step)
-            return Member(subscript(parent.code, name), (*parent.path, name))
+            return WrittenMember(subscript(parent.code, name), (*parent.path, name))
         name = names.claim(identifier(step, "layer" if is_module else "tensor"))
-        return Member(Attribute(parent.code, name), (*parent.path, name))
+        return WrittenMember(Attribute(parent.code, name), (*parent.path, name))
 
-    def _scope(self, path: Path) -> Member:
+    def _scope(self, path: Path) -> WrittenMember:
         for depth in range(1, len(path) + 1):
             if (inner := path[:depth]) not in self._scopes:
                 member = self._child(self._scopes[inner[:-1]], inner[-1], is_module=True)
@@ -142,7 +142,7 @@ class Members(ABC):
         self.weights[name] = self.tensors[name] = member.code
         self.sources[member.key()] = Laid(name, weight.array.shape)
 
-    def _tensor(self, parent: Member, step: str, array: Array, role: Role) -> Member:
+    def _tensor(self, parent: WrittenMember, step: str, array: Array, role: Role) -> WrittenMember:
         member = self._child(parent, step, is_module=False)
         self.statements += self.declare_tensor(parent, member, array, role)
         return member

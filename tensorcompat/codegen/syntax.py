@@ -102,14 +102,14 @@ class Keyword(Code):
 
 
 @dataclass(frozen=True)
-class Call(Code):
+class FunctionCall(Code):
     function: Code
     arguments: tuple[Code, ...]
 
     def parts(self) -> Iterable[Part]:
         return self.function, "(", *separated(self.arguments), ")"
 
-    def with_keywords(self, **kwargs: Any) -> Call:
+    def with_keywords(self, **kwargs: Any) -> FunctionCall:
         more = (Keyword(name, as_code(value)) for name, value in kwargs.items())
         return replace(self, arguments=(*self.arguments, *more))
 
@@ -235,12 +235,12 @@ def dotted(path: str) -> Code:
     return Attribute(dotted(head), last) if dot else Name(path)
 
 
-def call(function: str | Code, /, *args: Any, **kwargs: Any) -> Call:
+def call(function: str | Code, /, *args: Any, **kwargs: Any) -> FunctionCall:
     function = dotted(function) if isinstance(function, str) else function
-    return Call(function, tuple(map(as_code, args))).with_keywords(**kwargs)
+    return FunctionCall(function, tuple(map(as_code, args))).with_keywords(**kwargs)
 
 
-def method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> Call:
+def method(x: Any, name: str, /, *args: Any, **kwargs: Any) -> FunctionCall:
     return call(Attribute(as_code(x), name), *args, **kwargs)
 
 

@@ -23,7 +23,7 @@ from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.core.trees import map_values, values
 from tensorcompat.ir.builtins import FUNCTIONS, arguments_of
 from tensorcompat.ir.graph import GIVEN, MODULE, Block, Graph, Node, Ref, map_refs
-from tensorcompat.ir.nesting import Calls, ModuleCall, Region, Scope, calls_to, nested
+from tensorcompat.ir.nesting import Calls, ModuleScope, RecomputeScope, Scope, calls_to, nested
 from tensorcompat.ir.signature import Signature
 from tensorcompat.ir.sizes.shapes import Shapes
 from tensorcompat.ir.types import Types
@@ -35,7 +35,7 @@ class UntranslatableError(PortError):
     """A call has no translation, or none for these arguments. Other sizes would not help."""
 
 
-class Handle:
+class NodeResult:
     """The result of a node, whose value is not known yet."""
 
     __slots__ = ("builder", "node")
@@ -47,8 +47,8 @@ class Handle:
         raise UntranslatableError("it would have to branch on a value that is not known yet")
 
 
-def _operator(op: str, *, reflected: bool = False) -> Callable[[Handle, Any], Any]:
-    def apply(self: Handle, other: Any) -> Any:
+def _operator(op: str, *, reflected: bool = False) -> Callable[[NodeResult, Any], Any]:
+    def apply(self: NodeResult, other: Any) -> Any:
         if isinstance(self, Size) and isinstance(other, Value):
             return NotImplemented
         return self.builder.call(op, *((other, self) if reflected else (self, other)))
@@ -56,11 +56,13 @@ def _operator(op: str, *, reflected: bool = False) -> Callable[[Handle, Any], An
     return apply
 
 
-def _both_ways(op: str) -> tuple[Callable[[Handle, Any], Any], Callable[[Handle, Any], Any]]:
+def _both_ways(
+    op: str,
+) -> tuple[Callable[[NodeResult, Any], Any], Callable[[NodeResult, Any], Any]]:
     return _operator(op), _operator(op, reflected=True)
 
 
-class Value(Handle):
+class Value(NodeResult):
     """A tensor, or the tuple that an op gives. Asking for its type limits no size."""
 
     __slots__ = ()
@@ -90,7 +92,7 @@ class Value(Handle):
         )
 
 
-class Size(Handle):
+class Size(NodeResult):
     """A Python number that follows from the inputs' shapes. It stands wherever a number may.
 
     `==` compares the handles; `g.call("size.eq", a, b)` compares the numbers.
@@ -132,9 +134,9 @@ class Builder:
         example = tracker.sizes if tracker else {}
         fixed = example.keys() - tracker.followed if tracker else ()
         self._types = Types(self.nodes, signature, example, fixed)
-        self._regions: tuple[Region, ...] = ()
+        self._regions: tuple[RecomputeScope, ...] = ()
         self._constants: dict[str, Array] = {}
-        self._shared: dict[str, Handle] = {}
+        self._shared: dict[str, NodeResult] = {}
         self._refusals: dict[str, list[str]] = {}
         self._notes: dict[str, None] = {}
 
@@ -164,7 +166,7 @@ class Builder:
                 self._shapes.declare(handle.node, shape, slot.dtype)
         return handle
 
-    def declare(self, value: Handle, shape: Sequence[Any], dtype: str) -> Any:
+    def declare(self, value: NodeResult, shape: Sequence[Any], dtype: str) -> Any:
         """Tells the type of a value that no op computes, such as a weight."""
         name = cast(DTypeName, dtype)
         self._types.declare(value.node, shape, name)
@@ -186,7 +188,7 @@ class Builder:
         """The variable sizes on which these values and numbers may depend."""
         if self._shapes is None:
             return frozenset()
-        nodes = (x.node for x in values(tree) if isinstance(x, Handle))
+        nodes = (x.node for x in values(tree) if isinstance(x, NodeResult))
         return variables_in(tree).union(*(self._shapes.variables[node] for node in nodes))
 
     def specialize(self, tree: Any) -> None:
@@ -291,7 +293,7 @@ class Builder:
         """The nodes added inside form one call of a module. The model's own call is no block."""
         outer = self.calls
         if path or outer:
-            self.calls = (*outer, ModuleCall(path, class_name))
+            self.calls = (*outer, ModuleScope(path, class_name))
         try:
             yield
         finally:
@@ -301,7 +303,7 @@ class Builder:
     def recomputed(self) -> Iterator[None]:
         """The nodes added inside form a recompute region."""
         outer = self._regions
-        self._regions = (*outer, Region(self.calls))
+        self._regions = (*outer, RecomputeScope(self.calls))
         try:
             yield
         finally:
@@ -341,7 +343,7 @@ class Builder:
         def store(value: Any) -> Any:
             if type(value) is SymbolicNumber:
                 value = self.computed(value.formula) if value.tracker.is_active else value.value
-            if isinstance(value, Handle):
+            if isinstance(value, NodeResult):
                 return Ref(value.node)
             value = value.item() if isinstance(value, np.generic) else value
             if type(value) not in _PLAIN:

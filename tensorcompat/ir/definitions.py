@@ -43,10 +43,10 @@ class NoDecomposition(Exception):
     """The message says why, of "its definition"."""
 
 
-class Placeholder(Operators):
+class TypedTensor(Operators):
     """A tensor without values. `source` is what a step holds in its place."""
 
-    def __init__(self, recording: Recording, source: Any, found: TensorType | None) -> None:
+    def __init__(self, recording: DefinitionRun, source: Any, found: TensorType | None) -> None:
         self.recording, self.source, self.type = recording, source, found
 
     @property
@@ -63,7 +63,7 @@ class Placeholder(Operators):
         raise NoDecomposition("reads a tensor's values")
 
 
-class Recording:
+class DefinitionRun:
     """One run of a definition. It goes on into those of the ops that are not `kept`."""
 
     def __init__(self, kept: Collection[str]) -> None:
@@ -74,7 +74,7 @@ class Recording:
 
     def run(self, op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if op in CREATING:
-            kwargs = {**kwargs, "like": Placeholder(self, None, TensorType("float32", ()))}
+            kwargs = {**kwargs, "like": TypedTensor(self, None, TensorType("float32", ()))}
         with intercepting(lambda inner, _, args, kwargs: self.call(inner, args, kwargs)):
             return inspect.unwrap(FUNCTIONS[op])(*args, **kwargs)
 
@@ -87,9 +87,9 @@ class Recording:
             op = "interpolate_exactly"
         if op not in self._kept:
             return self.run(op, args, kwargs)
-        types = map_values(lambda x: x.type if isinstance(x, Placeholder) else x, arguments)
+        types = map_values(lambda x: x.type if isinstance(x, TypedTensor) else x, arguments)
         # A rule would take an operand of unknown type for one that is left out.
-        is_known = all(x.type is not None for x in values(arguments) if isinstance(x, Placeholder))
+        is_known = all(x.type is not None for x in values(arguments) if isinstance(x, TypedTensor))
         found = result_type(op, types) if is_known else None
         return self._add(Node(op, stored(tuple(args)), stored(kwargs)), found)
 
@@ -106,15 +106,15 @@ class Recording:
             raise _without_an_op(kernel)
         return self.call(node.op, node.args, node.kwargs)
 
-    def constant(self, array: Array) -> Any:
+    def constant(self, array: Array) -> TypedTensor | tuple[object, ...]:
         step = Node("constant", (array.tobytes(), array.dtype.name, array.shape))
         return self._add(step, TensorType(array.dtype.name, array.shape))
 
-    def _add(self, step: Node, found: Any) -> Any:
+    def _add(self, step: Node, found: Any) -> TypedTensor | tuple[object, ...]:
         self.steps.append(step)
         result = Ref(len(self.steps) - 1)
         if not isinstance(found, list):
-            return Placeholder(self, result, found)
+            return TypedTensor(self, result, found)
         return tuple(self._add(Node("item", (result, at)), x) for at, x in enumerate(found))
 
 
@@ -122,7 +122,7 @@ def stored(tree: Any) -> Any:
     """As a step holds it."""
 
     def store(x: Any) -> Any:
-        if isinstance(x, Placeholder):
+        if isinstance(x, TypedTensor):
             return x.source
         return x.formula if type(x) is SymbolicNumber else x
 
@@ -136,12 +136,12 @@ def _without_an_op(kernel: Kernel) -> NoDecomposition:
     return NoDecomposition(f"calls the kernel {kernel.name}, which has gradient rules of its own")
 
 
-class _PlaceholderBackend(Backend):
+class _TypedTensorBackend(Backend):
     name = "placeholder"
-    tensor_types = (Placeholder,)
+    tensor_types = (TypedTensor,)
 
     def run(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
-        recording = next(x.recording for x in operands if isinstance(x, Placeholder))
+        recording = next(x.recording for x in operands if isinstance(x, TypedTensor))
         return recording.kernel(kernel, operands, params)
 
     def dtype_of(self, x: Tensor) -> str:
@@ -167,4 +167,4 @@ class _PlaceholderBackend(Backend):
         """Nothing is drawn here."""
 
 
-adopt(Placeholder, _PlaceholderBackend())
+adopt(TypedTensor, _TypedTensorBackend())

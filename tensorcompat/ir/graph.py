@@ -57,7 +57,7 @@ class Node:
         return self.op == "size" or self.op.startswith("size.")
 
 
-class Place(NamedTuple):
+class NodePlace(NamedTuple):
     """Where a node lies."""
 
     # The path of the innermost module.
@@ -89,9 +89,9 @@ class Graph:
             index = (blocks[0].start if blocks else index) - 1
         return steps[::-1]
 
-    def places(self) -> list[Place]:
+    def places(self) -> list[NodePlace]:
         """The place of each node."""
-        places = [Place()] * len(self.nodes)
+        places = [NodePlace()] * len(self.nodes)
         for index, node in reversed(list(enumerate(self.nodes))):
             inside = places[index]
             if node.op == MODULE:
@@ -103,7 +103,7 @@ class Graph:
                     places[step] = inside
         return places
 
-    def walk(self) -> Iterator[tuple[int, Node, Place]]:
+    def walk(self) -> Iterator[tuple[int, Node, NodePlace]]:
         """The nodes that hold no block, in the order in which they run."""
         for index, (node, place) in enumerate(zip(self.nodes, self.places(), strict=True)):
             if not node.blocks:

@@ -19,18 +19,18 @@ DEEPEST = 100
 
 
 @dataclass(frozen=True, eq=False)
-class ModuleCall:
+class ModuleScope:
     """One call of a module of the source. Another call of that module is another object."""
 
     path: str
     class_name: str = ""
 
 
-Calls = tuple[ModuleCall, ...]
+Calls = tuple[ModuleScope, ...]
 
 
 @dataclass(frozen=True, eq=False)
-class Region:
+class RecomputeScope:
     # The calls that were running when it began.
     callers: Calls
 
@@ -39,7 +39,7 @@ class Scope(NamedTuple):
     """What a node lies in, outermost first."""
 
     calls: Calls = ()
-    regions: tuple[Region, ...] = ()
+    regions: tuple[RecomputeScope, ...] = ()
 
 
 def calls_to(path: str, running: Calls) -> Calls:
@@ -47,20 +47,20 @@ def calls_to(path: str, running: Calls) -> Calls:
     ends = itertools.islice(re.finditer(r"(?<=[^./])[./](?=.)", path), DEEPEST - 1)
     paths = [*(path[: end.start()] for end in ends), path] if path else []
     kept = _shared(paths, [call.path for call in running])
-    return (*running[:kept], *map(ModuleCall, paths[kept:]))
+    return (*running[:kept], *map(ModuleScope, paths[kept:]))
 
 
 def nested(flat: Graph, scopes: Sequence[Scope]) -> Graph:
     """`flat` has no blocks, and each of its nodes has a scope."""
     nodes: list[Node] = []
     moved: dict[int, Ref] = {}
-    around: Sequence[ModuleCall | Region] = ()
+    around: Sequence[ModuleScope | RecomputeScope] = ()
     starts: list[int] = []
 
     def close_blocks(depth: int) -> None:
         for holder in reversed(around[depth:]):
             blocks = (range(starts.pop(), len(nodes)),)
-            if isinstance(holder, Region):
+            if isinstance(holder, RecomputeScope):
                 nodes.append(Node(RECOMPUTE, blocks=blocks))
             else:
                 nodes.append(Node(MODULE, (holder.path, holder.class_name), blocks=blocks))
@@ -79,17 +79,17 @@ def nested(flat: Graph, scopes: Sequence[Scope]) -> Graph:
     return replace(flat, nodes=nodes, outputs=move(flat.outputs), updates=move(flat.updates))
 
 
-def _holders(scopes: Sequence[Scope]) -> Iterator[list[ModuleCall | Region]]:
+def _holders(scopes: Sequence[Scope]) -> Iterator[list[ModuleScope | RecomputeScope]]:
     """For each node, its calls and regions in one list, outermost first."""
-    first: dict[Region, int] = {}
-    last: dict[Region, int] = {}
+    first: dict[RecomputeScope, int] = {}
+    last: dict[RecomputeScope, int] = {}
     for index, scope in enumerate(scopes):
         for region in scope.regions:
             first.setdefault(region, index)
             last[region] = index
     depths = {region: _depth(region, scopes, first[region], last[region]) for region in first}
     for calls, regions in scopes:
-        holders: list[ModuleCall | Region] = [*calls[:-1][: DEEPEST - 1], *calls[-1:]]
+        holders: list[ModuleScope | RecomputeScope] = [*calls[:-1][: DEEPEST - 1], *calls[-1:]]
         depth = 0
         for count, region in enumerate(regions):
             depth = max(depth, depths[region])
@@ -97,7 +97,7 @@ def _holders(scopes: Sequence[Scope]) -> Iterator[list[ModuleCall | Region]]:
         yield holders
 
 
-def _depth(region: Region, scopes: Sequence[Scope], first: int, last: int) -> int:
+def _depth(region: RecomputeScope, scopes: Sequence[Scope], first: int, last: int) -> int:
     """How many calls hold it: those that cover it, and began before it or go on after it."""
     calls = scopes[first].calls[: DEEPEST - 1]
     after = scopes[last + 1].calls if last + 1 < len(scopes) else ()

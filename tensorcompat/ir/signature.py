@@ -160,7 +160,9 @@ def _converted(x: Tensor, dtype: str, slot: Slot, backend: Backend) -> Tensor:
     return ops.astype(x, slot.dtype if slot.dtype in backend.dtypes else "float32")
 
 
-def plain(output: Any, is_tensor: Callable[[Any], Any] = find_backend, path: str = "output") -> Any:
+def plain(
+    output: Any, is_tensor: Callable[[Any], object] = find_backend, path: str = "output"
+) -> Any:
     """A source's result in tuples, lists and dicts. An object of another kind becomes None."""
     if is_tensor(output):
         return output

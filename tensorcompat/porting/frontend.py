@@ -7,10 +7,10 @@ from tensorcompat.core.patching import replaced
 from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker
-from tensorcompat.ir.builder import Builder, Handle, Size, UntranslatableError, Value
+from tensorcompat.ir.builder import Builder, Size, UntranslatableError, Value
 from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.nesting import ModuleCall
+from tensorcompat.ir.nesting import ModuleScope
 from tensorcompat.ir.program import Weight
 from tensorcompat.ir.signature import Signature, plain
 from tensorcompat.ops.result_types import broadcast_shape, resolved_shape
@@ -45,8 +45,7 @@ __all__ = [
     "Examples",
     "FormatError",
     "Graph",
-    "Handle",
-    "ModuleCall",
+    "ModuleScope",
     "Operand",
     "PortError",
     "Reach",

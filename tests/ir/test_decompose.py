@@ -13,7 +13,7 @@ from tensorcompat.core.dispatch import OPS
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, is_random
-from tensorcompat.ir.definitions import Placeholder, Recording
+from tensorcompat.ir.definitions import DefinitionRun, TypedTensor
 from tensorcompat.ir.graph import MODULE, RECOMPUTE
 from tensorcompat.ir.interpreter import Context, Interpreter
 from tensorcompat.ir.passes.decompose import decomposed
@@ -119,8 +119,8 @@ def test_sizes_that_the_op_refuses_stay_refused():
 
 
 def test_an_operand_of_unknown_type_gives_a_result_of_unknown_type():
-    run = Recording({"add"})
-    known, unknown = (Placeholder(run, None, x) for x in (TensorType("float32", [3]), None))
+    run = DefinitionRun({"add"})
+    known, unknown = (TypedTensor(run, None, x) for x in (TensorType("float32", [3]), None))
     assert run.call("add", (known, known), {}).type == known.type
     assert run.call("add", (known, unknown), {}).type is None
 

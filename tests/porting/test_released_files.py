@@ -12,7 +12,7 @@ from support.graphs import assert_types_hold
 from support.written_code import written
 from tensorcompat.core import trees
 from tensorcompat.porting.source.seeded_random import Draws, giving
-from tensorcompat_torch.frontend.randomness import GivenDraws
+from tensorcompat_torch.frontend.randomness import GivenDrawsMode
 
 FOLDER = Path(__file__).parent.parent / "golden" / "models-1"
 # For each model, an input of other sizes than its example's, and the outputs that the release gave.
@@ -62,7 +62,7 @@ def test_it_is_written_as_code_that_gives_those_values(name, tmp_path):
         net.load_state_dict(state)
         return net
 
-    with GivenDraws(DRAWS), torch.no_grad():
+    with GivenDrawsMode(DRAWS), torch.no_grad():
         assert_as_released(name, reset, "torch", NotImplementedError)
 
 

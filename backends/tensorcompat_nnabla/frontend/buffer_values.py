@@ -11,7 +11,7 @@ from nnabla.initializer import ConstantInitializer, RangeInitializer
 
 from tensorcompat.extend import MEMORY_LIMIT, Array, Shape
 from tensorcompat.porting.frontend import FormatError
-from tensorcompat_nnabla.frontend.networks import BATCH, Layer, Network
+from tensorcompat_nnabla.frontend.networks import BATCH, Network, SavedLayer
 
 _WRITES_STATISTICS = ("BatchNormalization", "FusedBatchNormalization")
 
@@ -55,7 +55,7 @@ def fill(network: Network, generators: Sequence[Any]) -> list[str]:
     return remarks
 
 
-def _only_writes(layer: Layer, position: int) -> bool:
+def _only_writes(layer: SavedLayer, position: int) -> bool:
     """A batch norm that was given no running statistics still has Variables for them."""
     if layer.type not in _WRITES_STATISTICS or not layer.arguments["batch_stat"]:
         return False
@@ -96,4 +96,4 @@ def _repeat(network: Network, name: str, initializer: Callable[[Shape], Array]) 
 
 def _add(network: Network, name: str, function: str, /, *inputs: str, **arguments: Any) -> None:
     shape = [BATCH if size < 0 else size for size in network.shapes[name]]
-    network.layers.append(Layer(name, function, {**arguments, "shape": shape}, inputs, [name]))
+    network.layers.append(SavedLayer(name, function, {**arguments, "shape": shape}, inputs, [name]))

@@ -36,7 +36,7 @@ from tensorcompat_nnabla.frontend.run_on_copies import (
     static,
     without_idle_draws,
 )
-from tensorcompat_nnabla.frontend.trace import Step, Trace
+from tensorcompat_nnabla.frontend.trace import Trace, TracedStep
 from tensorcompat_nnabla.frontend.translator import Translator, values_of
 from tensorcompat_nnabla.frontend.value_reads import require_no_reading
 from tensorcompat_nnabla.frontend.variable_names import Names
@@ -222,9 +222,9 @@ def _outline(trace: Trace) -> list[tuple[str, str]]:
     return [(step.name, repr(step.arguments)) for step in trace.steps]
 
 
-def _has_modes(step: Step) -> bool:
+def _has_modes(step: TracedStep) -> bool:
     return _is_for_training(step) or "batch_stat" in step.arguments
 
 
-def _is_for_training(step: Step) -> bool:
+def _is_for_training(step: TracedStep) -> bool:
     return step.name in ("Dropout", "tc.dropout") or bool(step.arguments.get("batch_stat"))

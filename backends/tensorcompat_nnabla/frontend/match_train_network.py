@@ -11,7 +11,7 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from tensorcompat.porting.frontend import PortError
-from tensorcompat_nnabla.frontend.networks import Layer, Network
+from tensorcompat_nnabla.frontend.networks import Network, SavedLayer
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 
 _MODE_ARGUMENTS = ("batch_stat", "training", "test", "update_running_mean", "ema", "x_min_max")
@@ -48,7 +48,7 @@ def training_twin(
     return twin, [remark] if left_out else []
 
 
-def _bypassed(layer: Layer) -> Layer:
+def _bypassed(layer: SavedLayer) -> SavedLayer:
     return replace(layer, type="Identity", arguments={})
 
 
@@ -69,7 +69,7 @@ def _inputs(runtime: Network, training: Network, fed: Mapping[str, str]) -> list
     return list(found.values())
 
 
-def _is_loss(layer: Layer) -> bool:
+def _is_loss(layer: SavedLayer) -> bool:
     return TRANSLATIONS.families.get(layer.type) == "losses"
 
 
@@ -90,7 +90,7 @@ class _Matching:
     ) -> None:
         self._runtime, self._training, self._inputs = runtime, training, inputs
         self._makers = {name: layer for layer in training.layers for name in layer.outputs}
-        self._readers: dict[str, list[Layer]] = defaultdict(list)
+        self._readers: dict[str, list[SavedLayer]] = defaultdict(list)
         for layer in training.layers:
             for name in dict.fromkeys(layer.inputs):
                 self._readers[name].append(layer)
@@ -117,14 +117,14 @@ class _Matching:
                 continue
             kind = _kind(layer, self._runtime, weights)
             if weights[layer.outputs[0]] and len(own[kind]) == len(others[kind]) == 1:
-                other: Layer | None = others[kind][0]
+                other: SavedLayer | None = others[kind][0]
             else:
                 other = self._linked(layer, kind, data)
             if other is not None:
                 self._found.update(zip(layer.outputs, other.outputs, strict=False))
                 self._names[other.name] = layer.name
 
-    def _linked(self, layer: Layer, kind: object, data: set[str]) -> Layer | None:
+    def _linked(self, layer: SavedLayer, kind: object, data: set[str]) -> SavedLayer | None:
         """The first layer of its kind that reads the counterparts of its inputs, or their noise."""
         if not all(name in self._found for name in layer.inputs if name in data):
             return None
@@ -177,7 +177,7 @@ class _Matching:
             end = name if is_noise else end
         return end
 
-    def _returns_too(self, name: str, maker: Layer | None) -> bool:
+    def _returns_too(self, name: str, maker: SavedLayer | None) -> bool:
         """Whether the training network has this output of the runtime one, and means the same."""
         if name not in self._training.outputs or name in self._loss or maker is None:
             return False
@@ -223,7 +223,7 @@ class _Matching:
         return twin
 
 
-def _kind(layer: Layer, network: Network, weights: Mapping[str, frozenset[str]]) -> object:
+def _kind(layer: SavedLayer, network: Network, weights: Mapping[str, frozenset[str]]) -> object:
     """Equal for two layers that do the same, apart from their mode and batch size."""
     arguments = [item for item in layer.arguments.items() if item[0] not in _IGNORED]
     has_shape = not layer.arguments.keys().isdisjoint(_IGNORED[:3])
@@ -231,7 +231,9 @@ def _kind(layer: Layer, network: Network, weights: Mapping[str, frozenset[str]])
     return layer.type, repr(arguments), shape, len(layer.inputs), weights[layer.outputs[0]]
 
 
-def _by_kind(network: Network, weights: Mapping[str, frozenset[str]]) -> dict[object, list[Layer]]:
+def _by_kind(
+    network: Network, weights: Mapping[str, frozenset[str]]
+) -> dict[object, list[SavedLayer]]:
     found = defaultdict(list)
     for layer in network.layers:
         found[_kind(layer, network, weights)].append(layer)

@@ -27,7 +27,7 @@ BATCH = "batch"
 
 
 @dataclass(frozen=True)
-class Layer:
+class SavedLayer:
     name: str
     type: str
     arguments: Mapping[str, Any]
@@ -36,7 +36,7 @@ class Layer:
     # By axis of its first input: the only size for which its arguments are known.
     saved_sizes: Mapping[int, int] = field(default_factory=dict)
 
-    def given(self, **arguments: Any) -> Layer:
+    def given(self, **arguments: Any) -> SavedLayer:
         return replace(self, arguments={**self.arguments, **arguments})
 
 
@@ -44,7 +44,7 @@ class Layer:
 class Network:
     name: str
     # In an order in which they can run.
-    layers: list[Layer]
+    layers: list[SavedLayer]
     # A size of -1 is the batch.
     shapes: dict[str, Shape]
     parameters: set[str]
@@ -67,7 +67,7 @@ class Network:
         unrolled = ProtoNetwork.from_proto(owner, proto, np.random.RandomState(0), None)
         unrolled = unrolled.expand_loop_control()
         layers = [
-            _with_batch_marked(Layer(name, f.type, f.args or {}, f.inputs, f.outputs))
+            _with_batch_marked(SavedLayer(name, f.type, f.args or {}, f.inputs, f.outputs))
             for name, f in unrolled.functions.items()
         ]
         variables = {**unrolled.variables, **unrolled.parameters}
@@ -172,7 +172,7 @@ class Network:
                 values[name] = out.apply(name=layer.name.encode("ascii", "replace").decode())
                 yield name, out
 
-    def _apply(self, layer: Layer, inputs: list[Tensor], batch: int) -> Sequence[Tensor]:
+    def _apply(self, layer: SavedLayer, inputs: list[Tensor], batch: int) -> Sequence[Tensor]:
         for axis, size in layer.saved_sizes.items():
             if inputs[0].shape[axis] != size:
                 raise ArgumentError(f"the bounds of {layer.name!r} are for a size of {size}")
@@ -193,7 +193,7 @@ class Network:
         return self.shapes.get(name, ())
 
 
-def _with_batch_marked(layer: Layer) -> Layer:
+def _with_batch_marked(layer: SavedLayer) -> SavedLayer:
     first, *rest = layer.arguments.get("shape") or [0]
     # Reshape finds one size by itself, which is right for any multiple of the batch.
     is_free = layer.type == "Reshape" and -1 not in rest

@@ -16,7 +16,7 @@ import nnabla as nn
 
 from tensorcompat.extend import Shape, Tensor
 from tensorcompat_nnabla.frontend.crash_guards import NO_BOUND
-from tensorcompat_nnabla.frontend.networks import BATCH, STATES, Layer, Network
+from tensorcompat_nnabla.frontend.networks import BATCH, STATES, Network, SavedLayer
 from tensorcompat_nnabla.frontend.recording import Recording
 from tensorcompat_nnabla.frontend.run_on_copies import static
 
@@ -83,7 +83,7 @@ def freed(network: Network, saved: Shapes, parameters: Mapping[str, Tensor]) -> 
     return replace(network, fixed_because=reason)
 
 
-def _as_written(layer: Layer, network: Network, saved: Shapes, data: set[str]) -> Layer:
+def _as_written(layer: SavedLayer, network: Network, saved: Shapes, data: set[str]) -> SavedLayer:
     """With the sizes that the code cannot have held as numbers."""
     if layer.type == "Slice":
         return _opened(layer, network, saved[layer.inputs[0]])
@@ -98,7 +98,7 @@ def _as_written(layer: Layer, network: Network, saved: Shapes, data: set[str]) -
     return layer
 
 
-def _opened(layer: Layer, network: Network, shape: Shape) -> Layer:
+def _opened(layer: SavedLayer, network: Network, shape: Shape) -> SavedLayer:
     """`x[:]` is saved with the axis's size as its bound. So are `x[-1]` and `x[:-1]`, less one."""
     start, stop, step = (list(layer.arguments[key]) for key in ("start", "stop", "step"))
     before, after = network.listed(layer.inputs[0]), network.listed(layer.outputs[0])
@@ -118,7 +118,7 @@ def _opened(layer: Layer, network: Network, shape: Shape) -> Layer:
     return replace(layer.given(start=start, stop=stop), saved_sizes=saved_sizes)
 
 
-def _guessed(layer: Layer, batch: int, saved: Shapes, data: set[str]) -> Layer:
+def _guessed(layer: SavedLayer, batch: int, saved: Shapes, data: set[str]) -> SavedLayer:
     """With the batch in place of a first size that equals it."""
     key = "reps" if layer.type == "Tile" else "shape"
     first, *rest = layer.arguments.get(key) or [0]
@@ -175,14 +175,16 @@ def _doubled_axes(saved: Shape, doubled: Shape) -> list[int]:
     return changed if all(doubled[at] == 2 * saved[at] for at in changed) else []
 
 
-def _joins(layer: Layer, before: Sequence[int], after: Sequence[int], joined: set[str]) -> bool:
+def _joins(
+    layer: SavedLayer, before: Sequence[int], after: Sequence[int], joined: set[str]
+) -> bool:
     if layer.type == "Concatenate" and layer.arguments["axis"] in after:
         return True
     is_tiled = layer.type == "Tile" and 0 in before and layer.arguments["reps"][0] != 1
     return is_tiled or not joined.isdisjoint(layer.inputs)
 
 
-def _divides(layer: Layer) -> bool:
+def _divides(layer: SavedLayer) -> bool:
     """Whether it is `x / n` for a whole number."""
     value = abs(layer.arguments["val"]) if layer.type == "MulScalar" else 0
     return 0 < value <= 1 and math.isclose(1 / value, round(1 / value), rel_tol=1e-6)

@@ -16,7 +16,7 @@ from tensorcompat_nnabla.frontend.recording import Made, Origin, Recording
 
 
 @dataclass
-class Step:
+class TracedStep:
     function: Any
     name: str
     arguments: dict[str, Any]
@@ -25,7 +25,7 @@ class Step:
     made: Made
 
     @classmethod
-    def of(cls, function: Any, made: Made) -> Step:
+    def of(cls, function: Any, made: Made) -> TracedStep:
         if isinstance(function, OpCall):
             return cls(function, f"tc.{function.name}", {}, function.inputs, function.outputs, made)
         inputs, outputs, name = function.inputs, function.outputs, function.info.type_name
@@ -63,7 +63,7 @@ class Trace:
         function = x.parent
         return None if function is None else Origin(function, function.outputs.index(x))
 
-    def blank_readers(self) -> Iterator[Step]:
+    def blank_readers(self) -> Iterator[TracedStep]:
         """The functions that read a Variable that has no values. Batch norm may only write one."""
         blanks = {x for x in self.leaves if x.size and not tensors.has_values(x.data)}
         for step in self.steps:
@@ -78,24 +78,26 @@ class Trace:
             )
         reached = {step.function for step in self.steps}
         for function, made in self.recording.made.items():
-            if function not in reached and _writes_in_place(step := Step.of(function, made)):
+            if function not in reached and _writes_in_place(step := TracedStep.of(function, made)):
                 raise UntranslatableError(
                     f"{step.name}, at {made.line}, writes to a Variable, but no output "
                     "depends on it; return its result too"
                 )
 
-    def _walk(self) -> Iterator[Step]:
+    def _walk(self) -> Iterator[TracedStep]:
         """Depth first, without recursion: a graph can be thousands of functions deep."""
-        opened: dict[Any, Step] = {}
+        opened: dict[Any, TracedStep] = {}
         closed = set()
-        pending: list[Tensor | Step] = list(reversed(self.outputs))
+        pending: list[Tensor | TracedStep] = list(reversed(self.outputs))
         while pending:
             item = pending.pop()
-            if isinstance(item, Step):
+            if isinstance(item, TracedStep):
                 closed.add(item.function)
                 yield item
             elif (origin := self.origin(item)) is not None and origin.function not in opened:
-                step = Step.of(origin.function, self.recording.made.get(origin.function, Made()))
+                step = TracedStep.of(
+                    origin.function, self.recording.made.get(origin.function, Made())
+                )
                 _require_same_inputs(step)
                 opened[step.function] = step
                 pending += [step, *reversed(step.inputs)]
@@ -113,11 +115,11 @@ class Trace:
                 )
 
 
-def _writes_in_place(step: Step) -> bool:
+def _writes_in_place(step: TracedStep) -> bool:
     return step.name == "Assign" or (step.name == "ScatterNd" and len(step.inputs) > 2)
 
 
-def _require_same_inputs(step: Step) -> None:
+def _require_same_inputs(step: TracedStep) -> None:
     if step.made.read and step.made.read != [hash(x) for x in step.inputs]:
         raise UntranslatableError(
             f"{step.name}, at {step.made.line}, reads a Variable that is assigned to later. A "

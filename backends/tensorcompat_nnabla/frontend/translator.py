@@ -17,7 +17,7 @@ from tensorcompat_nnabla.frontend.defects import DEFECTS, RECOMPUTE
 from tensorcompat_nnabla.frontend.op_calls import OpCall
 from tensorcompat_nnabla.frontend.recording import Origin
 from tensorcompat_nnabla.frontend.table import Kind, Operand, kind_of
-from tensorcompat_nnabla.frontend.trace import Step, Trace
+from tensorcompat_nnabla.frontend.trace import Trace, TracedStep
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 from tensorcompat_nnabla.frontend.variable_names import Names
 
@@ -49,9 +49,9 @@ class Translator:
         self.g.module = ""
         return self.g.finish(trees.map_leaves(self._output, self._trace.result), self.g.updates)
 
-    def _regions(self) -> Iterator[tuple[bool, Sequence[Step]]]:
+    def _regions(self) -> Iterator[tuple[bool, Sequence[TracedStep]]]:
         """A region is a run of functions whose results are dropped, and the one that ends it."""
-        region: list[Step] = []
+        region: list[TracedStep] = []
         for step in self._trace.steps:
             if any(out.recompute for out in step.outputs):
                 region.append(step)
@@ -60,7 +60,7 @@ class Translator:
                 region = []
         yield bool(region), region
 
-    def _add(self, step: Step) -> None:
+    def _add(self, step: TracedStep) -> None:
         g = self.g
         g.module = self._module(step)
         g.results = [TensorInfo("float32", out.shape) for out in step.outputs]
@@ -79,7 +79,7 @@ class Translator:
         if step.name in DEFECTS:
             g.note(f"nnabla's {step.name} {DEFECTS[step.name]}")
 
-    def _translated(self, step: Step) -> tuple[list[Any], bool]:
+    def _translated(self, step: TracedStep) -> tuple[list[Any], bool]:
         if isinstance(step.function, OpCall):
             is_tracked = any(self._read(x, Kind.ANY).is_tracked for x in step.inputs)
             results = step.function.add_to(self.g, self._read_as)
@@ -89,7 +89,7 @@ class Translator:
         result = translation(self.g, *operands, **trees.map_leaves(_tidy, step.arguments))
         return trees.leaves(result), any(x.is_tracked for x in operands)
 
-    def _module(self, step: Step) -> str:
+    def _module(self, step: TracedStep) -> str:
         own = [self._weights[x].rpartition("/")[0] for x in step.inputs if x in self._weights]
         label = "" if guards.is_guard(step.outputs[0]) else step.outputs[0].name
         return self._names.path_of(step.made.scope) or next(iter(own), label)

@@ -22,7 +22,7 @@ _UNSEEN_WRITE = (
 
 
 @dataclass
-class Memory:
+class RecordedMemory:
     # Whether its values depend on inputs, weights or random draws.
     varies: bool
     # Whether a value that could carry a gradient has been put in it.
@@ -40,7 +40,7 @@ class RecordedTensor:
     def __init__(self, tensor: Tensor, value: Value, *, varies: bool, differentiable: bool) -> None:
         self.tensor, self.dtype = tensor, BACKEND.dtype_of(tensor)
         self.differentiable = differentiable and dtypes.is_float(self.dtype)
-        self.memory = Memory(varies, self.differentiable)
+        self.memory = RecordedMemory(varies, self.differentiable)
         self.has_lost_offset = False
         self._alias = Alias(value, tensor.ndim)
         self._value = self._seen = value

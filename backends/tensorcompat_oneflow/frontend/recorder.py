@@ -22,7 +22,7 @@ from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
 from tensorcompat_oneflow.frontend.randomness import DRAWN, REWRITES, UNSHARED
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, RecordedTensor, Writer
-from tensorcompat_oneflow.frontend.runner import Runner
+from tensorcompat_oneflow.frontend.runner import StandInRunner
 from tensorcompat_oneflow.frontend.size_methods import READERS, Size
 from tensorcompat_oneflow.frontend.tensors import BACKEND, array_of, map_tensors, tensors_in
 from tensorcompat_oneflow.frontend.translations import is_translated, translate, why_untranslated
@@ -40,7 +40,7 @@ _HOOKS = ("register_hook", "_register_post_grad_accumulation_hook")
 class Recorder:
     """A handler. It keeps every tensor alive, since it knows them by their ids."""
 
-    def __init__(self, runner: Runner) -> None:
+    def __init__(self, runner: StandInRunner) -> None:
         self.g, self.runner = Writer(runner.call.signature, runner.call.tracker), runner
         self.traced: dict[int, RecordedTensor] = {}
         self._new_generators: list[Any] = []

@@ -23,7 +23,7 @@ from tensorcompat_oneflow.frontend.tensors import (
 )
 
 
-class Runner:
+class StandInRunner:
     """A handler. No tensor that the model holds reaches a kernel, so none of them can change."""
 
     def __init__(self, model: Any, call: Call, held: Mapping[int, Tensor]) -> None:

@@ -36,7 +36,7 @@ from tensorcompat_oneflow.frontend.patching import (
     watching_other_threads,
 )
 from tensorcompat_oneflow.frontend.recorder import Recorder
-from tensorcompat_oneflow.frontend.runner import Runner
+from tensorcompat_oneflow.frontend.runner import StandInRunner
 from tensorcompat_oneflow.frontend.tensors import (
     BACKEND,
     array_of,
@@ -112,9 +112,9 @@ class OneFlowSource(Source):
             yield Subject(forward, runner.tensors, runner.switch)
 
     @contextmanager
-    def _running(self, call: Call) -> Iterator[Runner]:
+    def _running(self, call: Call) -> Iterator[StandInRunner]:
         with patched(), flow.enable_grad(), ExitStack() as undo:
-            yield Runner(self._model, call, ModelPatches(self._model, undo).tensors)
+            yield StandInRunner(self._model, call, ModelPatches(self._model, undo).tensors)
 
     def _set_mode(self, mode: str, handler: Handler) -> None:
         """A model's own `train` may compute with its weights, or freeze them."""

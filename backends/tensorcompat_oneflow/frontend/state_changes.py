@@ -14,12 +14,12 @@ from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
 from tensorcompat_oneflow.frontend.recorded_tensor import RecordedTensor
 from tensorcompat_oneflow.frontend.recorder import Recorder
-from tensorcompat_oneflow.frontend.runner import Runner
+from tensorcompat_oneflow.frontend.runner import StandInRunner
 from tensorcompat_oneflow.frontend.tensors import members_of, modules_of, tensors_in
 
 _TABLES = ("_parameters", "_buffers", "_modules")
 
-Sharing = list[tuple[module_state.Member, Tensor]]
+Sharing = list[tuple[module_state.NamedTensor, Tensor]]
 
 
 def attributes_of(model: Any) -> dict[str, list[Tensor]]:
@@ -81,7 +81,7 @@ def check_sharing(recorder: Recorder, sharing: Sharing, updated: Collection[str]
             )
 
 
-def sharing_in(runner: Runner) -> Sharing:
+def sharing_in(runner: StandInRunner) -> Sharing:
     """Each parameter or buffer, with each other tensor of the model that lies in its memory."""
     tensors = {key: x for key, x in runner.held.items() if x.is_local and x.numel()}
     arrays = {key: x.numpy() for key, x in tensors.items() if _has_host_memory(x)}

@@ -76,5 +76,5 @@ def modules_of(module: Any, path: str = "") -> Iterator[tuple[str, Any]]:
     return below(module, path, (id(module),))
 
 
-def members_of(model: Any) -> Iterator[module_state.Member]:
+def members_of(model: Any) -> Iterator[module_state.NamedTensor]:
     return module_state.members(modules_of(model))

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 
 from tensorcompat.codegen.layers import Layer
-from tensorcompat.codegen.members import Member, Members
+from tensorcompat.codegen.members import Members, WrittenMember
 from tensorcompat.codegen.statements import Assign, Statement
 from tensorcompat.codegen.syntax import Attribute, Code, call, method
 from tensorcompat.extend import Array
@@ -45,10 +45,10 @@ class TorchMembers(Members):
         self._options = options
         super().__init__(weights, constants, layers)
 
-    def declare_module(self, member: Member, *, is_numbered: bool) -> Iterator[Statement]:
+    def declare_module(self, member: WrittenMember, *, is_numbered: bool) -> Iterator[Statement]:
         yield Assign(member.code, call("nn.ModuleDict" if is_numbered else "nn.Module"))
 
-    def declare_layer(self, member: Member, layer: Layer) -> Iterator[Statement]:
+    def declare_layer(self, member: WrittenMember, layer: Layer) -> Iterator[Statement]:
         tensors = dict(layer.members)
         if "running_mean" in tensors and COUNTER not in tensors:
             self.extras[member.key(COUNTER)] = np.zeros((), np.int64)
@@ -63,7 +63,7 @@ class TorchMembers(Members):
             yield method(target, "requires_grad_", False)
 
     def declare_tensor(
-        self, parent: Member, member: Member, array: Array, role: str
+        self, parent: WrittenMember, member: WrittenMember, array: Array, role: str
     ) -> Iterator[Statement]:
         typed = {} if array.dtype == np.float32 else {"dtype": dtype_code(array.dtype.name)}
         zeros = call("torch.zeros", *(array.shape or [()]), **typed)

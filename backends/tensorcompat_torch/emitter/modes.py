@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tensorcompat.codegen.layers import Layer, Matcher
-from tensorcompat.codegen.members import Member
+from tensorcompat.codegen.members import WrittenMember
 from tensorcompat.codegen.statements import Statement
 from tensorcompat.codegen.syntax import Name, Prefixed, method
 
@@ -32,7 +32,7 @@ class LayerModes:
                 if options is not None and self.options.setdefault(layer, options) != options:
                     self.conflicts.add(layer)
 
-    def switches(self, layers: Mapping[Layer, Member]) -> Iterator[Statement]:
+    def switches(self, layers: Mapping[Layer, WrittenMember]) -> Iterator[Statement]:
         """A statement for each layer that does not simply follow the model's mode."""
         for layer, member in layers.items():
             if switch := _SWITCHES.get((self._trains(layer, "train"), self._trains(layer, "eval"))):

@@ -164,7 +164,7 @@ def _batch_norm(
 
 def _instance_norm(
     x: Code, use_input_stats: bool, weight: Any, bias: Any, eps: Any, **_: Any
-) -> Any:
+) -> Code | None:
     # torch would write to the statistics.
     if not use_input_stats:
         return None

@@ -80,7 +80,7 @@ def formula_for(op: Any) -> Function | None:
 _STREAMS = {torch.ops.aten.rand: Draws.uniform, torch.ops.aten.randn: Draws.normal}
 
 
-class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
+class GivenDrawsMode(TorchDispatchMode):  # type: ignore[misc]
     """At this level it also reaches the dropout inside attention and RNNs, and replayed code."""
 
     supports_higher_order_operators = True

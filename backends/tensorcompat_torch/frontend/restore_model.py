@@ -22,7 +22,7 @@ _PARALLEL = (torch.nn.DataParallel, torch.nn.parallel.DistributedDataParallel)
 _ONE_AT_A_TIME = threading.RLock()
 
 
-def named_tensors(root: Any) -> Iterator[module_state.Member]:
+def named_tensors(root: Any) -> Iterator[module_state.NamedTensor]:
     """Each parameter and buffer under each of its names."""
     return module_state.members(root.named_modules(remove_duplicate=False))
 

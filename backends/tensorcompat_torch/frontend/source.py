@@ -27,7 +27,7 @@ from tensorcompat.porting.frontend import (
 )
 from tensorcompat_torch.backend import backend
 from tensorcompat_torch.frontend.grad_modes import require_one_result
-from tensorcompat_torch.frontend.randomness import GivenDraws
+from tensorcompat_torch.frontend.randomness import GivenDrawsMode
 from tensorcompat_torch.frontend.record_graph import recorded
 from tensorcompat_torch.frontend.restore_model import (
     attributes,
@@ -148,7 +148,7 @@ class TorchSource(Source):
             _load(tensors(), other.weights)
             given.draws = other.draws
 
-        given, first = GivenDraws(call.draws), dict[str, Tensor]()
+        given, first = GivenDrawsMode(call.draws), dict[str, Tensor]()
         with self._in_mode(call.mode), given, lenient_gradient_flags():
             _load(tensors(), call.weights)
             if call.watch is not None:

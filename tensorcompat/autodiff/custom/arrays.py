@@ -7,7 +7,7 @@ from typing import Any, NoReturn
 
 import numpy as np
 
-from tensorcompat.autodiff.custom.rules import Layout, split_arguments, with_gradient
+from tensorcompat.autodiff.custom.rules import TreeLayout, split_arguments, with_gradient
 from tensorcompat.autodiff.transforms import autodiff_for
 from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Array, Function, Rule, Shape, Tensor
@@ -43,13 +43,13 @@ def call_on_arrays(name: str, forward: Function, backward: Function, args: Seque
     floats = [dtype for dtype in map(dtype_of, inputs) if dtypes.is_float(dtype)]
     dtype = dtypes.result_type(floats) if floats else dtypes.DEFAULT_FLOAT
     # What `forward` returned, known once it has run.
-    results: Layout
+    results: TreeLayout
 
     def compute(arrays: Sequence[Array]) -> list[Array]:
         nonlocal results
         result = forward(*arguments.filled(arrays))
         with checks_of(name):
-            results = Layout(result, lambda leaf: True)
+            results = TreeLayout(result, lambda leaf: True)
             # An empty list is no array either, and is refused as one.
             leaves = trees.leaves(result) or [None]
             return [as_array(leaf, "the result of forward", dtype) for leaf in leaves]

@@ -15,7 +15,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.ops.operands import cast, dtype_of
 
 
-class Layout:
+class TreeLayout:
     """Where the tensors stand in nested values. It keeps the other leaves, and no tensor."""
 
     def __init__(self, tree: Any, is_tensor: Callable[[Any], bool]) -> None:
@@ -54,11 +54,11 @@ class Layout:
         return [leaves[place] for place in self._places]
 
 
-def split_arguments(args: Sequence[Any]) -> tuple[Layout, list[Tensor]]:
+def split_arguments(args: Sequence[Any]) -> tuple[TreeLayout, list[Tensor]]:
     """Beside other tensors, a NumPy scalar counts as a number."""
-    layout = Layout(args, lambda x: find_backend(x) is not None and not checks.is_number(x))
+    layout = TreeLayout(args, lambda x: find_backend(x) is not None and not checks.is_number(x))
     if not layout.count:
-        layout = Layout(args, lambda x: find_backend(x) is not None)
+        layout = TreeLayout(args, lambda x: find_backend(x) is not None)
     if not layout.count:
         raise ArgumentError(f"an argument must be a tensor; got {checks.describe(args)}")
     tensors = layout.tensors(args)
@@ -122,7 +122,7 @@ def custom_vjp(forward: Callable[..., Any], backward: Callable[..., Any]) -> Cal
         with checks_of("custom_vjp"):
             arguments, inputs = split_arguments(args)
         result = forward(*arguments.filled([ops.stop_gradient(x) for x in inputs]))
-        results = Layout(result, lambda leaf: find_backend(leaf) is not None)
+        results = TreeLayout(result, lambda leaf: find_backend(leaf) is not None)
         with checks_of("custom_vjp"):
             _check_results(result, results.tensors(result), inputs[0])
 

@@ -18,8 +18,8 @@ from tensorcompat.core.sizes.algebra import Formula
 from tensorcompat.core.sizes.symbolic import SymbolicNumber
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.core.trees import map_values
-from tensorcompat.ir.builder import Builder, Handle, Size
-from tensorcompat.ir.definitions import NoDecomposition, Placeholder, Recording, stored
+from tensorcompat.ir.builder import Builder, NodeResult, Size
+from tensorcompat.ir.definitions import DefinitionRun, NoDecomposition, TypedTensor, stored
 from tensorcompat.ir.graph import GIVEN, Graph, Node, Ref
 from tensorcompat.ir.program import Program, Weight
 from tensorcompat.ir.signature import Signature
@@ -101,7 +101,7 @@ class _Decomposer(Builder):
         return self._replayed(*served[0].result)
 
     def _note_sizes(self, value: Any) -> None:
-        if isinstance(value, Handle):
+        if isinstance(value, NodeResult):
             found = self._types.symbolic(value.node)
             if type(found) is SymbolicNumber:
                 self._at_hand[found.formula] = lambda: value
@@ -113,15 +113,15 @@ class _Decomposer(Builder):
 
     def _recorded(self, op: str, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         """The steps and the result, or the error with which the op refuses these sizes."""
-        recording = Recording(self._kept)
+        recording = DefinitionRun(self._kept)
 
         def stand_in(value: Any) -> Any:
-            if not isinstance(value, Handle):
+            if not isinstance(value, NodeResult):
                 return value
             found = self._types.symbolic(value.node)
             if isinstance(value, Size) and found is None:
                 raise NoDecomposition("needs a size that is not known")
-            return found if isinstance(value, Size) else Placeholder(recording, value, found)
+            return found if isinstance(value, Size) else TypedTensor(recording, value, found)
 
         try:
             result = recording.run(op, *map_values(stand_in, (args, kwargs)))

@@ -1,1 +1,1 @@
-"""Symbolic sizes: their formulas, their guards, and the shapes that follow from them."""
+"""The shapes that follow from symbolic sizes."""

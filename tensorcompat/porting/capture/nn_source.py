@@ -22,7 +22,7 @@ from tensorcompat.nn.runtime.plain_module import Member, PlainModule, members
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
-from tensorcompat.porting.capture.nn_tracer import Tracer, traced_array
+from tensorcompat.porting.capture.nn_tracer import OpTracer, traced_array
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer
 from tensorcompat.porting.source.seeded_random import giving
@@ -72,7 +72,7 @@ class HostSource(Source):
         return _rerecorded(self._host, self._program.signature, mode, examples)
 
     def _record_at(self, call: Call) -> Graph:
-        tracer = Tracer(call)
+        tracer = OpTracer(call)
         g = tracer.builder
         twin = self._twin(
             call.mode,

@@ -64,7 +64,7 @@ def traced_array(array: Array, value: Value) -> TracedArray:
     return result
 
 
-class Tracer(Autodiff):
+class OpTracer(Autodiff):
     def __init__(self, call: Call) -> None:
         self.builder, self._tracker = Builder(call.signature, call.tracker), call.tracker
 

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from tensorcompat.core.backend import Array
-from tensorcompat.ir.nesting import DEEPEST, Region, Scope, calls_to, nested
+from tensorcompat.ir.nesting import DEEPEST, RecomputeScope, Scope, calls_to, nested
 from tensorcompat.porting.model_file.limits import MOST_BLOCKS
 from tensorcompat.porting.model_file.manifest import Json, graph_json, read_graph
 
@@ -35,11 +35,13 @@ def _with_blocks(entry: Json, arrays: Mapping[str, Array], is_exact: bool) -> Js
 
 def _scopes(nodes: Sequence[Any]) -> Iterator[Scope]:
     before, blocks = Scope(), 0
-    regions: dict[int, Region] = {}
+    regions: dict[int, RecomputeScope] = {}
     for index, (*_, path, numbers) in enumerate(nodes):
         if len(numbers) > DEEPEST:
             raise ValueError(f"node {index} lies in over {DEEPEST} regions")
-        regions = {number: regions.get(number) or Region(before.calls) for number in numbers}
+        regions = {
+            number: regions.get(number) or RecomputeScope(before.calls) for number in numbers
+        }
         scope = Scope(calls_to(path, before.calls), tuple(regions.values()))
         # A short path can stand for many blocks, so they are counted before they are made.
         blocks += len({*scope.calls, *scope.regions} - {*before.calls, *before.regions})

@@ -16,7 +16,7 @@ from tensorcompat.ir.program import Role
 CONTAINERS = (dict, list, set, deque)
 
 
-class Member(NamedTuple):
+class NamedTensor(NamedTuple):
     name: str
     tensor: Tensor
     role: Role
@@ -30,16 +30,16 @@ def joined(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
-def members(modules: Iterable[tuple[str, Any]]) -> Iterator[Member]:
+def members(modules: Iterable[tuple[str, Any]]) -> Iterator[NamedTensor]:
     """The parameters and buffers of each (path, module), in the order of a state dict."""
     for path, module in modules:
         for name, x in module._parameters.items():
             if x is not None:
-                yield Member(joined(path, name), x, "trained" if x.requires_grad else "frozen")
+                yield NamedTensor(joined(path, name), x, "trained" if x.requires_grad else "frozen")
         for name, x in module._buffers.items():
             if x is not None:
                 unsaved = name in module._non_persistent_buffers_set
-                yield Member(joined(path, name), x, "unsaved" if unsaved else "buffer")
+                yield NamedTensor(joined(path, name), x, "unsaved" if unsaved else "buffer")
 
 
 def identical(first: Iterable[Any], second: Iterable[Any]) -> bool:

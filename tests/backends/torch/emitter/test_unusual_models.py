@@ -63,7 +63,8 @@ def test_statistics_that_are_read_in_another_order_stay_so(ports):
 @pytest.mark.filterwarnings("ignore:the source uses")
 def test_a_result_whose_position_follows_a_size(ports):
     def forward(self, x):
-        assert x.shape[1] < 8  # Each length is recorded.
+        if x.shape[1] > 7:  # Each length is recorded.
+            raise ValueError("too long")
         return tc.unbind(x, 1)[-1] * 2
 
     source, x = host_of(forward), torch.tensor(noise(2, 6, 3))
