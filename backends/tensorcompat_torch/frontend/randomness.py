@@ -71,7 +71,7 @@ _STREAMS = {torch.ops.aten.rand: Draws.uniform, torch.ops.aten.randn: Draws.norm
 _AS_OPS = (torch.ops.aten.randint, torch.ops.aten.randperm, torch.ops.aten.multinomial)
 
 
-class GivenDraws(TorchDispatchMode):  # type: ignore[misc]
+class GivenDrawsMode(TorchDispatchMode):  # type: ignore[misc]
     """At this level it also reaches the dropout inside attention and RNNs, and replayed code."""
 
     supports_higher_order_operators = True
