@@ -214,7 +214,7 @@ CREATION = [
     lambda m: (flow.arange(4), flow.arange(0.5, 2, 0.4), flow.linspace(-1, 1, 7), flow.eye(3, 4)),
     lambda m: (flow.tensor([1, 2]), flow.Tensor([1, 2]), flow.LongTensor([3, 4]), m.new_tensor(2)),
     lambda m: (flow.from_numpy(np.arange(3.0)), flow.as_tensor([0.5, 1]), flow.hann_window(6)),
-    lambda m: m * flow.arange(5).sum().item() + flow.erfinv(flow.linspace(-0.5, 0.5, 4)),
+    lambda m: m * flow.arange(5).sum().item() + nn.MinMaxObserver()(flow.linspace(-5, 5, 4))[0],
     lambda m: m[: flow.tensor([0, 1, 1]).nonzero().shape[0]],
 ]
 

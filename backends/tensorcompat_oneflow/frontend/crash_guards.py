@@ -182,6 +182,10 @@ for _axes in (1, 2, 3):
 
 GUARDS["softmax"] = GUARDS["log_softmax"] = lambda x, dim=None: x.ndim > 0
 GUARDS["sparse_softmax_cross_entropy"] = lambda x, labels: _within(labels, x.shape[-1])
+GUARDS["fused_mlp"] = GUARDS["fused_matmul_bias_add_relu_dropout"] = lambda x, *_, **__: x.ndim > 1
+GUARDS["combined_margin_loss"] = lambda x, label, *_, **__: (
+    x.ndim == 2 and tuple(label.shape) == (x.shape[0],)
+)
 GUARDS["gather"] = lambda x, indices, axis: _within(indices, x.shape[axis])
 GUARDS["embedding"] = lambda weight, indices, *_, **__: _within(indices, weight.shape[0])
 GUARDS["index_select"] = lambda x, dim, index: _within(index, x.shape[dim])

@@ -27,10 +27,6 @@ class Formulas(Builder):
     def negated_where(self, condition: Value, x: Value) -> Any:
         return self.where(condition, -x, x)
 
-    def saturated(self, x: Value, low: Any, high: Any) -> Any:
-        """Like `clamp`, with no gradient on the bounds."""
-        return self.where(self.le(x, low), low, self.where(self.ge(x, high), high, x))
-
     def rounded_away(self, x: Value, dtype: str = "float32") -> Any:
         """Halves go away from zero. Adding 0.5 first would round the float below it up."""
         whole = self.floor(self.abs(x))

@@ -20,7 +20,8 @@ boxes = torch.tensor([[0, 0.5, 0, 3, 2], [0, 1, 1, 6, 3]])
 
 PLAIN_CALLS = {
     "add sub mul div eq ne lt le gt ge maximum minimum matmul mse_loss l1_loss": (x, 1 - x),
-    "logical_and logical_or": (x > 0.3, x < 0.6),
+    "logical_and logical_or logical_xor": (x > 0.3, x < 0.6),
+    "acosh": (x + 1,),
     "sum mean prod amax amin any all argmax argmin logsumexp softmax log_softmax": (x, -1),
     "glu squeeze unsqueeze unbind chunk max_pool1d": (x, 2),
     "tril triu": (x, 1),

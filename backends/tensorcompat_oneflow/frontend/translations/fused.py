@@ -9,7 +9,6 @@ import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Draws, UntranslatableError
-from tensorcompat_oneflow.frontend.crash_guards import GUARDS
 from tensorcompat_oneflow.frontend.randomness import DRAWN
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
@@ -52,12 +51,6 @@ def _mlp_with_draws(
         x = native(x, [weight], [bias], skip_final_activation and at == len(weights) - 1, [0.0])
         x = DRAWN["dropout"](draws, flow._C.dropout, x, p)
     return x
-
-
-GUARDS["fused_mlp"] = GUARDS["fused_matmul_bias_add_relu_dropout"] = lambda x, *_, **__: x.ndim > 1
-GUARDS["combined_margin_loss"] = lambda x, label, *_, **__: (
-    x.ndim == 2 and tuple(label.shape) == (x.shape[0],)
-)
 
 
 @TABLE.register("combined_margin_loss")
