@@ -11,14 +11,19 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 Work = Callable[[], object]
+Clock = Callable[[], float]
 
 
-def time_ratio(ours: Work, native: Work, seconds: float) -> float:
-    return time_ratios([ours], native, seconds)[0]
+def time_ratio(ours: Work, native: Work, seconds: float, clock: Clock = time.perf_counter) -> float:
+    return time_ratios([ours], native, seconds, clock=clock)[0]
 
 
 def time_ratios(
-    functions: Sequence[Work], native: Work, seconds: float, wait: Work = lambda: None
+    functions: Sequence[Work],
+    native: Work,
+    seconds: float,
+    wait: Work = lambda: None,
+    clock: Clock = time.perf_counter,
 ) -> list[float]:
     """The median ratios over many short rounds, each forth and back, so that drift cancels.
 
@@ -28,22 +33,22 @@ def time_ratios(
     for function in order:
         function()
     wait()
-    repeats = max(int(0.002 / _seconds(native, 3, wait)), 1)
+    repeats = max(int(0.002 / _seconds(native, 3, wait, clock)), 1)
     rounds: list[list[float]] = []
     deadline = time.perf_counter() + seconds
     while len(rounds) < 5 or time.perf_counter() < deadline:
-        times = [_seconds(function, repeats, wait) for function in order + order[::-1]]
+        times = [_seconds(function, repeats, wait, clock) for function in order + order[::-1]]
         *totals, native_total = (times[place] + times[~place] for place in range(len(order)))
         rounds.append([total / native_total for total in totals])
     return [statistics.median(ratios) for ratios in zip(*rounds, strict=True)]
 
 
-def _seconds(function: Work, repeats: int, wait: Work) -> float:
-    start = time.perf_counter()
+def _seconds(function: Work, repeats: int, wait: Work, clock: Clock) -> float:
+    start = clock()
     for _ in range(repeats):
         function()
     wait()
-    return (time.perf_counter() - start) / repeats
+    return (clock() - start) / repeats
 
 
 def keep_freed_memory() -> None:

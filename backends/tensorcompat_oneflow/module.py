@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 import oneflow as flow
@@ -35,7 +35,8 @@ class Host(flow.nn.Module):  # type: ignore[misc]
         return self._runner.layers(self)[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._runner.layers(self))
+        layers: Iterable[Any] = self._runner.layers(self)
+        return iter(layers)
 
     def __len__(self) -> int:
         return len(self._runner.layers(self))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -79,7 +79,8 @@ class _Container(_Host):
         return self._runner.layers(self)[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._runner.layers(self))
+        layers: Iterable[Any] = self._runner.layers(self)
+        return iter(layers)
 
     def __len__(self) -> int:
         return len(self._runner.layers(self))
@@ -128,6 +129,33 @@ class Arithmetic:
     lerp = torch.Tensor.lerp_
     addcmul = torch.Tensor.addcmul_
     addcdiv = torch.Tensor.addcdiv_
+
+    @staticmethod
+    def squared_norms(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [x.square().sum() for x in tensors]
+
+    @staticmethod
+    def scaled(tensors: Sequence[Tensor], factor: Tensor) -> Sequence[Tensor]:
+        return [x.mul(factor).to(x.dtype) for x in tensors]
+
+    @staticmethod
+    def adamw(tensors: Sequence[Tensor], step: int, **options: float) -> bool:
+        weight = tensors[0]
+        if not (weight.is_cpu and weight.dtype in (torch.float32, torch.float64)):
+            return False
+        # The kernel reads all four in the order of their memory.
+        if not all(map(_is_packed, tensors)):
+            return False
+        count = torch.full((), step, dtype=torch.float32, device="cpu")
+        lists = [[x] for x in tensors]
+        torch._fused_adamw_(*lists, [], [count], amsgrad=False, maximize=False, **options)
+        torch.autograd.graph.increment_version(weight)  # A graph that saved it must notice.
+        return True
+
+
+def _is_packed(x: Tensor) -> bool:
+    is_plain = type(x) is torch.Tensor and x.layout is torch.strided and not x.is_neg()
+    return is_plain and x.is_cpu and bool(x.is_contiguous())
 
 
 # torch.export notices a new buffer only if it is assigned as an attribute.

@@ -101,7 +101,8 @@ def _float_leaves(args: Sequence[Any]) -> list[Tensor]:
         raise ArgumentError("there must be a tensor to differentiate by; got none")
     named = {f"argument {position}": leaf for position, leaf in enumerate(leaves)}
     for name, leaf in named.items():
-        checks.floats(**{name: leaf})
+        if not is_float_tensor(leaf):
+            checks.floats(**{name: leaf})
     checks.tensors(**named)
     return leaves
 
@@ -243,8 +244,9 @@ def _value_and_grad(
         primals, found = trees.leaves(chosen), pullback(ops.ones_like(out))
         others = aux, _zeros_for_none(found, primals)
         out, (aux, filled) = autodiff_for(primals).finished(out, others, primals)
-        unused = trees.refill(chosen, [gradient is None for gradient in found])
-        gradients = tuple(marked(trees.refill(chosen, filled), unused))
+        gradients = tuple(trees.refill(chosen, filled))
+        if any(unused := [gradient is None for gradient in found]):
+            gradients = marked(gradients, trees.refill(chosen, unused))
         value = (out, aux) if has_aux else out
         return value, (gradients[0] if checks.is_integer(argnums) else gradients)
 

@@ -8,7 +8,6 @@ from __future__ import annotations
 from collections.abc import Mapping
 from typing import Any
 
-from tensorcompat.core import trees
 from tensorcompat.core.tensors import to_numpy
 
 
@@ -18,11 +17,13 @@ class Gradients(dict[Any, Any]):
 
 def marked(gradients: Any, flags: Any) -> Any:
     """`gradients`, whose dicts remember where `flags`, of the same structure, has True."""
-    if not any(trees.leaves(flags)):
-        return gradients
     if type(gradients) is dict:
-        found = Gradients({key: marked(x, flags[key]) for key, x in gradients.items()})
-        found.unused = frozenset(key for key in found if flags[key] is True)
+        entries = {key: marked(x, flags[key]) for key, x in gradients.items()}
+        unused = frozenset(key for key in entries if flags[key] is True)
+        if not unused:
+            return entries
+        found = Gradients(entries)
+        found.unused = unused
         return found
     if type(gradients) in (tuple, list):
         return type(gradients)(map(marked, gradients, flags))
@@ -43,6 +44,7 @@ def _flags(tree: Any) -> Any:
 
 def unused_names(gradients: Mapping[Any, Any]) -> set[Any]:
     """The marked entries that are still zeros. Others may have been added to them since."""
-    names = gradients.unused if isinstance(gradients, Gradients) else ()
-    held = {name: gradients[name] for name in names if gradients.get(name) is not None}
+    if not isinstance(gradients, Gradients):
+        return set()
+    held = {name: x for name in gradients.unused if (x := gradients.get(name)) is not None}
     return {name for name, array in to_numpy(held).items() if not array.any()}

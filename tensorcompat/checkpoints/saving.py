@@ -45,7 +45,7 @@ def _arrays(weights: Mapping[str, Any]) -> dict[str, Array]:
                 f"{name!r} must be a tensor; got a dict. Save each dict to a file of its own, or "
                 "join them with a prefix on their names"
             )
-        is_tensor = find_backend(value) is not None and not np.ma.isMaskedArray(value)
+        is_tensor = find_backend(value) is not None and not isinstance(value, np.ma.MaskedArray)
         if not (is_tensor or checks.is_number(value)):
             raise ArgumentError(
                 f"{name!r} must be a tensor or a number; got {type(value).__name__}"

@@ -31,14 +31,21 @@ class _Adam(Optimizer):
 
     def _updated(self, weight: Tensor, gradient: Tensor, state: WeightState) -> Tensor:
         arithmetic, kept, (beta1, beta2) = self._arithmetic, state.tensors, self.betas
-        if self.maximize:
-            gradient = ops.neg(gradient)
-        if self.weight_decay and self.decoupled_weight_decay:
-            weight = arithmetic.mul(weight, 1 - self.lr * self.weight_decay)
-        elif self.weight_decay:
-            gradient = ops.add(gradient, ops.mul(weight, self.weight_decay))
         if not kept:
             kept.update({key: ops.zeros_like(weight) for key in self._required})
+        if self.maximize:
+            gradient = ops.neg(gradient)
+        decay = self.weight_decay if self.decoupled_weight_decay else 0.0
+        if self.weight_decay and not decay:
+            gradient = ops.add(gradient, ops.mul(weight, self.weight_decay))
+        tensors = weight, gradient, kept["exp_avg"], kept["exp_avg_sq"]
+        options = {"lr": self.lr, "beta1": beta1, "beta2": beta2, "eps": self.eps}
+        if not self.amsgrad and arithmetic.adamw(
+            tensors, state.step, weight_decay=decay, **options
+        ):
+            return weight
+        if decay:
+            weight = arithmetic.mul(weight, 1 - self.lr * decay)
         mean = kept["exp_avg"] = arithmetic.lerp(kept["exp_avg"], gradient, 1 - beta1)
         square = kept["exp_avg_sq"] = arithmetic.addcmul(
             arithmetic.mul(kept["exp_avg_sq"], beta2), gradient, gradient, value=1 - beta2

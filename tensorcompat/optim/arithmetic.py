@@ -2,12 +2,17 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
+
 from tensorcompat import ops
 from tensorcompat.core.backend import Tensor
+from tensorcompat.core.dispatch import leading_backend
+from tensorcompat.nn.runtime.backend_hooks import hooks_for
+from tensorcompat.ops.operands import cast, dtype_of
 
 
 class Arithmetic:
-    """PyTorch's functions of these names. A backend's own may write its result into `x`."""
+    """Those that take an `x` are PyTorch's of that name. A backend's own may write into `x`."""
 
     @staticmethod
     def mul(x: Tensor, factor: float) -> Tensor:
@@ -34,3 +39,24 @@ class Arithmetic:
     @staticmethod
     def addcdiv(x: Tensor, first: Tensor, second: Tensor, *, value: float) -> Tensor:
         return ops.add(x, ops.div(ops.mul(first, value), second))
+
+    @staticmethod
+    def squared_norms(tensors: Sequence[Tensor]) -> Sequence[Tensor]:
+        return [ops.sum(ops.square(x)) for x in tensors]
+
+    @staticmethod
+    def scaled(tensors: Sequence[Tensor], factor: Tensor) -> Sequence[Tensor]:
+        """New tensors, each of the dtype that it had."""
+        return [ops.mul(x, cast(factor, dtype_of(x))) for x in tensors]
+
+    @staticmethod
+    def adamw(tensors: Sequence[Tensor], step: int, **options: float) -> bool:
+        """True if one kernel has done a whole update, in place.
+
+        `tensors` are a weight, its gradient, and the averages of that and of its square.
+        """
+        return False
+
+
+def arithmetic_for(tensors: Sequence[Tensor]) -> type[Arithmetic]:
+    return hooks_for(leading_backend(tensors)).Arithmetic or Arithmetic

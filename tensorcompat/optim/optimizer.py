@@ -12,12 +12,13 @@ import numpy as np
 from tensorcompat.autodiff.unused import unused_names
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Tensor
-from tensorcompat.core.dispatch import backend_for, find_backend
+from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.tensors import asarray, dtype_of, to_numpy
 from tensorcompat.nn.runtime.plain_module import Member, members
+from tensorcompat.nn.runtime.runner import are_alike
 from tensorcompat.nn.runtime.weights import runner_of
-from tensorcompat.optim.arithmetic import Arithmetic
+from tensorcompat.optim.arithmetic import arithmetic_for
 from tensorcompat.optim.settings import Check
 
 _SETTINGS, _STATE, _STEP = "settings.", "state.", "step"
@@ -50,7 +51,7 @@ class Optimizer(ABC):
                 raise ArgumentError("net must have a parameter that is trained; got none")
             vars(self).update(self._checked(settings))
         self._net = net
-        self._arithmetic: type[Arithmetic] = self._hooks.Arithmetic or Arithmetic
+        self._arithmetic = arithmetic_for([member.tensor for member in members(net)])
         self._states: dict[str, WeightState] = {}
 
     @abstractmethod
@@ -73,7 +74,8 @@ class Optimizer(ABC):
             for name, weight, gradient, state in zip(chosen, weights, found, states, strict=True):
                 state.step += 1
                 self._states[name] = state
-                new = self._updated(weight, gradient, state)
+                if (new := self._updated(weight, gradient, state)) is weight:
+                    continue  # It was computed in place.
                 written = self._hooks.overwrite(names[name][0].tensor, new)
                 for member in names[name]:
                     member.table[member.key] = written
@@ -126,16 +128,15 @@ class Optimizer(ABC):
     def _state_for(self, name: str, weight: Tensor) -> WeightState:
         """The model may have been converted, moved or given a new layer since the last step."""
         state = self._states.get(name) or WeightState()
-        if (kept := next(iter(state.tensors.values()), None)) is None:
+        kept = next(iter(state.tensors.values()), None)
+        if kept is None or are_alike(weight, kept):
             return state
         if kept.shape != weight.shape:
             raise ArgumentError(
                 f"{name!r} had shape {tuple(kept.shape)} in earlier steps, and now has "
                 f"{tuple(weight.shape)}; make a new optimiser"
             )
-        backend = backend_for(weight)
-        if any(of(kept) != of(weight) for of in (backend.dtype_of, backend.device_of)):
-            state.tensors = {key: _beside(weight, x) for key, x in state.tensors.items()}
+        state.tensors = {key: _beside(weight, x) for key, x in state.tensors.items()}
         return state
 
     def _settings(self) -> dict[str, Any]:
@@ -190,13 +191,15 @@ def _checked_gradients(gradients: Any, names: Mapping[str, list[Member]]) -> dic
             raise ArgumentError(f"gradients must have the names of parameters; got {name!r}")
         if gradient is None or name in unused:
             continue
-        first, label = names[name][0], f"the gradient of {name!r}"
+        first = names[name][0]
         if not first.is_trained:
             raise ArgumentError(f"{name!r} is frozen, so it takes no gradient")
         if first.name in chosen:
             raise ArgumentError(f"tied weights must have one gradient; got another for {name!r}")
-        checks.floats(**{"the weight": first.tensor, label: gradient})
-        checks.shape_of(gradient, label, tuple(first.tensor.shape))
+        if not are_alike(first.tensor, gradient):
+            label = f"the gradient of {name!r}"
+            checks.floats(**{"the weight": first.tensor, label: gradient})
+            checks.shape_of(gradient, label, tuple(first.tensor.shape))
         chosen[first.name] = gradient
     return chosen
 

@@ -155,6 +155,26 @@ def test_a_step_shares_no_memory_with_its_gradients_or_a_saved_state(backend):
     assert_array_equal(optimizer.state_dict()["state.bias.momentum_buffer"], [1.5, 1.5])
 
 
+@pytest.mark.parametrize("name", ["torch", "oneflow"])
+def test_a_gradient_may_be_any_view(name):
+    values = noise(6, 6)
+    views = [lambda x: x[:3, :3].T, lambda x: x[3:, :3], lambda x: tc.broadcast_to(x[1, 1], (3, 3))]
+    nets = [tc.nn.build(tc.nn.Linear(3, 3, False), on, seed=0) for on in (name, "numpy")]
+    for net, x in zip(nets, (tc.asarray(values, name), values), strict=True):
+        optimizer = tc.optim.AdamW(net, lr=0.1)
+        for view in views:
+            optimizer.step({"weight": view(x)})
+    assert_close(nets[0].weight, nets[1].weight, 1e-6)
+
+
+def test_torch_notices_a_step_between_its_forward_and_backward_pass():
+    net = tc.nn.build(tc.nn.LayerNorm(2), "torch")
+    out = net(torch.tensor([0.0, 1.0], requires_grad=True)).sum()
+    tc.optim.AdamW(net).step(ones_for(net))
+    with pytest.raises(RuntimeError, match="modified by an inplace operation"):
+        out.backward()
+
+
 def test_scalar_and_empty_weights_are_trained(array):
     model = tc.nn.Module()
     model.scalar, model.empty = tc.nn.Parameter(1.0), tc.nn.Parameter(np.zeros((0, 2), "float32"))
@@ -297,6 +317,7 @@ def test_bad_clipping_is_refused():
         ((tc.ones(1), -1), "max_norm must be at least 0"),
         ((tc.ones(1), 1, 0), "norm_type must be above 0"),
         (([1.0], 1), "each gradient must be a tensor"),
+        (([torch.ones(1), tc.ones(1)], 1), "gradient 0 and gradient 1 must be of one framework"),
     ]:
         with pytest.raises(tc.ArgumentError, match=f"clip_by_norm: {message}"):
             tc.optim.clip_by_norm(*arguments)

@@ -121,7 +121,8 @@ class PlainModule:
         return self._runner.layers(self)[key]
 
     def __iter__(self) -> Iterator[Any]:
-        return iter(self._runner.layers(self))
+        layers: Iterable[Any] = self._runner.layers(self)
+        return iter(layers)
 
     def __len__(self) -> int:
         return len(self._runner.layers(self))

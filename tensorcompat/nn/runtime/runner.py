@@ -13,7 +13,7 @@ from tensorcompat import ops
 from tensorcompat.autodiff.transforms import is_replaying, remembered
 from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Tensor
-from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.dispatch import backend_for, find_backend
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
 from tensorcompat.nn.module import Module
 from tensorcompat.nn.runtime import attributes, edits
@@ -101,6 +101,17 @@ class Runner:
         return self.run(host, args, kwargs, by_identity(host, named))
 
 
+def are_alike(weight: Tensor, other: Any) -> bool:
+    """Whether they have one backend, shape, dtype and device. It spares most calls their checks."""
+    backend = backend_for(weight)
+    return (
+        find_backend(other) is backend
+        and weight.shape == other.shape
+        and backend.dtype_of(weight) == backend.dtype_of(other)
+        and backend.device_of(weight) == backend.device_of(other)
+    )
+
+
 def by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tensor]:
     """Each substitute by the `id` of the parameter that it replaces, so that ties hold."""
     if not isinstance(substitutes, Mapping):
@@ -110,9 +121,10 @@ def by_identity(host: Any, substitutes: Mapping[str, Tensor]) -> dict[int, Tenso
     for name, substitute in substitutes.items():
         if name not in own:
             raise ArgumentError(f"parameters must have the model's names; got {name!r}")
-        checks.tensor(substitute, name)
-        checks.tensors(**{"the model": own[name], name: substitute})
-        checks.shape_of(substitute, name, tuple(own[name].shape))
+        if not are_alike(own[name], substitute):
+            checks.tensor(substitute, name)
+            checks.tensors(**{"the model": own[name], name: substitute})
+            checks.shape_of(substitute, name, tuple(own[name].shape))
         if found.setdefault(id(own[name]), substitute) is not substitute:
             raise ArgumentError(f"tied parameters must have one substitute; got two for {name!r}")
     return found
