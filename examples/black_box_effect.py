@@ -18,21 +18,31 @@ def overdrive(signal: Any, settings: Any) -> Any:
     return mix * np.tanh(drive * signal) + (1 - mix) * signal
 
 
+class Pedal(tc.nn.Module):
+    def __init__(self, workers: int) -> None:
+        super().__init__()
+        self.effect = tc.spsa(overdrive, samples=2, workers=workers, seed=0)
+        self.drive, self.mix = tc.nn.Parameter(1.0), tc.nn.Parameter(0.3)
+
+    def forward(self, dry: Any) -> Any:
+        settings = tc.stack([self.drive, self.mix])
+        return self.effect(dry, tc.broadcast_to(settings, (dry.shape[0], 2)))
+
+
 def fit(backend: str, steps: int = 120, workers: int = 0) -> Any:
     dry = np.random.default_rng(0).uniform(-2, 2, (4, 64)).astype("float32")
     wet = tc.asarray([overdrive(row, SETTINGS) for row in dry], backend, dtype="float32")
     batch = tc.asarray(dry, backend)
-    effect = tc.spsa(overdrive, samples=2, workers=workers, seed=0)
+    net = tc.nn.build(Pedal(workers), backend)
+    optimizers = {"drive": tc.optim.SGD(net, lr=25.0), "mix": tc.optim.SGD(net, lr=2.0)}
 
-    def loss(settings: Any) -> Any:
-        return tc.mse_loss(effect(batch, tc.broadcast_to(settings, (len(dry), 2))), wet)
+    def loss(weights: Any) -> Any:
+        return tc.mse_loss(tc.nn.call(net, weights, batch), wet)
 
-    settings = tc.asarray([1.0, 0.3], backend)
-    rates = tc.asarray([25.0, 2.0], backend)
     for _ in range(steps):
-        # asarray cuts the history, which would otherwise grow with each step.
-        settings = tc.asarray(tc.sub(settings, tc.mul(rates, tc.grad(loss)(settings))))
-    return tc.to_numpy(settings)
+        for name, gradient in tc.grad(loss)(tc.nn.parameters(net)).items():
+            optimizers[name].step({name: gradient})
+    return tc.to_numpy(tc.stack([net.drive, net.mix]))
 
 
 def main(backend: str = "numpy") -> None:

@@ -1,8 +1,7 @@
-"""One model, trained by each framework's own SGD."""
+"""Convolutions, a GRU, a shared layer and a gradient hook, in one model for every backend."""
 
 from __future__ import annotations
 
-import importlib
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -43,44 +42,18 @@ def batch(step: int) -> tuple[Any, Any]:
     return x, np.tanh(x[..., ::2] + x[..., 1::2]).transpose(0, 2, 1)
 
 
-def error(found: Any, wanted: Any) -> Any:
-    return tc.mean(tc.square(tc.sub(found, wanted)))
-
-
 def trainer(net: Any, backend: str) -> Callable[[Any, Any], float]:
     """A function that takes one step on a batch, and returns the loss."""
-    if backend == "numpy":
-        weights = net.get_parameters()
+    optimizer = tc.optim.SGD(net, lr=RATE)
 
-        def step(x: Any, y: Any) -> float:
-            loss, pullback = tc.vjp(lambda own: error(net(x, parameters=own), y), weights)
-            for name, gradient in pullback(tc.ones_like(loss))[0].items():
-                weights[name] -= RATE * gradient
-            return float(loss)
+    def loss(weights: Any, x: Any, y: Any) -> Any:
+        return tc.mse_loss(tc.nn.call(net, weights, x), y)
 
-    elif backend == "nnabla":
-        inputs, targets = (tc.asarray(array, backend) for array in batch(0))
-        graph = error(net(inputs), targets)
-        solver = importlib.import_module("nnabla.solvers").Sgd(RATE)
-        solver.set_parameters(net.get_parameters())
-
-        def step(x: Any, y: Any) -> float:
-            inputs.d, targets.d = x, y
-            graph.forward(clear_no_need_grad=True)
-            solver.zero_grad()
-            graph.backward(clear_buffer=True)
-            solver.update()
-            return float(graph.d)
-
-    else:
-        optimizer = importlib.import_module(backend).optim.SGD(net.parameters(), lr=RATE)
-
-        def step(x: Any, y: Any) -> float:
-            loss = error(net(tc.asarray(x, backend)), tc.asarray(y, backend))
-            optimizer.zero_grad()
-            loss.backward()
-            optimizer.step()
-            return float(loss.item())
+    def step(x: Any, y: Any) -> float:
+        x, y = tc.asarray(x, backend), tc.asarray(y, backend)
+        value, gradients = tc.value_and_grad(loss)(tc.nn.parameters(net), x, y)
+        optimizer.step(gradients)
+        return float(tc.to_numpy(value))
 
     return step
 

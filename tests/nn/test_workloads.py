@@ -2,12 +2,14 @@
 
 import copy
 import functools
+import importlib
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
 
 import nnabla
 import nnabla.communicators
+import nnabla.solvers
 import numpy as np
 import pytest
 import torch
@@ -73,13 +75,51 @@ def plain_training(steps):
     return losses, native.state_dict()
 
 
+def eager_trainer(net, backend):
+    optimizer = importlib.import_module(backend).optim.SGD(
+        net.parameters(), lr=example("modules").RATE
+    )
+
+    def step(x, y):
+        loss = tc.mse_loss(net(tc.asarray(x, backend)), tc.asarray(y, backend))
+        optimizer.zero_grad()
+        loss.backward()
+        optimizer.step()
+        return loss.item()
+
+    return step
+
+
+def static_trainer(net, backend):
+    inputs, targets = (tc.asarray(array, backend) for array in example("modules").batch(0))
+    graph, solver = tc.mse_loss(net(inputs), targets), nnabla.solvers.Sgd(example("modules").RATE)
+    solver.set_parameters(net.get_parameters())
+
+    def step(x, y):
+        inputs.d, targets.d = x, y
+        graph.forward(clear_no_need_grad=True)
+        solver.zero_grad()
+        graph.backward(clear_buffer=True)
+        solver.update()
+        return float(graph.d)
+
+    return step
+
+
 @pytest.mark.parametrize(
-    ("name", "steps"), [("torch", 50), ("oneflow", 50), ("nnabla", 50), ("numpy", 5)]
+    ("name", "native_trainer"),
+    [
+        *((name, None) for name in ("numpy", "torch", "oneflow", "nnabla")),
+        ("torch", eager_trainer),
+        ("oneflow", eager_trainer),
+        ("nnabla", static_trainer),
+    ],
 )
-def test_training_follows_plain_torch(name, steps):
+def test_training_follows_plain_torch(name, native_trainer):
+    steps = 50 if native_trainer else 3
     module, (expected, state) = example("modules"), plain_training(steps)
     net = tc.nn.build(module.Tagger(), name, seed=0)
-    step = module.trainer(net, name)
+    step = (native_trainer or module.trainer)(net, name)
     assert_allclose([step(*module.batch(number)) for number in range(steps)], expected, rtol=1e-3)
     assert_all_close(tc.nn.state_dict(net), state, 1e-3)
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import runpy
 from pathlib import Path
 from types import SimpleNamespace
@@ -269,3 +270,35 @@ def test_region_pooling(backend, aligned, sampling_ratio):
         lambda x: torchvision.ops.roi_align(x, boxes, (2, 3), 0.25, sampling_ratio, aligned),
         noise(2, 3, 8, 8),
     )
+
+
+def train_small(name, backend, folder, until):
+    if name == "vae":
+        return example(name).train(backend, folder, until)
+    return example(name).train(backend, folder, until, example(name).LanguageModel(8, 1))
+
+
+@pytest.mark.parametrize("name", ["language_model", "vae"])
+def test_a_resumed_run_ends_as_an_unbroken_one_does(name, backend, tmp_path):
+    unbroken, history = train_small(name, backend, tmp_path / "unbroken", 3)
+    _, start = train_small(name, backend, tmp_path / "resumed", 1)
+    resumed, rest = train_small(name, backend, tmp_path / "resumed", 3)
+    assert start + rest == history
+    np.testing.assert_equal(tc.nn.state_dict(resumed), tc.nn.state_dict(unbroken))
+    if name == "vae":
+        z = tc.randn(2, example(name).LATENT, backend=backend)
+        assert tc.to_numpy(resumed.decode(z)).shape == (2, 6, 6)
+    else:
+        assert len(example(name).write(resumed, backend, "a ", 2)) == 4
+
+
+def test_the_language_model_learns(capsys):
+    example("language_model").main("torch", 24)
+    first, *_, last = map(float, re.findall(r"\d+\.\d+", capsys.readouterr().out))
+    assert last < 0.6 * first
+
+
+def test_the_vae_learns(capsys):
+    example("vae").main("torch", 100)
+    # Without its latent values, the best decoder has an error of 22.2.
+    assert float(re.findall(r"error ([\d.]+)", capsys.readouterr().out)[-1]) < 8
