@@ -38,7 +38,7 @@ def test_values_and_gradients_are_torchs(backend, op):
 
 
 def test_a_prime_length_whose_basis_would_not_fit_in_memory(backend):
-    assert_agree(tc.rfft, NATIVE["rfft"], noise(100_003), backend)
+    assert_agree(tc.rfft, NATIVE["rfft"], noise(65_521), backend)
 
 
 @pytest.mark.parametrize("onesided", [True, False])

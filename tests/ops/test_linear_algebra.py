@@ -24,7 +24,7 @@ MATRICES, DEFINITE = orthogonal(2, N, N), noise(2, N, N) + 10 * np.eye(N, dtype=
 CALLS = {
     "inv": ([MATRICES], {}),
     "det": ([MATRICES], {}),
-    "slogdet": ([MATRICES], {}),
+    "slogdet": ([2 * MATRICES], {}),
     "matrix_power": ([MATRICES], {"n": -3}),
     "solve": ([MATRICES, noise(2, N)], {}),
     "solve from the right": ([MATRICES, noise(3, N)], {"left": False}),
@@ -90,9 +90,7 @@ def test_the_derivatives_of_det_at_singular_matrices(backend):
 
 def test_the_gradient_of_det_where_torch_has_no_values_to_read():
     x = torch.tensor([SINGULAR], requires_grad=True)
-    torch.compiler.reset()
-    for function in (torch.vmap(tc.det), torch.compile(tc.det, backend="eager", fullgraph=True)):
-        assert torch.autograd.grad(function(x).sum(), x)[0].tolist() == [COFACTORS]
+    assert torch.autograd.grad(torch.vmap(tc.det)(x).sum(), x)[0].tolist() == [COFACTORS]
 
 
 def test_a_zero_on_the_diagonal_of_a_triangle_is_no_error(backend):

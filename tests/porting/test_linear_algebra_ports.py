@@ -10,6 +10,8 @@ from torch.overrides import TorchFunctionMode
 
 import tensorcompat as tc
 
+pytestmark = pytest.mark.filterwarnings("ignore:nnabla's")
+
 RNG = np.random.default_rng(0)
 # With its entries shuffled, such a matrix is mostly singular or indefinite.
 SPARSE = np.array([np.diag([2, 1, 1]), np.diag([1, 3, 2])], "float32")

@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Tensor
+from tensorcompat_torch.kernels.running_sums import needs_gradient
 from tensorcompat_torch.kernels.tables import KERNELS, has_values
 
 # By the power of the length that a result is divided by.
@@ -28,6 +29,12 @@ def _complex(x: Tensor) -> Tensor:
     return torch.complex(*x.unbind(-1))
 
 
+def as_parts(z: Tensor) -> Tensor:
+    parts = torch.view_as_real(z)
+    # Quirk: its backward pass refuses a cotangent at an odd offset. A product's makes a new one.
+    return parts * 1 if needs_gradient(parts) else parts
+
+
 @KERNELS.register("fft")
 def _fft(x: Tensor, *, dim: int, power: float, inverse: bool) -> Any:
     if x.numel() == 0:
@@ -36,7 +43,7 @@ def _fft(x: Tensor, *, dim: int, power: float, inverse: bool) -> Any:
         out = torch.fft.ifft(_complex(x), None, dim, _INVERSE_NORMS[power])
     else:
         out = torch.fft.fft(_complex(x), None, dim, _FORWARD_NORMS[power])
-    return torch.view_as_real(out).to(x.dtype)
+    return as_parts(out).to(x.dtype)
 
 
 @KERNELS.register("rfft")
@@ -44,7 +51,7 @@ def _rfft(x: Tensor, *, dim: int, power: float) -> Any:
     if x.numel() == 0:
         return NotImplemented
     out = torch.fft.rfft(widened(x), None, dim, _FORWARD_NORMS[power])
-    return torch.view_as_real(out).to(x.dtype)
+    return as_parts(out).to(x.dtype)
 
 
 @KERNELS.register("irfft")

@@ -7,7 +7,7 @@ from typing import Any
 import torch
 
 from tensorcompat.extend import Tensor, dtypes
-from tensorcompat_torch.kernels.fourier import widened
+from tensorcompat_torch.kernels.fourier import as_parts, widened
 from tensorcompat_torch.kernels.tables import KERNELS, shortcut
 
 
@@ -29,7 +29,7 @@ def _stft(x: Tensor, window: Tensor, *, hop: int, bins: int) -> Tensor:
         onesided=bool(bins != n_fft),
         return_complex=True,
     )
-    return torch.view_as_real(spectrum).to(x.dtype)
+    return as_parts(spectrum).to(x.dtype)
 
 
 @KERNELS.register("inverse_frames")
