@@ -105,7 +105,7 @@ def test_a_singular_matrix_is_refused_while_a_gradient_is_taken(backend, op):
 
 
 def test_a_static_graph_pivots_and_checks_anew():
-    x = nn.Variable((3, 3))
+    x = nn.Variable((3, 3), need_grad=True)
     results = [tc.det(x), tc.slogdet(x).sign, tc.inv(x)]
     for matrix in (np.eye(3), np.eye(3)[::-1], noise(3, 3)):
         x.d, determinant = matrix, np.linalg.det(matrix)
