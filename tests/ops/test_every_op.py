@@ -83,7 +83,7 @@ def test_it_runs_on_the_meta_device(op):
 
 # A free size may be long, so an export takes the way that eager calls take only on long axes.
 SUMMED_OTHERWISE_IF_FREE = (
-    "embedding_bag",
+    *("cosine_similarity", "embedding_bag", "normalize", "scatter_reduce"),
     "adaptive_avg_pool3d",
     *("cross_entropy", "einsum", "interpolate", "log_softmax", "scatter_add"),
 )

@@ -80,6 +80,12 @@ def _prod(x: Tensor, *, dims: Shape) -> Tensor:
     return CORE["prod"].decompose((x,), {"dims": dims})
 
 
+@KERNELS.register("cumprod")
+def _cumprod(x: Tensor, *, dim: int) -> Tensor:
+    # Its gradient divides by each factor, and a product of integers has to be checked at each step.
+    return NotImplemented if x.need_grad or tensors.dtype_of(x) != "float32" else F.cumprod(x, dim)
+
+
 def detached(x: Tensor) -> Tensor:
     return F.identity(x).apply(need_grad=False) if x.need_grad else x
 

@@ -271,6 +271,18 @@ def _einsum(equation: str, operands: Sequence[Tensor]) -> bool:
     return bool(np.einsum_path(equation, *blanks, optimize=False))
 
 
+def _selects_some(count: int) -> bool:
+    if not count:
+        raise ArgumentError(
+            "a mask selects nothing, and many of OneFlow's kernels end the process on an empty "
+            "tensor; give an example for which it selects something"
+        )
+    return True
+
+
+GUARDS["nonzero"] = lambda x, *_, **__: _selects_some(np.count_nonzero(array_of(x)))
+
+
 def _indexes(x: Tensor, key: Any, value: Any = None) -> bool:
     """NumPy checks the same key, on an array that takes no memory."""
     parts = key if isinstance(key, tuple) else (key,)
@@ -279,6 +291,8 @@ def _indexes(x: Tensor, key: Any, value: Any = None) -> bool:
     plain = map_tensors(array_of, parts)
     plain = [p != 0 if isinstance(p, np.ndarray) and p.dtype.itemsize == 1 else p for p in plain]
     picked = np.broadcast_to(False, tuple(x.shape))[tuple(plain)]
+    if value is None and any(getattr(part, "dtype", None) is flow.bool for part in parts):
+        _selects_some(picked.size)
     return not isinstance(value, flow.Tensor) or picked.size % max(value.numel(), 1) == 0
 
 

@@ -39,6 +39,14 @@ def _cumsum(x: Tensor, *, dim: int) -> Tensor:
     return flow._C.cumsum(wide, dim).to(x.dtype)
 
 
+@KERNELS.register("cumprod")
+def _cumprod(x: Tensor, *, dim: int) -> Any:
+    # Its gradient divides by each factor.
+    if x.requires_grad or not x.is_floating_point():
+        return NotImplemented
+    return flow._C.cumprod(x.double(), dim).to(x.dtype)
+
+
 def _in_float64(native: Function) -> Function:
     """Quirk: in float32, softmax turns NaN into numbers. In any dtype, it keeps a running sum."""
 

@@ -50,3 +50,8 @@ def test_the_port_follows_the_values(body):
 def test_a_use_of_such_a_size_is_refused(body):
     with pytest.raises(tc.PortError, match="a size that depends on the values"):
         tc.capture(Net(body), (flow.tensor(normal(0)),))
+
+
+def test_an_empty_selection_reaches_no_kernel():
+    with pytest.raises(tc.PortError, match="selects nothing"):
+        tc.capture(Net(lambda self, x: self.linear(rows(x - 99))), (flow.tensor(normal(0)),))
