@@ -17,7 +17,7 @@ from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.bounds import refused_where, require_integers
 from tensorcompat.ops.keys import true_positions
 from tensorcompat.ops.movement import narrow, resized, take
-from tensorcompat.ops.operands import cast, dtype_of
+from tensorcompat.ops.operands import Operand, cast, dtype_of
 from tensorcompat.ops.ordering import starts_of_runs
 
 __all__ = ["bincount", "repeat_interleave", "unique", "unique_consecutive"]
@@ -91,7 +91,7 @@ def _repeat_type(x: TensorType, repeats: Any, dim: Any, output_size: Any) -> Ten
 def repeat_interleave(
     x: Tensor,
     /,
-    repeats: int | Tensor | None = None,
+    repeats: Operand = None,
     dim: int | None = None,
     *,
     output_size: int | None = None,

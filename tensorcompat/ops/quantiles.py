@@ -155,10 +155,8 @@ def _quantile_reference(skip_nan: bool) -> Function:
         numbers = np.sort(row[~np.isnan(row)])
         if numbers.size < (1 if skip_nan else row.size):
             return np.nan
-        rank = q * (numbers.size - 1)
-        rank = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}.get(
-            interpolation, np.positive
-        )(rank)
+        roundings: dict[str, Function] = {"lower": np.floor, "higher": np.ceil, "nearest": np.rint}
+        rank = roundings.get(interpolation, np.positive)(q * (numbers.size - 1))
         if rank % 1 == 0:
             return numbers[int(rank)]
         share = 0.5 if interpolation == "midpoint" else rank % 1

@@ -9,7 +9,7 @@ import numpy as np
 
 from tensorcompat import ops
 from tensorcompat.core import checks, dtypes
-from tensorcompat.core.backend import Array, Function, Tensor
+from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import op
 from tensorcompat.core.dtypes import DType
 from tensorcompat.core.kernel import composite
@@ -52,10 +52,6 @@ def scan(combine: Callable[[State, State], State], state: State, dim: int) -> St
     return [ops.reshape(ops.stack(pair, dim + 1), shape) for pair in results]
 
 
-def _running(binary: Function, x: Tensor, dim: int) -> Tensor:
-    return scan(lambda earlier, later: [binary(*earlier, *later)], [x], dim)[0]
-
-
 def _cumprod_reference(x: Array, dim: int, dtype: Any = None) -> Any:
     x = numpy_accumulator(x, dtype)
     return np.cumprod(np.atleast_1d(x), dim, dtype=x.dtype).reshape(x.shape)
@@ -79,7 +75,10 @@ def cumprod(x: Tensor, /, dim: int, *, dtype: DType | None = None) -> Tensor:
 @composite
 def _cumprod(x: Tensor, *, dim: int) -> Tensor:
     """Nothing is divided, so zeros leave every derivative right."""
-    return _running(ops.mul, x, dim)
+    if not dtypes.is_float(dtype_of(x)):
+        # The product of the factors after a zero could be more than the backend's integers hold.
+        x = ops.where(ops.gt(ops.cumsum(ops.eq(x, 0), dim), 0), 0, x)
+    return scan(lambda earlier, later: [ops.mul(*earlier, *later)], [x], dim)[0]
 
 
 def _logcumsumexp_reference(x: Array, dim: int) -> Any:

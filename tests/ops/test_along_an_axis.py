@@ -130,3 +130,8 @@ def test_counts_that_no_memory_could_hold_are_refused():
 def test_a_masked_start_has_a_gradient(array):
     slope = tc.grad(lambda x: tc.getitem(tc.logcumsumexp(x, 0), -1))
     assert_allclose(tc.to_numpy(slope(array([-np.inf, -np.inf, 1e4, 1e4]))), [0, 0, 0.5, 0.5])
+
+
+@pytest.mark.parametrize("factor", [5000, 1e30])
+def test_a_zero_settles_the_products_after_it(array, factor):
+    assert_array_equal(tc.to_numpy(tc.cumprod(array([0] + [factor] * 3), 0)), [0] * 4)

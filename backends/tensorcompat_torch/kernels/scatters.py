@@ -86,5 +86,6 @@ def _embedding_bag(
         return NotImplemented
     if mode == "max" and (not can_look or weight.detach()[index].isnan().any()):
         return NotImplemented
-    options = {"mode": mode, "per_sample_weights": scales, "padding_idx": padding_idx}
-    return F.embedding_bag(index, weight, bounds[:-1], **options)
+    return F.embedding_bag(
+        index, weight, bounds[:-1], mode=mode, per_sample_weights=scales, padding_idx=padding_idx
+    )

@@ -1,19 +1,20 @@
 """Defects in scans, scatters, searches and the ops on directions."""
 
 import functools
+from typing import Any
 
 from tensorcompat.extend import Quirk
 
 quirk = functools.partial(Quirk, versions=("2.13.0",))
 
 
-def _gradients(values: str, out: str) -> dict[str, str]:
+def _gradients(values: str, out: str) -> dict[str, Any]:
     """`out` has a gap for the package."""
     script = f"x = array({values}, requires_grad=True)\ntorch.autograd.grad({out}.sum(), x)[0]"
     return _both(script)
 
 
-def _both(script: str) -> dict[str, str]:
+def _both(script: str) -> dict[str, Any]:
     native = script.replace("{F}", "torch.nn.functional").replace("{}", "torch")
     return {"native": native, "portable": script.replace("{F}", "tc").replace("{}", "tc")}
 

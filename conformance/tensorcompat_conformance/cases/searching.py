@@ -25,7 +25,7 @@ def searchsorted(d: Draw) -> Arguments:
     elif not is_mixed and rows.size:
         found = d.rng.choice(rows.ravel(), shape)
         values = d.given(np.where(d.rng.random(shape) < 0.5, found, values.array))
-    options = d.choice({}, {"right": d.flag()}, {"side": d.choice("left", "right")})
+    options: Any = d.choice({}, {"right": d.flag()}, {"side": d.choice("left", "right")})
     options |= d.options(out_int32=d.flag())
     if d.one_in(4):
         return call(d.given(rows), values, sorter=d.given(np.argsort(rows), "int64"), **options)

@@ -49,13 +49,13 @@ def test_all_that_cannot_be_ported_is_listed_with_its_scope_and_line():
     def model(x):
         with nn.parameter_scope("encoder"), nn.parameter_scope("vat"):
             h = F.vat_noise(x, x)
-        return Doubling()(F.confusion_matrix(h, x[:, :, :1]))
+        return Doubling()(F.top_k_grad(h, 1))
 
     with pytest.raises(tc.PortError) as caught:
         tc.capture(model, (variable(2, 2, 2),))
     line, message = inspect.getsourcelines(model)[1], str(caught.value)
     assert f"VATNoise: it has no translation (in encoder/vat, at {__file__}:{line + 2})" in message
-    for name in ("ConfusionMatrix", "PythonFunction ReLU"):
+    for name in ("TopKGrad", "PythonFunction ReLU"):
         assert f"{name}: it has no translation (in the model itself, at {__file__}:{line + 3})" in (
             message
         )
