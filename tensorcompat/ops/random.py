@@ -209,7 +209,8 @@ def _randint_reference(
     low: Any = None, high: Any = None, size: Any = None, *, dtype: Any = None, **_: Any
 ) -> Array:
     *bounds, shape = (given for given in (low, high, size) if given is not None)
-    return _as_asked(np.asarray(np.random.default_rng().integers(*bounds, size=shape)), dtype)
+    first, end = [0, *bounds][-2:]
+    return _as_asked(np.asarray(np.random.default_rng().integers(first, end, shape)), dtype)
 
 
 def _randint_with_draws(
@@ -320,7 +321,7 @@ def randperm(
 @generator
 def _randperm(like: Tensor, *, n: int) -> Tensor:
     """Gives int64. Many float32 keys are equal and keep their order, so it shuffles twice."""
-    first, second = (ops.sort(uniform(like, (n,))).indices for _ in range(2))
+    first, second = (ops.sort(uniform(like, (n,)))[1] for _ in range(2))
     return ops.index_select(first, 0, second)
 
 

@@ -94,7 +94,8 @@ invalid(
     lambda d: _two_rows(d, d.choice((0, 1, 2), [[0], [1]], 0)),
     lambda d: _two_rows(d, dtype=d.choice("bool", "float32")),
     lambda d: _two_rows(d, weight=d.tensor(d.choice((2,), (1, 3)))),
-    lambda d: _two_rows(d, **d.choice({"reduction": "batchmean"}, {"ignore_index": None})),
+    lambda d: _two_rows(d, reduction="batchmean"),
+    lambda d: _two_rows(d, ignore_index=None),
     lambda d: call(d.tensor((2, 0)), d.given([0, 0], "int64")),
     lambda d: call(d.tensor(()), d.given(0, "int64")),
 )

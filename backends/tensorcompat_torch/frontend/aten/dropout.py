@@ -22,7 +22,8 @@ def _randn(g: Writer, shape: Any, **_: Any) -> Any:
 
 @translates("randint")
 def _randint(g: Writer, *arguments: Any, **_: Any) -> Any:
-    low, high, shape = (0, *arguments)[-3:]
+    *bounds, shape = arguments
+    low, high = [0, *bounds][-2:]
     return g.randint(low, high, tuple(shape), dtype=g.result.dtype)
 
 
