@@ -18,7 +18,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ops.filters import cubic_weights
-from tensorcompat.ops.movement import resized, take, take_at
+from tensorcompat.ops.movement import resized, take
 from tensorcompat.ops.operands import cast, dtype_of
 
 __all__ = ["affine_grid", "grid_sample", "interpolate_at", "sample_pixels"]
@@ -234,22 +234,21 @@ def read_at(
     ties_to_even: bool = False,
 ) -> Tensor:
     """As (batch, channels, points). `places` has a (batch, points) in pixels for each axis."""
-    spatial, (batch, points), channels = len(places), places[0].shape, x.shape[1]
-    corners = _TAPS[mode] ** spatial
-    checks.allocatable((corners, batch, points, channels), x)
-    indices, weights = [ops.reshape(ops.arange(batch, like=x), (batch, 1))], []
+    spatial = len(places)
+    checks.allocatable((_TAPS[mode] ** spatial, *places[0].shape, x.shape[1]), x)
+    indices, weights = [ops.unsqueeze(ops.arange(x.shape[0], like=x), 1)], []
     for at, place in enumerate(places):
         axis = _Axis(x.shape[at + 2], padding, aligned)
         pixels, shares = axis.taps(place, mode, ties_to_even)
-        apart = (_TAPS[mode], *[1] * (spatial - at - 1), batch, points)
-        indices.append(ops.reshape(axis.index(pixels), apart))
-        weights.append(ops.reshape(shares, apart))
-    every = (*[_TAPS[mode]] * spatial, batch, points)
+        # The taps of each axis of the image get an axis of their own.
+        for _ in range(spatial - at - 1):
+            pixels, shares = ops.unsqueeze(pixels, 1), ops.unsqueeze(shares, 1)
+        indices.append(axis.index(pixels))
+        weights.append(shares)
     rows = ops.permute(ops.pad(x, (1, 0) * spatial), (0, *range(2, spatial + 2), 1))
-    found = take_at(rows, *[ops.flatten(ops.broadcast_to(index, every)) for index in indices])
-    weight = ops.reshape(functools.reduce(ops.mul, weights), (corners, batch, points, 1))
-    terms = ops.mul(ops.reshape(found, (corners, batch, points, channels)), weight)
-    return cast(ops.transpose(ops.sum(terms, 0), 1, 2), dtype_of(x))
+    weight = ops.unsqueeze(functools.reduce(ops.mul, weights), -1)
+    found = ops.sum(ops.mul(ops.getitem(rows, tuple(indices)), weight), tuple(range(spatial)))
+    return cast(ops.transpose(found, 1, 2), dtype_of(x))
 
 
 def _affine_grid_reference(theta: Array, size: Any, align_corners: bool | None = None) -> Array:

@@ -11,7 +11,7 @@ import numpy as np
 from tensorcompat import ops
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Array, Tensor
-from tensorcompat.core.dispatch import op
+from tensorcompat.core.dispatch import backend_for, op
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import composite
 from tensorcompat.core.tensor_type import TensorType
@@ -153,6 +153,10 @@ def _staying(candidates: Tensor, beats: Tensor) -> Tensor:
     stays = candidates
     for _ in range(candidates.shape[-1] - 1):
         before, stays = stays, _unbeaten(candidates, stays, beats)
-        if upper_bound(ops.add(ops.abs(ops.sub(stays, before)), 1), ceiling=2) == 1:
+        if not backend_for(stays).is_compiling() and _are_surely_equal(stays, before):
             break
     return stays
+
+
+def _are_surely_equal(one: Tensor, other: Tensor) -> bool:
+    return bool(upper_bound(ops.add(ops.abs(ops.sub(one, other)), 1), ceiling=2) == 1)

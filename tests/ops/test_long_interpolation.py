@@ -17,6 +17,9 @@ CALLS = [
     ((1, 2, 4001), {"scale_factor": 2, "mode": "linear"}),
     ((1, 1, 3, 30_000), {"size": (4, 41_003), "mode": "bilinear"}),
     ((1, 1, 30_000, 3), {"size": (11_003, 3), "mode": "bilinear", "antialias": True}),
+    ((1, 1, 2, 4001), {"size": (3, 5003), "mode": "bicubic"}),
+    ((1, 1, 1, 4001, 2), {"size": (2, 3000, 2), "mode": "trilinear"}),
+    ((1, 1, 2, 9001), {"size": (2, 4000), "mode": "lanczos", "antialias": True}),
 ]
 
 
@@ -72,6 +75,9 @@ def native(framework, **options):
         (torch, *CALLS[5]),
         (flow, *CALLS[0]),
         (flow, *CALLS[4]),
+        (torch, *CALLS[6]),
+        (flow, *CALLS[6]),
+        (flow, *CALLS[7]),
     ],
 )
 def test_a_port_keeps_the_positions_of_its_source(framework, shape, options):

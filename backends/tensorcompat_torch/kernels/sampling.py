@@ -107,7 +107,8 @@ def _deform_conv2d(
         lambda *tensors: torch.ops.torchvision._deform_conv2d_backward(*tensors, *options),
         definition,
         x,
-        weight,
+        # Quirk: its backward pass can fail on an axis of size 1 that has an unusual stride.
+        weight.flatten().view(weight.shape),
         offset,
         mask if has_mask else x.new_zeros((x.shape[0], 1)),
         x.new_zeros(weight.shape[0]) if bias is None else bias,
