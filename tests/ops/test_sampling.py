@@ -84,6 +84,17 @@ def test_interpolate_agrees_with_torch(options):
     assert_agrees(tc.interpolate, F.interpolate, [x], **options)
 
 
+def test_gradients_keep_their_digits_over_many_points(backend):
+    theta, pixel = tc.zeros(1, 2, 3, backend=backend), tc.ones(1, 1, 1, 1, backend=backend)
+    for function, x in (
+        (lambda theta: tc.affine_grid(theta, (1, 1, 500, 500)), theta),
+        (lambda x: tc.grid_sample(x, tc.zeros(1, 500, 500, 2, like=x)), pixel),
+    ):
+        out, pullback = tc.vjp(function, x)
+        (gradient,) = tc.to_numpy(pullback(tc.full_like(out, 0.1)))
+        assert_allclose(gradient.flat[-1], 25_000, rtol=1e-4)
+
+
 def deformed(function):
     return lambda x, offset, weight, bias, mask: function(
         x, offset, weight, bias, (2, 1), (1, 2), (1, 2), mask

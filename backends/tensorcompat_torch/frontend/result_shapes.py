@@ -115,6 +115,9 @@ RULES: dict[str, Function] = {
     "one_hot.default": _one_hot,
     **({"select.int": _select} if torch.__version__ < (2, 9) else {}),
     "grid_sampler.default": lambda x, grid, *_: x.new_empty((*x.shape[:2], *grid.shape[1:-1])),
+    "affine_grid_generator.default": lambda theta, size, _: theta.new_empty(
+        (theta.shape[0], *size[2:], len(size) - 2)
+    ),
     "cdist.default": _cdist,
     "take_along_dim.default": _take_along_dim,
     "linalg_multi_dot.default": lambda factors: functools.reduce(torch.matmul, factors),

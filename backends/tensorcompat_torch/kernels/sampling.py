@@ -11,7 +11,13 @@ import torch
 
 from tensorcompat.extend import KERNELS as CORE, Function, Rule, Shape, Tensor
 from tensorcompat_torch.autodiff import TorchAutodiff
-from tensorcompat_torch.kernels.running_sums import needs_gradient
+from tensorcompat_torch.kernels.running_sums import (
+    SUMS_OVER_A_BATCH,
+    can_widen,
+    gradient_drifts,
+    in_float64,
+    needs_gradient,
+)
 from tensorcompat_torch.kernels.tables import KERNELS, is_like, may_branch_on
 
 _MODES = {"bilinear": 0, "nearest": 1, "bicubic": 2}
@@ -55,6 +61,9 @@ def _grid_sample(x: Tensor, grid: Tensor, **options: Any) -> Any:
         return out if out is NotImplemented else out.to(torch.promote_types(x.dtype, grid.dtype))
     if not grid.numel():
         return NotImplemented
+    if gradient_drifts(x, math.prod(grid.shape[1:-1]) // math.prod(x.shape[2:])):
+        out = _grid_sample(x.double(), grid.double(), **options)
+        return out if out is NotImplemented else out.float()
     codes = _MODES[options["mode"]], _PADDINGS[options["padding"]], options["aligned"]
     if _HAS_SECOND_DERIVATIVE:
         return torch.grid_sampler(x, grid, *codes)
@@ -72,7 +81,14 @@ def _grid_sample(x: Tensor, grid: Tensor, **options: Any) -> Any:
 def _affine_grid(theta: Tensor, *, sizes: Shape, aligned: bool) -> Any:
     if not theta.shape[0] or theta.element_size() < 4:
         return NotImplemented
-    return torch.affine_grid_generator(theta, (theta.shape[0], 1, *sizes), aligned)
+    placing = (theta.shape[0], 1, *sizes), aligned
+    is_long = SUMS_OVER_A_BATCH.is_passed(theta, math.prod(sizes), in_gradient=True)
+    if not (is_long and needs_gradient(theta) and can_widen(theta)):
+        return torch.affine_grid_generator(theta, *placing)
+    # Quirk: the gradient is a running sum over all points, so it goes through zeros in float64.
+    # The values stay torch's own, since a point on a pixel could be rounded to its other side.
+    zeros = in_float64(torch.affine_grid_generator, (theta - theta.detach()).nan_to_num(), *placing)
+    return torch.affine_grid_generator(theta.detach(), *placing) + zeros
 
 
 def _suits_torchvision(x: Tensor, *others: Tensor) -> bool:

@@ -1,4 +1,4 @@
-"""Defects in cubic interpolation and deformable convolution."""
+"""Defects in grids, cubic interpolation and deformable convolution."""
 
 import math
 
@@ -10,6 +10,11 @@ _KEPT_SIZE = (
     'y = {}.interpolate(x, scale_factor=1.25, mode="bicubic", antialias={})\n'
     "(y.sum() - (torch.autograd.grad(y.sum(), x)[0] * x).sum()).round(decimals=3)"
 )
+_LARGE_GRID = (
+    "theta = torch.zeros(1, 2, 3, requires_grad=True)\n"
+    "y = 0.1 * {}.affine_grid(theta, (1, 1, 1000, 1000), False)\n"
+    "torch.autograd.grad(y.sum(), theta)[0][0, 0, 2]"
+)
 _DEFORMED = (
     "import torchvision\n"
     "x, offset = torch.ones(1, 1, 1, 4), array([[[[0.0]], [[{1}]]]], requires_grad=True)\n"
@@ -20,6 +25,15 @@ _SECOND = (
 )
 
 QUIRKS = [
+    quirk(
+        ops=("affine_grid",),
+        when="the grid is large",
+        reason="The gradient is a running sum in float32, which loses digits.",
+        native=_LARGE_GRID.format("torch.nn.functional"),
+        portable=_LARGE_GRID.format("tc"),
+        right=100_000,
+        versions=("2.13.0",),
+    ),
     quirk(
         ops=("interpolate",),
         when="a fractional scale factor keeps both sizes in the mode bicubic",

@@ -20,5 +20,9 @@ def test_one_call_is_one_op(op, expression):
     assert [node.op for node in nodes if node.op != "input"] == [op]
 
 
+def test_a_grid_follows_the_size_of_its_image():
+    assert_ports("F.affine_grid(grid[:, :, 0], strip.shape, False)")
+
+
 def test_suppression_matches_torchvision():
     assert_ports(f"p[vision.nms({BOXES}, p[:, 0], 0.2)]")
