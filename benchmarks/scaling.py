@@ -40,6 +40,14 @@ JOBS: dict[str, tuple[Callable[[int], tuple[int, ...]], Callable[[Any], Any]]] =
         lambda x: tc.conv3d(x, tc.ones(4, 4, 3, 3, 3, like=x), padding=1),
     ),
     "im2col": (lambda n: (1, 8, 64, 256 * n), lambda x: tc.im2col(x, 3, padding=1)),
+    "grid_sample": (
+        lambda n: (1, 8, 64, 256 * n),
+        lambda x: tc.grid_sample(x, tc.permute(tc.getitem(x, (slice(1), slice(2))), (0, 2, 3, 1))),
+    ),
+    "deform_conv2d": (
+        lambda n: (1, 18, 32, 64 * n),
+        lambda x: tc.deform_conv2d(x, x, tc.ones(4, 18, 3, 3, like=x), padding=1),
+    ),
     "cumsum": (lambda n: (4, 50000 * n), lambda x: tc.cumsum(x, -1)),
     "sort": (lambda n: (4, 20000 * n), lambda x: tc.sort(x)[0]),
     "gru": (

@@ -75,7 +75,7 @@ def _sampling_reference(
         ]
         for corner in itertools.product(*axes):
             pixel, shares = zip(*corner, strict=True)
-            out[point] += x[point[0]][(..., *pixel)] * math.prod(shares)
+            out[point] += x[point[0]].T[pixel[::-1]] * math.prod(shares)
     return np.moveaxis(out, -1, 1)
 
 
@@ -199,7 +199,7 @@ class _Axis(NamedTuple):
         pixels = ops.stack([ops.add(low, step) for step in range(-1, 3)])
         return self._folded(pixels), ops.stack(cubic_weights(past))
 
-    def index(self, pixels: Tensor) -> Tensor:
+    def padded_index(self, pixels: Tensor) -> Tensor:
         """In the axis with a zero before it, which stands for all that lies outside."""
         inside = ops.logical_and(ops.ge(pixels, 0), ops.lt(pixels, self.length))
         return cast(ops.where(inside, ops.add(pixels, 1), 0), "int64")
@@ -243,7 +243,7 @@ def read_at(
         # The taps of each axis of the image get an axis of their own.
         for _ in range(spatial - at - 1):
             pixels, shares = ops.unsqueeze(pixels, 1), ops.unsqueeze(shares, 1)
-        indices.append(axis.index(pixels))
+        indices.append(axis.padded_index(pixels))
         weights.append(shares)
     rows = ops.permute(ops.pad(x, (1, 0) * spatial), (0, *range(2, spatial + 2), 1))
     weight = ops.unsqueeze(functools.reduce(ops.mul, weights), -1)

@@ -47,7 +47,7 @@ def _flipped(draws: Draws, x: Tensor, *, axes: Sizes, base_axis: int, **_: Any) 
     return _for_each_sample(draws, x, base_axis, flip)
 
 
-def _window(x: Tensor, starts: Sizes, sizes: Sizes) -> Tensor:
+def _window(x: Tensor, starts: Array, sizes: Array | Sizes) -> Tensor:
     return F.slice(x, [*map(int, starts)], np.add(starts, sizes).tolist(), [1] * x.ndim)
 
 
