@@ -44,6 +44,7 @@ __version__ = "0.1.0"
 # Imported on first use, to keep `import tensorcompat` quick.
 _LAZY = {
     "capture": "porting.api",
+    "check_implementation": "testing",
     "load": "porting.model",
     "load_weights": "checkpoints",
     "port": "porting.api",
@@ -56,6 +57,7 @@ if _typing.TYPE_CHECKING:
     from tensorcompat.checkpoints import load_weights as load_weights, save_weights as save_weights
     from tensorcompat.porting.api import capture as capture, port as port
     from tensorcompat.porting.model import load as load
+    from tensorcompat.testing import check_implementation as check_implementation
 else:
     __all__ = [name for name, value in globals().items() if callable(value) and name[0] != "_"]
     __all__ = sorted([*__all__, *_LAZY])

@@ -13,7 +13,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from tensorcompat.cli import names, outputs, terminal
-from tensorcompat.cli.parser import DEFAULT_EXAMPLES
+from tensorcompat.cli.parser import DEFAULT_EXAMPLES, DEFAULT_PROGRAMS
 from tensorcompat.cli.status import INTERRUPTED
 from tensorcompat.core import files
 from tensorcompat.core.dispatch import OPS
@@ -46,12 +46,12 @@ def run(arguments: Namespace) -> int:
     earlier = baseline.load(arguments.baseline) if arguments.baseline else None
     plan = _plan(arguments, earlier)
     reports = _reports(arguments)
-    report = Report(plan.seed, plan.examples, plan.native)
+    report = Report(plan.seed, plan.examples, plan.native, plan.programs, plan.implementation)
     failure = None
     try:
         with (
             _checker(report, plan, arguments.scheduler) as check,
-            terminal.progress(len(plan.ops) * plan.examples) as advance,
+            terminal.progress(len(plan.ops) * plan.examples + plan.programs) as advance,
         ):
             if earlier and not plan.backends:
                 _require_backends(earlier, report)
@@ -93,6 +93,10 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
     if earlier and earlier.native != arguments.native:
         made = "with" if earlier.native else "without"
         raise ArgumentError(f"{arguments.baseline} was made {made} --native, unlike this run")
+    _require_one_subject(arguments, ops)
+    programs = _programs(arguments, earlier, dtypes)
+    if arguments.programs and not (arguments.ops or arguments.examples):
+        kept = []
     pythons = names.interpreters(arguments.python, arguments.backend or ())
     # The baseline's own cases make the comparison like for like.
     seed = earlier.seed if earlier else secrets.randbelow(10**6)
@@ -106,7 +110,36 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
         device=arguments.device,
         timeout=arguments.timeout,
         native=arguments.native,
+        programs=programs,
+        implementation=arguments.implementation,
+        requires_dtypes=bool(arguments.dtype),
     )
+
+
+def _require_one_subject(arguments: Namespace, ops: Sequence[str]) -> None:
+    if arguments.native and arguments.programs:
+        raise ArgumentError("--programs cannot be used with --native")
+    if arguments.implementation is None:
+        return
+    for flag in ("native", "programs", "scheduler"):
+        if getattr(arguments, flag):
+            raise ArgumentError(f"--{flag} cannot be used with --implementation")
+    if len(ops) != 1 or not arguments.backend:
+        raise ArgumentError(
+            "--implementation needs the one op that the function computes, and its backend, as in "
+            f"`check gelu --backend torch --implementation {arguments.implementation}`"
+        )
+
+
+def _programs(arguments: Namespace, earlier: Baseline | None, dtypes: Sequence[str]) -> int:
+    has_floats = bool({"float32", "float64"} & set(dtypes))
+    if arguments.programs and not has_floats:
+        raise ArgumentError(f"--programs needs float32 or float64; got {', '.join(dtypes)}")
+    if arguments.programs is not None:
+        return int(arguments.programs)
+    if arguments.ops or arguments.native or not has_floats:
+        return 0
+    return DEFAULT_PROGRAMS if earlier is None or earlier.programs is None else earlier.programs
 
 
 def _require_backends(earlier: Baseline, report: Report) -> None:

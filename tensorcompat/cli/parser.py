@@ -14,6 +14,7 @@ if TYPE_CHECKING:
     from pathlib import Path
 
 DEFAULT_EXAMPLES = 50
+DEFAULT_PROGRAMS = 14
 _LARGEST = 10**9
 
 
@@ -49,6 +50,20 @@ def _positive(kind: type) -> Callable[[str], Any]:
 
     convert.__name__ = kind.__name__
     return convert
+
+
+def _count(text: str) -> int:
+    if not (text.isdecimal() and int(text) <= _LARGEST):
+        raise argparse.ArgumentTypeError(f"must be a whole number from 0 to 10**9; got {text}")
+    return int(text)
+
+
+def _function_name(text: str) -> str:
+    module, _, path = text.rpartition(":")
+    is_module = module.endswith(".py") or all(map(str.isidentifier, module.split(".")))
+    if not (is_module and all(map(str.isidentifier, path.split(".")))):
+        raise argparse.ArgumentTypeError(f"must be module:function or file.py:function; got {text}")
+    return text
 
 
 def _path(text: str) -> Path:
@@ -90,6 +105,7 @@ def build_parser() -> argparse.ArgumentParser:
     replay = command("replay", "run a saved case again")
     replay.add_argument("case", metavar="CASE", help="its file, or its name in a report")
     _add_python_flag(replay)
+    _add_implementation_flag(replay)
     command("ops", "list the ops, or describe one").add_argument("op", nargs="?", metavar="OP")
     command("doctor", "say which backends work, and how to mend the others")
     _add_porting_commands(command)
@@ -156,6 +172,15 @@ def _add_python_flag(parser: argparse.ArgumentParser) -> None:
     )
 
 
+def _add_implementation_flag(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--implementation",
+        type=_function_name,
+        metavar="MODULE:FUNCTION",
+        help="check this function of yours in the place of the op",
+    )
+
+
 def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add = check.add_argument
     add("ops", nargs="*", metavar="OP", help="the ops to check (default: all)")
@@ -167,6 +192,14 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
         metavar="N",
         help=f"valid calls for each op (default: {DEFAULT_EXAMPLES}, or the baseline's)",
     )
+    add(
+        "--programs",
+        type=_count,
+        metavar="N",
+        help=f"generated programs of several ops (default: {DEFAULT_PROGRAMS} if no OP is named); "
+        "without OP or --examples, nothing else is checked",
+    )
+    _add_implementation_flag(check)
     add("--seed", type=int, metavar="S", help="repeats a run (default: new, or the baseline's)")
     add("--native", action="store_true", help="check the frameworks' own ops, not tensorcompat's")
     _add_python_flag(check)

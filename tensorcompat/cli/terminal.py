@@ -64,6 +64,8 @@ def show_report(
         _show_failures(list(group), saved=saved)
     # Fitted to a log's 80 columns, the table would have its names and outcomes cut short.
     Console(width=1000).print(_table(report))
+    for note in report.notes:
+        print(printable(note))
     if absent:
         print(f"Not installed, so not checked: {', '.join(absent)}. See `tensorcompat doctor`.")
     if changes is not None:
@@ -79,9 +81,8 @@ def _show_failures(cells: Sequence[Cell], *, saved: bool) -> None:
         show_verdict(cell.title, finding.verdict)
         if finding.shrunk or position == len(found):
             if saved:
-                print(
-                    f"# To run it again: tensorcompat replay {shlex.quote(str(finding.case.path))}"
-                )
+                case = shlex.quote(str(finding.case.path)) + finding.case.flags
+                print(f"# To run it again: tensorcompat replay {case}")
             print(finding.script)
 
 

@@ -103,6 +103,8 @@ class Backend(ABC):
     # the op's checks, with the call's arguments as they were given. It must raise, or return
     # NotImplemented, for every call that the op refuses.
     shortcuts: Mapping[type, Mapping[str, Function | dict[Any, Function]]] = {}
+    # By op: the framework's own function for it, which `tensorcompat check --native` runs.
+    native_calls: Mapping[str, Function] = {}
     # Whether this backend's tensors stand in for another's, and so take over a mixed call.
     wraps = False
     # Whether its kernels follow `tc.seeded`. If not, draws inside such a block come from NumPy.

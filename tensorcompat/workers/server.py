@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import difflib
 import os
 import platform
 import resource
@@ -16,7 +17,10 @@ import numpy as np
 
 from tensorcompat.core import plugins, tensors
 from tensorcompat.core.backend import Backend, has_backward
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
+from tensorcompat.core.kernel import KERNELS
 from tensorcompat.workers import codec
 
 _channels: list[socket.socket] = []
@@ -55,28 +59,47 @@ def _yield_to_others() -> None:
 
 def _greeting(name: str, device: str | None) -> dict[str, Any]:
     try:
-        backend = plugins.load_backend(backend_name := plugins.runs_on(name))
-        plugin = plugins.find(name)
-        assert plugin is not None
-        # Tensors are made by the backend's own name, so under another the wrong one would run.
-        if not isinstance(backend, Backend) or getattr(backend, "name", None) != backend_name:
-            raise BackendUnavailableError(
-                f"the entry point {backend_name} must give a Plugin or an instance of a Backend "
-                "with that name"
-            )
-        device, version = _usable_device(backend, device), plugins.version_of(plugin)
+        return description(name, device)
     except Error as error:
         message = " ".join(str(error).removesuffix("; run `tensorcompat doctor`").split())
         return {"error": message, "wrong_call": isinstance(error, ArgumentError)}
+
+
+def description(name: str, device: str | None) -> dict[str, Any]:
+    """Loads the plug-in, and gives what `Worker.info` holds."""
+    backend = plugins.load_backend(backend_name := plugins.runs_on(name))
+    plugin = plugins.find(name)
+    assert plugin is not None
+    # Tensors are made by the backend's own name, so under another the wrong one would run.
+    if not isinstance(backend, Backend) or getattr(backend, "name", None) != backend_name:
+        raise BackendUnavailableError(
+            f"the entry point {backend_name} must give a Plugin or an instance of a Backend "
+            "with that name"
+        )
+    _require_known_names(backend)
     return {
-        "version": version,
+        "version": plugins.version_of(plugin),
         "python": platform.python_version(),
         "numpy": np.__version__,
-        "device": device,
+        "device": _usable_device(backend, device),
         "dtypes": backend.dtypes,
         "modes": backend.modes,
         "has_backward": has_backward(backend),
+        "native_calls": list(backend.native_calls),
     }
+
+
+def _require_known_names(backend: Backend) -> None:
+    """What is listed under a misspelt name never runs, and so would seem to pass every check."""
+    tables = {"kernels": KERNELS, "native_calls": OPS, "dtypes": (*DTYPES, "float16", "bfloat16")}
+    for attribute, known in tables.items():
+        for name in getattr(backend, attribute):
+            if name not in known:
+                close = difflib.get_close_matches(str(name), known, 1)
+                raise ArgumentError(
+                    f"the {attribute} of {backend.name} include {name!r}, which tensorcompat does "
+                    "not know" + "".join(f"; did you mean {x}?" for x in close)
+                )
 
 
 def _usable_device(backend: Backend, device: str | None) -> str | None:

@@ -31,4 +31,4 @@ def test_once_installed_it_passes_every_op(command, monkeypatch):
     result = command("check --backend boxes --examples 3 --seed 1 --json report.json")
     assert result.status == 0, result.out
     cells = json.loads(Path("report.json").read_text())["cells"]
-    assert {cell["op"] for cell in cells if cell["outcome"] == "pass"} == set(OPS)
+    assert {cell["op"] for cell in cells if cell["outcome"] == "pass"} == {*OPS, "programs"}

@@ -30,5 +30,6 @@ def test_every_op_passes_on_every_backend(tmp_path):
         (x["op"], x["backend"]) for x in cells if (x["check"], x["outcome"]) == ("value", "pass")
     }
     assert passed == {(op, backend) for op in OPS for backend in BACKENDS}
+    assert {x["backend"] for x in cells if x["op"] == "programs" and x["cases"]} == {*BACKENDS}
     others = {(x["backend"], x["dtype"], x["outcome"]) for x in cells if x["outcome"] != "pass"}
     assert others == {("nnabla", "float64", "unsupported")}

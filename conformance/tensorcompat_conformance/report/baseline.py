@@ -36,6 +36,7 @@ class Baseline:
     examples: int | None
     native: bool
     outcomes: dict[Place, str]
+    programs: int | None = None
 
     @property
     def backends(self) -> list[str]:
@@ -64,6 +65,8 @@ def load(path: Path) -> Baseline:
     require(type(seed) is int, "its seed is not an integer")
     require(examples is None or (type(examples) is int and examples > 0), "examples is no count")
     require(type(native) is bool, "native is neither true nor false")
+    programs = content.get("programs")
+    require(programs is None or (type(programs) is int and programs >= 0), "programs is no count")
     known = {"op": None, "backend": None, "dtype": DTYPES, "check": CHECKS, "outcome": OUTCOMES}
     outcomes: dict[Place, str] = {}
     for number, cell in enumerate(cells, 1):
@@ -74,4 +77,4 @@ def load(path: Path) -> Baseline:
         place = (cell["op"], cell["backend"], cell["dtype"], cell["check"])
         require(place not in outcomes, f"cell {number} repeats an earlier one")
         outcomes[place] = cell["outcome"]
-    return Baseline(seed, examples, native, outcomes)
+    return Baseline(seed, examples, native, outcomes, programs)

@@ -135,12 +135,17 @@ class Report:
     seed: int
     examples: int
     native: bool = False
+    programs: int = 0
+    # The function that was checked in the place of the op.
+    implementation: str | None = None
     # False if the run was cut short.
     complete: bool = False
     backends: Versions = field(default_factory=dict)
     cells: dict[Place, Cell] = field(default_factory=dict)
     # For each op, how many cases fell into each class of input.
     coverage: dict[str, Counter[str]] = field(default_factory=dict)
+    # What was left unchecked, in sentences.
+    notes: list[str] = field(default_factory=list)
 
     def cell(self, op: str, backend: str, dtype: str, check: str) -> Cell:
         key = (op, backend, dtype, check)
@@ -153,6 +158,7 @@ class Report:
             self.cell(*place).absorb(cell)
         for op, seen in other.coverage.items():
             self.coverage.setdefault(op, Counter()).update(seen)
+        self.notes = list(dict.fromkeys([*self.notes, *other.notes]))
 
     @property
     def failures(self) -> list[Cell]:
@@ -181,6 +187,9 @@ class Report:
             "seed": self.seed,
             "examples": self.examples,
             "native": self.native,
+            "programs": self.programs,
+            "implementation": self.implementation,
+            "notes": self.notes,
             "complete": self.complete,
             "backends": self.backends,
             "cells": [cell.as_json() for _, cell in sorted(self.cells.items())],

@@ -5,6 +5,9 @@ from __future__ import annotations
 import hashlib
 import json
 import math
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -41,6 +44,8 @@ class Replay:
     native: bool
     device: str | None
     timeout: float
+    # The function that failed in the place of the op. Only a command line may have it imported.
+    implementation: str | None = None
 
     def saved(self) -> SavedCase:
         case = self.case
@@ -64,14 +69,20 @@ class Replay:
             "seed": case.seed,
             "labels": case.labels,
         }
+        flags = ""
+        if self.implementation is not None:
+            content["implementation"] = self.implementation
+            flags = f" --implementation {shlex.quote(self.implementation)}"
         fields = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in content.items())
-        return SavedCase(f"{case.op}-{self.backend}", f"{{\n{fields}\n}}\n")
+        return SavedCase(f"{case.op}-{self.backend}", f"{{\n{fields}\n}}\n", flags)
 
 
 @dataclass(frozen=True)
 class SavedCase:
     title: str
     text: str
+    # What `tensorcompat replay` needs besides the file.
+    flags: str = ""
 
     @cached_property
     def name(self) -> str:
@@ -82,10 +93,20 @@ class SavedCase:
         return folder() / f"{self.name}.json"
 
 
+def read(path: Path) -> dict[str, Any]:
+    return files.read_json(path, "saved case", FORMAT)
+
+
 def load(path: Path) -> Replay:
-    content = files.read_json(path, "saved case", FORMAT)
-    try:
+    content = read(path)
+    with reading(path):
         return _replay(content)
+
+
+@contextmanager
+def reading(path: Path) -> Iterator[None]:
+    try:
+        yield
     except KeyError as error:
         raise FormatError(f"{path} is not a saved case: it has no {error}") from None
     except (ValueError, TypeError, ArithmeticError, RecursionError) as error:
@@ -113,49 +134,56 @@ def _written_array(array: Array) -> dict[str, Any]:
     return {"dtype": array.dtype.name, "shape": list(array.shape), "values": values}
 
 
-def _require(condition: bool, name: str, value: Any) -> None:
+def require(condition: bool, name: str, value: Any) -> None:
     if not condition:
         raise ValueError(f"{name} cannot be {repr(value)[:60]}")
 
 
-def _field(content: Any, name: str, *kinds: type, among: Any = None) -> Any:
+def checked_field(content: Any, name: str, *kinds: type, among: Any = None) -> Any:
     value = content[name]
-    _require(type(value) in kinds and (among is None or value in among), name, value)
+    require(type(value) in kinds and (among is None or value in among), name, value)
     return value
 
 
-def _items(content: Any, name: str, kind: type, among: Any = None) -> list[Any]:
-    return [_field({name: x}, name, kind, among=among) for x in _field(content, name, list)]
+def checked_items(content: Any, name: str, kind: type, among: Any = None) -> list[Any]:
+    return [
+        checked_field({name: x}, name, kind, among=among)
+        for x in checked_field(content, name, list)
+    ]
 
 
 def _replay(content: dict[str, Any]) -> Replay:
-    records = _items(content, "leaves", dict)
+    records = checked_items(content, "leaves", dict)
     leaves = [_read_array(record) for record in records]
     layouts = [
-        _field(record, "layout", str, among=_LAYOUTS if leaf.ndim else ["plain"])
+        checked_field(record, "layout", str, among=_LAYOUTS if leaf.ndim else ["plain"])
         for record, leaf in zip(records, leaves, strict=True)
     ]
-    keywords = _field(content, "kwargs", dict)
-    _require(all(name.isidentifier() for name in keywords), "kwargs", list(keywords))
-    route = _field(content, "route", str, among=CHECK_OF_ROUTE)
+    keywords = checked_field(content, "kwargs", dict)
+    require(all(name.isidentifier() for name in keywords), "kwargs", list(keywords))
+    route = checked_field(content, "route", str, among=CHECK_OF_ROUTE)
     floats = [position for position, leaf in enumerate(leaves) if leaf.dtype.kind == "f"]
     case = Case(
-        op=_field(content, "op", str, among=OPS),
-        dtype=_field(content, "dtype", str, among=DTYPES),
-        args=_read(_field(content, "args", list), len(leaves)),
+        op=checked_field(content, "op", str, among=OPS),
+        dtype=checked_field(content, "dtype", str, among=DTYPES),
+        args=_read(checked_field(content, "args", list), len(leaves)),
         kwargs={name: _read(value, len(leaves)) for name, value in keywords.items()},
         leaves=leaves,
         layouts=layouts,
-        wrt=_items(content, "wrt", int, floats),
-        variant=_field(content, "variant", int, among=range(2**32)),
+        wrt=checked_items(content, "wrt", int, floats),
+        variant=checked_field(content, "variant", int, among=range(2**32)),
         extra_route=route if route in EXTRA_ROUTE_MIX else EXTRA_ROUTE_MIX[0],
-        seed=_field(content, "seed", int, among=range(2**32)),
-        labels=_items(content, "labels", str),
+        seed=checked_field(content, "seed", int, among=range(2**32)),
+        labels=checked_items(content, "labels", str),
     )
-    timeout = _field(content, "timeout", int, float)
-    _require(0 < timeout <= 10**9, "timeout", timeout)
-    backend, native = _field(content, "backend", str), _field(content, "native", bool)
-    return Replay(case, backend, route, native, _field(content, "device", str, type(None)), timeout)
+    timeout = checked_field(content, "timeout", int, float)
+    require(0 < timeout <= 10**9, "timeout", timeout)
+    backend, native = checked_field(content, "backend", str), checked_field(content, "native", bool)
+    device = checked_field(content, "device", str, type(None))
+    function = (
+        checked_field(content, "implementation", str) if "implementation" in content else None
+    )
+    return Replay(case, backend, route, native, device, timeout, function)
 
 
 def _read(value: Any, leaves: int) -> Any:
@@ -165,29 +193,29 @@ def _read(value: Any, leaves: int) -> Any:
         return value
     match list(value):
         case ["leaf"]:
-            return {"leaf": _field(value, "leaf", int, among=range(leaves))}
+            return {"leaf": checked_field(value, "leaf", int, among=range(leaves))}
         case ["tuple"]:
-            return tuple(_read(_field(value, "tuple", list), leaves))
+            return tuple(_read(checked_field(value, "tuple", list), leaves))
         case ["slice"]:
-            return slice(*_read(_field(value, "slice", list), leaves))
+            return slice(*_read(checked_field(value, "slice", list), leaves))
         case ["array"]:
-            return _read_array(_field(value, "array", dict))
+            return _read_array(checked_field(value, "array", dict))
         case ["float"]:
-            return float(_field(value, "float", str, among=_NOT_FINITE))
+            return float(checked_field(value, "float", str, among=_NOT_FINITE))
         case ["ellipsis"]:
             return ...
     raise ValueError(f"an argument cannot be {repr(value)[:60]}")
 
 
 def _read_array(record: dict[str, Any]) -> Array:
-    dtype = np.dtype(_field(record, "dtype", str, among=DTYPES))
-    values = _field(record, "values", list)
+    dtype = np.dtype(checked_field(record, "dtype", str, among=DTYPES))
+    values = checked_field(record, "values", list)
     kinds = {"b": (bool,), "i": (int,), "f": (int, float)}[dtype.kind]
     for value in values:
         fits = type(value) in kinds or (dtype.kind == "f" and value in _NOT_FINITE)
-        _require(fits, f"a value of {dtype}", value)
+        require(fits, f"a value of {dtype}", value)
     if dtype.kind == "i" and values:
-        _require(-np.iinfo(dtype).min > max(max(values), ~min(values)), str(dtype), values)
+        require(-np.iinfo(dtype).min > max(max(values), ~min(values)), str(dtype), values)
     numbers = [float(value) if isinstance(value, str) else value for value in values]
     with np.errstate(over="raise"):
-        return np.array(numbers, dtype).reshape(_items(record, "shape", int, range(2**62)))
+        return np.array(numbers, dtype).reshape(checked_items(record, "shape", int, range(2**62)))

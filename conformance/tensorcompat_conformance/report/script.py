@@ -73,7 +73,7 @@ class _Use:
     leaf: int
 
 
-def call_source(case: Case, backend: str) -> str:
+def call_source(case: Case, backend: str, function: str = "") -> str:
     seen, shared = [], []
     uses = trees.leaves(case.arguments([*map(_Use, range(len(case.leaves)))], backend))
     for position, (leaf, layout) in enumerate(zip(case.leaves, case.layouts, strict=True)):
@@ -88,11 +88,13 @@ def call_source(case: Case, backend: str) -> str:
         seen.append(Code(name))
     args, kwargs = case.arguments(seen, backend)
     listed = [*map(repr, args), *(f"{name}={value!r}" for name, value in kwargs.items())]
-    source = f"tc.{case.op}({', '.join(listed)})"
+    function = function or f"tc.{case.op}"
+    source = f"{function}({', '.join(listed)})"
     return f"(lambda {', '.join(shared)}: {source})()" if shared else source
 
 
-def reproducer(trial: Trial, route: str, worker: Worker) -> str:
+def reproducer(trial: Trial, route: str, worker: Worker, call: str = "", setup: str = "") -> str:
+    """`call` is code that takes the place of the op's call, and `setup` is what it needs."""
     backend, modes, device = worker.backend, worker.info["modes"], worker.info["device"]
     case = probes.placed(trial.case, device)
     mode = probes.mode_of(case, modes)
@@ -103,12 +105,12 @@ def reproducer(trial: Trial, route: str, worker: Worker) -> str:
         f"x{i} = tc.asarray({literal(leaf)}, {place}{', requires_grad=True' * (i in tracked)})"
         for i, leaf in enumerate(case.leaves)
     ]
-    body = "\n".join([*lines, *_check(trial, route, call_source(case, backend), place)])
+    body = "\n".join([*lines, *_check(trial, route, call or call_source(case, backend), place)])
     if mode != modes[0]:
         entering = f'with load_backend("{backend}").mode("{mode}") as like:\n'
         body = entering + textwrap.indent(body, "    ")
     definitions = [] if route in ("value", "invalid") else _definitions(route)
-    code = "\n".join([*definitions, body])
+    code = "\n".join([*[setup + "\n"] * bool(setup), *definitions, body])
     return f"{used_imports(code)}\n\n{code.rstrip()}\n"
 
 

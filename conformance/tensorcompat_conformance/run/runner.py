@@ -48,7 +48,7 @@ class JobRun:
             count = min(_BATCH_SIZE, self.job.examples.stop - start)
             seed = f"{self.plan.seed}/{start}"
             if (source := valid_cases(op, dtypes, count, seed)) is not None:
-                for examples in _rounds(balanced(source)):
+                for examples in rounds(balanced(source)):
                     self._check_all(examples, advance, valid=True)
             of_each_kind = min(_INVALID_EXAMPLES, 1 + count // 10)
             self._check_all(invalid_examples(op, dtypes, of_each_kind, seed), advance, valid=False)
@@ -139,12 +139,13 @@ class JobRun:
             self._faults.add(self.fault_of(worker, route, verdict))
             if is_new() or not cell.shows(verdict.symptom):
                 device, plan = worker.info["device"], self.plan
-                call = Replay(trial.case, worker.backend, route, plan.native, device, plan.timeout)
+                setting = (plan.native, device, plan.timeout, plan.implementation)
+                call = Replay(trial.case, worker.backend, route, *setting)
                 shrunk = plan.shrink and is_new()
                 cell.add(Finding(verdict, trial.script(route, worker), call.saved(), shrunk))
 
 
-def _rounds(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
+def rounds(examples: Sequence[Example]) -> Iterator[Sequence[Example]]:
     yield examples[:_FIRST_ROUND]
     for start in range(_FIRST_ROUND, len(examples), _LATER_ROUNDS):
         yield examples[start : start + _LATER_ROUNDS]

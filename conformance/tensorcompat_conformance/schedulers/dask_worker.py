@@ -74,9 +74,9 @@ def greet(run: str, plan: Plan) -> tuple[str, Versions]:
 
 def work(run: str, plan: Plan, job: Job) -> Report:
     with _station(run, plan) as station:
-        job_run = local.job_run(plan, job, station.workers)
-        job_run.complete(lambda op, count: _require_wanted(run))
-        return job_run.report
+        report = Report(plan.seed, plan.examples, backends=versions_of(station.workers))
+        local.run_job(report, plan, job, station.workers, lambda op, count: _require_wanted(run))
+        return report
 
 
 def release(run: str) -> None:

@@ -40,6 +40,8 @@ def _asset(name: str) -> _Markup:
 def render(report: Report, changes: Sequence[Change] | None) -> str:
     """`changes` are those since a baseline, if there is one."""
     title = "Frameworks' own ops against the definition" if report.native else "Conformance report"
+    if report.implementation is not None:
+        title = f"{report.implementation} against the definition"
     head = _tag(
         "head",
         _tag("meta", charset="utf-8"),
@@ -54,6 +56,7 @@ def render(report: Report, changes: Sequence[Change] | None) -> str:
         "body",
         _tag("h1", title),
         _tag("p", _tag("strong", report.tally(), class_="good" if sound else "bad"), " ", about),
+        _tags("p", report.notes),
         _filters(report),
         _legend(),
         _tag("div", _heat_map(report), class_="scroll"),
@@ -175,7 +178,7 @@ def _finding(finding: Finding) -> list[str]:
     label = "Shrunk reproducer" if finding.shrunk else "Reproducer"
     error = finding.verdict.error
     size = f" ({_share(error)} the tolerance)" if 1 < error < math.inf else ""
-    replay = _tag("code", f"tensorcompat replay {finding.case.name}")
+    replay = _tag("code", f"tensorcompat replay {finding.case.name}{finding.case.flags}")
     return [
         _tag("p", finding.verdict.detail + size, class_="detail"),
         _tag("details", _tag("summary", label), _tag("pre", finding.script), replay),

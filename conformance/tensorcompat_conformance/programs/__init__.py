@@ -1,0 +1,1 @@
+"""Generated programs of several ops, for the faults that no single call shows."""
