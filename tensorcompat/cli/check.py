@@ -17,7 +17,7 @@ from tensorcompat.cli.parser import DEFAULT_EXAMPLES, DEFAULT_PROGRAMS
 from tensorcompat.cli.status import INTERRUPTED
 from tensorcompat.core import files
 from tensorcompat.core.dispatch import OPS
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import ALL_DTYPES, DTYPES, HALVES
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
 from tensorcompat.core.plugins import backend_names
 from tensorcompat_conformance.generate.catalog import catalog
@@ -85,7 +85,9 @@ def run(arguments: Namespace) -> int:
 
 
 def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
-    dtypes = names.resolve(arguments.dtype or DTYPES, DTYPES, "dtype")
+    dtypes = names.resolve(arguments.dtype or DTYPES, ALL_DTYPES, "dtype")
+    if arguments.native and (halves := [dtype for dtype in dtypes if dtype in HALVES]):
+        raise ArgumentError(f"--native cannot check {', '.join(halves)}")
     ops = names.resolve(arguments.ops or sorted(OPS), OPS, "op")
     kept = [op for op in ops if set(catalog()[op].dtypes) & set(dtypes)]
     if not kept:

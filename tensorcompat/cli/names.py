@@ -10,6 +10,9 @@ from tensorcompat.core.plugins import all_plugins, backend_names, runs_on
 
 _ALIASES = {
     "pytorch": "torch",
+    "half": "float16",
+    "fp16": "float16",
+    "bf16": "bfloat16",
     "fp32": "float32",
     "fp64": "float64",
     "double": "float64",

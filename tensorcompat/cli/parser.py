@@ -185,7 +185,12 @@ def _add_check_flags(check: argparse.ArgumentParser) -> None:
     add = check.add_argument
     add("ops", nargs="*", metavar="OP", help="the ops to check (default: all)")
     add("--backend", action="append", metavar="B", help="repeatable (default: all installed)")
-    add("--dtype", action="append", metavar="D", help="such as float32; repeatable (default: all)")
+    add(
+        "--dtype",
+        action="append",
+        metavar="D",
+        help="such as float32 or bfloat16; repeatable (default: all but float16 and bfloat16)",
+    )
     add(
         "--examples",
         type=_positive(int),

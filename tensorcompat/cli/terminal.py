@@ -70,6 +70,7 @@ def show_report(
         print(f"Not installed, so not checked: {', '.join(absent)}. See `tensorcompat doctor`.")
     if changes is not None:
         _show_changes(changes)
+    print(report.elements_tally())
     print(f"{report.tally()} Repeat with --seed {report.seed}.")
 
 

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple, TypeAlias, TypeVar
 
 import numpy as np
 
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import ALL_DTYPES, DTYPES
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
 
 if TYPE_CHECKING:
@@ -21,6 +21,10 @@ Shape: TypeAlias = tuple[int, ...]
 Function: TypeAlias = Callable[..., Any]
 FlatFunction: TypeAlias = Callable[[Sequence[Tensor]], Sequence[Tensor]]
 F = TypeVar("F", bound=Function)
+
+KERNELS: dict[str, Kernel] = {}
+# A backend may still have these kernels, which no op calls any more.
+_RETIRED_KERNELS = ("resize_linear",)
 
 
 class Table(dict[str, Function]):
@@ -207,6 +211,20 @@ class Backend(ABC):
 
     def set_random_state(self, state: Any) -> None:  # noqa: B027
         """Restores what `random_state` gave."""
+
+
+def require_known_names(backend: Backend) -> None:
+    """A misspelt kernel would never run, and the suite would pass its decomposition instead."""
+    import difflib
+
+    for name in getattr(backend, "kernels", ()):
+        if name not in KERNELS and name not in _RETIRED_KERNELS:
+            close = difflib.get_close_matches(str(name), KERNELS, 1)
+            hint = f"; did you mean {close[0]}?" if close else ""
+            raise ArgumentError(f"there is no kernel named {name!r}{hint}")
+    for dtype in backend.dtypes:
+        if not isinstance(dtype, str) or dtype not in ALL_DTYPES:
+            raise ArgumentError(f"dtypes must be among {', '.join(ALL_DTYPES)}; got {dtype!r}")
 
 
 def has_backward(backend: Backend) -> bool:

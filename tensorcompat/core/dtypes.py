@@ -28,6 +28,8 @@ INTEGERS = ("int32", "int64")
 FLOATS = ("float32", "float64")
 HALVES = ("float16", "bfloat16")
 DEFAULT_FLOAT: Final = "float32"
+# Those that a backend may have.
+ALL_DTYPES = (*DTYPES, *HALVES)
 _ALL_FLOATS = (*FLOATS, *HALVES)
 
 # Each dtype's kind (bool < integer < float) and its size in bytes.

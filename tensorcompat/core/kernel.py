@@ -7,11 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.core.backend import Function, Shape, Tensor
+from tensorcompat.core.backend import KERNELS as KERNELS, Function, Shape, Tensor
 from tensorcompat.core.dispatch import find_backend, leading_backend
 from tensorcompat.core.errors import UnsupportedError
-
-KERNELS: dict[str, Kernel] = {}
 
 Rules = tuple[Function | None, ...] | Function
 

@@ -12,7 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from typing import TYPE_CHECKING, Any
 
-from tensorcompat.core.backend import Backend
+from tensorcompat.core.backend import Backend, require_known_names
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError
 
 # A dataclass takes milliseconds to make, which `import tensorcompat` need not spend.
@@ -118,6 +118,8 @@ def load_backend(name: str) -> Backend:
         with loading(name):
             if not isinstance(backend := resolved(plugin.backend), Backend):
                 raise TypeError(f"{plugin.backend} is neither a Backend nor a Plugin of that name")
+            if name not in BUILT_IN:
+                require_known_names(backend)
         if pending_seed and name not in loaded:
             backend.manual_seed(pending_seed[0])
         loaded[name] = backend

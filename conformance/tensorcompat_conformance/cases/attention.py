@@ -1,4 +1,4 @@
-"""Calls of attention. Unit tests check its dropout, by statistics."""
+"""Calls of attention."""
 
 from __future__ import annotations
 
@@ -9,7 +9,8 @@ import numpy as np
 
 from tensorcompat.core.backend import Function, Shape
 from tensorcompat.core.dtypes import FLOATS
-from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.cases.dropout import rate
+from tensorcompat_conformance.generate.catalog import cases, invalid, random_cases
 from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 from tensorcompat_conformance.generate.values import finite
 
@@ -60,6 +61,15 @@ def attention(d: Draw) -> Arguments:
     if d.one_in(10):
         options["dropout_p"] = d.choice(0.0, 1.0)
     return call(query, key, value, **options)
+
+
+@random_cases("scaled_dot_product_attention")
+def with_dropout(d: Draw) -> Arguments:
+    """Attention to an identity matrix gives the weights themselves."""
+    batch, keys = d.choice((4, 4), (16,)), 16
+    query, key = (d.given(d.rng.integers(-1, 2, (*batch, n, keys)) / 2) for n in (64, keys))
+    value = d.given(np.broadcast_to(np.eye(keys), (*batch, keys, keys)))
+    return call(query, key, value, dropout_p=rate(d))
 
 
 def _shaped(d: Draw, *shapes: Shape, **options: Any) -> Arguments:

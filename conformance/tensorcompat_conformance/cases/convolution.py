@@ -31,7 +31,7 @@ def convolution(d: Draw) -> Arguments:
         channels = min(d.long_size(), 4099)
         return call(*(d.tensor((2, channels, *[1] * len(axes))) for _ in range(2)))
     groups = d.choice(1, 2, 3, 1)
-    inputs, outputs = d.integer(1, 3), d.integer(1, 2)
+    inputs, outputs = d.or_long(d.integer(1, 3)), d.integer(1, 2)
     taps = [d.choice(1, 2, 3, 2, 3, 4) for _ in axes]
     stride = [d.choice(1, 2, 1, 3) for _ in axes]
     dilation = [d.choice(1, 2, 1, 3) for _ in axes]
@@ -42,7 +42,7 @@ def convolution(d: Draw) -> Arguments:
         1 if kind == "same" else max(span - 2 * pad, 1)
         for span, pad in zip(spans, pads, strict=True)
     ]
-    sizes = [size + d.integer(0, 8 - 2 * len(axes)) for size in least]
+    sizes = [size + d.or_long(d.integer(0, 8 - 2 * len(axes))) for size in least]
     batch = () if d.one_in(4) else (min(d.size(), 3),)
     # A non-finite weight times padding is undefined: PyTorch's kernels give NaN or 0.
     padded = kind == "same" or any(pads)

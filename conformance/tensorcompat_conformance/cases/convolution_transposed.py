@@ -20,11 +20,11 @@ def transposed_convolution(d: Draw) -> Arguments:
         return with_itself(d)
     axes = range(int(d.op[-2]))
     groups = d.choice(1, 2, 3, 1)
-    inputs, outputs = d.integer(1, 3), d.integer(1, 2)
+    inputs, outputs = d.or_long(d.integer(1, 3)), d.integer(1, 2)
     taps = [d.choice(1, 2, 3, 2, 3, 4) for _ in axes]
     stride = [d.choice(1, 2, 2, 3) for _ in axes]
     dilation = [d.choice(1, 2, 1, 1, 3) for _ in axes]
-    sizes = [d.integer(1, 4 if len(axes) < 3 else 3) for _ in axes]
+    sizes = [d.or_long(d.integer(1, 4 if len(axes) < 3 else 3)) for _ in axes]
     extra = [d.integer(0, max(stride[i], dilation[i]) - 1) for i in axes]
     full = [(sizes[i] - 1) * stride[i] + dilation[i] * (taps[i] - 1) + 1 + extra[i] for i in axes]
     pads = [min(d.choice(0, 1, 2, 5), (length - 1) // 2) for length in full]

@@ -35,7 +35,7 @@ def like(d: Draw) -> Arguments:
 @cases("arange", NUMERIC)
 def arange(d: Draw) -> Arguments:
     options = {**_place(d), **d.options(dtype=d.dtype)}
-    count = d.choice(3, 0, 1, 2, 7, 40)
+    count = d.or_long(d.choice(3, 0, 1, 2, 7, 40))
     if d.one_in(4):
         return call(count + d.choice(0, 0, 0.5), **options)
     if d.dtype in FLOATS:
@@ -53,7 +53,7 @@ def linspace(d: Draw) -> Arguments:
     if d.one_in(4):
         scale = d.choice(1000, *(1e29, -1e-30) * (d.dtype in FLOATS))
         bounds = [scale * d.integer(1, 9), scale * d.integer(1, 9)]
-    steps = d.choice(5, 0, 1, 2, 3, 4, 7, 50)
+    steps = d.or_long(d.choice(5, 0, 1, 2, 3, 4, 7, 50))
     options = d.options(dtype=d.dtype) if d.dtype in FLOATS else {"dtype": d.dtype}
     if not d.one_in(4):
         return call(*bounds, steps, **_place(d), **options)

@@ -29,7 +29,7 @@ def deform_conv2d(d: Draw) -> Arguments:
     lengths, sizes = [], []
     for taps, step, pad, gap in zip(kernel, stride, padding, dilation, strict=True):
         shortest = gap * (taps - 1) + 1 - 2 * pad
-        lengths.append(max(shortest, 1) + d.integer(0, 2))
+        lengths.append(max(shortest, 1) + d.or_long(d.integer(0, 2)))
         sizes.append((lengths[-1] - shortest) // step + 1)
     # Kernels differ on whether a weight of 0 times a non-finite value makes NaN.
     x = d.tensor((batch, channels, *lengths), transform=finite)

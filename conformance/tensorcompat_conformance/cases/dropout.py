@@ -1,11 +1,12 @@
-"""Calls of dropout whose result is certain. Unit tests check the masks, by their statistics."""
+"""Calls of dropout."""
 
 from __future__ import annotations
 
 import math
 
 from tensorcompat.core import dtypes
-from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.cases.random import many
+from tensorcompat_conformance.generate.catalog import cases, invalid, random_cases
 from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 
 
@@ -16,6 +17,15 @@ def dropout(d: Draw) -> Arguments:
         return call(x, **d.options(p=d.choice(0.3, 1.0, 0)), training=False)
     p = d.choice(1.0, 0.0, 1, 0) if dtypes.is_float(d.dtype) else d.choice(0.0, 0)
     return call(x, p, **d.options(training=True))
+
+
+def rate(d: Draw) -> float:
+    return d.choice(0.5, 0.1, 0.3, 0.9)
+
+
+@random_cases("dropout")
+def masked(d: Draw) -> Arguments:
+    return call(d.given(d.rng.choice([-2.0, 1.0, 3.0], many(d))), rate(d))
 
 
 invalid(

@@ -32,10 +32,10 @@ def sampling(d: Draw) -> Arguments:
     if d.one_in(16):
         both = d.given(positions(d, (batch, *[2] * spatial, spatial), -1.5, 1.5))
         return call(both, both, mode, **options)
-    shape = (batch, d.integer(1, 2), *(d.integer(1, longest) for _ in range(spatial)))
+    shape = (batch, d.or_long(d.integer(1, 2)), *(d.integer(1, longest) for _ in range(spatial)))
     # PyTorch's kernels differ on whether a weight of 0 times a non-finite value makes NaN.
     x = d.tensor(shape, transform=None if mode == "nearest" else finite)
-    points = (batch, min(d.size(), 3), *(d.integer(1, 3) for _ in range(spatial - 1)), spatial)
+    points = (batch, d.size(most=3), *(d.integer(1, 3) for _ in range(spatial - 1)), spatial)
     reach = d.choice(1, 1.3, 1.3, 6)
     centre, half = (0, 1) if d.op == "grid_sample" else (longest / 3, longest / 2)
     grid = positions(d, points, centre - half * reach, centre + half * reach)
@@ -68,7 +68,7 @@ invalid(
 
 @cases("affine_grid", FLOATS)
 def affine_grid(d: Draw) -> Arguments:
-    spatial, batch = d.choice(2, 2, 3), min(d.size(), 3)
+    spatial, batch = d.choice(2, 2, 3), d.size(most=3)
     sizes = [d.integer(1, 5 if spatial == 2 else 3) for _ in range(spatial)]
     theta = d.tensor((batch, spatial, spatial + 1))
     size = d.choice(tuple, list)([batch, d.integer(1, 3), *sizes])

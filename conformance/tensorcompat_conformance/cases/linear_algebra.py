@@ -20,7 +20,8 @@ from tensorcompat_conformance.generate.values import finite
 
 
 def _shape(d: Draw) -> Shape:
-    n = 7 if d.one_in(16) else d.size()
+    # Each column takes many steps, so the long axis is left to the batch or the right side.
+    n = 7 if d.one_in(16) else min(d.size(), 7)
     return (*d.shape(max_rank=3 if d.one_in(6) else 1), n, n)
 
 

@@ -14,7 +14,7 @@ from tensorcompat_conformance.generate.draw import Arguments, Draw, call
 def shuffle(d: Draw) -> Arguments:
     down = d.choice(2, 1, 2, 3)
     across = d.integer(1, 3) if d.one_in(4) else down
-    channels, height, width = (min(d.size(), 3) for _ in range(3))
+    channels, height, width = (d.size(most=3) for _ in range(3))
     if d.op == "pixel_shuffle":
         image = (channels * down * across, height, width)
     else:
@@ -32,7 +32,7 @@ def _windows(d: Draw) -> tuple[list[int], int, int, dict[str, Any]]:
     sizes, count = [], 1
     for axis in range(2):
         shortest = gaps[axis] * (taps[axis] - 1) + 1 - 2 * pads[axis]
-        sizes.append(max(shortest, 1) + d.integer(0, 4))
+        sizes.append(max(shortest, 1) + d.or_long(d.integer(0, 4)))
         count *= (sizes[-1] - shortest) // steps[axis] + 1
     named = {"kernel_size": taps, "dilation": gaps, "padding": pads, "stride": steps}
     return sizes, math.prod(taps), count, {key: per_axis(d, pair) for key, pair in named.items()}

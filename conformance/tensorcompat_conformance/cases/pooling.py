@@ -31,7 +31,8 @@ def _windowed(d: Draw, dilation: list[int], /, **options: Any) -> Arguments:
         overhang = (stride or taps)[i] - 1 if ceil_mode and d.one_in(4) else 0
         shortest = dilation[i] * (taps[i] - 1) + 1 - 2 * pads[i] - overhang
         # With fewer elements than the dilation, a window could hold only padding.
-        lengths.append(max(shortest, dilation[i] if pads[i] else 1) + d.integer(0, spare))
+        more = d.or_long(d.integer(0, spare))
+        lengths.append(max(shortest, dilation[i] if pads[i] else 1) + more)
     return call(
         d.tensor((*_leading(d), *lengths)),
         per_axis(d, taps),
@@ -69,7 +70,8 @@ def adaptive_pool(d: Draw) -> Arguments:
     divisible = d.one_in(3)
     most = 3 if spatial < 3 else 2
     lengths = [
-        max(size, 1) * d.integer(1, most) if divisible else d.integer(1, 8) for size in sizes
+        max(size, 1) * d.integer(1, most) if divisible else d.or_long(d.integer(1, 8))
+        for size in sizes
     ]
     x = d.tensor((*_leading(d), *lengths))
     if spatial > 1 and d.one_in(5):

@@ -8,7 +8,8 @@ import numpy as np
 
 from tensorcompat.core.backend import Shape
 from tensorcompat.core.dtypes import FLOATS
-from tensorcompat_conformance.generate.catalog import cases, invalid
+from tensorcompat_conformance.cases.dropout import rate
+from tensorcompat_conformance.generate.catalog import cases, invalid, random_cases
 from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
@@ -29,6 +30,7 @@ def recurrent(d: Draw) -> Arguments:
     steps = d.choice(2, 1, 3) if layers * directions == 1 else d.choice(2, 2, 1)
     batch = d.choice((2,), (1,), (), (2,), (3,), (), (2,), (0,))
     features, hidden = d.choice(1, 2, 3, 2, 1, 2, 3, 0), d.choice(2, 1, 3)
+    batch, features = tuple(map(d.or_long, batch)), d.or_long(features)
     projected, biased = d.op == "lstm" and d.one_in(3), d.flag()
     width, rows = d.choice(1, 2) if projected else hidden, _gates(d) * hidden
     batch_first = d.flag()
@@ -45,11 +47,24 @@ def recurrent(d: Draw) -> Arguments:
     given = {"num_layers": layers, "bidirectional": directions == 2, "batch_first": batch_first}
     defaults = {"num_layers": 1, "bidirectional": False, "batch_first": False}
     options: dict[str, Any] = {name: x for name, x in given.items() if x != defaults[name]}
-    # Unit tests check the dropout that draws masks.
     options |= d.choice(
         {}, {}, {"training": True}, {"dropout": 0.5}, {"dropout": 1.0, "training": True}
     )
     return call(x, hx, d.choice(list, tuple)(weights), **options)
+
+
+@random_cases("gru lstm")
+def with_dropout(d: Draw) -> Arguments:
+    """Two layers whose units keep no state, and each see only their own input."""
+    hidden, gates = 8, _gates(d)
+    # In both ops, the second gate keeps the old state, and the third makes the new one.
+    inputs, biases = np.zeros((gates, hidden, hidden)), np.zeros((gates, hidden))
+    inputs[2], biases[1], biases[2] = np.eye(hidden), -40, 0.5
+    layer = [inputs.reshape(-1, hidden), np.zeros((gates * hidden, hidden))]
+    layer += [biases.ravel(), np.zeros(gates * hidden)]
+    x = d.given(d.rng.choice([1.0, 2.0], (2, 1024, hidden)))
+    weights = [d.given(weight) for weight in layer * 2]
+    return call(x, None, weights, num_layers=2, dropout=rate(d), training=True)
 
 
 def _with(

@@ -22,7 +22,7 @@ _MODES |= {"bicubic": 2, "lanczos": 2, "area": 0}
 def interpolate(d: Draw) -> Arguments:
     mode = d.choice(*_MODES, "bilinear", "bicubic", "nearest")
     spatial = _MODES[mode] or d.choice(1, 2, 2, 2, 3)
-    lengths = [d.integer(1, 7 if spatial < 3 else 3) for _ in range(spatial)]
+    lengths = [d.or_long(d.integer(1, 7 if spatial < 3 else 3)) for _ in range(spatial)]
     options: dict[str, Any] = {}
     if d.flag():
         options["size"] = per_axis(d, [d.integer(1, 9 if spatial < 3 else 4) for _ in lengths])
@@ -99,7 +99,8 @@ def roi_align(d: Draw) -> Arguments:
     scale = d.choice(1.0, 0.5, 2 if on_grid else 0.3)
     batch, count = d.integer(1, 3), min(d.size(), 4)
     # torchvision's kernels differ on whether a weight of 0 times a non-finite value makes NaN.
-    x = d.tensor((batch, d.integer(1, 2), d.integer(1, 6), d.integer(1, 6)), transform=finite)
+    image = [d.or_long(d.integer(1, most)) for most in (2, 6, 6)]
+    x = d.tensor((batch, *image), transform=finite)
     corners = _corners(d, count, bins, on_grid=on_grid) / scale
     if count and d.one_in(12):
         corners[0, d.integer(0, 3)] = d.choice(np.nan, np.inf, -np.inf)

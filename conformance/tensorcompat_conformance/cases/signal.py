@@ -41,7 +41,7 @@ def stft(d: Draw) -> Arguments:
         x = d.tensor((n_fft,), transform=finite)
         return call(x, n_fft, window=x, **options)
     shortest = n_fft // 2 + 1 if options.get("center", True) else n_fft
-    x = d.tensor((*_batch(d), shortest + d.integer(0, 12)), transform=finite)
+    x = d.tensor((*_batch(d), shortest + d.or_long(d.integer(0, 12))), transform=finite)
     window = d.optional((width,), dtype=d.any_dtype(), transform=finite)
     return call(x, n_fft, window=window, **options)
 

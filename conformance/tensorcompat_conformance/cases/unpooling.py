@@ -19,6 +19,7 @@ def max_unpool(d: Draw) -> Arguments:
     axes = range(int(d.op[-2]))
     leading = (d.integer(1, 2),) if d.one_in(4) else (min(d.size(), 2), d.integer(1, 2))
     counts, taps = ([d.integer(1, 3) for _ in axes] for _ in range(2))
+    counts = list(map(d.or_long, counts))
     stride = [d.integer(1, 3) for _ in axes] if d.flag() else None
     steps, pads = stride or taps, [d.integer(0, (count - 1) // 2) for count in taps]
     sizes = [(counts[i] - 1) * steps[i] + taps[i] - 2 * pads[i] for i in axes]

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,12 @@ import tensorcompat as tc
 from tensorcompat.core import dtypes, trees
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.tolerance import stored_as
 
 # Among the arguments, {"leaf": 2} stands for a tensor, and this for the name of the backend.
 THIS_BACKEND = {"backend": True}
+# The label of a case whose result is random, and is judged by its distribution.
+RANDOM = "random result"
 
 
 @dataclass
@@ -37,12 +40,21 @@ class Case:
     # The classes of input that the generator aimed at.
     labels: list[str] = field(default_factory=list)
 
+    def meant(self, dtype: str) -> str:
+        """In a case of a half dtype, float32 stands for it, in arrays and in arguments."""
+        return self.dtype if dtype == "float32" and self.dtype in dtypes.HALVES else dtype
+
+    def dtype_of(self, array: Array) -> str:
+        return self.meant(name_of(array.dtype))
+
     def is_large(self) -> bool:
         """Whether its intermediate results are enough to set a run's peak memory."""
         return sum(leaf.size for leaf in self.leaves) > 2**16
 
     def arguments(self, tensors: Sequence[Any], backend: Any) -> tuple[list[Any], dict[str, Any]]:
         def fill(value: Any) -> Any:
+            if isinstance(value, str):
+                return self.meant(value)
             if isinstance(value, dict):
                 return tensors[value["leaf"]] if "leaf" in value else backend
             if isinstance(value, (tuple, list)):
@@ -77,7 +89,7 @@ class Case:
             arrays = [x.astype(np.longdouble) if x.dtype.kind == "f" else x for x in arrays]
         elif self.kwargs.get("dtype") == "float64" and "long reduction" in self.labels:
             arrays = [x.astype(np.longdouble) for x in arrays]
-        args, kwargs = self.arguments(arrays, "numpy")
+        args, kwargs = replace(self, dtype=stored_as(self.dtype)).arguments(arrays, "numpy")
         with np.errstate(all="ignore"):
             result = OPS[self.op].reference(*args, **kwargs)
             return [widened(np.asarray(out)) for out in trees.leaves(result)]

@@ -5,19 +5,21 @@ from __future__ import annotations
 import atexit
 import functools
 import hashlib
+import itertools
 import os
 import shutil
 import tempfile
 import zlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import hypothesis
 from hypothesis import HealthCheck, Phase, Verbosity, strategies
 from hypothesis.configuration import set_hypothesis_home_dir
 
-from tensorcompat_conformance.generate.case import Case, stored
+from tensorcompat.core.dtypes import HALVES, is_float
+from tensorcompat_conformance.generate.case import RANDOM, Case, stored
 from tensorcompat_conformance.generate.catalog import Generator, catalog
 from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 from tensorcompat_conformance.generate.routes import EXTRA_ROUTE_MIX
@@ -37,12 +39,14 @@ class CaseStream:
     dtypes: Sequence[str]
     count: int
     seed: str
+    # Whether its cases may have a long axis.
+    long: bool = field(default=False, kw_only=True)
 
     def cases(self) -> list[Case]:
         return [example.case for example in self.examples()]
 
     def case(self, choices: bytes) -> Case:
-        draw = Draw(choices, self.op, self.dtypes)
+        draw = Draw(choices, self.op, self.dtypes, long=self.long)
         return _as_case(self.generator(draw), draw)
 
     def example(self, choices: bytes) -> Example:
@@ -118,10 +122,10 @@ def _as_case(drawn: Arguments, choices: Draw) -> Case:
         labels.add("some gradients only")
     return Case(
         op=choices.op,
-        dtype=choices.dtype,
+        dtype=choices.half or choices.dtype,
         args=args,
         kwargs=kwargs,
-        leaves=[stored(leaf.array, leaf.layout) for leaf in leaves],
+        leaves=[stored(choices.rounded(leaf.array), leaf.layout) for leaf in leaves],
         layouts=[leaf.layout for leaf in leaves],
         wrt=wrt,
         variant=choices.integer(0, 11),
@@ -137,10 +141,34 @@ def valid_cases(op: str, dtypes: Sequence[str], count: int, seed: str) -> CaseSt
     return CaseStream(op, entry.valid, accepted, count, f"{seed}/{op}") if accepted else None
 
 
+def random_examples(op: str, dtypes: Sequence[str], count: int, seed: str) -> list[Example]:
+    """Calls whose result is random, which take turns with the dtypes and the backends' modes."""
+    entry = catalog()[op]
+    if (generator := entry.random) is None:
+        return []
+
+    def labelled(draw: Draw) -> Arguments:
+        draw.labels.add(RANDOM)
+        return generator(draw)
+
+    wanted = ["int64", "int32"] if op in ("randint", "randperm") else filter(is_float, entry.dtypes)
+    # Every backend has the first, so it meets each of their modes.
+    accepted = [dtype for dtype in wanted if dtype in dtypes]
+    turns = [*accepted[:1] * 2, *accepted] if "float32" in dtypes else accepted
+    examples = []
+    for number, dtype in zip(range(count), itertools.cycle(turns)):
+        choices = hashlib.shake_128(f"{seed}/{op}/random/{number}".encode()).digest(64)
+        example = CaseStream(op, labelled, [dtype], count, seed).example(choices)
+        example.case.variant = 7 * number % 12
+        examples.append(example)
+    return examples
+
+
 def invalid_examples(op: str, dtypes: Sequence[str], count: int, seed: str) -> list[Example]:
     """`count` of each kind of bad call."""
     entry = catalog()[op]
-    accepted = [dtype for dtype in entry.dtypes if dtype in dtypes]
+    # NumPy words the expected error, and has no halves.
+    accepted = [dtype for dtype in entry.dtypes if dtype in dtypes and dtype not in HALVES]
     # A bad call is refused whatever its dtype, so take the one that the most backends have.
     common = ["float32"] if "float32" in accepted else accepted[:1]
 

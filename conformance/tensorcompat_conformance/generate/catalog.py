@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from tensorcompat.core.discovery import import_folder
-from tensorcompat.core.dtypes import DTYPES, FLOATS, INTEGERS
+from tensorcompat.core.dtypes import DTYPES, FLOATS, HALVES, INTEGERS
 from tensorcompat_conformance.generate.draw import Arguments, Draw
 
 Generator = Callable[[Draw], Arguments]
@@ -20,6 +20,8 @@ class Entry:
     valid: Generator
     dtypes: Sequence[str]
     invalid: list[Generator] = field(default_factory=list)
+    # Of calls whose result is random.
+    random: Generator | None = None
 
 
 _entries: dict[str, Entry] = {}
@@ -30,7 +32,18 @@ def cases(ops: str, dtypes: Sequence[str] = DTYPES) -> Callable[[Generator], Gen
 
     def register(generator: Generator) -> Generator:
         for op in ops.split():
-            _entries[op] = Entry(generator, dtypes)
+            _entries[op] = Entry(generator, (*dtypes, *HALVES * ("float32" in dtypes)))
+        return generator
+
+    return register
+
+
+def random_cases(ops: str) -> Callable[[Generator], Generator]:
+    """Registers the generator of calls with a random result, which oracle/distributions reads."""
+
+    def register(generator: Generator) -> Generator:
+        for op in ops.split():
+            _entries[op].random = generator
         return generator
 
     return register

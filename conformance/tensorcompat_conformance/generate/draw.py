@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from tensorcompat.core import dtypes
+from tensorcompat.core import dtypes, tolerance
 from tensorcompat.core.backend import Array, Shape
 from tensorcompat_conformance.generate import values
 
@@ -18,6 +18,8 @@ Option = TypeVar("Option")
 _LAYOUTS = ("plain", "plain", "plain", "transposed", "offset", "gapped")
 _IMAGE_LAYOUTS = ("plain", "plain", "channels last", "transposed", "offset", "gapped")
 _SIZES = (1, 2, 3, 2, 3, 4, 5, 1, 2, 3, 4, 2, 3, 4, 5, 0)
+# Beyond the vector widths and block sizes of the frameworks' kernels, and no multiple of them.
+LONG_AXES = (67, 130, 257, 600)
 _NUMBERS = (2, 0, 1, -1, 3, -3, 0.5, 0.0, 1.0, -1.0, 2.0, -2.5, 0.1, 1e-3, 6.0, True)
 
 
@@ -49,20 +51,29 @@ def call(*args: Any, **kwargs: Any) -> Arguments:
 
 
 class Draw:
-    """Each choice uses up one byte, and shrinks towards its first option as that byte does."""
+    """Each choice uses up one byte, and shrinks towards its first option as that byte does.
 
-    def __init__(self, choices: bytes, op: str, accepted: Sequence[str]) -> None:
+    A case in a half dtype is drawn as one in float32, whose values are rounded to `half`.
+    With `long`, one of the case's sizes may be among `LONG_AXES`.
+    """
+
+    def __init__(
+        self, choices: bytes, op: str, accepted: Sequence[str], *, long: bool = False
+    ) -> None:
         self._choices = iter(choices)
         self.op = op
         self.labels: set[str] = set()
         # Floats have gradients to check, and only float32 runs on every backend.
         weights = {"float32": 6, "float64": 2}
         ranked = sorted(accepted, key=lambda dtype: -weights.get(dtype, 1))
-        self.accepted = tuple(ranked)
-        self.dtype = self.choice(*(name for name in ranked for _ in range(weights.get(name, 1))))
+        self.accepted = tuple(dict.fromkeys(map(tolerance.stored_as, ranked)))
+        dtype = self.choice(*(name for name in ranked for _ in range(weights.get(name, 1))))
+        self.dtype = tolerance.stored_as(dtype)
+        self.half = dtype if dtype in dtypes.HALVES else None
         self.regime = self.choice(*values.REGIME_MIX)
         self.seed = 256 * self.integer(0, 255) + self.integer(0, 255)
         self._tensors = 0
+        self._sizes_until_long = self.choice(1, 1, 2, 2, 3, 4, 5, 6, 7) if long else 0
 
     @cached_property
     def rng(self) -> np.random.Generator:
@@ -86,8 +97,14 @@ class Draw:
         """Keywords, each left to its default a third of the time."""
         return {name: value for name, value in candidates.items() if self.integer(0, 2)}
 
-    def size(self, minimum: int = 0) -> int:
-        return max(self.choice(*_SIZES), minimum)
+    def size(self, minimum: int = 0, most: int = max(_SIZES)) -> int:
+        """`most` does not hold for a long axis."""
+        return self.or_long(min(max(self.choice(*_SIZES), minimum), most))
+
+    def or_long(self, size: int) -> int:
+        """`size`, for an axis that may as well be long."""
+        self._sizes_until_long -= 1
+        return size if self._sizes_until_long else self.choice(size, *LONG_AXES)
 
     def shape(self, min_rank: int = 0, max_rank: int = 4, min_size: int = 0) -> Shape:
         ranks = [rank for rank in (0, 1, 1, 2, 2, 2, 3, 3, 4, 5, 6) if min_rank <= rank <= max_rank]
@@ -96,7 +113,7 @@ class Draw:
     def long_size(self) -> int:
         """Long enough for a plain running sum in float32 to lose digits."""
         self.labels.add("long reduction")
-        return self.choice(1000, 4099, 50000)
+        return 300 if self.half else self.choice(1000, 4099, 50000)
 
     def broadcastable(self, shape: Sequence[int]) -> Shape:
         """A shape that broadcasts to `shape`."""
@@ -125,7 +142,16 @@ class Draw:
     def number(self, *, integral: bool = False, boolean: bool = True) -> float:
         self.labels.add("Python scalar")
         allowed = (int, *[float] * (not integral), *[bool] * boolean)
-        return self.choice(*(number for number in _NUMBERS if type(number) in allowed))
+        number = self.choice(*(number for number in _NUMBERS if type(number) in allowed))
+        if self.half and type(number) is float:
+            return float(self.rounded(np.array(number, "float32")))
+        return number
+
+    def rounded(self, array: Array) -> Array:
+        """The values that a tensor of this case can hold."""
+        if self.half and array.dtype == "float32":
+            return tolerance.rounded(array, self.half)
+        return array
 
     def any_dtype(self) -> str:
         """Mostly the case's own dtype, and at times another that the op accepts."""
@@ -147,7 +173,7 @@ class Draw:
             # Later tensors are often ordinary, so that one awkward operand is seen alone.
             regime = "ordinary" if self._tensors and self.flag() else self.regime
         self._tensors += 1
-        array = values.fill(self.rng, shape, dtype, regime)
+        array = values.fill(self.rng, shape, dtype, regime, self.half)
         if array.size and (dtypes.is_float(dtype) or (regime == "large" and dtype != "bool")):
             self.labels.add(regime)
         if transform is not None:
@@ -157,7 +183,7 @@ class Draw:
 
     def given(self, data: Any, dtype: str | None = None, *, differentiable: bool = True) -> Leaf:
         """A tensor of these very values, in any memory layout."""
-        array = np.array(data, dtype or self.dtype)
+        array = self.rounded(np.array(data, dtype or self.dtype))
         layouts = _IMAGE_LAYOUTS if array.ndim > 2 else _LAYOUTS
         return Leaf(array, self.choice(*layouts) if array.ndim else "plain", differentiable)
 

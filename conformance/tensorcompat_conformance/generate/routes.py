@@ -97,6 +97,7 @@ CHECK_OF_ROUTE = {
     "jvp_of_jvp": "second_gradient",
     "vjp_of_recompute": "recompute",
     "backward_of_recompute": "recompute",
+    "distribution": "distribution",
     "invalid": "invalid_input",
 }
 # Only backward_of_vjp reaches the frameworks' own second derivatives, where most defects are.

@@ -28,6 +28,14 @@ def _sprinkled(*specials: float) -> Callable[[Generator, Shape], Array]:
     return fill
 
 
+def _about(*means: float) -> Callable[[Generator, Shape], Array]:
+    return lambda rng, shape: rng.choice(means) + rng.standard_normal(shape)
+
+
+def _magnitudes(low: float, high: float) -> Callable[[Generator, Shape], Array]:
+    return lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(low, high, shape)
+
+
 # In the order that failures shrink towards.
 FLOAT_REGIMES: dict[str, Callable[[Generator, Shape], Array]] = {
     "small integers": lambda rng, shape: rng.integers(-2, 4, shape),
@@ -35,14 +43,14 @@ FLOAT_REGIMES: dict[str, Callable[[Generator, Shape], Array]] = {
     "halves": lambda rng, shape: rng.integers(-7, 8, shape) / 2,
     "on a bound": lambda rng, shape: rng.choice(_BOUNDS, shape),
     "wide": lambda rng, shape: rng.uniform(-120, 120, shape),
-    "tiny": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(-7, -3, shape),
-    "large": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(8, 10, shape),
-    "large mean": lambda rng, shape: rng.choice([-1e2, 1e3, 1e4]) + rng.standard_normal(shape),
+    "tiny": _magnitudes(-7, -3),
+    "large": _magnitudes(8, 10),
+    "large mean": _about(-1e2, 1e3, 1e4),
     "minus infinity": _sprinkled(-np.inf),
     "infinities": _sprinkled(-np.inf, np.inf),
     "NaN": _sprinkled(np.nan),
-    "huge": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(28, 31, shape),
-    "minute": lambda rng, shape: _signs(rng, shape) * 10 ** rng.uniform(-31, -28, shape),
+    "huge": _magnitudes(28, 31),
+    "minute": _magnitudes(-31, -28),
 }
 # Their squares leave the range of float32, so only a generator that asks for them gets them.
 EXTREMES = ("huge", "minute")
@@ -54,13 +62,28 @@ REGIME_MIX = (
 )
 
 
-def fill(rng: Generator, shape: Shape, dtype: str, regime: str) -> Array:
+# The same aims, within the digits and the range of a half.
+_HALF_REGIMES = {
+    "bfloat16": {"large mean": _about(-8, 16)},
+    "float16": {
+        "large mean": _about(-20, 50),
+        "tiny": _magnitudes(-2, -1),
+        "large": _magnitudes(1, 2),
+        "huge": _magnitudes(3, 4),
+        "minute": _magnitudes(-4, -3),
+    },
+}
+
+
+def fill(rng: Generator, shape: Shape, dtype: str, regime: str, half: str | None = None) -> Array:
+    """`half` is the dtype that the case's floats will be rounded to, if any."""
     if dtype == "bool":
         return np.asarray(rng.random(shape) < rng.choice([0.0, 0.5, 0.5, 0.5, 1.0]))
     if dtype.startswith("float"):
-        return np.asarray(FLOAT_REGIMES[regime](rng, shape), np.float64)
+        regimes = FLOAT_REGIMES | _HALF_REGIMES[half] if half else FLOAT_REGIMES
+        return np.asarray(regimes[regime](rng, shape), np.float64)
     # Large integers show a detour through floats: they need more bits than a float of their size.
-    large = 2**26 if dtype == "int32" else 2**55
+    large = 2**7 if half else 2**26 if dtype == "int32" else 2**55
     limit = {"small integers": 3, "wide": 120, "large": large}.get(regime, 9)
     return np.asarray(rng.integers(-limit, limit + 1, shape))
 

@@ -25,6 +25,8 @@ class NativeOracle(Oracle):
 class NextOrderOracle(NativeOracle):
     """Takes each route's result one derivative further, along the same tangents."""
 
+    further_orders = 1
+
     def _run(self, route: Callable[..., Any], leaves: Sequence[Shadow]) -> list[Shadow]:
         def further(f: Any, inputs: Any, cotangents: Any, tangents: Any) -> Any:
             return tc.vjp(lambda *xs: route(f, xs, cotangents, tangents), *inputs)[1](tangents)

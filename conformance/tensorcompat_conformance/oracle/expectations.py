@@ -6,6 +6,7 @@ and finite differences of that reference check them in turn.
 
 from __future__ import annotations
 
+import math
 import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -17,12 +18,14 @@ import numpy as np
 
 from tensorcompat.core import dtypes, tolerance, trees
 from tensorcompat.core.backend import Array
+from tensorcompat.core.errors import Error
+from tensorcompat.core.patching import replaced
 from tensorcompat.core.tolerance import Expectation
 from tensorcompat_conformance.generate import routes
 from tensorcompat_conformance.generate.case import Case, stored, widened
 from tensorcompat_conformance.generate.values import FLOAT_REGIMES
-from tensorcompat_conformance.oracle import finite_differences, rounding_backend
-from tensorcompat_conformance.oracle.rounding_backend import NOISY_RUNS, Shadow
+from tensorcompat_conformance.oracle import finite_differences, fused_forms, rounding_backend
+from tensorcompat_conformance.oracle.rounding_backend import NOISY_RUNS, Profile, Shadow
 
 _FURTHER_RUNS = 32
 _HEADROOM = 16
@@ -45,17 +48,17 @@ def _quietly(seed: int, runs: int = NOISY_RUNS, *, flushes: bool = False) -> Ite
         yield
 
 
-def _shadows(arrays: Sequence[Array]) -> list[Shadow]:
-    return [rounding_backend.backend.from_numpy(array) for array in arrays]
-
-
 class Oracle:
+    # By how many orders its derivatives go beyond those that the routes name.
+    further_orders = 0
+
     def __init__(self, case: Case) -> None:
         self.case = case
         self._rng = np.random.default_rng(case.seed + 1)
         self._expected: dict[str, list[Expectation] | None] = {}
         self._least_spreads: dict[str, list[Array]] = {}
-        with _quietly(case.seed):
+        self._profile = Profile()
+        with _quietly(case.seed), replaced(rounding_backend.backend, "profile", self._profile):
             self.outputs = case.reference()
             result = case.call(self._leaves(), "shadow")
         self._product_error = rounding_backend.backend.product_error
@@ -69,10 +72,17 @@ class Oracle:
         self.tangents = [self._random(case.leaves[i]) for i in case.wrt if wanted]
         if self.tangents and case.op in _SYMMETRIC_OPS:
             (seen,) = case.viewed(self.tangents)
-            self.tangents = [stored(seen + seen.swapaxes(-1, -2), case.layouts[0])]
+            symmetric = tolerance.rounded(seen + seen.swapaxes(-1, -2), case.dtype_of(seen))
+            self.tangents = [stored(symmetric, case.layouts[0])]
+
+    def _shadows(self, arrays: Sequence[Array], like: Sequence[Array] = ()) -> list[Shadow]:
+        """In the dtypes of `like`, if that is given."""
+        names = map(self.case.dtype_of, like or arrays)
+        constant = rounding_backend.backend.constant
+        return [constant(x, name, None) for x, name in zip(arrays, names, strict=True)]
 
     def _leaves(self) -> list[Shadow]:
-        leaves = _shadows(self.case.leaves)
+        leaves = self._shadows(self.case.leaves)
         if error := self._pivoting_error():
             leaves[0] = rounding_backend.backend.disturbed(leaves[0], error)
         return leaves
@@ -82,15 +92,17 @@ class Oracle:
         if self.case.op not in _PIVOTING_OPS or not dtypes.is_float(self.case.dtype):
             return 0.0
         largest = np.abs(_finite(self.case.viewed()[0])).max(initial=0)
-        return _PIVOTING_UNITS * float(np.finfo(self.case.dtype).eps) * float(largest)
+        # A half is eliminated in float32.
+        eps = tolerance.limits(tolerance.stored_as(self.case.dtype)).eps
+        return _PIVOTING_UNITS * eps * float(largest)
 
     def _random(self, like: Any) -> Array:
-        return np.asarray(self._rng.standard_normal(like.shape), like.dtype)
+        drawn = np.asarray(self._rng.standard_normal(like.shape))
+        return tolerance.rounded(drawn, self.case.meant(str(like.dtype)))
 
     def _derivative_routes(self) -> list[str]:
         """A derivative means nothing where an input is NaN or a result is not finite."""
-        with np.errstate(over="ignore"):
-            results = [self.outputs[i].astype(self.dtypes[i]) for i in self._floats]
+        results = [tolerance.rounded(self.outputs[i], self.dtypes[i]) for i in self._floats]
         if not (self.case.wrt and results and all(np.isfinite(out).all() for out in results)):
             return []
         if all(np.isfinite(leaf).all() for leaf in self.case.leaves):
@@ -100,6 +112,15 @@ class Oracle:
             return []
         second_order = routes.CHECK_OF_ROUTE[self.case.extra_route] == "second_gradient"
         return ["vjp", "backward", *[self.case.extra_route] * (not second_order)]
+
+    def elements(self, route: str) -> int:
+        """How many the route's results have. It is known even where nothing can be expected."""
+        if route == "value":
+            return sum(out.size for out in self.outputs)
+        gradients = sum(self.case.leaves[i].size for i in self.case.wrt if self._floats)
+        if routes.CHECK_OF_ROUTE[route] == "recompute" and self.case.wrt:
+            return gradients + sum(self.outputs[i].size for i in self._floats)
+        return int(bool(self.case.wrt and self._floats)) if route == "jvp_of_jvp" else gradients
 
     def expected(self, route: str) -> list[Expectation] | None:
         """None if there is nothing to compare with: a second derivative at a singularity."""
@@ -146,10 +167,63 @@ class Oracle:
         results = self._run_with_noise(routes.function_of(route))
         if route != "vjp" and self._is_singular(route, results):
             return None
-        pairs = zip(results, least, strict=False)
-        found = [_derivative(x, self._least_spread(x.exact, x.dtype, mean)) for x, mean in pairs]
+        spreads = [
+            np.maximum(_rule_spread(x), self._least_spread(x.exact, x.dtype, mean))
+            for x, mean in zip(results, least, strict=False)
+        ]
+        found = list(map(_derivative, results, self._capped(route, results, spreads)))
         has_infinity = any(np.isinf(leaf).any() for leaf in self.case.leaves)
         return list(map(_with_nan_open, found)) if has_infinity else found
+
+    def _capped(self, route: str, results: Sequence[Shadow], spreads: list[Array]) -> list[Array]:
+        """An unstable rule must not excuse itself, so the way that it is written has no say."""
+        ceilings: list[Any] = [self._derivative_ceiling(route, x) for x in results]
+        if not any((x > ceiling).any() for x, ceiling in zip(spreads, ceilings, strict=True)):
+            return spreads
+        changes = self._derivative_changes(route, results)
+        return [
+            np.minimum(x, a + 4 * b) for x, a, b in zip(spreads, ceilings, changes, strict=True)
+        ]
+
+    def _derivative_ceiling(self, route: str, x: Shadow) -> float:
+        """The rounding of terms as large as the op's own steps can make them."""
+        order = 1 + (route != "vjp") + self.further_orders
+        weights = [self.cotangents, *[self.tangents] * (order - 1 + (route == "jvp_of_jvp"))]
+        largest = max(map(_largest, self.case.leaves))
+        peak = max(self._profile.peak, largest)
+        gains = [peak * self._profile.steepness] * order
+        terms = largest * math.prod([*map(_length, weights), *gains])
+        size = terms + peak * _largest(x.exact)
+        if size > tolerance.limits(x.dtype).max / _HEADROOM:
+            return math.inf
+        return size * (tolerance.noise_level(x.dtype) + rounding_backend.backend.product_error)
+
+    def _derivative_changes(self, route: str, results: Sequence[Shadow]) -> list[Any]:
+        """How far each exact derivative moves when the inputs are rounded."""
+        rng = np.random.default_rng(self.case.seed)
+        # Towards 0, which is into the domain of most ops that have a bounded one.
+        levels = [
+            tolerance.noise_level(self.case.dtype_of(x)) if x.dtype.kind == "f" else 0
+            for x in self.case.leaves
+        ]
+        changes: list[Any] = [0.0] * len(results)
+        for _ in range(2):
+            leaves = [
+                np.asarray(widened(x) * (1 - level * rng.uniform(0, 2, x.shape))) if level else x
+                for x, level in zip(self.case.leaves, levels, strict=True)
+            ]
+            try:
+                with replaced(rounding_backend.backend, "runs", 0):
+                    moved = self._run(
+                        routes.function_of(route), self._shadows(leaves, self.case.leaves)
+                    )
+            except Error:  # The inputs are on the edge of the domain.
+                return [math.inf] * len(results)
+            for position, (old, new) in enumerate(zip(results, moved, strict=True)):
+                distances = np.abs(new.exact - old.exact)
+                change = np.where(np.isfinite(distances), _finite(distances).max(initial=0), np.inf)
+                changes[position] = np.maximum(changes[position], change)
+        return changes
 
     def _is_singular(self, route: str, results: Sequence[Shadow]) -> bool:
         """Forward mode can select its way round a singularity, as that of `pow(0, 0)`."""
@@ -170,7 +244,9 @@ class Oracle:
     def _run(self, route: Callable[..., Any], leaves: Sequence[Shadow]) -> list[Shadow]:
         function = self.case.differentiable(leaves, "shadow")
         inputs = [leaves[position] for position in self.case.wrt]
-        return list(route(function, inputs, _shadows(self.cotangents), _shadows(self.tangents)))
+        cotangents, tangents = self._shadows(self.cotangents), self._shadows(self.tangents)
+        with fused_forms.in_use():
+            return list(route(function, inputs, cotangents, tangents))
 
     def _value(self, position: int, resampled: Any) -> Expectation:
         values, traced = self.outputs[position], self._traced[position]
@@ -204,12 +280,13 @@ class Oracle:
     def _least_spread(self, values: Array, dtype: str, resampled: Any) -> Any:
         if self.case.op not in _FOURIER_OPS:
             return resampled
-        return np.maximum(resampled, np.finfo(dtype).eps * _finite(np.abs(values)).max(initial=0))
+        largest = _finite(np.abs(values)).max(initial=0)
+        return np.maximum(resampled, tolerance.limits(dtype).eps * largest)
 
     def _reference_spread(self, position: int) -> Array:
         level = tolerance.noise_level(self.dtypes[position])
         rng = np.random.default_rng(self.case.seed)
-        whole_numbers = 1 / np.finfo(self.dtypes[position]).eps
+        whole_numbers = 1 / tolerance.limits(self.dtypes[position]).eps
 
         def disturbed(x: Array) -> Array:
             is_rounded = x.dtype.kind == "f" or self.case.op in _FOURIER_OPS
@@ -230,13 +307,15 @@ class Oracle:
         """What is wrong with the expectation itself, if anything."""
         check = routes.CHECK_OF_ROUTE[route]
         if check == "value":
-            kinds = [np.dtype(dtype).kind for dtype in self.dtypes]
+            kinds = [np.dtype(tolerance.stored_as(dtype)).kind for dtype in self.dtypes]
             if kinds != [out.dtype.kind for out in self.outputs]:
                 found = [out.dtype.name for out in self.outputs]
                 return f"the op gives the dtypes {self.dtypes}, and its reference {found}"
             return None
         # Other regimes sit on kinks on purpose, or have no step size that suits them.
         smooth = set(self.case.labels) & {*FLOAT_REGIMES, "dense steps"} <= {"ordinary"}
+        # Among the few values of a half, even ordinary ones are often tied.
+        smooth = smooth and self.case.dtype not in dtypes.HALVES
         expected = self.expected(route) if smooth and check != "recompute" else None
         if expected is None or not all(np.isfinite(x.values).all() for x in expected):
             return None
@@ -259,26 +338,38 @@ class Oracle:
         )
 
     def _slope_terms(self, leaves: Sequence[Array]) -> Array:
-        pairs = zip(leaves, self.case.leaves, strict=True)
-        moved = [rounding_backend.backend.constant(x, old.dtype.name, None) for x, old in pairs]
+        moved = self._shadows(leaves, self.case.leaves)
         gradients = self._run(lambda f, xs, cs, _: routes.gradient_of(f, cs)(*xs), moved)
         return finite_differences.terms([x.exact for x in gradients], self.tangents)
 
 
-def _derivative(x: Shadow, least_spread: Any) -> Expectation:
+def _rule_spread(x: Shadow) -> Array:
     # Where the rules themselves overflow or leave their domain under noise, nothing can be asked.
     spread = np.nan_to_num(x.spread(), nan=np.inf, posinf=np.inf).max(axis=0)
     # Whether a derivative near the largest number overflows depends on the order of its factors.
     # So it does if terms that large cancel in it, and its spread shows their size.
     size = np.maximum(np.abs(x.exact), spread.astype(np.float64) / tolerance.noise_level(x.dtype))
-    spread = np.where(size > np.finfo(x.dtype).max / _HEADROOM, np.inf, spread)
-    allowed = tolerance.allowed_error(x.exact, np.maximum(spread, least_spread), x.dtype)
+    return np.where(size > tolerance.limits(x.dtype).max / _HEADROOM, np.inf, spread)
+
+
+def _derivative(x: Shadow, spread: Array) -> Expectation:
+    allowed = tolerance.allowed_error(x.exact, spread, x.dtype)
     return Expectation(x.exact, x.dtype, allowed, nan_equals_infinity=True)
 
 
 def _with_nan_open(gradient: Expectation) -> Expectation:
     """The rules multiply an infinity that reaches no result by 0, and a kernel may leave it out."""
     return replace(gradient, allowed=np.where(np.isnan(gradient.values), np.inf, gradient.allowed))
+
+
+def _largest(x: Array) -> float:
+    """The largest finite magnitude, or 1."""
+    return float(_finite(np.abs(1.0 * x)).max(initial=1))
+
+
+def _length(arrays: Sequence[Array]) -> float:
+    """That of all their elements as one vector, or 1."""
+    return max(math.sqrt(sum(float(np.square(x).sum()) for x in arrays)), 1.0)
 
 
 def _finite(distances: Array) -> Array:

@@ -11,8 +11,11 @@ import numpy as np
 import tensorcompat as tc
 from tensorcompat.core import trees
 from tensorcompat.core.backend import Array, Backend, Tensor
-from tensorcompat_conformance.generate.case import Case, name_of
+from tensorcompat.core.dtypes import HALVES
+from tensorcompat.core.tolerance import stored_as
+from tensorcompat_conformance.generate.case import Case, name_of, view
 from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE, function_of
+from tensorcompat_conformance.oracle import distributions
 
 
 def mode_of(case: Case, modes: Sequence[str]) -> str:
@@ -54,12 +57,18 @@ def observe(
         with backend.mode(mode_of(case, backend.modes)) as like:
 
             def make(array: Array, requires_grad: bool = False) -> Tensor:
-                return tc.asarray(
-                    array, backend.name, like=like, device=device, requires_grad=requires_grad
-                )
+                # Only a half has to be named, so other dtypes are left for `asarray` to find.
+                half = case.dtype_of(array) if case.dtype_of(array) in HALVES else None
+                place = {"like": like, "device": device, "requires_grad": requires_grad}
+                return tc.asarray(array, backend.name, dtype=half, **place)  # type: ignore[arg-type]
 
             tracked = case.wrt if needs_gradients(case, route) else ()
             leaves = [make(array, i in tracked) for i, array in enumerate(case.leaves)]
+            if route == "distribution":
+                seen = map(view, leaves, case.layouts)
+                args, kwargs = case.arguments(list(seen), backend.name)
+                backend.manual_seed(case.seed)
+                return distributions.examine(case.op, *args, **kwargs)._asdict()
             if route in ("value", "invalid"):
                 results = trees.leaves(case.call(leaves, backend.name))
             else:
@@ -69,9 +78,10 @@ def observe(
                     [make(array) for array in cotangents],
                     [make(array) for array in tangents],
                 )
-            arrays = list(tc.to_numpy(results))
+            arrays = list(map(_without_halves, tc.to_numpy(results)))
             return {
                 "arrays": arrays,
+                "dtypes": list(map(tc.dtype_of, results)),
                 "complaint": _complaint(backend, case, leaves, results, arrays),
             }
     except Exception as error:
@@ -80,6 +90,10 @@ def observe(
             "message": str(error),
             "from_to_numpy": results is not None,
         }
+
+
+def _without_halves(array: Array) -> Array:
+    return array.astype(np.float32) if array.dtype == np.float16 else array
 
 
 def _complaint(
@@ -91,11 +105,12 @@ def _complaint(
 ) -> str | None:
     for result, array in zip(results, arrays, strict=True):
         said = (tc.backend_of(result), tc.dtype_of(result), tuple(result.shape))
-        if said != (backend.name, name_of(array.dtype), array.shape):
+        stored = (said[0], stored_as(said[1]), said[2])
+        if stored != (backend.name, name_of(array.dtype), array.shape):
             return f"the result says that it is {said}, and reads as {array.dtype}{array.shape}"
         if leaves and backend.device_of(result) != backend.device_of(leaves[0]):
             return f"the result is on {backend.device_of(result)}, and its input is not"
     for position, (now, before) in enumerate(zip(tc.to_numpy(leaves), case.leaves, strict=True)):
-        if now.tobytes() != np.ascontiguousarray(before).tobytes():
+        if _without_halves(now).tobytes() != np.ascontiguousarray(before).tobytes():
             return f"the input x{position} was modified"
     return None

@@ -26,6 +26,8 @@ _SHORT_SUM = 1024
 # Drawing noise afresh would take a third of the oracle's time, so each step reads it from a table,
 # starting at one of this many places.
 _NOISE_PLACES = 2**17
+# The operand at whose zero a kernel's slope is infinite.
+_POLES = {"div": 1, "log": 0, "pow": 0, "sqrt": 0}
 
 
 class Shadow:
@@ -51,9 +53,28 @@ def joined(passes: Sequence[Shadow]) -> Shadow:
     return Shadow(passes[0].exact, passes[0].dtype, runs or None)
 
 
+class Profile:
+    """How large and how steep the steps of a computation are."""
+
+    def __init__(self) -> None:
+        # The largest float that a step gave.
+        self.peak = 1.0
+        # One over the nearest that a step came to its pole, without hitting it.
+        self.steepness = 1.0
+
+    def note(self, kernel: Kernel, operands: Sequence[Any], result: Array) -> None:
+        if kernel.rounds and result.dtype.kind == "f":
+            self.peak = float(np.abs(result).max(initial=self.peak, where=np.isfinite(result)))
+        if kernel.name in _POLES:
+            distances = np.abs(operands[_POLES[kernel.name]], dtype=np.float64)
+            nearest = np.min(distances, initial=1, where=distances > 0)
+            self.steepness = max(self.steepness, float(1 / nearest))
+
+
 class ShadowBackend(Backend):
     name = "shadow"
     tensor_types = (Shadow,)
+    dtypes = dtypes.ALL_DTYPES
 
     def __init__(self) -> None:
         self._numpy = plugins.load_backend("numpy")
@@ -63,6 +84,8 @@ class ShadowBackend(Backend):
         self.flushes = False
         # The relative error that the longest matrix product since the last seeding may make.
         self.product_error = 0.0
+        # While it is set, it is told of each step.
+        self.profile: Profile | None = None
 
     def dtype_of(self, x: Tensor) -> str:
         name: str = x.dtype
@@ -90,11 +113,15 @@ class ShadowBackend(Backend):
         exact_params = {**params, "dtype": _exact_dtype(dtype)} if "dtype" in params else params
         values = [x.exact if type(x) is Shadow else x for x in operands]
         exact = np.asarray(native(*values, **exact_params))
+        if self.profile is not None:
+            self.profile.note(kernel, values, exact)
         continuous = kernel.vjp is not None or kernel.name == "stop_gradient"
         if not (self.runs and continuous and dtypes.is_float(dtype)):
             return Shadow(exact, dtype)
         if not kernel.rounds and all(type(x) is not Shadow or x.noisy is None for x in operands):
             return Shadow(exact, dtype)
+        if "dtype" in params:
+            params = {**params, "dtype": tolerance.stored_as(dtype)}
         stacks = [self._noisy(x, kernel.rounds) if type(x) is Shadow else x for x in operands]
         if kernel.shape is None and "dim" not in params:
             return Shadow(exact, dtype, native(*_aligned(stacks, operands, exact.ndim), **params))
@@ -106,31 +133,32 @@ class ShadowBackend(Backend):
         noisy: Any = [native(*run, **params) for run in zip(*columns, strict=True)]
         if kernel.name == "matmul" and (terms := operands[0].shape[-1]) > _SHORT_SUM:
             # BLAS keeps running sums, here as in the frameworks, and their error grows with length.
-            error = 4 * math.sqrt(terms) * float(np.finfo(dtype).eps)
+            error = 4 * math.sqrt(terms) * tolerance.limits(tolerance.stored_as(dtype)).eps
             self.product_error = max(self.product_error, error)
             noisy = _shifted(noisy, error * exact, self._normals(exact.shape), dtype)
         elif kernel.name == "sum" and values[0].size > _SHORT_SUM * exact.size:
             # Terms can all be rounded the same way, as by subtracting one small number from each.
             # That error is a bound, so only its sign is left to chance.
-            bound = native(np.abs(values[0]) * (np.finfo(dtype).eps / 2), **params)
+            bound = native(np.abs(values[0]) * (tolerance.limits(dtype).eps / 2), **params)
             noisy = _shifted(noisy, bound, np.sign(self._normals(exact.shape)), dtype)
         return Shadow(exact, dtype, noisy)
 
     def disturbed(self, x: Shadow, error: float) -> Shadow:
         """An exact tensor, with noise of the size `error` on each element."""
-        noisy = np.asarray(x.exact + error * self._normals(x.shape), x.dtype)
+        noisy = np.asarray(x.exact + error * self._normals(x.shape), tolerance.stored_as(x.dtype))
         return Shadow(x.exact, x.dtype, noisy if self.runs else None)
 
     def _normals(self, shape: Shape) -> Array:
         return np.random.default_rng(self._rng.getrandbits(32)).standard_normal((self.runs, *shape))
 
     def _noisy(self, x: Shadow, rounds: bool) -> Any:
+        stored = tolerance.stored_as(x.dtype)
         if rounds and dtypes.is_float(x.dtype):
-            runs = x.exact.astype(x.dtype) if x.noisy is None else x.noisy
+            runs = x.exact.astype(stored) if x.noisy is None else x.noisy
             if self.flushes:
-                runs = runs * (np.abs(runs) >= np.finfo(x.dtype).tiny)
+                runs = runs * (np.abs(runs) >= tolerance.limits(x.dtype).tiny)
             return self._factors(x.dtype, x.shape) * runs
-        return [x.exact.astype(x.dtype)] * self.runs if x.noisy is None else x.noisy
+        return [x.exact.astype(stored)] * self.runs if x.noisy is None else x.noisy
 
     def _factors(self, dtype: str, shape: Shape) -> Array:
         start, count = self._rng.randrange(_NOISE_PLACES), self.runs * math.prod(shape)
@@ -139,7 +167,8 @@ class ShadowBackend(Backend):
 
 
 def _shifted(runs: Sequence[Array], error: Array, multiples: Array, dtype: str) -> Array:
-    return np.asarray(runs + np.where(np.isfinite(error), error, 0) * multiples, dtype)
+    shifts = np.where(np.isfinite(error), error, 0) * multiples
+    return np.asarray(runs + shifts, tolerance.stored_as(dtype))
 
 
 def _aligned(stacks: Sequence[Any], operands: Sequence[Any], rank: int) -> list[Any]:
@@ -155,7 +184,7 @@ def _aligned(stacks: Sequence[Any], operands: Sequence[Any], rank: int) -> list[
 @functools.cache
 def _noise_table(dtype: str, length: int) -> Array:
     normals = np.random.default_rng(0).standard_normal(length)
-    return np.asarray(1 + tolerance.noise_level(dtype) * normals, dtype)
+    return np.asarray(1 + tolerance.noise_level(dtype) * normals, tolerance.stored_as(dtype))
 
 
 def _exact_dtype(dtype: str) -> str:

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.core.backend import Shape
-from tensorcompat.core.tolerance import Expectation
+from tensorcompat.core.tolerance import Expectation, limits
 from tensorcompat_conformance.generate.case import name_of
 
 FAILURES = ("mismatch", "crash", "timeout")
@@ -32,6 +32,8 @@ class Verdict:
     traits: frozenset[str] = frozenset()
     # Whether chance or a subnormal number may explain it, so that further noisy runs decide.
     is_narrow: bool = False
+    # How many elements were held to a finite tolerance.
+    compared: int = 0
 
     @property
     def failed(self) -> bool:
@@ -47,12 +49,13 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
         return Verdict("mismatch", _raised(reply), symptom="raises")
     if reply["complaint"]:
         return Verdict("mismatch", reply["complaint"], symptom="complaint")
-    found = [(name_of(x.dtype), x.shape) for x in reply["arrays"]]
+    dtypes = reply.get("dtypes") or [name_of(x.dtype) for x in reply["arrays"]]
+    found = [(dtype, x.shape) for dtype, x in zip(dtypes, reply["arrays"], strict=True)]
     wanted = [(x.dtype, x.values.shape) for x in expected]
     if found != wanted:
         detail = f"gave {_listed(found)}; expected {_listed(wanted)}"
         return Verdict("mismatch", detail, symptom="form")
-    worst = 0.0
+    worst, compared = 0.0, sum(int(np.isfinite(x.allowed).sum()) for x in expected)
     for position, (actual, expectation) in enumerate(zip(reply["arrays"], expected, strict=True)):
         excess = expectation.excess(actual)
         worst = max(worst, float(excess.max(initial=0)))
@@ -62,21 +65,33 @@ def judge_results(reply: Mapping[str, Any], expected: Sequence[Expectation]) -> 
                 f"result {position}{list(index)} is {actual[index]}; expected "
                 f"{expectation.values[index]} within {expectation.allowed[index]:.2g}"
             )
-            is_narrow = _is_narrow(worst, actual[index], expectation.values[index])
-            return Verdict("mismatch", detail, worst, "value", is_narrow=is_narrow)
-    return Verdict("pass", error=worst)
+            is_narrow = _is_narrow(
+                worst, actual[index], expectation.values[index], expectation.dtype
+            )
+            return Verdict(
+                "mismatch", detail, worst, "value", is_narrow=is_narrow, compared=compared
+            )
+    return Verdict("pass", error=worst, compared=compared)
 
 
-def _is_narrow(excess: float, actual: Any, expected: Any) -> bool:
+def _is_narrow(excess: float, actual: Any, expected: Any, dtype: str) -> bool:
     if actual.dtype.kind != "f":
         return False
     # Later factors magnify a subnormal number that was taken for 0, by any number of tolerances.
-    may_underflow = abs(float(actual) - float(expected)) < np.sqrt(np.finfo(actual.dtype).tiny)
+    may_underflow = abs(float(actual) - float(expected)) < np.sqrt(limits(dtype).tiny)
     return bool(excess < _BEYOND_CHANCE or may_underflow)
 
 
 def _listed(forms: Sequence[tuple[str, Shape]]) -> str:
     return ", ".join(f"{dtype}{list(shape)}" for dtype, shape in forms)
+
+
+def judge_distribution(reply: Mapping[str, Any]) -> Verdict:
+    if "error" in reply:
+        return Verdict("mismatch", _raised(reply), symptom="raises")
+    if reply["problem"]:
+        return Verdict("mismatch", reply["problem"], reply["excess"], "distribution")
+    return Verdict("pass", error=reply["excess"], compared=reply["draws"])
 
 
 def judge_refusal(reply: Mapping[str, Any], expected: Mapping[str, Any]) -> Verdict:

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from tensorcompat.core import files
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import ALL_DTYPES
 from tensorcompat.core.errors import FormatError
 from tensorcompat_conformance.report.results import CHECKS, FORMAT, OUTCOMES, Cell, Place, Report
 
@@ -67,7 +67,7 @@ def load(path: Path) -> Baseline:
     require(type(native) is bool, "native is neither true nor false")
     programs = content.get("programs")
     require(programs is None or (type(programs) is int and programs >= 0), "programs is no count")
-    known = {"op": None, "backend": None, "dtype": DTYPES, "check": CHECKS, "outcome": OUTCOMES}
+    known = {"op": None, "backend": None, "dtype": ALL_DTYPES, "check": CHECKS, "outcome": OUTCOMES}
     outcomes: dict[Place, str] = {}
     for number, cell in enumerate(cells, 1):
         for key, values in known.items():

@@ -17,7 +17,7 @@ FORMAT = 1
 
 # From the least to the most serious. A cell has the most serious outcome of its cases.
 OUTCOMES = ("unsupported", "pass", *FAILURES)
-CHECKS = ("value", "gradient", "second_gradient", "recompute", "invalid_input")
+CHECKS = ("value", "gradient", "second_gradient", "recompute", "distribution", "invalid_input")
 # How the detail of a cell begins if the framework has no such op.
 MISSING = "missing: "
 
@@ -73,6 +73,10 @@ class Cell:
     reason: str = ""
     # One for each way of failing, the most serious first.
     findings: list[Finding] = field(default_factory=list)
+
+    @property
+    def place(self) -> Place:
+        return self.op, self.backend, self.dtype, self.check
 
     @property
     def title(self) -> str:
@@ -146,6 +150,9 @@ class Report:
     coverage: dict[str, Counter[str]] = field(default_factory=dict)
     # What was left unchecked, in sentences.
     notes: list[str] = field(default_factory=list)
+    # How many elements were held to a tolerance, and how many had no defined result.
+    compared: Counter[Place] = field(default_factory=Counter)
+    not_compared: Counter[Place] = field(default_factory=Counter)
 
     def cell(self, op: str, backend: str, dtype: str, check: str) -> Cell:
         key = (op, backend, dtype, check)
@@ -159,6 +166,8 @@ class Report:
         for op, seen in other.coverage.items():
             self.coverage.setdefault(op, Counter()).update(seen)
         self.notes = list(dict.fromkeys([*self.notes, *other.notes]))
+        self.compared.update(other.compared)
+        self.not_compared.update(other.not_compared)
 
     @property
     def failures(self) -> list[Cell]:
@@ -180,6 +189,14 @@ class Report:
             f"{failed:,} failed, in {sum(cell.cases for cell in cells):,} comparisons."
         )
 
+    def elements_tally(self) -> str:
+        left_out = self.not_compared.total()
+        total = left_out + self.compared.total()
+        return (
+            f"{left_out:,} of {total:,} elements ({left_out / max(total, 1):.1%}) were not "
+            "compared, such as gradients at a NaN."
+        )
+
     def as_json(self) -> dict[str, Any]:
         return {
             "format": FORMAT,
@@ -192,7 +209,13 @@ class Report:
             "notes": self.notes,
             "complete": self.complete,
             "backends": self.backends,
-            "cells": [cell.as_json() for _, cell in sorted(self.cells.items())],
+            "compared": self.compared.total(),
+            "not_compared": self.not_compared.total(),
+            "cells": [
+                cell.as_json()
+                | {"compared": self.compared[place], "not_compared": self.not_compared[place]}
+                for place, cell in sorted(self.cells.items())
+            ],
             "coverage": {
                 op: dict(sorted(seen.items())) for op, seen in sorted(self.coverage.items())
             },

@@ -18,9 +18,10 @@ import numpy as np
 from tensorcompat.core import files
 from tensorcompat.core.backend import Array
 from tensorcompat.core.dispatch import OPS
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import ALL_DTYPES, DTYPES
 from tensorcompat.core.errors import FormatError
-from tensorcompat_conformance.generate.case import THIS_BACKEND, Case
+from tensorcompat_conformance.generate.case import RANDOM, THIS_BACKEND, Case
+from tensorcompat_conformance.generate.catalog import catalog
 from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE, EXTRA_ROUTE_MIX
 
 FORMAT = 1
@@ -165,7 +166,7 @@ def _replay(content: dict[str, Any]) -> Replay:
     floats = [position for position, leaf in enumerate(leaves) if leaf.dtype.kind == "f"]
     case = Case(
         op=checked_field(content, "op", str, among=OPS),
-        dtype=checked_field(content, "dtype", str, among=DTYPES),
+        dtype=checked_field(content, "dtype", str, among=ALL_DTYPES),
         args=_read(checked_field(content, "args", list), len(leaves)),
         kwargs={name: _read(value, len(leaves)) for name, value in keywords.items()},
         leaves=leaves,
@@ -176,6 +177,9 @@ def _replay(content: dict[str, Any]) -> Replay:
         seed=checked_field(content, "seed", int, among=range(2**32)),
         labels=checked_items(content, "labels", str),
     )
+    is_random = RANDOM in case.labels
+    can_be = catalog()[case.op].random is not None if is_random else route != "distribution"
+    require(can_be, "labels", case.labels)
     timeout = checked_field(content, "timeout", int, float)
     require(0 < timeout <= 10**9, "timeout", timeout)
     backend, native = checked_field(content, "backend", str), checked_field(content, "native", bool)

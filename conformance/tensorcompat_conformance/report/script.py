@@ -13,12 +13,12 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from tensorcompat.core import trees
+from tensorcompat.core import dtypes, tolerance, trees
 from tensorcompat.core.backend import Array
 from tensorcompat.core.tolerance import Expectation
 from tensorcompat_conformance.generate import routes
 from tensorcompat_conformance.generate.case import Case, view_call
-from tensorcompat_conformance.oracle import probes
+from tensorcompat_conformance.oracle import distributions, probes
 
 if TYPE_CHECKING:
     from tensorcompat.workers.client import Worker
@@ -102,34 +102,44 @@ def reproducer(trial: Trial, route: str, worker: Worker, call: str = "", setup: 
     place += f", device={device!r}" if device else ""
     tracked = case.wrt if probes.needs_gradients(case, route) else ()
     lines = [
-        f"x{i} = tc.asarray({literal(leaf)}, {place}{', requires_grad=True' * (i in tracked)})"
+        f"x{i} = {_tensor(case, leaf, place + ', requires_grad=True' * (i in tracked))}"
         for i, leaf in enumerate(case.leaves)
     ]
     body = "\n".join([*lines, *_check(trial, route, call or call_source(case, backend), place)])
     if mode != modes[0]:
         entering = f'with load_backend("{backend}").mode("{mode}") as like:\n'
         body = entering + textwrap.indent(body, "    ")
-    definitions = [] if route in ("value", "invalid") else _definitions(route)
+    definitions = [] if route in ("value", "distribution", "invalid") else _definitions(route)
     code = "\n".join([*[setup + "\n"] * bool(setup), *definitions, body])
     return f"{used_imports(code)}\n\n{code.rstrip()}\n"
+
+
+def _tensor(case: Case, array: Array, place: str) -> str:
+    dtype = case.dtype_of(array)
+    named = f', dtype="{dtype}"' if dtype in dtypes.HALVES else ""
+    return f"tc.asarray({literal(array)}, {place}{named})"
 
 
 def _check(trial: Trial, route: str, call: str, place: str) -> list[str]:
     if route == "invalid":
         return [_REFUSAL.format(call=call, message=trial.refusal.get("message"))]
     oracle, case = trial.oracle, trial.case
+    if route == "distribution":
+        examining = call.replace(f"tc.{case.op}(", f'examine("{case.op}", ')
+        seeding = f"tc.manual_seed({case.seed})"
+        return [seeding, f"problem = {examining}.problem", "assert not problem, problem"]
     lines = [f"results = {call}"]
     if oracle is None:
         return lines
     if route != "value":
         inputs = ", ".join(f"x{position}" for position in case.wrt)
-        floats = [i for i, dtype in enumerate(oracle.dtypes) if dtype.startswith("float")]
+        floats = [i for i, dtype in enumerate(oracle.dtypes) if dtypes.is_float(dtype)]
         picked = f"[{call}]"
         if oracle.returns_sequence:
             picked = f"[out for i, out in enumerate({call}) if i in {floats}]"
         lines = [f"f = lambda {inputs}: {picked}"]
         for name, arrays in (("cotangents", oracle.cotangents), ("tangents", oracle.tangents)):
-            made = ", ".join(f"tc.asarray({literal(array)}, {place})" for array in arrays)
+            made = ", ".join(_tensor(case, array, place) for array in arrays)
             lines.append(f"{name} = [{made}]")
         lines.append(f"results = {route}(f, [{inputs}], cotangents, tangents)")
     try:
@@ -150,12 +160,17 @@ def comparison(expected: Sequence[Expectation]) -> str:
     """Code that asserts what the list of arrays called `results` should hold."""
     with np.errstate(all="ignore"):
         pairs = "".join(
-            f"    ({literal(x.values.astype(x.dtype))}, {literal(_rounded(x.allowed))}),\n"
-            for x in expected
+            f"    ({literal(_as_read(x))}, {literal(_rounded(x.allowed))}),\n" for x in expected
         )
         singular = any(x.nan_equals_infinity and not np.isfinite(x.values).all() for x in expected)
     asserts = _COMPARISON.format(undefined="~np.isfinite" if singular else "np.isnan")
     return f"expected = [\n{pairs}]\n{asserts.rstrip()}"
+
+
+def _as_read(x: Expectation) -> Array:
+    """`tc.to_numpy` gives float16 as it is, and bfloat16 as float32."""
+    values = tolerance.rounded(x.values, x.dtype)
+    return values.astype(x.dtype) if x.dtype == "float16" else values
 
 
 def _rounded(allowed: Array) -> Array:
@@ -180,5 +195,6 @@ def used_imports(code: str) -> str:
         "from numpy import inf, nan": r"\b(inf|nan)\b",
         "import tensorcompat as tc": r"tc\.",
         "from tensorcompat.extend import load_backend": r"load_backend\(",
+        f"from {distributions.__name__} import examine": r"examine\(",
     }
     return "\n".join(line for line, use in lines.items() if re.search(use, code))

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import DTYPES, HALVES
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.plugins import BUILT_IN
 from tensorcompat.workers import pool
@@ -66,4 +66,10 @@ class Plan:
                         f"--native needs {', '.join(FRAMEWORKS)} or a backend with native_calls; "
                         f"got {', '.join(others)}"
                     )
+            has_one = any(dtype in x.info["dtypes"] for x in workers for dtype in self.dtypes)
+            if set(self.dtypes) <= set(HALVES) and not has_one:
+                raise ArgumentError(
+                    f"nothing to check: there is no {' or '.join(self.dtypes)} "
+                    f"on {', '.join(names)}"
+                )
             yield workers

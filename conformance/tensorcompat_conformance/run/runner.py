@@ -3,11 +3,17 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+from tensorcompat.core.dtypes import HALVES
 from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.generate.case import Case
-from tensorcompat_conformance.generate.case_stream import Example, invalid_examples, valid_cases
+from tensorcompat_conformance.generate.case_stream import (
+    Example,
+    invalid_examples,
+    random_examples,
+    valid_cases,
+)
 from tensorcompat_conformance.generate.coverage import classes_of
 from tensorcompat_conformance.generate.required_inputs import balanced
 from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE
@@ -24,6 +30,8 @@ Advance = Callable[[str, int], None]
 # Each batch of valid calls is followed by some of each kind of invalid call.
 _BATCH_SIZE = 100
 _INVALID_EXAMPLES = 3
+# A random op gets one call that draws many numbers, and another for so many valid calls.
+_EXAMPLES_PER_RANDOM = 16
 # The first round is short, since a backend that is plainly wrong needs no more.
 _FIRST_ROUND, _LATER_ROUNDS = 6, 24
 # Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
@@ -50,6 +58,9 @@ class JobRun:
             if (source := valid_cases(op, dtypes, count, seed)) is not None:
                 for examples in rounds(balanced(source)):
                     self._check_all(examples, advance, valid=True)
+            if not self.plan.native:
+                randoms = random_examples(op, dtypes, 1 + count // _EXAMPLES_PER_RANDOM, seed)
+                self._check_all(randoms, lambda op, _: advance(op, 0), valid=True)
             of_each_kind = min(_INVALID_EXAMPLES, 1 + count // 10)
             self._check_all(invalid_examples(op, dtypes, of_each_kind, seed), advance, valid=False)
 
@@ -70,8 +81,15 @@ class JobRun:
             if (obstacle := trial.obstacle(worker)) is not None:
                 for route in trial.routes:
                     self._cell(case, worker, route).reason = obstacle
+                # Most backends lack these, and an op's other dtypes would show it as passed.
+                note = f"Not checked in {case.dtype} on {worker.backend}, which has no such dtype."
+                if case.dtype in HALVES and note not in self.report.notes:
+                    self.report.notes.append(note)
         by_cell: dict[tuple[Worker, str], tuple[str, Verdict]] = {}
-        for (worker, route), verdict in trial.run(self._orders(trial)).items():
+        orders = self._orders(trial)
+        verdicts = trial.run(orders)
+        self._count_elements(trial, orders, verdicts)
+        for (worker, route), verdict in verdicts.items():
             _, rival = by_cell.setdefault((worker, CHECK_OF_ROUTE[route]), (route, verdict))
             if (verdict.failed, verdict.error) > (rival.failed, rival.error):
                 by_cell[worker, CHECK_OF_ROUTE[route]] = route, verdict
@@ -80,6 +98,19 @@ class JobRun:
             if verdict.failed:
                 self.note_failure(trial, worker, route, verdict)
                 self._explain(example, trial, worker, route, verdict)
+
+    def _count_elements(
+        self, trial: Trial, orders: Orders, verdicts: Mapping[tuple[Worker, str], Verdict]
+    ) -> None:
+        case = trial.case
+        for worker, routes in orders.items():
+            for route in (*routes, *trial.left_out()):
+                verdict = verdicts.get((worker, route))
+                compared = verdict.compared if verdict else 0
+                place = (case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
+                self.report.compared[place] += compared
+                if trial.oracle is not None:
+                    self.report.not_compared[place] += trial.oracle.elements(route) - compared
 
     def trial_of(self, case: Case, *, valid: bool) -> Trial:
         return Trial(case, valid=valid)

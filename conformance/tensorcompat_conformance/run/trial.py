@@ -11,11 +11,16 @@ import numpy as np
 from tensorcompat.core import dtypes, trees
 from tensorcompat.core.plugins import load_backend
 from tensorcompat.workers.client import Worker, WorkerLostError
-from tensorcompat_conformance.generate.case import Case, name_of
+from tensorcompat_conformance.generate.case import RANDOM, Case
 from tensorcompat_conformance.generate.routes import without_backward
 from tensorcompat_conformance.oracle import probes
 from tensorcompat_conformance.oracle.expectations import Oracle
-from tensorcompat_conformance.oracle.verdicts import Verdict, judge_refusal, judge_results
+from tensorcompat_conformance.oracle.verdicts import (
+    Verdict,
+    judge_distribution,
+    judge_refusal,
+    judge_results,
+)
 from tensorcompat_conformance.report import script
 
 # The routes that each worker is to run.
@@ -43,6 +48,9 @@ class Trial:
         if not valid:
             self.refusal = probes.observe(load_backend("numpy"), case, "invalid")
             return
+        if RANDOM in case.labels:
+            self.routes = ["distribution"]
+            return
         try:
             self.oracle = self.oracle_type(case)
             self.routes = self.oracle.routes
@@ -62,6 +70,12 @@ class Trial:
             return self.routes
         return list(dict.fromkeys(map(without_backward, self.routes)))
 
+    def left_out(self) -> list[str]:
+        """The routes that this case's values leave without meaning."""
+        if self.oracle is None:
+            return []
+        return [x for x in ("vjp", self.case.extra_route) if x not in self.oracle.routes]
+
     def fits(self, worker: Worker) -> bool:
         """Whether the backend has every dtype that the case involves."""
         return self._dtypes <= set(worker.info["dtypes"])
@@ -71,8 +85,8 @@ class Trial:
         case = self.case
         named = [x for x in trees.leaves([case.args, case.kwargs]) if isinstance(x, str)]
         results = self.oracle.dtypes if self.oracle else []
-        involved = {case.dtype, *(name_of(x.dtype) for x in case.leaves), *named, *results}
-        return involved & set(dtypes.DTYPES)
+        involved = {case.dtype, *map(case.dtype_of, case.leaves), *map(case.meant, named), *results}
+        return involved & set(dtypes.ALL_DTYPES)
 
     def run(self, orders: Orders) -> dict[tuple[Worker, str], Verdict]:
         """The verdict on each route of each worker, but for those that prove nothing."""
@@ -125,6 +139,8 @@ class Trial:
     def _judge(self, reply: Mapping[str, Any], route: str) -> Verdict | None:
         if reply.get("error") == "UnsupportedError" and self._has_large_integers():
             return None
+        if route == "distribution":
+            return judge_distribution(reply)
         if self.oracle is None:
             return judge_refusal(reply, self.refusal)
         if (doubt := self.doubt(route)) is not None:
@@ -140,6 +156,8 @@ class Trial:
     def _has_large_integers(self) -> bool:
         """Whether a backend that computes in float32 is right to refuse the case."""
         arrays = [*self.case.leaves, *(self.oracle.outputs if self.oracle else ())]
+        if self.case.op == "randint" and RANDOM in self.case.labels:
+            arrays.append(np.array(self.case.args[:2]))
         return any(x.dtype.kind == "i" and (np.abs(1.0 * x) >= 2**24).any() for x in arrays)
 
 

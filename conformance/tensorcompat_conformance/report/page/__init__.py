@@ -8,7 +8,7 @@ from html import escape
 from pathlib import Path
 
 from tensorcompat import __version__
-from tensorcompat.core.dtypes import DTYPES
+from tensorcompat.core.dtypes import ALL_DTYPES
 from tensorcompat_conformance.report.baseline import Change
 from tensorcompat_conformance.report.results import CHECKS, OUTCOMES, Cell, Finding, Report, summary
 
@@ -57,6 +57,7 @@ def render(report: Report, changes: Sequence[Change] | None) -> str:
         _tag("h1", title),
         _tag("p", _tag("strong", report.tally(), class_="good" if sound else "bad"), " ", about),
         _tags("p", report.notes),
+        _tag("p", report.elements_tally()),
         _filters(report),
         _legend(),
         _tag("div", _heat_map(report), class_="scroll"),
@@ -72,7 +73,7 @@ def render(report: Report, changes: Sequence[Change] | None) -> str:
 def _filters(report: Report) -> str:
     choices = {
         "backend": list(report.backends),
-        "dtype": DTYPES,
+        "dtype": [x for x in ALL_DTYPES if any(x == cell.dtype for cell in report.cells.values())],
         "check": CHECKS,
         "outcome": ("failed", *OUTCOMES),
     }
@@ -115,19 +116,22 @@ def _heat_map(report: Report) -> str:
         for name, about in report.backends.items()
     ]
     rows = [
-        _tag("tr", _tag("th", op, scope="row"), (_entry(*entry) for entry in row.items()))
+        _tag("tr", _tag("th", op, scope="row"), (_entry(report, *entry) for entry in row.items()))
         for op, row in report.grid().items()
     ]
     header = _tag("thead", _tag("tr", _tag("th", "op", scope="col"), headings))
     return _tag("table", header, _tag("tbody", rows), id="map")
 
 
-def _entry(backend: str, cells: Sequence[Cell]) -> str:
+def _entry(report: Report, backend: str, cells: Sequence[Cell]) -> str:
     word = summary(cells)
-    ordered = sorted(cells, key=lambda cell: (CHECKS.index(cell.check), DTYPES.index(cell.dtype)))
+    ordered = sorted(
+        cells, key=lambda cell: (CHECKS.index(cell.check), ALL_DTYPES.index(cell.dtype))
+    )
     share = _share(max(cell.error for cell in cells)) if word == "pass" else ""
     label = _tag("span", _tag("b", word), _tag("small", share), class_="label")
-    return _tag("td", label, map(_square, ordered), data_backend=backend, data_word=word)
+    squares = (_square(cell, report.not_compared[cell.place]) for cell in ordered)
+    return _tag("td", label, squares, data_backend=backend, data_word=word)
 
 
 def _share(error: float) -> str:
@@ -138,9 +142,10 @@ def _share(error: float) -> str:
     return f"{error:.0%}" if error >= 0.01 else "<1%"
 
 
-def _square(cell: Cell) -> str:
+def _square(cell: Cell, not_compared: int) -> str:
     shade = sum(cell.error > limit for limit in _SHADES)
     told = cell.detail or f"error against tolerance: {_share(cell.error)}"
+    told += f"; {not_compared:,} elements not compared" * bool(not_compared)
     link = {"href": f"#{_anchor(cell)}"} if cell.failed else {}
     return _tag(
         "a",
