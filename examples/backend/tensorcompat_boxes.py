@@ -122,11 +122,21 @@ def tanh(x):
     return Box(np.tanh(x.array))
 
 
+# Optional: the framework's own functions, with the ops' arguments, for `check --native`.
+NATIVE_CALLS = {
+    "abs": lambda x: Box(np.abs(x.array)),
+    "flip": lambda x, dims: Box(np.flip(x.array, dims)),
+    # It overflows for large inputs, as that check shows.
+    "softplus": lambda x: Box(np.log1p(np.exp(x.array))),
+}
+
+
 class BoxBackend(Backend):
     name = "boxes"
     version = "1.0"
     tensor_types = (Box,)
     kernels = KERNELS
+    native_calls = NATIVE_CALLS
 
     def dtype_of(self, x):
         return x.array.dtype.name

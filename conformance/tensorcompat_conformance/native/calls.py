@@ -27,7 +27,8 @@ class Counterpart(NamedTuple):
     path: str
     # Takes `path` and the op's arguments, in which text is already quoted. Gives code whose last
     # line is the result, or None if the framework does not claim to take such a call.
-    write: Callable[..., str | None]
+    # Without it, the op is reported as unsupported.
+    write: Callable[..., str | None] | None
 
 
 def passed_on(path: str, /, *args: Any, **kwargs: Any) -> str:

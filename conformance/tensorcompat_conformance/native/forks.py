@@ -19,7 +19,7 @@ from tensorcompat.workers import codec
 from tensorcompat.workers.client import Worker, WorkerLostError
 
 # These would wait for OneFlow's thread pool, which a fork lacks.
-_THREADED = ("argmax", "argmin", "topk")
+_THREADED = ("argmax", "argmin", "max", "min", "median", "multinomial", "topk")
 _PR_SET_PDEATHSIG = 1
 
 

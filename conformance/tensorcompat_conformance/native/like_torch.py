@@ -20,21 +20,45 @@ _FUNCTIONAL = """
     dropout scaled_dot_product_attention conv1d conv2d conv_transpose1d conv_transpose2d embedding
     one_hot mse_loss l1_loss cross_entropy binary_cross_entropy_with_logits layer_norm rms_norm
     batch_norm group_norm instance_norm pad max_pool1d max_pool2d avg_pool1d avg_pool2d
-    adaptive_avg_pool1d adaptive_avg_pool2d linear interpolate
+    adaptive_avg_pool1d adaptive_avg_pool2d linear interpolate hardtanh prelu selu mish conv3d
+    conv_transpose3d embedding_bag nll_loss ctc_loss grid_sample affine_grid deform_conv2d normalize
+    cosine_similarity smooth_l1_loss huber_loss binary_cross_entropy kl_div max_pool3d avg_pool3d
+    adaptive_max_pool1d adaptive_max_pool2d adaptive_max_pool3d adaptive_avg_pool3d max_unpool1d
+    max_unpool2d max_unpool3d pixel_shuffle pixel_unshuffle
 """
 _PATHS = {
     **{op: f"nn.functional.{op}" for op in _FUNCTIONAL.split()},
-    "vector_norm": "linalg.vector_norm",
+    **{op: f"linalg.{op}" for op in ("vector_norm", "inv", "solve", "solve_triangular")},
+    **{op: f"linalg.{op}" for op in ("matrix_power", "det", "slogdet", "cholesky")},
+    **{op: f"special.{op}" for op in ("erfcx", "log_ndtr", "ndtri")},
+    **{op: f"fft.{op}" for op in ("fft", "ifft", "rfft", "irfft")},
+    "im2col": "nn.functional.unfold",
+    "col2im": "nn.functional.fold",
     "unfold": "Tensor.unfold",
     "astype": "Tensor.to",
     "stop_gradient": "Tensor.detach",
     "getitem": "Tensor.__getitem__",
     "setitem": "Tensor.__setitem__",
 }
-_ONEFLOW_PATHS = {"gru": "_C.gru", "lstm": "_C.lstm", "remainder": "Tensor.__mod__"}
+_ONEFLOW_PATHS = {
+    **{op: f"_C.{op}" for op in ("gru", "lstm", "nll_loss")},
+    "remainder": "Tensor.__mod__",
+    "pixel_shuffle": "nn.PixelShuffle",
+    "ctc_loss": "nn.CTCLoss",
+}
+# OneFlow has these only as layers with weights of their own.
+_ONEFLOW_LAYERS = {
+    "group_norm": "GroupNorm",
+    "instance_norm": "InstanceNorm2d",
+    "rms_norm": "RMSNorm",
+}
+# The keywords that only tensorcompat has.
+_OWN_KEYWORDS = ("backend", "like", "torch_gradient")
 
 
 def counterpart(module: str, op: str) -> Counterpart:
+    if module == "flow" and op in _ONEFLOW_LAYERS:
+        return Counterpart(f"flow.nn.{_ONEFLOW_LAYERS[op]}", None)
     path = (_PATHS | _ONEFLOW_PATHS if module == "flow" else _PATHS).get(op, op)
 
     def write(path: str, /, *args: Any, **kwargs: Any) -> str | None:
@@ -42,7 +66,7 @@ def counterpart(module: str, op: str) -> Counterpart:
             named = isinstance(value, Code) and value.strip("'") in DTYPES
             return Code(f"{module}.{value[1:-1]}") if named else value
 
-        kwargs = {name: dtype(x) for name, x in kwargs.items() if name not in ("backend", "like")}
+        kwargs = {name: dtype(x) for name, x in kwargs.items() if name not in _OWN_KEYWORDS}
         writer: Callable[..., str | None] = _WRITERS.get(op) or passed_on
         return writer(path, *map(dtype, args), **kwargs)
 
@@ -63,7 +87,7 @@ def _unfold(path: str, x: Any, dim: int, size: int, step: int, dilation: int = 1
 
 
 def _convolution(path: str, x: Any, weight: Any, bias: Any = None, **options: Any) -> str | None:
-    if options.get("padding") == "'same'" and per_axis(options.get("stride", 1), 2) != (1, 1):
+    if options.get("padding") == "'same'" and {*per_axis(options.get("stride", 1), 1)} != {1}:
         return None
     if path.startswith("torch") or not isinstance(options.get("padding"), str):
         return passed_on(path, x, weight, bias, **options)
@@ -110,6 +134,55 @@ def _stft(path: str, *args: Any, **kwargs: Any) -> str:
 def _istft(path: str, x: Any, *args: Any, **kwargs: Any) -> str:
     spectrum = Code(f"torch.complex({x}[..., 0], {x}[..., 1])")
     return passed_on(path, spectrum, *args, **kwargs)
+
+
+def _fourier(path: str, x: Any, *args: Any, **kwargs: Any) -> str:
+    signal = x if path.endswith(".rfft") else Code(f"torch.complex({x}[..., 0], {x}[..., 1])")
+    call = passed_on(path, signal, *args, **kwargs)
+    return call if path.endswith(".irfft") else f"torch.view_as_real({call})"
+
+
+def _pixel_shuffle(path: str, x: Any, factor: Any) -> str | None:
+    down, across = per_axis(factor, 2)
+    if path.startswith("flow"):
+        return f"{passed_on(path, None, down, across)}({x})" if x.ndim == 4 else None
+    return passed_on(path, x, down) if down == across else None
+
+
+def _ctc_loss(path: str, x: Any, *operands: Any, **options: Any) -> str | None:
+    if path.startswith("torch"):
+        alike = is_tensor(operands[1]) == is_tensor(operands[2])
+        return passed_on(path, x, *operands, **options) if alike else None
+    batched = x.ndim == 3 and is_tensor(*operands)
+    return passed_on(passed_on(path, **options), x, *operands) if batched else None
+
+
+def _nll_loss(
+    path: str,
+    x: Any,
+    target: Any,
+    weight: Any = None,
+    ignore_index: int = -100,
+    reduction: str = "mean",
+) -> str:
+    options = {"weight": weight, "ignore_index": ignore_index, "reduction": reduction}
+    return passed_on(path, x, target, **options)
+
+
+def _deform_conv2d(path: str, x: Any, offset: Any, weight: Any, *args: Any, **options: Any) -> str:
+    geometry = [per_axis(value, 2) for value in args[1:4]]
+    return passed_on(path, x, offset, weight, *args[:1], *geometry, *args[4:], **options)
+
+
+def _extreme(path: str, x: Any, dim: Any = None, keepdim: bool = False) -> str | None:
+    if type(dim) is int:
+        return passed_on(path, x, dim, keepdim)
+    return None if keepdim else passed_on(path, x, *[dim] * (dim is not None))
+
+
+def _unpool(path: str, x: Any, indices: Any, kernel_size: Any, **options: Any) -> str:
+    """The frameworks need the kernel's size even beside the result's."""
+    return passed_on(path, x, indices, kernel_size, **options)
 
 
 def _roi_align(
@@ -162,18 +235,32 @@ def _squeeze(path: str, x: Any, dim: Any = None) -> str:
     return passed_on(path, x, *[dim] * (dim is not None))
 
 
-_TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or")
+_TENSORS_ONLY = ("maximum", "minimum", "atan2", "logical_and", "logical_or", "logical_xor")
 _COMPARISONS = ("eq", "ne", "lt", "le", "gt", "ge")
 _WRITERS: dict[str, Callable[..., str | None]] = {
     **dict.fromkeys(_TENSORS_ONLY, on_tensors),
+    "logaddexp": on_tensors,
+    "fmod": _tensor_first,
+    **dict.fromkeys(("fft", "ifft", "rfft", "irfft"), _fourier),
+    **dict.fromkeys(("pixel_shuffle", "pixel_unshuffle"), _pixel_shuffle),
+    **dict.fromkeys(("max_unpool1d", "max_unpool2d", "max_unpool3d"), _unpool),
     **dict.fromkeys(_COMPARISONS, _tensor_first),
-    **dict.fromkeys(("conv1d", "conv2d"), _convolution),
+    **dict.fromkeys(("conv1d", "conv2d", "conv3d"), _convolution),
     **dict.fromkeys(("gru", "lstm"), _recurrent),
     **dict.fromkeys(("mse_loss", "l1_loss"), _by_keyword("reduction", "weight")),
     **dict.fromkeys(("layer_norm", "rms_norm"), _normalization),
     **dict.fromkeys(("var", "std"), _spread),
     "cross_entropy": _by_keyword("weight", "ignore_index", "reduction", "label_smoothing"),
     "binary_cross_entropy_with_logits": _by_keyword("weight", "reduction", "pos_weight"),
+    "binary_cross_entropy": _by_keyword("weight", "reduction"),
+    "smooth_l1_loss": lambda path, x, target, reduction="mean", beta=1.0: passed_on(
+        path, x, target, reduction=reduction, beta=beta
+    ),
+    "deform_conv2d": _deform_conv2d,
+    **dict.fromkeys(("max", "min"), _extreme),
+    "kl_div": _by_keyword("reduction", "log_target"),
+    "nll_loss": _nll_loss,
+    "ctc_loss": _ctc_loss,
     "as_strided": _as_strided,
     "unfold": _unfold,
     "astype": lambda path, x, dtype: f"{x}.to({dtype})",

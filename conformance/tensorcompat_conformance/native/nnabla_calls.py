@@ -62,6 +62,10 @@ def _position(f: str, x: Any, dim: Any = None, keepdim: bool = False) -> str:
     return passed_on(f, x, axis=dim, keepdims=keepdim, only_index=True)
 
 
+def _extreme(f: str, x: Any, dim: Any = None, keepdim: bool = False) -> str | None:
+    return None if is_tensor(dim) else passed_on(f, x, dim, keepdim, dim is not None)
+
+
 def _convolution(
     f: str,
     x: Any,
@@ -257,6 +261,33 @@ def _filled(value: int) -> Any:
     return _creating(lambda f, *size: passed_on(f, value, per_axis(size[0], 1) + size[1:]))
 
 
+def _of_matrices(f: str, x: Any, **options: Any) -> str | None:
+    return passed_on(f, x, **options) if x.ndim == 3 else None
+
+
+def _fourier(f: str, x: Any, n: Any = None, dim: int = -1, norm: Any = None) -> str | None:
+    if n is not None or dim not in (-1, x.ndim - 2) or norm == "'forward'":
+        return None
+    return passed_on(f, x, 1, norm == "'ortho'")
+
+
+def _argsort(f: str, x: Any, dim: int = -1, descending: bool = False, stable: bool = False) -> str:
+    return passed_on(f, x, dim, descending, only_index=True)
+
+
+def _grid_sample(
+    f: str,
+    x: Any,
+    grid: Any,
+    mode: str = "'bilinear'",
+    padding_mode: str = "'zeros'",
+    align_corners: Any = None,
+) -> str:
+    modes = {"'bilinear'": "linear", "'nearest'": "nearest"}
+    paddings = {"'zeros'": "zero", "'border'": "repeat", "'reflection'": "reflect"}
+    return passed_on(f, x, grid, modes[mode], paddings[padding_mode], bool(align_corners))
+
+
 def _transpose(f: str, x: Any, dim0: int, dim1: int) -> str:
     axes = list(range(x.ndim))
     axes[dim0], axes[dim1] = axes[dim1], axes[dim0]
@@ -266,7 +297,7 @@ def _transpose(f: str, x: Any, dim0: int, dim1: int) -> str:
 _add(
     lambda f, x: passed_on(f, x),
     "relu relu6 sigmoid floor ceil abs sign sin cos exp log tan asin acos atan sinh cosh "
-    "tanh erf logical_not isnan isinf",
+    "tanh erf logical_not isnan isinf selu mish sinc asinh acosh atanh",
     silu="swish",
     hardsigmoid="hard_sigmoid",
 )
@@ -287,6 +318,10 @@ _add(lambda f, x: f"{x} ** -0.5", rsqrt="pow_scalar")
 _add(lambda f, x: f"1 / {x}", reciprocal="r_div_scalar")
 _add(_atan2, "atan2")
 _add(on_tensors, remainder="mod2")
+_add(lambda f, x, other: passed_on(f, x, other, True) if is_tensor(x, other) else None, fmod="mod2")
+_add(lambda f, x, weight: passed_on(f, x, weight) if x.ndim > 1 else None, "prelu")
+_add(lambda f, x, *bounds: None if bounds else passed_on(f, x), hardtanh="hard_tanh")
+_add(_compare, "logical_xor")
 _add(_compare, "logical_and logical_or", maximum="maximum2", minimum="minimum2", eq="equal")
 _add(_compare, ne="not_equal", lt="less", le="less_equal", gt="greater", ge="greater_equal")
 _add(lambda f, x, min=None, max=None: passed_on(f, x, min, max), clamp="clip_by_value")
@@ -295,7 +330,18 @@ _add(lambda f, x: f"{f}({x}).apply(need_grad=False)", stop_gradient="identity")
 _add(lambda f, x, p=0.5, training=True: passed_on(f, x, p) if training else None, "dropout")
 _add(_reduce, "sum mean prod", amax="max", amin="min")
 _add(_position, argmax="max", argmin="min")
-_add(lambda f, x, dim: passed_on(f, x, dim), "softmax log_softmax cumsum")
+_add(_extreme, "max min")
+_add(
+    lambda f, x, p=2.0, dim=1, eps=1e-12: passed_on(f, x, p, dim, eps),
+    normalize="norm_normalization",
+)
+_add(lambda f, x, input, right=False: passed_on(f, x, input, right), "searchsorted")
+_add(lambda f, x: f"F.transpose({f}({x}), (1, 0))", "nonzero")
+_add(lambda f, x, mask, value: passed_on(f, x, mask, value), masked_fill="bool_fill")
+_add(_of_matrices, inv="batch_inv", det="batch_det", cholesky="batch_cholesky")
+_add(_fourier, "fft ifft")
+_add(_argsort, argsort="sort")
+_add(lambda f, x, dim: passed_on(f, x, dim), "softmax log_softmax cumsum cumprod")
 _add(
     lambda f, x, ord=2, dim=None, keepdim=False: passed_on(f, x, ord, _axes(dim), keepdim),
     vector_norm="norm",
@@ -341,10 +387,17 @@ _add(
     linear="affine",
 )
 _add(lambda f, equation, *operands: passed_on(f, *operands, equation=equation), "einsum")
-_add(_convolution, conv1d="convolution", conv2d="convolution")
+_add(_convolution, conv1d="convolution", conv2d="convolution", conv3d="convolution")
 _add(_convolution, conv_transpose1d="deconvolution", conv_transpose2d="deconvolution")
+_add(_convolution, conv_transpose3d="deconvolution")
 _add(partial(_pool, 1), max_pool1d="max_pooling", avg_pool1d="average_pooling")
 _add(partial(_pool, 2), max_pool2d="max_pooling", avg_pool2d="average_pooling")
+_add(partial(_pool, 3), max_pool3d="max_pooling", avg_pool3d="average_pooling")
+_add(_grid_sample, grid_sample="warp_by_grid")
+_add(
+    lambda f, x, size, align_corners=None: passed_on(f, x, size[2:], bool(align_corners)),
+    "affine_grid",
+)
 _add(_interpolate, "interpolate")
 _add(_layer_norm, layer_norm="layer_normalization")
 _add(_batch_norm, batch_norm="batch_normalization")
@@ -355,6 +408,7 @@ _add(_spectral, "stft istft")
 _add(_roi_align, "roi_align")
 _add(_loss, mse_loss="squared_error", l1_loss="absolute_error")
 _add(_loss, binary_cross_entropy_with_logits="sigmoid_cross_entropy")
+_add(_loss, "binary_cross_entropy")
 _add(_cross_entropy, cross_entropy="softmax_cross_entropy")
 _add(_filled(0), zeros="constant")
 _add(_filled(1), ones="constant")
@@ -364,3 +418,25 @@ _add(_creating(lambda f, x: passed_on(f, 1, x.shape)), ones_like="constant")
 _add(_creating(lambda f, x, value: passed_on(f, value, x.shape)), full_like="constant")
 _add(_creating(lambda f, start, end, *step: passed_on(f, start, end, *step)), "arange")
 _add(_creating(passed_on), "linspace")
+_add(_creating(lambda f, *size: passed_on(f, shape=per_axis(size[0], 1) + size[1:])), "rand randn")
+# These do the op's job by other conventions, so no call of them stands for it.
+_add(None, "randint unique huber_loss", smooth_l1_loss="huber_loss", kl_div="kl_multinomial")
+_add(
+    None,
+    multinomial="random_choice",
+    randperm="random_choice",
+    rand_like="rand",
+    randn_like="randn",
+)
+_add(
+    None,
+    gather="gather_nd",
+    scatter="scatter_nd",
+    setitem="scatter_nd",
+    masked_scatter="bool_scatter",
+)
+_add(None, flatten="reshape", squeeze="reshape", unsqueeze="reshape", split="slice", chunk="slice")
+_add(None, bitwise_left_shift="bit_shift", bitwise_right_shift="bit_shift", nan_to_num="reset_nan")
+_add(None, eye="eye_like", diagonal="matrix_diag_part", slogdet="batch_logdet")
+_add(None, deform_conv2d="deformable_convolution", nms="onnx_non_max_suppression")
+_add(None, nll_loss="categorical_cross_entropy")

@@ -98,10 +98,18 @@ def counterpart(backend: str, op: str) -> Counterpart | None:
     return like_torch.counterpart(_MODULES[backend], op)
 
 
+def usual_places(backend: str, op: str) -> list[str]:
+    """Where the framework may keep an op that the tables do not know."""
+    if backend == "nnabla":
+        return [f"F.{op}"]
+    folders = ("", ".nn.functional", ".special", ".linalg", ".Tensor", "._C")
+    return [f"{_MODULES[backend]}{folder}.{op}" for folder in folders]
+
+
 def call_of(case: Case, backend: str) -> str | None:
     """None if the framework has no form of this call."""
     found = counterpart(backend, case.op)
-    if found is None:
+    if found is None or found.write is None:
         return None
     operands = [Operand.of(f"x{position}", array) for position, array in enumerate(case.viewed())]
     quoted = replace(case, args=_quoted(case.args), kwargs=_quoted(case.kwargs))

@@ -64,8 +64,11 @@ class NativeTrial(Trial):
     def obstacle(self, worker: Worker) -> str | None:
         op, backend = self.case.op, worker.backend
         found = programs.counterpart(backend, op)
-        if found is None or not _has(worker, found.path):
+        places = [*([found.path] if found else []), *programs.usual_places(backend, op)]
+        if (path := next((x for x in places if _has(worker, x)), None)) is None:
             return f"{MISSING}{backend} has no {op}"
+        if found is None or found.write is None or path != found.path:
+            return f"the suite has no call of {path}"
         if backend == "nnabla" and self.case.dtype != "float32" and op != "one_hot":
             return "nnabla computes in float32"
         return super().obstacle(worker)

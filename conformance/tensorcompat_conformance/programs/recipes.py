@@ -159,7 +159,8 @@ _add(
     "sum mean var logsumexp amax amin max",
     lambda d, x: call(x, dim=d.axis(x), keepdim=d.choice(True, False)),
 )
-_add("topk chunk", lambda d, x: call(x, 2, dim=d.axis(x)))
+_add("topk", lambda d, x: call(x, 2, dim=d.axis(x)))
+_add("chunk", lambda d, x: call(x, 2, dim) if x.shape[dim := d.axis(x)] > 1 else None)
 _add("max_pool1d avg_pool1d", lambda d, x: call(x, kernel_size=d.choice(2, 3), stride=2))
 _add("avg_pool2d", lambda d, x: call(x, 2))
 _add("interpolate", lambda d, x: call(x, scale_factor=2, mode=d.choice("nearest", "linear")))
