@@ -205,10 +205,11 @@ def support_table(report: dict[str, Any]) -> str:
 
     backends = report["backends"]
     heading = ["Op", *(f"{name} {about['version']}" for name, about in backends.items())]
-    ops = sorted(report["coverage"])
+    coverage = {op: seen for op, seen in report["coverage"].items() if op in OPS}
+    ops = sorted(coverage)
     rows = [(f"`{op}`", *(summary(op, backend) for backend in backends)) for op in ops]
-    cases: Counter[str] = sum((Counter(seen) for seen in report["coverage"].values()), Counter())
-    reached = Counter(name for seen in report["coverage"].values() for name in seen)
+    cases: Counter[str] = sum((Counter(seen) for seen in coverage.values()), Counter())
+    reached = Counter(name for seen in coverage.values() for name in seen)
     return page(
         "Support",
         f"The outcome of `tensorcompat check --examples {report['examples']} --seed "

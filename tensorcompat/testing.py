@@ -7,6 +7,7 @@ from typing import Any
 
 from tensorcompat.core import checks
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat_conformance.generate.catalog import catalog
 from tensorcompat_conformance.implementation.in_process import InProcessWorker
@@ -60,7 +61,9 @@ def _report(
         if not checks.is_integer(examples) or examples < 1:
             raise ArgumentError(f"examples must be an integer above 0; got {examples!r}")
         known = catalog()[op].dtypes
-        named = known if dtypes is None else [dtypes] if isinstance(dtypes, str) else dtypes
+        named = [dtypes] if isinstance(dtypes, str) else dtypes
+        if named is None:
+            named = [dtype for dtype in known if dtype in DTYPES]
         if not named or any(dtype not in known for dtype in named):
             raise ArgumentError(f"dtypes must be among {', '.join(known)}; got {dtypes!r}")
         required = dtypes is not None

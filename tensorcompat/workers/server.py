@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import difflib
 import os
 import platform
 import resource
@@ -18,9 +17,7 @@ import numpy as np
 from tensorcompat.core import plugins, tensors
 from tensorcompat.core.backend import Backend, has_backward
 from tensorcompat.core.dispatch import OPS
-from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error
-from tensorcompat.core.kernel import KERNELS
 from tensorcompat.workers import codec
 
 _channels: list[socket.socket] = []
@@ -76,7 +73,8 @@ def description(name: str, device: str | None) -> dict[str, Any]:
             f"the entry point {backend_name} must give a Plugin or an instance of a Backend "
             "with that name"
         )
-    _require_known_names(backend)
+    if unknown := [op for op in backend.native_calls if op not in OPS]:
+        raise ArgumentError(f"the native_calls of {name} include {unknown[0]!r}, which is no op")
     return {
         "version": plugins.version_of(plugin),
         "python": platform.python_version(),
@@ -87,19 +85,6 @@ def description(name: str, device: str | None) -> dict[str, Any]:
         "has_backward": has_backward(backend),
         "native_calls": list(backend.native_calls),
     }
-
-
-def _require_known_names(backend: Backend) -> None:
-    """What is listed under a misspelt name never runs, and so would seem to pass every check."""
-    tables = {"kernels": KERNELS, "native_calls": OPS, "dtypes": (*DTYPES, "float16", "bfloat16")}
-    for attribute, known in tables.items():
-        for name in getattr(backend, attribute):
-            if name not in known:
-                close = difflib.get_close_matches(str(name), known, 1)
-                raise ArgumentError(
-                    f"the {attribute} of {backend.name} include {name!r}, which tensorcompat does "
-                    "not know" + "".join(f"; did you mean {x}?" for x in close)
-                )
 
 
 def _usable_device(backend: Backend, device: str | None) -> str | None:

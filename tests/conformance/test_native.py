@@ -14,6 +14,7 @@ from tensorcompat.core.dispatch import OPS
 from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.implementation.in_process import InProcessWorker
 from tensorcompat_conformance.native import edge_cases, nnabla_calls, programs
 from tensorcompat_conformance.native.trial import NativeTrial, execute
 
@@ -170,3 +171,19 @@ def test_a_finding_counts_for_one_record_and_only_if_its_script_fails():
     with Worker("nnabla", timeout=60) as worker:
         for script, fails in scripts.items():
             assert rediscovery["still_fails"](finding | {"script": script}, worker) == fails
+
+
+@pytest.mark.parametrize("backend", programs.IMPORTS)
+def test_no_op_is_called_missing_that_the_framework_has(backend, monkeypatch):
+    worker = InProcessWorker(backend, None)
+
+    def obstacle(op):
+        return NativeTrial(case_of(op, 1), valid=False).obstacle(worker) or ""
+
+    assert [op for op in ("hardtanh", "inv", "grid_sample", "conv3d") if obstacle(op)] == []
+    assert obstacle("nms_mask") == f"missing: {backend} has no nms_mask"
+    if backend == "oneflow":
+        assert obstacle("group_norm") == "the suite has no call of flow.nn.GroupNorm"
+    # An op that is newer than the tables is looked for too.
+    monkeypatch.setattr(programs, "counterpart", lambda backend, op: None)
+    assert obstacle("relu6").startswith("the suite has no call of")

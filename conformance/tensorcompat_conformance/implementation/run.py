@@ -11,7 +11,7 @@ from itertools import islice
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.workers.client import Worker
 from tensorcompat_conformance.generate.case import Case
-from tensorcompat_conformance.generate.case_stream import CaseStream, Example
+from tensorcompat_conformance.generate.case_stream import CaseStream, Example, random_examples
 from tensorcompat_conformance.generate.catalog import catalog
 from tensorcompat_conformance.generate.draw import Arguments, Draw
 from tensorcompat_conformance.generate.required_inputs import balanced
@@ -27,6 +27,7 @@ from tensorcompat_conformance.run.trial import Trial
 _ATTEMPTS = 20
 # A dtype is taken to be unsupported if so many calls all raise.
 _TRIES_OF_A_DTYPE = 8
+_RANDOM_CALLS = 6
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class ImplementationRun(JobRun):
         if usable := [dtype for dtype in dtypes if dtype not in lacking | refused]:
             for examples in rounds(balanced(self._stream(usable, len(self.job.examples)))):
                 self._check_all(examples, advance, valid=True)
+            self._check_draws(usable, advance)
         for (dtype, check), reasons in self._declined.items():
             cell = self.report.cell(op, backend, dtype, check)
             cell.reason = "" if cell.cases else next(iter(reasons))
@@ -79,6 +81,13 @@ class ImplementationRun(JobRun):
         assert isinstance(trial, ImplementationTrial)
         for route, reason in trial.declined.items():
             self._declined[trial.case.dtype, CHECK_OF_ROUTE[route]][reason] += 1
+
+    def _check_draws(self, dtypes: Sequence[str], advance: Advance) -> None:
+        drawn = random_examples(self.job.op, dtypes, _RANDOM_CALLS, str(self.plan.seed))
+        taken = [x for x in drawn if self._implementation.takes(x.case)]
+        self._check_all(taken, lambda op, _: advance(op, 0), valid=True)
+        if drawn and not taken and self._target is not None:
+            self.report.notes.append("Not checked: random draws, which need the missing arguments.")
 
     def _stream(self, dtypes: Sequence[str], count: int) -> CaseStream:
         op, left_out = self.job.op, self._implementation.left_out

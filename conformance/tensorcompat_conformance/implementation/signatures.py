@@ -35,7 +35,8 @@ def _of_op(op: str) -> inspect.Signature:
 
 
 def is_autograd_function(function: object) -> bool:
-    return inspect.isclass(function) and all(hasattr(function, x) for x in ("apply", "forward"))
+    methods = ("apply", "forward", "backward")
+    return inspect.isclass(function) and all(hasattr(function, name) for name in methods)
 
 
 def _parameters(function: Function) -> list[Parameter]:

@@ -10,11 +10,13 @@ import numpy as np
 
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.plugins import load_backend
+from tensorcompat.core.tolerance import stored_as
 from tensorcompat.workers.client import Worker, WorkerLostError
 from tensorcompat_conformance.generate.case import Case
 from tensorcompat_conformance.implementation import probes, signatures
 from tensorcompat_conformance.implementation.probes import OwnCase, Target
 from tensorcompat_conformance.implementation.signatures import Slot
+from tensorcompat_conformance.oracle import distributions
 from tensorcompat_conformance.oracle.probes import observe, placed
 from tensorcompat_conformance.oracle.verdicts import Verdict
 from tensorcompat_conformance.report import script
@@ -57,8 +59,10 @@ class Implementation:
             is_last_axis = np.size(given[name]) == 1 if name != "dim" else given[name] == -1
             if not (signatures.is_required(case.op, name) and is_last_axis):
                 return False
+        # NumPy has no halves.
+        on_numpy = replace(case, dtype=stored_as(case.dtype))
         with np.errstate(all="ignore"):
-            return "error" not in observe(load_backend("numpy"), case, "invalid")
+            return "error" not in observe(load_backend("numpy"), on_numpy, "invalid")
 
 
 class ImplementationTrial(Trial):
@@ -69,9 +73,12 @@ class ImplementationTrial(Trial):
         super().__init__(replace(case, variant=6 * (case.variant >= 6)), valid=True)
         self.implementation = implementation
         # A kernel's backward pass is seldom differentiable itself.
-        self.routes = [route for route in self.routes if route in ("value", "backward")]
+        self.routes = [x for x in self.routes if x in ("value", "distribution", "backward")]
         # For each route that the function declined, its reason.
         self.declined: dict[str, str] = {}
+
+    def left_out(self) -> list[str]:
+        return [route for route in super().left_out() if route == "vjp"]
 
     def fits(self, worker: Worker) -> bool:
         return super().fits(worker) and self.implementation.takes(self.case)
@@ -88,6 +95,10 @@ class ImplementationTrial(Trial):
 
     def script(self, route: str, worker: Worker) -> str:
         own = self.implementation
-        case = OwnCase(**vars(placed(self.case, worker.info["device"])), slots=own.slots)
-        call = script.call_source(case, worker.backend, own.name)
-        return script.reproducer(self, route, worker, call, own.setup)
+        case, setup = placed(self.case, worker.info["device"]), own.setup
+        call = script.call_source(OwnCase(**vars(case), slots=own.slots), worker.backend, own.name)
+        if route == "distribution":
+            setup = f"from {distributions.__name__} import examine_calls\n{setup}"
+            examining = f'functools.partial(examine_calls, "{case.op}", lambda: {call})'
+            call = script.call_source(case, worker.backend, examining)
+        return script.reproducer(self, route, worker, call, setup)

@@ -58,7 +58,12 @@ class _Call(NamedTuple):
 
 def examine(op: str, /, *args: Any, **kwargs: Any) -> Examination:
     """Calls the op several times, and judges its first result."""
-    tensors = [trees.leaves(OPS[op].function(*args, **kwargs))[0] for _ in range(_CALLS)]
+    return examine_calls(op, lambda: OPS[op].function(*args, **kwargs), *args, **kwargs)
+
+
+def examine_calls(op: str, draw: Callable[[], Any], /, *args: Any, **kwargs: Any) -> Examination:
+    """The same for `draw`, which stands for the op on these arguments."""
+    tensors = [trees.leaves(draw())[0] for _ in range(_CALLS)]
     results = [widened(tc.to_numpy(x)) for x in tensors]
     arrays, keywords = trees.map_leaves(_as_array, (args, kwargs))
     call = _Call(op, arrays, keywords, tc.dtype_of(tensors[0]), np.random.default_rng(0))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import dataclasses
+import functools
 from collections.abc import Iterator, Sequence
 from typing import Any
 
@@ -66,9 +67,10 @@ def observe(
             leaves = [make(array, i in tracked) for i, array in enumerate(case.leaves)]
             if route == "distribution":
                 seen = map(view, leaves, case.layouts)
-                args, kwargs = case.arguments(list(seen), backend.name)
+                args, kwargs = Case.arguments(case, list(seen), backend.name)
                 backend.manual_seed(case.seed)
-                return distributions.examine(case.op, *args, **kwargs)._asdict()
+                draw = functools.partial(case.call, leaves, backend.name)
+                return distributions.examine_calls(case.op, draw, *args, **kwargs)._asdict()
             if route in ("value", "invalid"):
                 results = trees.leaves(case.call(leaves, backend.name))
             else:

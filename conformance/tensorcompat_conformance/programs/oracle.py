@@ -18,7 +18,7 @@ from tensorcompat.autodiff.taped_tensor import TapedTensor
 from tensorcompat.core import tolerance
 from tensorcompat.core.backend import Array, Tensor
 from tensorcompat.core.tolerance import Expectation
-from tensorcompat_conformance.oracle import rounding_backend
+from tensorcompat_conformance.oracle import fused_forms, rounding_backend
 from tensorcompat_conformance.oracle.rounding_backend import Shadow
 from tensorcompat_conformance.programs import training
 from tensorcompat_conformance.programs.program import Node, Program
@@ -61,7 +61,7 @@ def with_noise(seed: int) -> Iterator[None]:
     backend = rounding_backend.backend
     backend.manual_seed(seed)
     backend.runs, backend.flushes = rounding_backend.NOISY_RUNS, False
-    with np.errstate(all="ignore"), warnings.catch_warnings():
+    with np.errstate(all="ignore"), warnings.catch_warnings(), fused_forms.in_use():
         warnings.simplefilter("ignore", RuntimeWarning)
         yield
 

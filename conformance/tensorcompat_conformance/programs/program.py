@@ -40,7 +40,7 @@ class Node:
     # Which of the op's results it is, if there are several.
     item: int | None = None
     # Its last node gives its result. It may use every earlier value of the program.
-    body: Sequence[Node] = ()
+    body: Sequence[Node] = field(default_factory=list)
 
     @property
     def operands(self) -> list[str]:

@@ -60,6 +60,9 @@ class ProgramJobRun:
                 trial.start(worker, route)
             for worker, verdict in [(worker, trial.verdict(worker)) for worker in ready]:
                 cells[worker].count(verdict)
+                self.report.compared[PROGRAMS, worker.backend, dtype, "gradient"] += (
+                    verdict.compared
+                )
                 if verdict.failed:
                     self._explain(cells[worker], trial, worker, route, verdict)
 
