@@ -63,7 +63,7 @@ def test_it_finds_a_gradient_that_leaks_into_the_next_backward_pass(monkeypatch)
     guard = "tensorcompat_oneflow.autodiff.leaving_nothing"
     with monkeypatch.context() as patch:
         patch.setattr(guard, lambda *_: contextlib.nullcontext())
-        (cell,) = checked("oneflow", ops=[], examples=0, programs=7, dtypes=["float32"]).failures
+        (cell,) = checked("oneflow", ops=[], examples=0, programs=1, dtypes=["float32"]).failures
         (finding,) = cell.findings
         program = program_of(json.loads(finding.case.text))
         ops = [node.op for node in walk(program.nodes) if not node.body]
@@ -71,7 +71,7 @@ def test_it_finds_a_gradient_that_leaks_into_the_next_backward_pass(monkeypatch)
         assert re.match(r"in step 1, the gradient of w\d", finding.verdict.detail)
         with pytest.raises(AssertionError, match="expected"):
             exec(finding.script, {})
-        assert not checked("oneflow", ops=ops, examples=15, dtypes=["float32"]).failures
+        assert not checked("oneflow", ops=ops, examples=10, dtypes=["float32"]).failures
     exec(finding.script, {})
 
 

@@ -72,7 +72,7 @@ class _Builder:
         self._nodes = 0
 
     def program(self, regions: Sequence[Sequence[str]]) -> Program:
-        lengths = [self._rng.randint(len(nest), 2) + 1 for nest in regions]
+        lengths = [self._rng.randint(len(nest) + 1, 5) for nest in regions]
         plain = self._rng.randint(max(FEWEST_OPS - sum(lengths), 1), MOST_OPS - sum(lengths))
         parts = [*zip(regions, lengths, strict=True), *[((), 1)] * plain]
         self._rng.shuffle(parts)
@@ -96,16 +96,26 @@ class _Builder:
         return tuple(shape)
 
     def _region(self, x: Value, nest: Sequence[str], length: int) -> Node:
-        """`length` ops in a row, of which the first mostly takes a weight from outside."""
+        """`length` ops, of which the first mostly takes a weight from outside."""
         kind = self.choice(*DERIVATIVES) if nest[0] == "derivative" else nest[0]
         outside = list(self._values)
         body = [self._call(x, weighted=True)]
         if nest[1:]:
             body.append(self._region(self._values[-1], nest[1:], length - 1))
         else:
-            body += [self._call(self._values[-1]) for _ in range(length - 1)]
+            weights = [name for name in body[0].operands if name.startswith("w")]
+            penalised = weights[: length > 2]
+            body += [self._call(self._values[-1]) for _ in range(length - 1 - 2 * len(penalised))]
+            body += [node for name in penalised for node in self._penalty(name)]
         self._values = outside
         return self._added(Node(f"v{self._nodes}", kind, [{"tensor": x.name}], body=body))
+
+    def _penalty(self, weight: str) -> list[Node]:
+        """A second use of a weight, by a branch that a gradient by the region's input skips."""
+        last, axes = self._values[-1], [*range(-len(self._leaves[weight].shape), 0)]
+        term = self._computed(Node(f"v{self._nodes}", "logsumexp", [{"tensor": weight}, axes]))
+        operands = [{"tensor": last.name}, {"tensor": term.name}]
+        return [term, self._added(Node(f"v{self._nodes}", self.choice("add", "mul"), operands))]
 
     def _call(self, x: Value, weighted: bool = False) -> Node:
         for _ in range(_ATTEMPTS):
@@ -120,15 +130,20 @@ class _Builder:
             self._leaves = leaves
         raise UnfairError("no op suits the value")
 
+    def _computed(self, node: Node) -> Node:
+        for scope in self._scopes:
+            scope[node.name] = result_of(node, scope, _watch)
+        self._nodes += 1
+        return node
+
     def _added(self, node: Node) -> Node:
-        results = [result_of(node, scope, _watch) for scope in self._scopes]
+        """Computes it, and offers its result to later nodes."""
+        self._computed(node)
+        results = [scope[node.name] for scope in self._scopes]
         shape = results[0].shape
         if not 1 <= len(shape) <= 4 or not 1 < math.prod(shape) <= _MOST_ELEMENTS:
             raise UnfairError("its shape leaves too few ops to follow")
-        for scope, result in zip(self._scopes, results, strict=True):
-            scope[node.name] = result
         self._values.append(Value(node.name, shape, all(x.exact.min() > 0.05 for x in results)))
-        self._nodes += 1
         return node
 
     def _leaf(self, prefix: str, shape: Shape, dtype: str, scale: float = 1) -> Value:

@@ -26,7 +26,7 @@ from tensorcompat_conformance.programs.program import Node, Program
 # Frameworks may sum hundreds of terms in a row, where the noisy runs sum in pairs.
 _ROOM = 4
 # How many times a value may have magnified the noise of one step.
-_WORST_CONDITION = 1000
+_WORST_CONDITION = 2000
 _SMALLEST, _LARGEST = 1e-2, 1e2
 
 # The inputs at which an op, or one of its derivatives, jumps.
@@ -98,12 +98,15 @@ def _allowed_error(x: Shadow) -> float:
 
 
 def require_fair(node: Node, operands: Sequence[Tensor], result: Tensor, *, margin: float) -> None:
-    """`margin` is how many spreads each value must keep away from a decision."""
+    """It is asked of `margin` times the noise that was measured."""
     out = _untaped(result)
     size = np.abs(out.exact).max(initial=0)
     if not _SMALLEST <= size <= _LARGEST:
         raise UnfairError(f"{node.name} is too small or too large")
-    if not out.spread().max() <= size * tolerance.noise_level(out.dtype) * _WORST_CONDITION:
+    if (
+        not margin * out.spread().max()
+        <= size * tolerance.noise_level(out.dtype) * _WORST_CONDITION
+    ):
         raise UnfairError(f"{node.name} is ill-conditioned")
     for gap, reach in _decisions(node, [*map(_untaped, operands)]):
         # A tie of exact values, such as the zeros of a relu, is the same on every backend.
