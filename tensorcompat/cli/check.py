@@ -112,6 +112,7 @@ def _plan(arguments: Namespace, earlier: Baseline | None) -> Plan:
         device=arguments.device,
         timeout=arguments.timeout,
         native=arguments.native,
+        rotates_routes=not (arguments.ops or arguments.native),
         programs=programs,
         implementation=arguments.implementation,
         requires_dtypes=bool(arguments.dtype),

@@ -114,6 +114,9 @@ def _binary_cross_entropy(
     # It has no gradient for the weight. Quirk: that of the target is infinite where x is 0 or 1.
     if needs_gradient(target, weight) or derivative_order() > 1:
         return NotImplemented
+    # The gradient's least divisor of 1e-12 is 0 in float16.
+    if x.dtype == torch.float16 and needs_gradient(x):
+        return NotImplemented
     # Only the CPU kernel reports a bad probability as an error that leaves the device usable.
     if not x.is_cpu or x.numel() == 0 or x.dtype != target.dtype:
         return NotImplemented

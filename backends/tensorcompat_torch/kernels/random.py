@@ -18,10 +18,17 @@ def _drawn(function: Function, like: Tensor, *args: Any, dtype: str) -> Tensor:
 
 KERNELS.update(
     uniform=lambda like, shape: _drawn(torch.rand, like, shape, dtype="float32"),
-    rand=lambda like, shape, dtype: _drawn(torch.rand, like, shape, dtype=dtype),
     randn=lambda like, shape, dtype: _drawn(torch.randn, like, shape, dtype=dtype),
     randperm=lambda like, n: _drawn(torch.randperm, like, n, dtype="int64"),
 )
+
+
+@KERNELS.register("rand")
+def _rand(like: Tensor, *, shape: Shape, dtype: str) -> Any:
+    # It rounds a draw to a half and then turns 1 into 0, which makes 0 far too likely.
+    if DTYPES[dtype].itemsize < 4:
+        return NotImplemented
+    return _drawn(torch.rand, like, shape, dtype=dtype)
 
 
 @KERNELS.register("randint")

@@ -76,9 +76,14 @@ def _resize_short(
         return _LINEAR[len(sizes)](x, sizes, aligned, *scales)
     if not antialias:
         return _bicubic(x, sizes, scales, aligned)
+    if x.is_cpu and x.element_size() < 4:  # There is no kernel for half precision.
+        out = _resize_short(
+            x.float(), kind=kind, sizes=sizes, scales=scales, aligned=aligned, antialias=True
+        )
+        return out if out is NotImplemented else out.to(x.dtype)
     native = _ANTIALIASED[kind]
     # Only newer versions have the Lanczos filter, and only on the CPU.
-    if native is None or (kind == "lanczos" and not (x.is_cpu and x.element_size() >= 4)):
+    if native is None or (kind == "lanczos" and not x.is_cpu):
         return NotImplemented
     if sizes[1] != 1:
         return native(x, sizes, aligned, *scales)

@@ -41,7 +41,7 @@ def sampling(d: Draw) -> Arguments:
     grid = positions(d, points, centre - half * reach, centre + half * reach)
     # So far out, the rounding of a position is longer than the period of its reflections.
     if grid.size and padding != "reflection" and d.one_in(8):
-        grid.flat[0] = d.choice(2.0**40, -(2.0**40), 2.0**100)
+        grid.flat[0] = 2.0**12 if d.half == "float16" else d.choice(2.0**40, -(2.0**40), 2.0**100)
     return call(x, d.given(grid), mode, **options)
 
 

@@ -26,7 +26,8 @@ def _shape(d: Draw) -> Shape:
 
 
 def _condition_bound(d: Draw) -> int:
-    return d.choice(10, 10, 30, 30, 30, 1000)
+    # Rounding to a half would move the smallest singular values beyond a larger bound.
+    return 10 if d.half else d.choice(10, 10, 30, 30, 30, 1000)
 
 
 def _without_infinities(x: Array) -> Array:

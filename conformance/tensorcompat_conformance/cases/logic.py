@@ -41,7 +41,7 @@ def nan_to_num(d: Draw) -> Arguments:
         return d.choice(None, np.inf, -np.inf, np.nan, 1e300) if d.one_in(4) else d.number()
 
     x, fills = predicate(d).args[0], d.options(nan=fill(), posinf=fill(), neginf=fill())
-    if d.dtype == "float64":
+    if d.dtype == "float64" or d.half:
         # The reference cannot see the dtype, on which the defaults depend. A test covers float64's.
         fills |= {name: d.number() for name in ("posinf", "neginf") if fills.get(name) is None}
     return call(x, **fills)

@@ -44,7 +44,8 @@ def rms_norm(d: Draw) -> Arguments:
     tail = (d.long_size(),) if long else d.shape(min_rank=1, max_rank=3)
     x = d.tensor((*d.shape(max_rank=2 - long), *tail))
     # The reference cannot see the dtype, on which the default depends. A test covers float64's.
-    eps = _eps(d) or ({"eps": 2.0**-52} if d.dtype == "float64" else {})
+    default = {"eps": 2.0**-52 if d.dtype == "float64" else 2.0**-10}
+    eps = _eps(d) or (default if d.dtype == "float64" or d.half else {})
     weight = x if x.shape == tail and d.one_in(3) else d.optional(tail)
     return call(x, tail[0] if len(tail) == 1 and d.one_in(3) else tail, weight, **eps)
 

@@ -46,7 +46,7 @@ def mean(d: Draw) -> Arguments:
     return call(x, **options)
 
 
-def in_range(x: Array) -> Array:
+def in_range(d: Draw, x: Array) -> Array:
     """Whether a product that overflows or underflows on the way ends as 0, infinity or NaN depends
     on the order of its factors. Unless all pull the same way, they are brought closer to 1.
     """
@@ -55,7 +55,8 @@ def in_range(x: Array) -> Array:
     if usual.all() and ((sizes >= 1).all() or (sizes <= 1).all()):
         return x
     reach = np.abs(np.log(sizes[usual])).sum()
-    return x if reach < 35 else np.asarray(np.sign(x) * sizes ** (35 / reach))
+    most = 4 if d.half == "float16" else 35
+    return x if reach < most else np.asarray(np.sign(x) * sizes ** (most / reach))
 
 
 def without_overflow(x: Array, bits: int) -> Array:
@@ -69,7 +70,7 @@ def product(d: Draw) -> Arguments:
     x, options = reduction(d, several=False)
     if d.dtype in FLOATS:
         zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
-        x = d.given(in_range(np.where(zeroed, 0, x.array)))
+        x = d.given(in_range(d, np.where(zeroed, 0, x.array)))
     if d.one_in(5):
         options["dtype"] = accumulator(d)
     if d.dtype in INTEGERS:

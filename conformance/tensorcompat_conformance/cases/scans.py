@@ -25,7 +25,7 @@ def factors(d: Draw, x: Leaf, bits: int) -> Leaf:
     if d.dtype == "bool":
         return x
     zeroed = d.rng.random(x.shape) < d.choice(0.0, 0.0, 0.15, 0.4)
-    return d.given(reductions.in_range(np.where(zeroed, 0, x.array)))
+    return d.given(reductions.in_range(d, np.where(zeroed, 0, x.array)))
 
 
 @cases("cumprod")

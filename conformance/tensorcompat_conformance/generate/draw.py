@@ -80,8 +80,8 @@ class Draw:
         return np.random.default_rng(self.seed)
 
     def integer(self, low: int, high: int) -> int:
-        """From `low` to `high`, inclusive: at most 256 values."""
-        assert 0 <= high - low < 256
+        """From `low` to `high`, inclusive. Of more than 256 values, it reaches only some."""
+        assert low <= high
         return low if low == high else low + next(self._choices, 0) * (high - low + 1) // 256
 
     def choice(self, *options: Option) -> Option:

@@ -57,8 +57,8 @@ class Oracle:
         self._rng = np.random.default_rng(case.seed + 1)
         self._expected: dict[str, list[Expectation] | None] = {}
         self._least_spreads: dict[str, list[Array]] = {}
-        self._profile = Profile()
-        with _quietly(case.seed), replaced(rounding_backend.backend, "profile", self._profile):
+        self.profile = Profile()
+        with _quietly(case.seed), replaced(rounding_backend.backend, "profile", self.profile):
             self.outputs = case.reference()
             result = case.call(self._leaves(), "shadow")
         self._product_error = rounding_backend.backend.product_error
@@ -190,8 +190,8 @@ class Oracle:
         order = 1 + (route != "vjp") + self.further_orders
         weights = [self.cotangents, *[self.tangents] * (order - 1 + (route == "jvp_of_jvp"))]
         largest = max(map(_largest, self.case.leaves))
-        peak = max(self._profile.peak, largest)
-        gains = [peak * self._profile.steepness] * order
+        peak = max(self.profile.peak, largest)
+        gains = [peak * self.profile.steepness] * order
         terms = largest * math.prod([*map(_length, weights), *gains])
         size = terms + peak * _largest(x.exact)
         if size > tolerance.limits(x.dtype).max / _HEADROOM:

@@ -14,7 +14,7 @@ from tensorcompat.core import trees
 from tensorcompat.core.backend import Array, Backend, Tensor
 from tensorcompat.core.dtypes import HALVES
 from tensorcompat.core.tolerance import stored_as
-from tensorcompat_conformance.generate.case import Case, name_of, view
+from tensorcompat_conformance.generate.case import Case, name_of
 from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE, function_of
 from tensorcompat_conformance.oracle import distributions
 
@@ -113,6 +113,11 @@ def _complaint(
         if leaves and backend.device_of(result) != backend.device_of(leaves[0]):
             return f"the result is on {backend.device_of(result)}, and its input is not"
     for position, (now, before) in enumerate(zip(tc.to_numpy(leaves), case.leaves, strict=True)):
-        if _without_halves(now).tobytes() != np.ascontiguousarray(before).tobytes():
+        # A cast to a half may change the bits of a NaN.
+        if case.dtype_of(before) in HALVES:
+            is_same = np.array_equal(now, before, equal_nan=True)
+        else:
+            is_same = now.tobytes() == np.ascontiguousarray(before).tobytes()
+        if not is_same:
             return f"the input x{position} was modified"
     return None

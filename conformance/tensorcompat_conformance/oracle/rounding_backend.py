@@ -54,15 +54,17 @@ def joined(passes: Sequence[Shadow]) -> Shadow:
 
 
 class Profile:
-    """How large and how steep the steps of a computation are."""
+    """How many steps a computation has, and how large and how steep they are."""
 
     def __init__(self) -> None:
+        self.steps = 0
         # The largest float that a step gave.
         self.peak = 1.0
         # One over the nearest that a step came to its pole, without hitting it.
         self.steepness = 1.0
 
     def note(self, kernel: Kernel, operands: Sequence[Any], result: Array) -> None:
+        self.steps += 1
         if kernel.rounds and result.dtype.kind == "f":
             self.peak = float(np.abs(result).max(initial=self.peak, where=np.isfinite(result)))
         if kernel.name in _POLES:
@@ -155,6 +157,9 @@ class ShadowBackend(Backend):
         stored = tolerance.stored_as(x.dtype)
         if rounds and dtypes.is_float(x.dtype):
             runs = x.exact.astype(stored) if x.noisy is None else x.noisy
+            if x.dtype == "float16":
+                runs = np.where(np.abs(runs) > tolerance.limits(x.dtype).max, np.inf, 1) * runs
+                runs = runs.astype(stored)
             if self.flushes:
                 runs = runs * (np.abs(runs) >= tolerance.limits(x.dtype).tiny)
             return self._factors(x.dtype, x.shape) * runs

@@ -60,6 +60,7 @@ class ProgramJobRun:
                 trial.start(worker, route)
             for worker, verdict in [(worker, trial.verdict(worker)) for worker in ready]:
                 cells[worker].count(verdict)
+                self.report.compared[cells[worker].place] += verdict.compared
                 self.report.compared[PROGRAMS, worker.backend, dtype, "gradient"] += (
                     verdict.compared
                 )

@@ -39,6 +39,8 @@ class Plan:
     timeout: float = 60.0
     native: bool = False
     shrink: bool = True
+    # Whether a case of many steps takes only one of its derivative routes.
+    rotates_routes: bool = False
     programs: int = 0
     # The `module:function` to check in the place of the op.
     implementation: str | None = None

@@ -16,7 +16,7 @@ from tensorcompat_conformance.generate.case_stream import (
 )
 from tensorcompat_conformance.generate.coverage import classes_of
 from tensorcompat_conformance.generate.required_inputs import balanced
-from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE
+from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE, without_backward
 from tensorcompat_conformance.generate.shrinking import shrink
 from tensorcompat_conformance.oracle.verdicts import Verdict
 from tensorcompat_conformance.report.results import Cell, Finding, Report, versions_of
@@ -34,6 +34,8 @@ _INVALID_EXAMPLES = 3
 _EXAMPLES_PER_RANDOM = 16
 # The first round is short, since a backend that is plainly wrong needs no more.
 _FIRST_ROUND, _LATER_ROUNDS = 6, 24
+# With `rotates_routes`, a case of more primitives than this takes one derivative route.
+_STEPS = 8
 # Shrinking stops when its trials have cost this much. Most cost 1; these restart the worker.
 _SHRINK_BUDGET = 100
 _COSTS = {"crash": 34, "timeout": 100}
@@ -132,9 +134,18 @@ class JobRun:
     def _cell(self, case: Case, worker: Worker, route: str) -> Cell:
         return self.report.cell(case.op, worker.backend, case.dtype, CHECK_OF_ROUTE[route])
 
+    def _routes(self, trial: Trial, worker: Worker) -> list[str]:
+        routes = trial.routes_on(worker)
+        if not (self.plan.rotates_routes and trial.oracle and trial.oracle.profile.steps > _STEPS):
+            return routes
+        derivatives = trial.routes[1:] or trial.routes
+        chosen = derivatives[trial.case.seed % len(derivatives)]
+        chosen = chosen if chosen in routes else without_backward(chosen)
+        return [route for route in routes if route in ("value", chosen)]
+
     def _orders(self, trial: Trial) -> Orders:
         return {
-            worker: [x for x in trial.routes_on(worker) if self.is_open(trial, worker, x)]
+            worker: [x for x in self._routes(trial, worker) if self.is_open(trial, worker, x)]
             for worker in self.workers
             if trial.obstacle(worker) is None and trial.fits(worker)
         }
