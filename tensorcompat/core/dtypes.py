@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Iterable
-from typing import Any, Final, Literal, Protocol, TypeAlias
+from typing import Any, Final, Literal, NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -50,6 +51,21 @@ def is_float(dtype: str) -> bool:
 
 def item_size(dtype: str) -> int:
     return _KIND_AND_SIZE[dtype][1]
+
+
+class Limits(NamedTuple):
+    eps: float
+    # The smallest normal number.
+    tiny: float
+    max: float
+
+
+@functools.cache
+def limits(dtype: str) -> Limits:
+    if dtype == "bfloat16":
+        return Limits(2.0**-7, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
+    info = np.finfo(dtype)
+    return Limits(float(info.eps), float(info.tiny), float(info.max))
 
 
 def parse(dtype: object) -> DTypeName:

@@ -2,14 +2,12 @@
 
 from __future__ import annotations
 
-import functools
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 
 from tensorcompat.core.backend import Array
-from tensorcompat.core.dtypes import HALVES
+from tensorcompat.core.dtypes import HALVES, limits as limits
 
 # The rounding error that one arithmetic step may make, in units of the dtype's epsilon.
 ROUNDING_UNITS = 32
@@ -17,21 +15,6 @@ ROUNDING_UNITS = 32
 _HALF_ROUNDING_UNITS = 2
 # A running sum of so many equal terms is off by up to 1.5e-5 in float32. Longer ones are widened.
 MOST_FLOAT32_TERMS = 1024
-
-
-class Limits(NamedTuple):
-    eps: float
-    # The smallest normal number.
-    tiny: float
-    max: float
-
-
-@functools.cache
-def limits(dtype: str) -> Limits:
-    if dtype == "bfloat16":
-        return Limits(2.0**-7, 2.0**-126, (2 - 2.0**-7) * 2.0**127)
-    info = np.finfo(dtype)
-    return Limits(float(info.eps), float(info.tiny), float(info.max))
 
 
 def stored_as(dtype: str) -> str:

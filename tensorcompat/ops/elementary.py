@@ -303,16 +303,21 @@ def atan2(x: Operand, /, other: Operand) -> Tensor:
     return _atan2(*as_tensors(*operands))
 
 
-def _over_squared_radius(value: Tensor, a: Tensor, b: Tensor) -> Tensor:
-    squared = ops.add(ops.square(a), ops.square(b))
-    return ops.mul(value, ops.where(ops.eq(squared, 0), 0.0, ops.reciprocal(squared)))
+def _over_squared_radius(g: Tensor, own: Tensor, other: Tensor) -> Tensor:
+    """`g * own / (own**2 + other**2)`. Both are scaled first, lest their squares vanish."""
+    size = ops.maximum(ops.abs(ops.stop_gradient(own)), ops.abs(ops.stop_gradient(other)))
+    size = ops.where(ops.logical_or(ops.eq(size, 0), ops.isinf(size)), 1.0, size)
+    own, other = ops.div(own, size), ops.div(other, size)
+    squared = ops.add(ops.square(own), ops.square(other))
+    share = ops.mul(own, ops.where(ops.eq(squared, 0), 0.0, ops.reciprocal(squared)))
+    return ops.div(ops.mul(g, share), size)
 
 
 # atan2(a, b): both are tensors.
 _atan2 = primitive(
     "atan2",
-    lambda g, out, a, b: _over_squared_radius(ops.mul(g, b), a, b),
-    lambda g, out, a, b: _over_squared_radius(ops.mul(g, ops.neg(a)), a, b),
+    lambda g, out, a, b: _over_squared_radius(g, b, a),
+    lambda g, out, a, b: _over_squared_radius(g, ops.neg(a), b),
 )
 
 

@@ -15,7 +15,6 @@ from tensorcompat.core.dtypes import DType
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.kernel import Kernel, composite, primitive
 from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.core.tolerance import limits
 from tensorcompat.ops.operands import (
     Operand,
     cast,
@@ -266,7 +265,7 @@ def nan_to_num(
 
 @composite
 def _nan_to_num(x: Tensor, *, nan: Any, posinf: Any, neginf: Any) -> Tensor:
-    largest = limits(dtype_of(x)).max
+    largest = dtypes.limits(dtype_of(x)).max
     out = masked_fill(x, _isnan(x), 0.0 if nan is None else nan)
     out = masked_fill(out, _eq(x, math.inf), largest if posinf is None else posinf)
     return masked_fill(out, _eq(x, -math.inf), -largest if neginf is None else neginf)

@@ -80,9 +80,6 @@ class ImplementationTrial(Trial):
     def left_out(self) -> list[str]:
         return [route for route in super().left_out() if route == "vjp"]
 
-    def left_out(self) -> list[str]:
-        return [route for route in super().left_out() if route == "vjp"]
-
     def fits(self, worker: Worker) -> bool:
         return super().fits(worker) and self.implementation.takes(self.case)
 

@@ -22,7 +22,7 @@ from tensorcompat.core.backend import Array
 from tensorcompat.core.dispatch import OPS, find_backend
 from tensorcompat_conformance.generate.case import widened
 
-CALLS = 4
+_CALLS = 4
 # A right op fails one test with a chance below 2 / e**36, and a case makes under 10**6 tests.
 _SURPRISE = 36
 _TAIL = np.array([1e-4, 3e-4, 1e-3, 3e-3])

@@ -14,7 +14,7 @@ from tensorcompat.core import trees
 from tensorcompat.core.backend import Array, Backend, Tensor
 from tensorcompat.core.dtypes import HALVES
 from tensorcompat.core.tolerance import stored_as
-from tensorcompat_conformance.generate.case import Case, name_of
+from tensorcompat_conformance.generate.case import Case, name_of, view
 from tensorcompat_conformance.generate.routes import CHECK_OF_ROUTE, function_of
 from tensorcompat_conformance.oracle import distributions
 
