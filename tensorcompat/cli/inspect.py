@@ -13,8 +13,8 @@ from tensorcompat.ir.graph import MODULE, RECOMPUTE, Ref
 from tensorcompat.ir.program import first_names
 from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.model import Model, load
+from tensorcompat.porting.verify.report import notes_of
 from tensorcompat.porting.verify.run_once import OUTPUT
-from tensorcompat.porting.verify.verifier import notes_of
 
 
 def run(arguments: Namespace) -> int:
@@ -58,4 +58,4 @@ def _lines(model: Model) -> Iterator[str]:
         yield f"  {name}: {weight.array.dtype.name} {weight.array.shape}, {role}"
     yield "\nTrials"
     yield from (f"  {trial.label}" for trial in model._trials)
-    yield from (f"\nNote: {note}" for note in notes_of(program))
+    yield from (f"\nNote: {note}" for note in notes_of(program, model._trials))

@@ -15,7 +15,7 @@ from tensorcompat.porting import exporting, remote
 from tensorcompat.porting.exporting import Emitter
 from tensorcompat.porting.model_file import storage
 from tensorcompat.porting.source.frontends import FOREIGN_SUFFIXES
-from tensorcompat.porting.verify.verifier import Report
+from tensorcompat.porting.verify.report import Report
 from tensorcompat.workers import pool
 
 

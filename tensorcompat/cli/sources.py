@@ -12,7 +12,7 @@ from tensorcompat.porting import factories, remote
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model import load
 from tensorcompat.porting.source.frontends import FOREIGN_SUFFIXES, frontend_for, readable_suffixes
-from tensorcompat.porting.verify.verifier import Progress
+from tensorcompat.porting.verify.report import Progress
 
 # The backend whose worker runs in this interpreter, whatever is installed.
 _HERE = "numpy"

@@ -39,10 +39,10 @@ from tensorcompat.porting.source.frontends import (
 )
 from tensorcompat.porting.source.interface import Examples, Source
 from tensorcompat.porting.verify.check_capture import CaptureCheck, DifferenceError
+from tensorcompat.porting.verify.report import Progress, notes_of, silent
 from tensorcompat.porting.verify.run_source import SourceRunner
 from tensorcompat.porting.verify.size_rules import with_least_sizes
-from tensorcompat.porting.verify.tolerances import Trial
-from tensorcompat.porting.verify.verifier import NO_GRADIENTS, Progress, notes_of, silent
+from tensorcompat.porting.verify.trials import Trial
 
 Dynamic = Mapping[int | str, int | Sequence[int]]
 
@@ -65,10 +65,8 @@ def port(
     torch.Size([5, 2])
     """
     target = plugins.load_backend(to).name
-    found = source_for(source, inputs, executor)
-    model = captured(found, inputs, dynamic)
-    # Capturing has verified it on the source's own backend.
-    if target != found.backend and not (report := model.verify(target)).ok:
+    model = captured(source_for(source, inputs, executor), inputs, dynamic)
+    if not (report := model.verify(target)).ok:
         raise PortError(str(report))
     return model.build(target)
 
@@ -163,7 +161,7 @@ def captured(source: Source, inputs: Any, dynamic: Any, progress: Progress = sil
     state = PythonState(source)
     with state.kept(), ExitStack() as undo:
         model = _captured(source, inputs, dynamic, state, undo, progress)
-    for note in notes_of(model._program):
+    for note in notes_of(model._program, model._trials):
         _warn(note)
     return model
 
@@ -235,6 +233,7 @@ def _in_each_mode(
     source = original.source
     graphs: dict[str, Graph] = {}
     refusals = dict(source.lacks)
+    proofs: dict[str, CaptureCheck] = {}
     trials: list[Trial] = []
     least: dict[str, dict[str, int]] = {}
     for mode in sorted(set(MODES) - refusals.keys(), key=lambda mode: mode != source.mode):
@@ -244,16 +243,14 @@ def _in_each_mode(
                 source.settle(mode, examples)
                 state.check(mode, examples)
             graph = source.record(mode, examples) if mode in source.modes else None
-            if graph is not None and not source.has_gradients:
-                graph = replace(graph, notes=[*graph.notes, NO_GRADIENTS])
             if graph is None or (
-                graph == graphs.get(source.mode) and original.repeats(trials[-1], examples, mode)
+                graph == graphs.get(source.mode) and proofs[source.mode].repeats(mode)
             ):
                 graphs[mode] = graphs[source.mode]
                 notes = graphs[mode].notes
                 notes += [note for note in (graph.notes if graph else ()) if note not in notes]
                 continue
-            proof = CaptureCheck(original, examples, mode, graph, progress)
+            proofs[mode] = proof = CaptureCheck(original, examples, mode, graph, progress)
             own = proof.trials()
             least[mode] = proof.least_sizes(own[-1])
             trials += own
@@ -263,7 +260,7 @@ def _in_each_mode(
                 raise
             refusals[mode] = str(error)
     for trial in trials[1:]:
-        trial.outputs = {}
+        trial.results.outputs, trial.noise = {}, {}
     # Batch norm, for one, needs two samples only in train mode.
     minimum = dict(sorted(set.intersection(*(set(sizes.items()) for sizes in least.values()))))
     for mode, sizes in least.items():

@@ -11,8 +11,9 @@ from tensorcompat.ir.program import Program, Weight
 from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.porting import ported_module
 from tensorcompat.porting.source.interface import Examples
-from tensorcompat.porting.verify.tolerances import Trial
-from tensorcompat.porting.verify.verifier import Progress, Report, Verifier, silent
+from tensorcompat.porting.verify.report import Progress, Report, silent
+from tensorcompat.porting.verify.trials import Trial
+from tensorcompat.porting.verify.verifier import Verifier
 
 
 class Captured:

@@ -12,7 +12,7 @@ from tensorcompat.ir.signature import Signature, Slot
 from tensorcompat.ir.types import types_of
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, Observation, named_outputs
-from tensorcompat.porting.verify.tolerances import Trial
+from tensorcompat.porting.verify.trials import Trial
 
 __all__ = [
     "BUFFER",

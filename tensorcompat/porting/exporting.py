@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import functools
 import os
 import subprocess
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
@@ -14,18 +15,23 @@ from typing import Any
 import numpy as np
 
 from tensorcompat.core import files, plugins
-from tensorcompat.core.backend import Function
+from tensorcompat.core.backend import Array, Function
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error, PortError
 from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.ir.builtins import arguments_of, is_random
 from tensorcompat.ir.graph import map_refs, refs
 from tensorcompat.porting.captured import Captured
-from tensorcompat.porting.source.interface import Source
-from tensorcompat.porting.verify import tolerances
-from tensorcompat.porting.verify.run_once import BUFFER, OUTPUT, Observation
+from tensorcompat.porting.source.interface import Call, Source
+from tensorcompat.porting.verify.check_source import SourceCheck
+from tensorcompat.porting.verify.noise import Nudge
+from tensorcompat.porting.verify.reference import Reference
+from tensorcompat.porting.verify.report import Progress, Report, report_on, silent
+from tensorcompat.porting.verify.results import Results
+from tensorcompat.porting.verify.run_once import BUFFER, NODE, OUTPUT, Observation
 from tensorcompat.porting.verify.run_source import SourceRunner
-from tensorcompat.porting.verify.tolerances import Comparison, Trial
-from tensorcompat.porting.verify.verifier import Progress, Report, lacks_gradients, notes_of, silent
+from tensorcompat.porting.verify.tolerances import END_TO_END, compare_with_noise
+from tensorcompat.porting.verify.trials import Trial
+from tensorcompat.porting.verify.verifier import check_reference
 
 
 class Emitter(ABC):
@@ -102,6 +108,10 @@ class Emitter(ABC):
         """What a loaded Source gave, with the names and layouts of the original's weights."""
         return found
 
+    def _as_written(self, weights: Mapping[str, Array]) -> Mapping[str, Array] | None:
+        """Some of the original's weights as a loaded Source holds them, if that is known."""
+        return None
+
 
 def ruff_path() -> str:
     """A worker in another interpreter lacks the package, and is told the path."""
@@ -160,7 +170,8 @@ def write(
     plugins.load_backend(plugins.runs_on(to))
     plugins.load_framework(plugin)
     emitter = emitter_of(plugin)(model, ruff)
-    report = Report(to, _notes=notes_of(model._program), _has_gradients=False)
+    report = report_on(to, model._program, model._weights, model._trials)
+    report._has_gradients = False
     if emitter._builds_model and not (report := model._verify_here(to, progress)).ok:
         return report
     progress(f"Writing {emitter.description}")
@@ -176,13 +187,9 @@ def write(
         progress(f"Verifying {emitter.description}: {trial.label}")
         try:
             if isinstance(loaded, Source):
-                graph = model._program.graph(trial.mode)
-                report._has_gradients = loaded.has_gradients and not lacks_gradients(trial, graph)
-                report._comparisons += _compare_source(
-                    emitter, loaded, trial, report._has_gradients
-                )
+                _check_source(emitter, loaded, trial, report)
             else:
-                report._comparisons += _compare_function(model, loaded, trial)
+                _check_function(model, loaded, trial, report)
         except Exception as error:
             reason = _described(error)
             report._findings.append(f"what was written cannot run ({trial.label}): {reason}")
@@ -201,26 +208,53 @@ def _eval_trials(emitter: Emitter) -> list[Trial]:
     return [trial for trial in emitter._trials() if trial.mode == "eval" and is_fixed]
 
 
-def _compare_source(
-    emitter: Emitter, loaded: Source, trial: Trial, gradients: bool
-) -> Iterator[Comparison]:
-    call = emitter.model._examples.call(trial.mode, trial.sizes, trial.recipes)
-    call = replace(call, signature=emitter._signature)
-    found = SourceRunner(loaded, loaded.weights(call)).observe(call, gradients=gradients)
-    expected = {
-        (kind, name): entry
-        for (kind, name), entry in trial.expected.items()
-        if name not in emitter._unchecked and (gradients or kind in (OUTPUT, BUFFER))
-    }
-    return tolerances.compare(replace(trial, expected=expected), emitter._as_in_source(found))
+def _check_source(emitter: Emitter, loaded: Source, trial: Trial, report: Report) -> None:
+    """The example runs in the model's own dtype, and fresh inputs in float64."""
+    model, graph = emitter.model, emitter.model._program.graph(trial.mode)
+    call = trial.call(model._examples, model._weights, graph)
+    reference = Reference(graph, model._weights, loaded.reference_backend)
+    if (own := check_reference(reference, trial, call, report)) is None:
+        return
+    report._has_gradients = gradients = loaded.has_gradients and trial.has_gradients
+    written = emitter._as_written(call.weights)
+    runner = SourceRunner(loaded, loaded.weights(replace(call, signature=emitter._signature)))
+
+    def observe(call: Call, gradients: bool) -> Observation:
+        call = replace(call, signature=emitter._signature, weights=written or {})
+        return emitter._as_in_source(runner.observe(call, gradients=gradients))
+
+    has_float64 = loaded.has_float64 and "float64" in plugins.load_backend(loaded.backend).dtypes
+    check = SourceCheck(observe, reference, gradients, has_float64, emitter._unchecked)
+    if trial.agreement is None or (written is None and call.weights):
+        call = replace(call, weights={})
+        trial, own = replace(trial, has_perturbed_weights=False), check.graph_results(call)
+    run = check.run(call, in_float64=bool(trial.recipes))
+    own = own if gradients else own.only([OUTPUT, BUFFER, NODE])
+    verdict = check.judge(trial.label, run, own, avoids_defects=False)
+    report._tried.append(trial.label)
+    report._comparisons += verdict.comparisons
+    report._findings += [] if report._findings else verdict.findings
 
 
-def _compare_function(model: Captured, loaded: Function, trial: Trial) -> list[Comparison]:
-    call = model._examples.call(trial.mode, trial.sizes, trial.recipes)
-    expected = {key: entry for key, entry in trial.expected.items() if key[0] == OUTPUT}
-    outputs = list(loaded(*(array.copy() for array in call.arrays)))
-    if len(outputs) != len(expected):
-        raise PortError(f"it gives {len(outputs)} outputs, and the source {len(expected)}")
-    found = dict(zip(expected, map(np.asarray, outputs), strict=True))
-    comparisons = tolerances.compare(replace(trial, expected=expected, numbers={}), found)
-    return [c._replace(trial=f"as read back, {trial.label}") for c in comparisons]
+def _check_function(model: Captured, loaded: Function, trial: Trial, report: Report) -> None:
+    """A function holds its weights and its dtype, so only its outputs can be compared."""
+    graph = model._program.graph(trial.mode)
+    call, reference = (
+        trial.call(model._examples, model._weights, graph),
+        Reference(graph, model._weights),
+    )
+    if check_reference(reference, trial, call, report) is None:
+        return
+    call, trial = replace(call, weights={}), replace(trial, has_perturbed_weights=False)
+
+    @functools.cache
+    def rerun(nudge: Nudge | None) -> Results:
+        results = reference.run(call, nudge, gradients=False, as_float32=reference.is_float32(call))
+        return replace(results.only([OUTPUT]), numbers={})
+
+    expected, outputs = rerun(None), list(loaded(*(array.copy() for array in call.arrays)))
+    if len(outputs) != len(expected.outputs):
+        raise PortError(f"it gives {len(outputs)} outputs, and the source {len(expected.outputs)}")
+    found = Results.of(dict(zip(expected.sketches, map(np.asarray, outputs), strict=True)))
+    report._tried.append(label := f"as read back, {trial.label}")
+    report._comparisons += compare_with_noise(label, expected, found, END_TO_END, rerun)

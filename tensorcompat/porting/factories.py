@@ -13,7 +13,7 @@ from typing import Any
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.porting.api import captured, source_for
 from tensorcompat.porting.model import Model
-from tensorcompat.porting.verify.verifier import Progress
+from tensorcompat.porting.verify.report import Progress
 
 
 def capture_file(path: str, executor: str | None, progress: Progress) -> Model:

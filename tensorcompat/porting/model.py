@@ -9,7 +9,7 @@ from typing import Any
 from tensorcompat.core import plugins
 from tensorcompat.core.errors import ArgumentError
 from tensorcompat.porting.captured import Captured
-from tensorcompat.porting.verify.verifier import Report
+from tensorcompat.porting.verify.report import Report
 
 
 class Model(Captured):

@@ -11,8 +11,9 @@ from tensorcompat.core import errors, files, plugins
 from tensorcompat.core.backend import Backend, Function
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model_file import manifest
+from tensorcompat.porting.verify.report import Progress, Report, silent
 from tensorcompat.porting.verify.tolerances import Comparison
-from tensorcompat.porting.verify.verifier import Progress, Report, silent
+from tensorcompat.porting.verify.trials import Agreement
 from tensorcompat.workers import server
 from tensorcompat.workers.client import WorkerLostError
 
@@ -91,8 +92,9 @@ def _unpacked(packed: tuple[str, Any]) -> Any:
     if kind == "model":
         return manifest.put_together(json.loads(content[0]), dict(content[1]))
     if kind == "report":
-        comparisons = [Comparison(*fields) for fields in content["_comparisons"]]
-        return Report(**{**content, "_comparisons": comparisons})
+        rows = {"_comparisons": Comparison, "_drift": Comparison, "_agreements": Agreement}
+        named = {key: [row(*fields) for fields in content[key]] for key, row in rows.items()}
+        return Report(**{**content, **named})
     return content
 
 

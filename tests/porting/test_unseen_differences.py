@@ -136,11 +136,12 @@ def test_each_warning_comes_once_and_numpy_results_are_no_tensors():
     assert run(net, "numpy", *ZEROS)[1:] == (None, 3)
 
 
-def test_a_result_that_is_all_noise_is_blamed_on_the_example():
+def test_a_result_that_is_all_noise_passes_and_the_report_says_so():
     """No fresh inputs can be made from one index."""
     source = nn.Sequential(nn.Embedding(5, 3), nn.Flatten(0, 1), nn.BatchNorm1d(3))
     model = tc.capture(source, (torch.full((1, 25), 2),))
-    assert "a more realistic example" in str(model.verify("nnabla"))
+    report = model.verify("nnabla")
+    assert report.ok and "but not their rounding noise" in str(report)
 
 
 @pytest.mark.parametrize("fill", [0.0, 1.0])
@@ -150,7 +151,7 @@ def test_a_constant_example_may_end_in_a_norm(fill, tmp_path):
     assert_verified(model := tc.load(tmp_path / "m"), TARGETS)
     model.weights["1.bias"][0] += 0.02
     failed = {c.trial for c in model.verify("numpy")._comparisons if not c.ok}
-    assert {"train mode, the example", "train mode, fresh inputs, batch = 2"} <= failed
+    assert {"train mode, the example", "train mode, fresh inputs and weights, batch = 2"} <= failed
 
 
 def test_an_example_of_zeros_shows_a_wrong_gradient_at_a_kink():
@@ -167,7 +168,7 @@ def test_a_norm_before_a_norm_raises_no_alarm_and_hides_no_error(seed, channels)
     # As if the shift reached the result, by a thousandth of what the input does.
     trial = model._trials[1]
     found = trial.expected["gradient", "0.bias"]
-    trial.expected["gradient", "0.bias"] = found._replace(sketch=found.sketch + 1e-3)
+    trial.expected["gradient", "0.bias"] = found._replace(values=found.values + 1e-3)
     assert "the gradient of 0.bias is off" in str(model.verify("numpy"))
 
 
@@ -194,7 +195,11 @@ def test_integer_products_cut_fractional_factors():
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(nn.Linear, "not its class"), ("m.pt", "must be of an .nnp"), ("m.safetensors", "tc.load")],
+    [
+        (nn.Linear, "not its class"),
+        ("m.pt", "must be of one of .nnp"),
+        ("m.safetensors", "tc.load"),
+    ],
 )
 def test_what_is_no_source_is_told_apart(source, message):
     with pytest.raises(tc.ArgumentError, match=message):

@@ -118,8 +118,11 @@ class FunctionSource(Source):
 
             yield Subject(forward, lambda: {name: x for x, name in self._weights.items()})
             if call.watch is not None:
+                recording = traces[-1].recording
                 for step in traces[-1].steps:
-                    call.watch(self._names.path_of(step.made.scope), values_of(step.outputs[0]))
+                    if step.function in recording.made and step.outputs[0] not in recording.hidden:
+                        path = self._names.path_of(step.made.scope)
+                        call.watch(path, values_of(step.outputs[0]))
 
     def _call(self, mode: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> Any:
         if mode == self.mode or self._switches is None:

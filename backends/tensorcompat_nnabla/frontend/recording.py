@@ -79,6 +79,8 @@ class Recording:
         self.ran_eagerly = False
         # A function does not keep its outputs alive.
         self._outputs: list[Tensor] = []
+        # The results inside a stand-in or an op, which the source itself never sees.
+        self.hidden: set[Tensor] = set()
 
     @contextmanager
     def active(self) -> Iterator[None]:
@@ -132,10 +134,11 @@ class Recording:
         if "n_outputs" in options:
             options["n_outputs"] = symbolic.guarded(options["n_outputs"])
         if (stand_ins := self._stand_ins) is not None and not written:
+            start = len(self._outputs)
             with replaced(self, "_stand_ins", None):
                 result = stand_ins(name, arguments, inputs, options.get("n_outputs", -1))
             if result is not None:
-                return result
+                return self._hiding(start, result)
         with self.shapes.hidden():
             if name in SIZING and self._draws is None:
                 count = options.get("n_outputs", -1)
@@ -158,7 +161,8 @@ class Recording:
 
     def _call_op(self, name: str, op: Function, args: Any, kwargs: Any) -> Any:
         if self._draws is not None:
-            return self._draws.substitutes().get(name, op)(*args, **kwargs)
+            start = len(self._outputs)
+            return self._hiding(start, self._draws.substitutes().get(name, op)(*args, **kwargs))
         self.ran_eagerly |= nn.get_auto_forward()
         with self.shapes.hidden():
             result = op(*symbolic.value_of(args), **symbolic.value_of(kwargs))
@@ -168,6 +172,11 @@ class Recording:
                 self.shapes.follow(call, name, {"given": (args, kwargs)}, call.outputs)
             else:
                 self.shapes.specialize(trees.leaves((args, kwargs)), (args, kwargs))
+        return result
+
+    def _hiding(self, start: int, result: Any) -> Any:
+        shown = [x for x in trees.leaves(result) if isinstance(x, nn.Variable)]
+        self.hidden.update(set(self._outputs[start:]).difference(shown))
         return result
 
     def _noted(

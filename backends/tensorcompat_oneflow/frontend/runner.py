@@ -7,10 +7,11 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import Tensor
+from tensorcompat.extend import Tensor, trees
 from tensorcompat.porting.frontend import Call, symbolic
 from tensorcompat_oneflow.frontend import constructors, crash_guards, devices
-from tensorcompat_oneflow.frontend.entries import GENERATOR, Entry
+from tensorcompat_oneflow.frontend.avoided import AVOIDED
+from tensorcompat_oneflow.frontend.entries import GENERATOR, Arguments, Entry
 from tensorcompat_oneflow.frontend.patching import handled_by
 from tensorcompat_oneflow.frontend.randomness import DRAWN, REWRITES
 from tensorcompat_oneflow.frontend.tensors import (
@@ -55,6 +56,10 @@ class StandInRunner:
         with handled_by(None):
             entry, arguments = devices.on_cpu(entry, *symbolic.value_of((args, kwargs)))
             args, kwargs = map_tensors(self.stand_in, arguments)
+            if self.call.in_float64 and entry.kind != "composite":
+                if entry.label == "float" and args[0].dtype == flow.float64:
+                    return args[0]
+                args, kwargs = _widened(entry, args, kwargs)
             if entry.kind == "op":
                 name = entry.name.removeprefix("tc.")
                 return self._drawing_ops.get(name, entry.native)(*args, **kwargs)
@@ -63,6 +68,11 @@ class StandInRunner:
                 if entry.name in DRAWN:
                     args, kwargs = entry.arguments(args, kwargs)
                     return DRAWN[entry.name](self.call.draws, entry.native, *args, **kwargs)
+                if self.call.defects is not None and entry.name in AVOIDED:
+                    args, kwargs = entry.arguments(args, kwargs)
+                    defect, instead = AVOIDED[entry.name]
+                    self.call.defects.add(defect)
+                    return instead(*args, **kwargs)
                 args, kwargs = crash_guards.survivable(entry, (args, kwargs))
                 return entry.native(*args, **kwargs)
         with handled_by(self):
@@ -80,8 +90,10 @@ class StandInRunner:
         member = self.members.get(id(x))
         trained = member is not None and member.role == "trained"
         if member is not None and member.name in self.call.weights:
-            return BACKEND.from_numpy(self.call.weights[member.name], requires_grad=trained)
+            array = self.call.widened(self.call.weights[member.name])
+            return BACKEND.from_numpy(array, requires_grad=trained)
         with flow.no_grad():
+            x = x.double() if self.call.in_float64 and x.dtype == flow.float32 else x
             # The inputs are on the CPU, wherever the model is.
             return x.clone().cpu().requires_grad_(trained)
 
@@ -103,3 +115,18 @@ class StandInRunner:
                 if x.is_floating_point():
                     self.call.watch(self.paths[id(args[0])], array_of(x))
         return result
+
+
+def _widened(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Arguments:
+    """float64 spreads from the weights and inputs. What the source caches without them stays."""
+    if not any(x.dtype == flow.float64 for x in tensors_in((args, kwargs))):
+        return args, kwargs
+    kept = args[:1] if entry.writes else ()
+    rest, kwargs = trees.map_leaves(_wide, (args[len(kept) :], kwargs))
+    return (*kept, *rest), kwargs
+
+
+def _wide(leaf: Any) -> Any:
+    if isinstance(leaf, flow.Tensor):
+        return leaf.double() if leaf.dtype == flow.float32 else leaf
+    return flow.float64 if leaf is flow.float32 else leaf

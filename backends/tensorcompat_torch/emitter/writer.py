@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 import runpy
+from collections.abc import Mapping
 from pathlib import Path
 
-from tensorcompat.extend import Emitter, Source
+from tensorcompat.extend import Array, Emitter, Source
 from tensorcompat.porting.emitter import Observation
 from tensorcompat_torch import emitter
 
@@ -30,3 +31,10 @@ class TorchEmitter(Emitter):
 
     def _as_in_source(self, found: Observation) -> Observation:
         return self._emitted.as_in_source(found)
+
+    def _as_written(self, weights: Mapping[str, Array]) -> Mapping[str, Array]:
+        return {
+            key: laid.arranged(weights[laid.name]).reshape(laid.shape)
+            for key, laid in self._emitted.members.sources.items()
+            if laid.name in weights
+        }

@@ -24,10 +24,13 @@ class OnCpu(TorchFunctionMode):  # type: ignore[misc]
         return function(*args, **kwargs)
 
 
+def is_distributed() -> bool:
+    return bool(torch.distributed.is_available() and torch.distributed.is_initialized())
+
+
 def require_movable(tensors: Iterable[Tensor]) -> None:
     """A parameter that changes device loses the hook by which DDP averages its gradient."""
-    is_distributed = torch.distributed.is_available() and torch.distributed.is_initialized()
-    if is_distributed and any(x.requires_grad and not x.is_cpu for x in tensors):
+    if is_distributed() and any(x.requires_grad and not x.is_cpu for x in tensors):
         raise PortError(
             "capturing a model on a GPU would stop distributed training from averaging its "
             "gradients; capture copy.deepcopy(module).cpu() of the module inside"

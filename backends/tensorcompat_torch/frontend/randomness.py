@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting.frontend import Draws, PortError
 from tensorcompat_torch.frontend.crash_guards import require_safe
+from tensorcompat_torch.frontend.float64 import in_float64
 
 
 def _uniform(shape: Any) -> Tensor:
@@ -76,9 +77,9 @@ class GivenDrawsMode(TorchDispatchMode):  # type: ignore[misc]
 
     supports_higher_order_operators = True
 
-    def __init__(self, draws: Draws) -> None:
+    def __init__(self, draws: Draws, *, in_float64: bool = False) -> None:
         super().__init__()
-        self.draws = draws
+        self.draws, self._in_float64 = draws, in_float64
 
     @classmethod
     def _should_skip_dynamo(cls) -> bool:
@@ -91,14 +92,21 @@ class GivenDrawsMode(TorchDispatchMode):  # type: ignore[misc]
             raise PortError(f"the source calls {op.name()}, and a port has no control flow")
         require_safe(op, args)
         if torch.Tag.nondeterministic_seeded not in op.tags:
-            return op(*args, **kwargs)
+            return self._run(op, args, kwargs)
         if (formula := formula_for(op)) is not None:
             with self:
                 return formula(*args, **kwargs)
-        result = op(*args, **kwargs)
+        result = self._run(op, args, kwargs)
         if (stream := _STREAMS.get(op.overloadpacket)) is not None:
-            result.copy_(torch.from_numpy(stream(self.draws, tuple(result.shape))))
+            result.copy_(torch.from_numpy(stream(self._here(), tuple(result.shape))))
         elif op.overloadpacket in _AS_OPS:
-            given = self.draws.substitutes()[op.overloadpacket.__name__](*args)
+            given = self._here().substitutes()[op.overloadpacket.__name__](*args)
             result.copy_(torch.as_tensor(given))
         return result
+
+    def _here(self) -> Draws:
+        """A checkpoint rewinds torch's generator, so a number from it tells a replay."""
+        return self.draws.at(int(torch.randint(2**62, ())))
+
+    def _run(self, op: Any, args: Any, kwargs: Any) -> Any:
+        return in_float64(op, args, kwargs) if self._in_float64 else op(*args, **kwargs)

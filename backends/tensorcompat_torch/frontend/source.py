@@ -26,6 +26,8 @@ from tensorcompat.porting.frontend import (
     require_no_history,
 )
 from tensorcompat_torch.backend import backend
+from tensorcompat_torch.frontend.defects import AvoidingDefects
+from tensorcompat_torch.frontend.devices import is_distributed
 from tensorcompat_torch.frontend.grad_modes import require_one_result
 from tensorcompat_torch.frontend.randomness import GivenDrawsMode
 from tensorcompat_torch.frontend.record_graph import recorded
@@ -42,7 +44,7 @@ from tensorcompat_torch.frontend.variables import PythonVariables
 
 
 class TorchSource(Source):
-    backend = "torch"
+    backend = reference_backend = "torch"
     has_caches_emptied = True
 
     def __init__(self, model: Function) -> None:
@@ -53,6 +55,8 @@ class TorchSource(Source):
         self.name = getattr(model, "__name__", type(model).__name__)
         self.mode = "train" if self._root.training else "eval"
         self.positional = positional_names(getattr(model, "forward", model))
+        # A parameter that changes dtype loses the hook by which DDP averages its gradient.
+        self.has_float64 = not is_distributed()
         if any(isinstance(module, torch.jit.ScriptModule) for module in self._root.modules()):
             raise PortError("the source holds TorchScript; port the module that it was made from")
 
@@ -148,9 +152,16 @@ class TorchSource(Source):
             _load(tensors(), other.weights)
             given.draws = other.draws
 
-        given, first = GivenDrawsMode(call.draws), dict[str, Tensor]()
-        with self._in_mode(call.mode), given, lenient_gradient_flags():
+        given, first = GivenDrawsMode(call.draws, in_float64=call.in_float64), dict[str, Tensor]()
+        with self._in_mode(call.mode), contextlib.ExitStack() as stack:
             _load(tensors(), call.weights)
+            for x in tensors().values() if call.in_float64 else ():
+                if x.dtype == torch.float32:
+                    x.data = x.data.double()
+            stack.enter_context(given)
+            stack.enter_context(lenient_gradient_flags())
+            if call.defects is not None:
+                stack.enter_context(AvoidingDefects(call.defects))
             if call.watch is not None:
                 for path, module in self._root.named_modules():
                     module.register_forward_hook(functools.partial(_show, call.watch, path))

@@ -22,6 +22,7 @@ from tensorcompat.porting import ported_module
 from tensorcompat.porting.capture.follow_sizes import record_for_all_sizes
 from tensorcompat.porting.capture.history import require_no_history
 from tensorcompat.porting.capture.nn_tracer import OpTracer, traced_array
+from tensorcompat.porting.source.float64 import cast, in_float64
 from tensorcompat.porting.source.interface import Call, Examples, Source, Subject, positional_names
 from tensorcompat.porting.source.module_state import CONTAINERS, restorer
 from tensorcompat.porting.source.seeded_random import giving
@@ -89,6 +90,8 @@ class HostSource(Source):
 
         def stand_in(member: Member, weights: Mapping[str, Array] = call.weights) -> Tensor:
             tensor = asarray(weights.get(member.name, member.tensor), self.backend)
+            if call.in_float64:
+                tensor = cast(tensor, ("float32",), "float64")
             return tensor if member.is_buffer else hosting.parameter(tensor, member.is_trained)
 
         def switch(other: Call) -> None:
@@ -97,7 +100,10 @@ class HostSource(Source):
                 copied.table[copied.key] = stand_in(own, other.weights)
 
         def with_draws(op: str, function: Function, args: Any, kwargs: Any) -> Any:
-            return substitutes.get(op, function)(*args, **kwargs)
+            function = substitutes.get(op, function)
+            if not call.in_float64:
+                return function(*args, **kwargs)
+            return in_float64(op, function, *cast((args, kwargs), ("float32",), "float64"))
 
         backend = plugins.load_backend(self.backend)
         with self._containers_kept(), backend.mode(backend.modes[0]):

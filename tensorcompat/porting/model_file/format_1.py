@@ -1,7 +1,8 @@
-"""Turns a manifest of format 1 into one of format 2. The arrays of the two are the same.
+"""Turns the manifest and the arrays of format 1 into those of format 2.
 
 Format 1 has no blocks: a node is `[op, args, kwargs, module's path, numbers of its regions]`. It
-names no classes, and cannot tell two calls of a module in a row from one call.
+names no classes, and cannot tell two calls of a module in a row from one call. Its trials hold the
+source's results in float32, each with its noise in a last column.
 """
 
 from __future__ import annotations
@@ -12,14 +13,40 @@ from typing import Any
 from tensorcompat.core.backend import Array
 from tensorcompat.ir.nesting import DEEPEST, RecomputeScope, Scope, calls_to, nested
 from tensorcompat.porting.model_file.limits import MOST_BLOCKS
-from tensorcompat.porting.model_file.manifest import Json, graph_json, read_graph
+from tensorcompat.porting.model_file.manifest import PREFIX, Json, graph_json, read_graph
+from tensorcompat.porting.verify.tolerances import ELEMENT
 
 
-def upgraded(manifest: Json, arrays: Mapping[str, Array]) -> Json:
+def upgraded(manifest: Json, arrays: Mapping[str, Array]) -> tuple[Json, dict[str, Array]]:
     # Format 1's `interpolate` found its positions as its backend did, and NumPy's are exact.
     is_exact = manifest["origin"]["backend"] == "numpy"
     graphs = [_with_blocks(entry, arrays, is_exact) for entry in manifest["graphs"]]
-    return {"required": [], **manifest, "graphs": graphs}
+    results = arrays[f"{PREFIX}results"]
+    noise = iter(results[:, -1].tolist())
+    trials = [_trial(entry, noise) for entry in manifest["trials"]]
+    trials[0]["noise"] += [[ELEMENT, *pair] for pair in manifest["element_noise"]["dict"]]
+    content = {
+        "required": [],
+        **manifest,
+        "graphs": graphs,
+        "trials": trials,
+        "has_gradients": True,
+    }
+    return content, {**arrays, f"{PREFIX}results": results[:, :-1]}
+
+
+def _trial(entry: Json, noise: Iterator[float]) -> Json:
+    return {
+        **entry,
+        "special_indices": [],
+        "perturbed_weights": False,
+        "separate_draws": False,
+        "agreement": None,
+        "noise": [
+            [kind, name, x] for (kind, name, _), x in zip(entry["results"], noise, strict=False)
+        ],
+        "nodes": [entry["nodes"], 0],
+    }
 
 
 def _with_blocks(entry: Json, arrays: Mapping[str, Array], is_exact: bool) -> Json:

@@ -148,7 +148,10 @@ def _check_trials(model: Captured) -> None:
         for recipe, array in zip(trial.recipes, model._examples.arrays, strict=False):
             fits = recipe == "tiled" or (array.size and (array.ndim > 1 or recipe != "padded"))
             _require(fits, "a trial's inputs cannot be made")
+        fits = len(trial.special_indices) in (0, len(slots))
+        fits &= all(abs(n) < 2**31 for indices in trial.special_indices for n in indices)
+        _require(fits, "a trial's special indices do not fit")
         for kind, name in trial.expected:
             _require(kind in KINDS and name in names.get(kind, [name]), f"it has no {kind} {name}")
-        for name, array in trial.outputs.items():
+        for name, array in trial.results.outputs.items():
             _require(array.shape == trial.expected["output", name].shape, f"{name} does not fit")

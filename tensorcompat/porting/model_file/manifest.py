@@ -16,7 +16,8 @@ from tensorcompat.ir.program import Program, Weight, first_names, to_first_names
 from tensorcompat.ir.signature import SETTINGS, Signature, Slot, named_tuple
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.verify.projections import PROJECTIONS
-from tensorcompat.porting.verify.tolerances import Expected, Trial, relate
+from tensorcompat.porting.verify.results import Results, Sketch
+from tensorcompat.porting.verify.trials import Agreement, Trial
 
 # The arrays that are no weights have names that start with this.
 PREFIX = "tensorcompat:"
@@ -32,11 +33,12 @@ def taken_apart(model: Captured) -> tuple[Json, dict[str, Array]]:
     arrays.update({f"{PREFIX}input:{at}": x for at, x in enumerate(model._examples.arrays)})
     for graph in graphs:
         arrays.update({f"{PREFIX}constant:{key}": x for key, x in graph.constants.items()})
-    for name, x in model._trials[0].outputs.items():
+    for name, x in model._trials[0].results.outputs.items():
         arrays[f"{PREFIX}output:{name}"] = x
-    rows = [(*e.sketch, e.noise) for trial in model._trials for e in trial.expected.values()]
-    arrays[f"{PREFIX}results"] = np.array(rows, np.float32)
-    arrays[f"{PREFIX}nodes"] = np.concatenate([trial.nodes for trial in model._trials])
+    rows = [sketch.values for trial in model._trials for sketch in trial.expected.values()]
+    arrays[f"{PREFIX}results"] = np.array(rows, np.float64)
+    tables = [table for trial in model._trials for table in (trial.nodes, trial.node_gradients)]
+    arrays[f"{PREFIX}nodes"] = np.concatenate(tables)
     signature = program.signature
     manifest = {
         "origin": model._origin,
@@ -51,7 +53,7 @@ def taken_apart(model: Captured) -> tuple[Json, dict[str, Array]]:
         "graphs": [graph_json(graph) for graph in graphs],
         "modes": {mode: [*map(id, graphs)].index(id(g)) for mode, g in program.graphs.items()},
         "refusals": program.refusals,
-        "element_noise": _encoded(model._trials[0].element_noise),
+        "has_gradients": all(trial.has_gradients for trial in model._trials),
         "trials": [_trial_json(trial) for trial in model._trials],
     }
     return manifest, arrays
@@ -76,8 +78,13 @@ def _trial_json(trial: Trial) -> Json:
         "mode": trial.mode,
         "sizes": trial.sizes,
         "recipes": trial.recipes,
+        "special_indices": trial.special_indices,
+        "perturbed_weights": trial.has_perturbed_weights,
+        "separate_draws": trial.has_separate_draws,
+        "agreement": _encoded(trial.agreement and tuple(trial.agreement)),
         "results": [[*key, expected.shape] for key, expected in trial.expected.items()],
-        "nodes": len(trial.nodes),
+        "noise": _encoded(tuple((*key, noise) for key, noise in trial.noise.items())),
+        "nodes": [len(trial.nodes), len(trial.node_gradients)],
     }
 
 
@@ -124,7 +131,7 @@ def put_together(manifest: Json, arrays: Mapping[str, Array]) -> Captured:
         Program(signature, by_mode, _table(str, manifest["refusals"])),
         weights,
         [arrays[f"{PREFIX}input:{at}"] for at in range(len(slots))],
-        _trials(manifest["trials"], _decoded(manifest["element_noise"]), arrays),
+        _trials(manifest["trials"], _a(bool, manifest["has_gradients"]), arrays),
         _a(str, manifest["mode"]),
         {key: _a(str, manifest["origin"][key]) for key in ("name", "backend")},
     )
@@ -150,24 +157,40 @@ def read_graph(entry: Json, arrays: Mapping[str, Array]) -> Graph:
     )
 
 
-def _trials(entries: list[Json], noise: Json, arrays: Mapping[str, Array]) -> list[Trial]:
+def _trials(entries: list[Json], has_gradients: bool, arrays: Mapping[str, Array]) -> list[Trial]:
     results, nodes = arrays[f"{PREFIX}results"], arrays[f"{PREFIX}nodes"]
-    wanted = sum(len(entry["results"]) for entry in entries), sum(e["nodes"] for e in entries)
-    if (results.shape, nodes.shape) != ((wanted[0], 2 + PROJECTIONS), (wanted[1], 1 + PROJECTIONS)):
+    counts = sum(len(e["results"]) for e in entries), sum(sum(e["nodes"]) for e in entries)
+    if [results.shape, nodes.shape] != [(count, 1 + PROJECTIONS) for count in counts]:
         raise ValueError("the projections do not match the trials")
     rows, trials = iter(results), []
     for entry in entries:
-        expected = {
-            (_a(str, kind), _a(str, name)): Expected(_all(int, shape), row[:-1], float(row[-1]))
+        sketches = {
+            (_a(str, kind), _a(str, name)): Sketch(_all(int, shape), row)
             for (kind, name, shape), row in zip(entry["results"], rows, strict=False)
         }
-        own, nodes = np.split(nodes, [_a(int, entry["nodes"])])
-        sizes, recipes = _table(int, entry["sizes"]), _all(str, entry["recipes"])
-        trials.append(Trial(_a(str, entry["mode"]), sizes, recipes, expected, nodes=own))
+        values, gradients, nodes = np.split(nodes, np.cumsum(_all(int, entry["nodes"])))
+        trial = Trial(
+            _a(str, entry["mode"]),
+            _table(int, entry["sizes"]),
+            _all(str, entry["recipes"]),
+            tuple(_all(int, indices) for indices in entry["special_indices"]),
+            _a(bool, entry["perturbed_weights"]),
+            _a(bool, entry["separate_draws"]),
+            Results(sketches),
+            has_gradients=has_gradients,
+            noise={
+                (_a(str, kind), _a(str, name)): _a(float, x)
+                for kind, name, x in _decoded(entry["noise"])
+            },
+            nodes=values,
+            node_gradients=gradients,
+        )
+        if entry["agreement"] is not None:
+            dtype, *errors = _decoded(entry["agreement"])
+            trial.agreement = Agreement(_a(str, dtype), *_all(float, errors))
+        trials.append(trial)
     names = [name for kind, name in trials[0].expected if kind == "output"]
-    trials[0].outputs = {name: arrays[f"{PREFIX}output:{name}"] for name in names}
-    trials[0].element_noise = {name: _a(float, noise[name]) for name in names}
-    relate(trials)
+    trials[0].results.outputs = {name: arrays[f"{PREFIX}output:{name}"] for name in names}
     return trials
 
 

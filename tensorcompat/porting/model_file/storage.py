@@ -72,7 +72,7 @@ def read(path: Path) -> Captured:
             raise ValueError("its checksum does not match, so it was altered")
         content = json.loads(_inflated(tensors[_MANIFEST]))
         if header["format"] == 1:
-            content = format_1.upgraded(content, tensors)
+            content, tensors = format_1.upgraded(content, tensors)
         model = manifest.put_together(content, tensors)
         validate(model)
     except _MISFITS as error:

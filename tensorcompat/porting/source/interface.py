@@ -6,9 +6,11 @@ import inspect
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from types import MappingProxyType
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from tensorcompat.core import plugins
 from tensorcompat.core.backend import Array, Function, Tensor, has_backward
@@ -39,6 +41,19 @@ class Call:
     watch: Callable[[str, Array], None] | None = None
     # For a recording: the sizes to follow through the source.
     tracker: SizeTracker = field(default_factory=lambda: SizeTracker({}))
+    # Whether float64 is to stand for float32: in `arrays` it does, and in the weights it must.
+    in_float64: bool = False
+    # If it is a set, the source avoids its framework's known defects, and describes each there.
+    defects: set[str] | None = None
+
+    def widened(self, array: Array) -> Array:
+        """A weight or constant in the dtype that it has in this call."""
+        is_narrow = self.in_float64 and array.dtype == np.float32
+        return array.astype(np.float64) if is_narrow else array
+
+    def with_float64(self) -> Call:
+        wide = replace(self, in_float64=True)
+        return replace(wide, arrays=[*map(wide.widened, self.arrays)])
 
 
 @dataclass(frozen=True)
@@ -88,10 +103,14 @@ class Source(ABC):
     """No method leaves a trace on the model: not in its weights, gradients, buffers or modes."""
 
     name: str
-    # Whose tensors it takes and gives. The graph is checked on this backend while it is captured.
+    # Whose tensors it takes and gives. The port runs on this backend while it is captured.
     backend: str = "numpy"
     # Whether `run` can be differentiated on that backend. If not, no gradients are compared.
     has_gradients: bool = True
+    # Whether to try calls that are `in_float64`, where that backend has the dtype. They may fail.
+    has_float64: bool = True
+    # Where the graph runs in float64 while it is captured.
+    reference_backend: str = "numpy"
     # The mode that the model is in. In this one, each of its modules keeps the mode that it has.
     mode: str = "eval"
     modes: tuple[str, ...] = MODES
@@ -155,7 +174,7 @@ class Source(ABC):
         first = to_first_names(self._own_weights)
         tensors = {
             name: asarray(
-                call.weights.get(name, weight.array),
+                call.widened(call.weights.get(name, weight.array)),
                 self.backend,
                 requires_grad=is_tracked and weight.role == "trained",
             )

@@ -1,28 +1,45 @@
-"""Proves one mode's graph against the original, on the original's own backend."""
+"""Proves one mode's graph against its source, and makes the trials that verify it elsewhere."""
 
 from __future__ import annotations
 
+import functools
 import itertools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from tensorcompat.core.backend import Array
+from tensorcompat.core import plugins
 from tensorcompat.core.errors import Error, PortError
 from tensorcompat.ir.builtins import SizeRefusedError
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.program import Program
 from tensorcompat.porting.source import test_inputs
-from tensorcompat.porting.source.interface import Examples, Sizes
-from tensorcompat.porting.verify import projections, tolerances
-from tensorcompat.porting.verify.run_once import OUTPUT
+from tensorcompat.porting.source.interface import Call, Examples, Sizes
+from tensorcompat.porting.verify import locate
+from tensorcompat.porting.verify.check_source import Run, SourceCheck
+from tensorcompat.porting.verify.reference import Reference
+from tensorcompat.porting.verify.report import Progress, Report
+from tensorcompat.porting.verify.results import Results
+from tensorcompat.porting.verify.run_once import BUFFER, KINDS, NODE, NODE_GRADIENT, OUTPUT
 from tensorcompat.porting.verify.run_source import SourceFailedError, SourceRunner
 from tensorcompat.porting.verify.size_rules import other_sizes
-from tensorcompat.porting.verify.tolerances import Comparison, Trial
-from tensorcompat.porting.verify.verifier import Progress, Verifier, describe_node, divergence
+from tensorcompat.porting.verify.tolerances import (
+    ELEMENT,
+    END_TO_END,
+    Comparison,
+    all_ok,
+    compare,
+    compare_with_noise,
+    largest_difference,
+    largest_error,
+)
+from tensorcompat.porting.verify.trials import Agreement, Trial
+from tensorcompat.porting.verify.verifier import Verifier
 
 _MOST_COMBINED = 3
+# At a size of 1 many gradients cancel, so only an error as gross as this shows another branch.
+_GROSS = 0.3
 
 
 class DifferenceError(PortError):
@@ -39,33 +56,35 @@ class CaptureCheck:
         progress: Progress,
     ) -> None:
         self._original, self._examples, self._mode, self._graph = original, examples, mode, graph
-        self._progress = progress
-        self._recipes = test_inputs.recipes_for(examples.arrays, graph)
+        self._progress, source = progress, original.source
         program = Program(examples.signature, {mode: graph})
-        self._verifier = Verifier(program, original.weights, examples, original.source.backend)
+        self._verifier = Verifier(program, original.weights, examples, source.backend)
+        self._reference = Reference(graph, original.weights, source.reference_backend)
+        self._check = SourceCheck(
+            lambda call, gradients: original.observe(call, gradients=gradients),
+            self._reference,
+            source.has_gradients,
+            source.has_float64 and "float64" in plugins.load_backend(source.backend).dtypes,
+        )
+        self._last_run: Run | None = None
 
     def trials(self) -> list[Trial]:
-        """On the example, and on fresh inputs of another size. PortError if either differs."""
-        self._progress(f"Measuring the source in {self._mode} mode")
+        """On the example, and on fresh inputs and weights. PortError if either differs."""
         trials = []
         try:
-            trials.append(self._trial({}, ()))
+            trials.append(self._example_trial())
         except SourceFailedError:
             # Batch norm, for one, may be unable to train on an example that serves to evaluate.
             if self._mode == self._original.source.mode:
                 raise
-        trials.append(self._fresh_trial())
-        tolerances.relate(trials)
-        report = self._verifier.verify(trials, self._progress)
-        if not report.ok:
-            failed = {c.trial for c in report._comparisons if c.is_value and not c.ok}
-            for trial in [trial for trial in trials if trial.label in failed][:1]:
-                report._findings += self._first_wrong_module(trial)
-            raise DifferenceError(str(report))
-        for trial in trials:
-            if not len(trial.nodes):
-                trial.nodes = self._verifier.node_sketches(trial)
-        return trials
+        return [*trials, self._fresh_trial()]
+
+    def repeats(self, mode: str) -> bool:
+        """Whether the source gives in `mode` what it gave in the last trial."""
+        assert self._last_run is not None
+        call, in_float64, results = self._last_run
+        found = self._check.run(replace(call, mode=mode), in_float64=in_float64).results
+        return all_ok(compare(mode, results, found, END_TO_END))
 
     def least_sizes(self, fresh_trial: Trial) -> dict[str, int]:
         """A size of 1 broadcasts and is squeezed away, so a graph may hold for all others only."""
@@ -88,12 +107,18 @@ class CaptureCheck:
     def _holds_at_one(self, names: Sequence[str], fresh_trial: Trial) -> bool | None:
         """None if that cannot be told, as when a rule of the graph refuses these sizes."""
         sizes = fresh_trial.sizes | dict.fromkeys(names, 1)
-        # Gradients cost little where all sizes are 1, and noise matters only after a difference.
-        gradients = len(names) == len(sizes)
+        call = self._examples.call(self._mode, sizes, fresh_trial.recipes)
+        # Gradients cost little where all sizes are 1.
+        gradients = len(names) == len(sizes) and self._original.source.has_gradients
         try:
-            for noise in (False, True):
-                trial = self._trial(sizes, fresh_trial.recipes, gradients=gradients, noise=noise)
-                if all(map(_is_alike, self._verifier.compare(trial, gradients=gradients))):
+            for own in (call, replace(call, defects=set())):
+                expected = Results.of(self._original.observe(own, gradients=gradients))
+                if own.defects == set():
+                    break
+                found = Results.of(self._verifier.observe(own, gradients=gradients))
+                if all(map(_is_alike, compare("", expected, found, END_TO_END))) or all(
+                    map(_is_alike, self._with_noise(own, expected, found, gradients=gradients))
+                ):
                     return True
         except SourceFailedError:
             return None if self._runs(sizes) else True
@@ -105,55 +130,117 @@ class CaptureCheck:
 
     def _runs(self, sizes: Sizes) -> bool:
         try:
-            self._verifier.node_sketches(Trial(self._mode, dict(sizes), (), {}))
+            self._verifier.observe(self._examples.call(self._mode, sizes), gradients=False)
         except Error:
             return False
         return True
 
-    def _trial(self, sizes: Sizes, recipes: Sequence[str], **options: bool) -> Trial:
-        return self._original.trial(
-            self._examples, self._mode, sizes, recipes, self._recipes, **options
-        )
+    def _with_noise(
+        self, call: Call, expected: Results, found: Results, *, gradients: bool
+    ) -> list[Comparison]:
+        """For the source and the port, both in their own dtype."""
+        label = Trial(self._mode).label
+        rerun = functools.partial(self._reference.run, call, gradients=gradients)
+        return compare_with_noise(label, expected, found, END_TO_END, rerun)
+
+    def _example_trial(self) -> Trial:
+        trial = Trial(self._mode)
+        self._progress(f"Comparing the graph with its source: {trial.label}")
+        run = self._check.run(self._verifier.call(trial))
+        try:
+            own = self._check.graph_results(run.call, [] if run.in_float64 else [NODE])
+            found = Results.of(self._verifier.observe(run.call, gradients=False))
+        except Error as error:
+            raise self._refusal(trial, [], [f"it cannot run ({trial.label}): {error}"]) from error
+        run = self._prove(trial, run, own)
+        # Users run both in their own dtype.
+        usual = run.results.only([OUTPUT, BUFFER])
+        if run.in_float64:
+            usual = Results.of(self._original.observe(run.call, gradients=False))
+        comparisons = self._with_noise(run.call, usual, found, gradients=False)
+        if not all_ok(comparisons):
+            if not all_ok(
+                self._with_noise(run.call, own.only([OUTPUT, BUFFER]), found, gradients=False)
+            ):
+                raise self._refusal(trial, comparisons, [])
+            error = largest_error(comparisons, values=True)
+            self._note(
+                f"rounding moves the source's own results by {error:.0e} of their scale in "
+                f"{self._mode} mode; the port gives those that the source has in float64"
+            )
+        trial.results.outputs = usual.outputs
+        for name, array in usual.outputs.items():
+            if array.shape != own.outputs[name].shape:
+                raise self._refusal(trial, [], [f"the shape of {name} depends on rounding"])
+            trial.noise[ELEMENT, name] = largest_difference(own.outputs[name], array)
+        return trial
 
     def _fresh_trial(self) -> Trial:
         failure: Error | None = None
         for sizes in other_sizes(self._graph, self._examples):
-            for recipes in dict.fromkeys([self._recipes, ("tiled",) * len(self._recipes)]):
+            *bold, cautious = self._fresh_trials(sizes)
+            for trial in (*bold, cautious):
+                self._progress(f"Comparing the graph with its source: {trial.label}")
                 try:
-                    trial = self._trial(sizes, recipes)
-                    if _has_nan(trial) and set(recipes) != {"tiled"}:
+                    run = self._check.run(self._verifier.call(trial))
+                    # Inputs outside the source's domain would prove nothing.
+                    outputs = run.results.outputs.values()
+                    if trial is not cautious and any(np.isnan(x).any() for x in outputs):
                         continue
-                    trial.nodes = self._verifier.node_sketches(trial)
-                    return trial
+                    own = self._check.graph_results(run.call, [NODE, NODE_GRADIENT])
                 except (SourceFailedError, SizeRefusedError) as error:
                     failure = failure or error
+                    continue
                 except Error as error:
                     raise PortError(
                         f"the port cannot run on fresh inputs {sizes}: {error}"
                     ) from error
+                self._prove(trial, run, own)
+                trial.nodes = locate.node_table(self._graph, own, NODE)
+                trial.node_gradients = locate.node_table(self._graph, own, NODE_GRADIENT)
+                return trial
         raise PortError(str(failure))
 
-    def _first_wrong_module(self, trial: Trial) -> list[str]:
-        """Finds the first of the source's intermediate results that no node of the graph gives."""
-        seen: list[tuple[str, Array]] = []
-
-        def watch(module: str, array: Array) -> None:
-            seen.append((module, projections.sketch(array)))
-
-        call = self._verifier.call(trial)
-        self._original.observe(replace(call, watch=watch), gradients=False)
-        given = [*call.arrays, *(weight.array for weight in self._original.weights.values())]
-        made = [*self._verifier.node_sketches(trial), *map(projections.sketch, given)]
-        for module, expected in seen:
-            error = min(tolerances.node_error(sketch, expected) for sketch in made)
-            if error > tolerances.OUTPUT_TOLERANCE:
-                places = self._graph.places()
-                own = [at for at in self._graph.computed() if places[at].module == module]
-                place = (
-                    describe_node(self._graph, own[-1]) if own else f"in {module or 'the model'}"
+    def _fresh_trials(self, sizes: Sizes) -> Iterator[Trial]:
+        """The boldest first, since the source may refuse some inputs or weights."""
+        arrays, weights = self._examples.arrays, self._original.weights
+        recipes, tiled = test_inputs.recipes_for(arrays, self._graph), ("tiled",) * len(arrays)
+        special = test_inputs.special_indices(arrays, self._graph, weights)
+        inputs = dict.fromkeys(
+            [(recipes, special if any(special) else ()), (recipes, ()), (tiled, ())]
+        )
+        is_trained = any(weight.role == "trained" for weight in weights.values())
+        for perturbs in dict.fromkeys([is_trained, False]):
+            for own, indices in inputs:
+                yield Trial(
+                    self._mode, dict(sizes), own, indices, perturbs, has_separate_draws=True
                 )
-                return [divergence(place, error)]
-        return []
+
+    def _prove(self, trial: Trial, run: Run, own: Results) -> Run:
+        """Fills `trial` in. It gives the run of the source with which the graph agrees."""
+        verdict = self._check.judge(trial.label, run, own, avoids_defects=True)
+        if not verdict.ok:
+            raise self._refusal(trial, verdict.comparisons, verdict.findings)
+        for defect in sorted(verdict.run.call.defects or ()):
+            self._note(f"the source hits a known defect, which the port does not have. {defect}")
+        errors = (largest_error(verdict.comparisons, values=values) for values in (True, False))
+        trial.agreement = Agreement("float64" if verdict.run.in_float64 else "float32", *errors)
+        trial.results = Results(own.only(KINDS).sketches, numbers=run.results.numbers)
+        trial.has_gradients = self._check.has_gradients
+        self._last_run = verdict.run
+        return verdict.run
+
+    def _note(self, note: str) -> None:
+        if note not in self._graph.notes:
+            self._graph.notes.append(note)
+
+    def _refusal(
+        self, trial: Trial, comparisons: list[Comparison], findings: list[str]
+    ) -> DifferenceError:
+        source, notes = self._original.source, self._graph.notes
+        report = Report(source.backend, comparisons, findings, notes, source.has_gradients)
+        report._tried = [trial.label]
+        return DifferenceError(str(report))
 
 
 def _combinations(sizes: Sizes) -> list[tuple[str, ...]]:
@@ -165,14 +252,4 @@ def _combinations(sizes: Sizes) -> list[tuple[str, ...]]:
 
 
 def _is_alike(comparison: Comparison) -> bool:
-    """At a size of 1 many gradients cancel, so only a gross error in one shows another branch."""
-    return comparison.ok or (
-        not comparison.is_value and comparison.error < tolerances.GRADIENT_LIMIT
-    )
-
-
-def _has_nan(trial: Trial) -> bool:
-    """Inputs outside the source's domain would prove nothing."""
-    return any(
-        np.isnan(trial.outputs[name]).any() for kind, name in trial.expected if kind == OUTPUT
-    )
+    return comparison.ok or (not comparison.is_value and comparison.error < _GROSS)

@@ -21,22 +21,22 @@ def sketch(array: Array) -> Array:
     The distance between two tensors' projections estimates that between the tensors, also if one
     is the other transposed or negated.
     """
-    flat = _tamed(np.asarray(array, np.float32).ravel())
+    flat = _tamed(np.asarray(array, array.dtype if array.dtype.kind == "f" else np.float64).ravel())
     if not flat.size:
-        return np.zeros(1 + PROJECTIONS, np.float32)
+        return np.zeros(1 + PROJECTIONS)
     # As a matrix, it is projected from both sides, which needs few random numbers.
     width = math.isqrt(flat.size - 1) + 1
     rows = flat.size // width
     across, down = _directions(width, 0), _directions(rows + 1, 1)
     squares, projections = 0.0, np.zeros(PROJECTIONS)
     for start in range(0, rows + 1, 256):
-        block = flat[start * width : (start + 256) * width].astype(np.float64)
+        block = flat[start * width : (start + 256) * width].astype(np.float64, copy=False)
         squares += float(block @ block)
         if block.size % width:
-            block = np.pad(block, (0, -block.size % width))
+            block = np.concatenate([block, np.zeros(-block.size % width)])
         projected = block.reshape(-1, width) @ across
         projections += (projected * down[start : start + len(projected)]).sum(0)
-    return np.asarray(np.append(math.sqrt(squares), projections) / math.sqrt(flat.size), np.float32)
+    return np.concatenate([[math.sqrt(squares)], projections]) / math.sqrt(flat.size)
 
 
 def magnitude(of: Array) -> float:
@@ -45,8 +45,8 @@ def magnitude(of: Array) -> float:
 
 def distance(first: Array, second: Array) -> float:
     """The root mean square of the difference between two tensors, from their sketches."""
-    difference = first.astype(np.float64) - second
-    return max(math.sqrt(np.mean(difference[1:] ** 2)), abs(float(difference[0])))
+    own, *projected = np.subtract(first, second, dtype=np.float64).tolist()
+    return max(math.hypot(*projected) / math.sqrt(len(projected)), abs(float(own)))
 
 
 def is_ordinary(array: Array) -> Array:

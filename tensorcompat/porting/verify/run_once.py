@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,7 +12,7 @@ from tensorcompat import ops
 from tensorcompat.autodiff.eager import EagerAutodiff
 from tensorcompat.autodiff.transforms import is_float_tensor, vjp
 from tensorcompat.core import trees
-from tensorcompat.core.backend import Array, Backend, Function, Tensor, has_backward
+from tensorcompat.core.backend import Array, Backend, Tensor, has_backward
 from tensorcompat.core.dispatch import find_backend
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.tensors import asarray, dtype_of, to_numpy
@@ -31,10 +31,13 @@ OUTPUT, BUFFER, GRADIENT, INPUT_GRADIENT = KINDS = (
 )
 # A Python number among the results. Only capturing compares these, so no file holds them.
 NUMBER = "number"
+# A node's result, and the gradient that arrives there. The name is the node's number.
+NODE, NODE_GRADIENT = "node", "node gradient"
 
+Key = tuple[str, str]
 # By kind and name. A tensor that no gradient reached has no entry.
-Observation = dict[tuple[str, str], Array]
-Tensors = Mapping[tuple[str, str], Tensor]
+Observation = dict[Key, Array]
+Tensors = Mapping[Key, Tensor]
 
 
 def observe(
@@ -44,8 +47,9 @@ def observe(
     weights: Mapping[str, Weight],
     *,
     gradients: bool = True,
+    backward: bool = True,
 ) -> Observation:
-    """The gradients come from the framework's own backward pass, if it has one, as in training."""
+    """Without `backward`, it stops after a forward pass that prepares for gradients."""
     own, before = first_names(weights), subject.tensors()
     tracked = gradients and has_backward(backend)
     inputs = [
@@ -56,25 +60,52 @@ def observe(
     for slot, x in zip(call.signature.slots, inputs, strict=True):
         if is_float_tensor(x):
             leaves[INPUT_GRADIENT, slot.name] = x
+    numbers: Observation = {}
 
-    def function(given: Tensors) -> Any:
-        """The model's result, with `given` in the place of those leaves."""
+    def function(given: Tensors) -> Tensors:
         slots = zip(call.signature.slots, inputs, strict=True)
         args, kwargs = call.signature.arrange(
             [given.get((INPUT_GRADIENT, slot.name), x) for slot, x in slots]
         )
         parameters = {name: x for (kind, name), x in given.items() if kind == GRADIENT}
-        return subject.forward(*args, **kwargs, **{"parameters": parameters} if parameters else {})
+        result = subject.forward(
+            *args, **kwargs, **{"parameters": parameters} if parameters else {}
+        )
+        numbers.update(numbers_in(result))
+        return named_outputs(result)
 
-    if tracked:
-        found = _by_backward_pass(function, leaves, backend)
-    elif gradients and leaves:
-        found = _by_vjp(function, leaves)
-    else:
-        result = function({})
-        found = {**to_numpy(named_outputs(result)), **_numbers(result)}
+    found = differentiated(function, leaves if gradients else {}, backend, backward=backward)
     after = subject.tensors()
-    found.update(to_numpy({(BUFFER, name): after[name] for name in own if own[name].is_buffer}))
+    buffers = to_numpy({(BUFFER, name): after[name] for name in own if own[name].is_buffer})
+    return {**found, **numbers, **buffers}
+
+
+def differentiated(
+    function: Callable[[Tensors], Tensors],
+    leaves: Tensors,
+    backend: Backend,
+    *,
+    backward: bool = True,
+) -> Observation:
+    """The function's results, and the gradients that seeded ones of its outputs give `leaves`.
+
+    They come from the framework's own backward pass, if it has one, as in training. Otherwise
+    `function` is given the tensors that are to stand for `leaves`.
+    """
+    if not leaves:
+        return to_numpy(dict(function({})))
+    if not has_backward(backend):
+        return _by_vjp(function, leaves, backward)
+    with recording(backend):
+        results = function({})
+        loss = _loss(results) if backward else None
+    found: Observation = to_numpy((results, loss))[0]
+    if loss is not None:
+        assert backend.autodiff is not None
+        run = hooks_for(backend).backward or backend.autodiff.backward
+        filled = {key: x for key, x in leaves.items() if 0 not in x.shape}
+        reached = zip(filled, run(loss, list(filled.values())), strict=True)
+        found.update(to_numpy({key: x for key, x in reached if x is not None}))
     return found
 
 
@@ -94,41 +125,21 @@ def recording(backend: Backend) -> AbstractContextManager[Any]:
     return autodiff.recording() if isinstance(autodiff, EagerAutodiff) else nullcontext()
 
 
-def _by_backward_pass(function: Function, leaves: Tensors, backend: Backend) -> Observation:
-    with recording(backend):
-        result = function({})
-        outputs = named_outputs(result)
-        loss = _loss(outputs)
-    found: Observation = {**to_numpy((outputs, loss))[0], **_numbers(result)}
-    if loss is not None:
-        assert backend.autodiff is not None
-        backward = hooks_for(backend).backward or backend.autodiff.backward
-        filled = {key: x for key, x in leaves.items() if 0 not in x.shape}
-        reached = zip(filled, backward(loss, list(filled.values())), strict=True)
-        found.update(to_numpy({key: x for key, x in reached if x is not None}))
-    return found
-
-
-def _by_vjp(function: Function, leaves: Tensors) -> Observation:
+def _by_vjp(function: Callable[[Tensors], Tensors], leaves: Tensors, backward: bool) -> Observation:
     """No value is read inside the differentiated function, where a framework may not have it."""
-    numbers: Observation = {}
-
-    def outputs_of(traced: Tensors) -> Tensors:
-        result = function(traced)
-        numbers.update(_numbers(result))
-        return named_outputs(result)
-
-    outputs, pullback = vjp(outputs_of, leaves)
+    results, pullback = vjp(function, leaves)
+    values: Tensors = results
+    if not backward:
+        return to_numpy(values)
     cotangents = {
         key: _cotangent(x, position) if is_float_tensor(x) else x
-        for position, (key, x) in enumerate(outputs.items())
+        for position, (key, x) in enumerate(values.items())
     }
-    values: Tensors = outputs
     gradients: Tensors = pullback(cotangents)[0]
-    return {**to_numpy(values), **numbers, **to_numpy(gradients)}
+    return {**to_numpy(values), **to_numpy(gradients)}
 
 
-def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
+def named_outputs(result: Any) -> dict[Key, Tensor]:
     tensors = {
         (OUTPUT, name): x for name, x in _named_leaves(result) if find_backend(x) is not None
     }
@@ -137,7 +148,7 @@ def named_outputs(result: Any) -> dict[tuple[str, str], Tensor]:
     return tensors
 
 
-def _numbers(result: Any) -> Observation:
+def numbers_in(result: Any) -> Observation:
     leaves = _named_leaves(result)
     return {
         (NUMBER, name): np.array(float(n)) for name, n in leaves if type(n) in (bool, int, float)
@@ -153,10 +164,10 @@ def _cotangent(x: Tensor, position: int) -> Tensor:
     return asarray(cotangent(tuple(x.shape), position).astype(np.dtype(dtype_of(x))), like=x)
 
 
-def _loss(outputs: Mapping[Any, Tensor]) -> Tensor:
+def _loss(results: Tensors) -> Tensor:
     total = None
-    for position, x in enumerate(outputs.values()):
-        if is_float_tensor(x):
+    for position, ((kind, _), x) in enumerate(results.items()):
+        if kind == OUTPUT and is_float_tensor(x):
             term = ops.sum(ops.mul(x, _cotangent(x, position)))
             total = term if total is None else ops.add(total, term)
     return total

@@ -1,162 +1,155 @@
-"""What the original gave in one trial, and how far a port may be from it."""
+"""Compares the results of two runs, and says how far apart they may be."""
 
 from __future__ import annotations
 
 import math
 import re
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
-from tensorcompat.core.backend import Array, Shape
+from tensorcompat.core.backend import Array
 from tensorcompat.porting.verify import projections
-from tensorcompat.porting.verify.run_once import (
-    BUFFER,
-    GRADIENT,
-    INPUT_GRADIENT,
-    NUMBER,
-    OUTPUT,
-    Observation,
-)
+from tensorcompat.porting.verify.noise import Nudge, nudges
+from tensorcompat.porting.verify.results import Results, Sketch
+from tensorcompat.porting.verify.run_once import BUFFER, GRADIENT, INPUT_GRADIENT, NODE, OUTPUT, Key
 
-OUTPUT_TOLERANCE = 1e-4
-GRADIENT_TOLERANCE = 1e-3
+
+class Precision(NamedTuple):
+    """Each is relative to a tensor's scale."""
+
+    values: float
+    gradients: float
+    # How far the operands are moved to measure the noise. It exceeds the rounding of a long sum.
+    nudge: float
+
+
+FLOAT64 = Precision(1e-9, 1e-9, 2.0**-42)
+# Frameworks keep some constants in float32 even when they compute in float64.
+FLOAT32_CONSTANTS = Precision(3e-7, 3e-7, 2.0**-42)
+ONE_NODE = Precision(5e-5, 5e-5, 2.0**-19)
+# A source's own kernels round more than ops may, and its gradients have passed through many.
+FLOAT32_SOURCE = Precision(1e-4, 3e-4, 2.0**-19)
+END_TO_END = Precision(1e-4, 1e-3, 2.0**-19)
+# An output's element, relative to the largest.
+ELEMENT, ELEMENT_TOLERANCE = "element", 1e-4
 NOISE_MULTIPLE = 4
-# However noisy the source is, a port must come this close. Otherwise nothing could fail.
-OUTPUT_LIMIT = 1e-2
-GRADIENT_LIMIT = 0.3
-# A gradient's scale is at least this share of the largest in its module.
-FLOOR = 0.1
-# Where a module's sums cancel, its gradients have a scale of this many times their rounding.
-_ROUNDING_MULTIPLE = 1e5
-# With so few elements, two nudges can miss most of the noise.
-_FEW = 4
-
-Key = tuple[str, str]
-
-
-class Expected(NamedTuple):
-    shape: Shape
-    sketch: Array
-    # How far the original's own result moves when its weights and inputs move by a few last bits.
-    noise: float
-
-
-@dataclass
-class Trial:
-    mode: str
-    # How the inputs are made from the example. Both are empty for the example itself.
-    sizes: dict[str, int]
-    recipes: tuple[str, ...]
-    expected: dict[Key, Expected]
-    # Whole outputs, by name. Only a model's first trial keeps them.
-    outputs: dict[str, Array] = field(default_factory=dict)
-    # For each of them, the noise of the element that has the most.
-    element_noise: dict[str, float] = field(default_factory=dict)
-    # The Python numbers among the results, by name.
-    numbers: dict[str, float] = field(default_factory=dict)
-    # For the example: the magnitude that each tensor has on fresh inputs.
-    usual: dict[Key, float] = field(default_factory=dict)
-    # A sketch for each of the graph's computed nodes.
-    nodes: Array = field(
-        default_factory=lambda: np.zeros((0, 1 + projections.PROJECTIONS), "float32")
-    )
-
-    @property
-    def label(self) -> str:
-        sizes = "".join(f", {name} = {size}" for name, size in self.sizes.items())
-        return f"{self.mode} mode, {'fresh inputs' if self.recipes else 'the example'}{sizes}"
+# A gradient's scale is at least this share of the largest in its module,
+_FLOOR = 0.1
+# and in float64 this share of the model's largest. Some are zero but for rounding.
+_FLOAT64_FLOOR = 1e-4
+VALUES = (OUTPUT, BUFFER, NODE)
 
 
 class Comparison(NamedTuple):
-    """`error`, `allowed` and the source's `noise` are relative to the tensor's scale."""
+    """`error`, `tolerance` and `noise` are relative to the tensor's scale."""
 
     trial: str
     kind: str
     name: str
     error: float
-    allowed: float
-    noise: float
+    tolerance: float
+    noise: float = 0.0
+
+    @property
+    def allowed(self) -> float:
+        return max(self.tolerance, NOISE_MULTIPLE * self.noise)
 
     @property
     def ok(self) -> bool:
-        return self.error <= self.allowed
+        return self.error <= self.allowed and (self.error < math.inf or self.noise == math.inf)
 
     @property
     def is_value(self) -> bool:
-        return self.kind in (OUTPUT, BUFFER)
+        return self.kind not in (GRADIENT, INPUT_GRADIENT)
+
+    @property
+    def is_noise(self) -> bool:
+        """Whether rounding decides the result, as at a tie or where all terms cancel."""
+        return self.ok and self.error > self.tolerance and self.noise >= _FLOOR
 
     def __str__(self) -> str:
-        what = f"{self.kind} {self.name}" if self.is_value else f"the gradient of {self.name}"
+        prefixes = {
+            OUTPUT: "",
+            NODE: "the result of ",
+            BUFFER: "buffer ",
+            ELEMENT: "an element of ",
+        }
+        name = f"node {self.name}" if self.kind == NODE and self.name.isdigit() else self.name
         return (
-            f"{what.removeprefix('output ')} is off by {self.error:.1e} of its scale, "
-            f"where {self.allowed:.1e} is allowed ({self.trial})"
+            f"{prefixes.get(self.kind, 'the gradient of ')}{name} is off by {self.error:.1e} "
+            f"of its scale, where {self.allowed:.1e} is allowed ({self.trial})"
         )
 
 
-def relate(trials: Sequence[Trial]) -> None:
-    """Gives each trial on the example its `usual` magnitudes."""
-    fresh = {trial.mode: trial.expected for trial in trials if trial.recipes}
-    for trial in trials:
-        if not trial.recipes and trial.mode in fresh:
-            trial.usual = {
-                key: projections.magnitude(e.sketch) for key, e in fresh[trial.mode].items()
-            }
+def all_ok(comparisons: Iterable[Comparison]) -> bool:
+    return all(comparison.ok for comparison in comparisons)
 
 
-def compare(trial: Trial, found: Observation) -> Iterator[Comparison]:
-    for name, number in trial.numbers.items():
-        given = found.get((NUMBER, name), np.array(math.inf))
-        error = _relative(largest_difference(given, np.array(number)), abs(number))
-        allowed = 0.0 if number.is_integer() else OUTPUT_TOLERANCE
-        yield Comparison(trial.label, OUTPUT, name, error, allowed, 0.0)
-    scales = _scales(trial)
-    for key in {**trial.expected, **found}:
-        kind, name = key
-        if kind == NUMBER:
-            continue
-        expected, array = trial.expected.get(key), found.get(key)
-        is_value = kind in (OUTPUT, BUFFER)
-        allowed, noise = tolerance(kind), 0.0
-        if expected is None:  # No gradient reached it in the source.
-            error = math.inf if is_value or found[key].any() else 0.0
-        elif (array is None and is_value) or (array is not None and array.shape != expected.shape):
-            error = math.inf
+def largest_error(comparisons: Iterable[Comparison], *, values: bool) -> float:
+    """Among values or among gradients."""
+    errors = (c.error for c in comparisons if c.is_value == values and not c.is_noise)
+    return max(errors, default=0.0)
+
+
+def compare(
+    label: str,
+    expected: Results,
+    found: Results,
+    precision: Precision,
+    noise: Mapping[Key, float] = {},
+) -> list[Comparison]:
+    """A gradient that either lacks counts as zero. Only the nodes that `expected` has count."""
+    comparisons = [*_numbers(label, expected, found), *_elements(label, expected, found, noise)]
+    scales = _scales(expected.sketches, precision)
+    extra = (key for key in found.sketches if key[0] in (OUTPUT, BUFFER, GRADIENT, INPUT_GRADIENT))
+    for key in dict.fromkeys([*expected.sketches, *extra]):
+        wanted, given = expected.sketches.get(key), found.sketches.get(key)
+        tolerance = precision.values if key[0] in VALUES else precision.gradients
+        fits = wanted.shape == given.shape if wanted and given else key[0] not in VALUES
+        if fits:
+            scale = scales(key)
+            error, moved = relative(_distance(wanted, given), scale), noise.get(key, 0.0)
+            comparisons.append(Comparison(label, *key, error, tolerance, relative(moved, scale)))
         else:
-            sketch = projections.sketch(np.zeros(0) if array is None else array)
-            error = _relative(projections.distance(sketch, expected.sketch), scales[key])
-            if array is not None and kind == OUTPUT and name in trial.outputs:
-                yield _by_element(trial, name, array, scales[key])
-            # An example such as all ones is full of ties, where any gradient is as good.
-            limit = OUTPUT_LIMIT if is_value else GRADIENT_LIMIT if trial.recipes else math.inf
-            noise = _relative(expected.noise, scales[key])
-            allowed = max(allowed, min(NOISE_MULTIPLE * noise, limit))
-        yield Comparison(trial.label, kind, name, error, allowed, noise)
+            comparisons.append(Comparison(label, *key, math.inf, tolerance))
+    return comparisons
 
 
-def tolerance(kind: str) -> float:
-    return OUTPUT_TOLERANCE if kind in (OUTPUT, BUFFER) else GRADIENT_TOLERANCE
+def compare_with_noise(
+    label: str,
+    expected: Results,
+    found: Results,
+    precision: Precision,
+    rerun: Callable[[Nudge | None], Results],
+    noise: Mapping[Key, float] = {},
+) -> list[Comparison]:
+    """Measures the noise only if the results differ. `rerun` runs the graph, with any nudge."""
+    comparisons = compare(label, expected, found, precision, noise)
+    if all_ok(comparisons):
+        return comparisons
+    noise, usual = dict(noise), rerun(None)
+    for nudge in nudges(precision.nudge):
+        nudged = rerun(nudge)
+        for key, sketch in usual.sketches.items():
+            noise[key] = max(noise.get(key, 0.0), _distance(sketch, nudged.sketches.get(key)))
+        for name, array in usual.outputs.items():
+            if array.shape == nudged.outputs[name].shape:
+                moved = largest_difference(nudged.outputs[name], array)
+                noise[ELEMENT, name] = max(noise.get((ELEMENT, name), 0.0), moved)
+        if all_ok(comparisons := compare(label, expected, found, precision, noise)):
+            break
+    return comparisons
 
 
-def node_error(found: Array, expected: Array) -> float:
-    """Between two sketches, of the scale of the second."""
-    return _relative(projections.distance(found, expected), projections.magnitude(expected))
-
-
-def _relative(difference: float, scale: float) -> float:
+def relative(difference: float, scale: float) -> float:
     return (difference / scale if scale else math.inf) if difference else 0.0
 
 
-def _by_element(trial: Trial, name: str, found: Array, scale: float) -> Comparison:
-    expected = trial.outputs[name]
-    largest = float(np.abs(expected[projections.is_ordinary(expected)] * 1.0).max(initial=scale))
-    noise = _relative(trial.element_noise[name], largest)
-    least = OUTPUT_TOLERANCE if expected.dtype.kind == "f" else 0.0
-    allowed = max(least, min(NOISE_MULTIPLE * noise, OUTPUT_LIMIT))
-    error = _relative(largest_difference(found, expected), largest)
-    return Comparison(trial.label, OUTPUT, f"an element of {name}", error, allowed, noise)
+def sketch_error(found: Array, expected: Array) -> float:
+    """Between two sketches, of the scale of the second."""
+    return relative(projections.distance(found, expected), projections.magnitude(expected))
 
 
 def largest_difference(found: Array, expected: Array) -> float:
@@ -167,55 +160,47 @@ def largest_difference(found: Array, expected: Array) -> float:
     return float(np.abs(found[ordinary] - expected[ordinary]).max(initial=0))
 
 
-def _scales(trial: Trial) -> dict[Key, float]:
-    """A tensor that is mathematically zero holds only noise, so its neighbours give the scale."""
-    largest: dict[tuple[str, ...], float] = {}
-    for key, entry in trial.expected.items():
-        for circle in _circles(key):
-            largest[circle] = max(largest.get(circle, 0.0), projections.magnitude(entry.sketch))
-    scales, rounding = {}, _rounding(trial.expected)
-    for key, entry in trial.expected.items():
-        scale, circles = projections.magnitude(entry.sketch), _circles(key)
-        for width, circle in enumerate(circles):
-            if (width == 0 and key[0] == GRADIENT) or entry.noise >= FLOOR * scale:
-                scale = max(scale, FLOOR * largest[circle])
-        if circles[0] in rounding:
-            whole = max(largest[circles[-1]], _sum_of_terms(trial.expected))
-            scale = max(scale, min(_ROUNDING_MULTIPLE * rounding[circles[0]], FLOOR * whole))
-        # A norm of a constant example is zero, or else only its shift.
-        if key[0] in (OUTPUT, BUFFER) and NOISE_MULTIPLE * entry.noise > OUTPUT_LIMIT * scale:
-            scale = max(scale, trial.usual.get(key, 0.0))
-        scales[key] = scale
-    return scales
+def _distance(first: Sketch | None, second: Sketch | None) -> float:
+    if first and second:
+        return projections.distance(first.values, second.values)
+    return max(sketch.magnitude if sketch else 0.0 for sketch in (first, second))
 
 
-def _sum_of_terms(expected: Mapping[Key, Expected]) -> float:
-    """What the inputs' gradients would add up to in one channel's, if they did not cancel."""
-    inputs = [entry for (kind, _), entry in expected.items() if kind == INPUT_GRADIENT]
-    return max(
-        (projections.magnitude(e.sketch) * math.prod(e.shape) ** 0.5 for e in inputs), default=0
-    )
+def _numbers(label: str, expected: Results, found: Results) -> Iterator[Comparison]:
+    for name, number in expected.numbers.items():
+        difference = largest_difference(
+            np.array(found.numbers.get(name, math.inf)), np.array(number)
+        )
+        tolerance = 0.0 if number.is_integer() else ELEMENT_TOLERANCE
+        yield Comparison(label, OUTPUT, name, relative(difference, abs(number)), tolerance)
 
 
-def _rounding(expected: Mapping[Key, Expected]) -> dict[tuple[str, ...], float]:
-    """By module, what rounding leaves of a gradient that is zero or has few elements.
-
-    Before a norm, a shift's gradient is zero, and a gain's is only what the norm's `eps` leaves of
-    a cancelling sum. That is no scale for the rounding of the terms.
-    """
-    found: dict[tuple[str, ...], float] = {}
-    for key, entry in expected.items():
-        is_zero = entry.noise >= FLOOR * projections.magnitude(entry.sketch)
-        if key[0] == GRADIENT and (is_zero or math.prod(entry.shape) <= _FEW):
-            module = _circles(key)[0]
-            found[module] = max(found.get(module, 0.0), entry.noise)
-    return found
+def _elements(
+    label: str, expected: Results, found: Results, noise: Mapping[Key, float]
+) -> Iterator[Comparison]:
+    for name, wanted in expected.outputs.items():
+        if name in found.outputs and found.outputs[name].shape == wanted.shape:
+            largest = float(np.abs(wanted[projections.is_ordinary(wanted)] * 1.0).max(initial=0))
+            error = relative(largest_difference(found.outputs[name], wanted), largest)
+            kinds = {wanted.dtype.kind, found.outputs[name].dtype.kind}
+            tolerance = ELEMENT_TOLERANCE if kinds == {"f"} else 0.0
+            moved = relative(noise.get((ELEMENT, name), 0.0), largest)
+            yield Comparison(label, ELEMENT, name, error, tolerance, moved)
 
 
-def _circles(key: Key) -> list[tuple[str, ...]]:
-    """The tensor's own module, and then ever wider ones with all that they hold."""
-    kind, name = key
-    family = kind if kind in (OUTPUT, BUFFER) else GRADIENT
-    path = re.split("[./]", name)[:-1]
-    wider = [(family, "all in", *path[:depth]) for depth in reversed(range(len(path) + 1))]
-    return [(kind, "directly in", *path), *wider]
+def _scales(sketches: Mapping[Key, Sketch], precision: Precision) -> Callable[[Key], float]:
+    def module(key: Key) -> str:
+        return re.sub(r"[^./]*$", "", key[1]) if key[0] == GRADIENT else f"input {key[1]}"
+
+    largest: dict[str, float] = {}
+    for key, sketch in sketches.items():
+        if key[0] in (GRADIENT, INPUT_GRADIENT):
+            largest[module(key)] = max(largest.get(module(key), 0.0), sketch.magnitude)
+    is_float64 = precision.nudge == FLOAT64.nudge
+    floor = _FLOAT64_FLOOR * max(largest.values(), default=0.0) if is_float64 else 0.0
+
+    def scale(key: Key) -> float:
+        own = sketches[key].magnitude if key in sketches else 0.0
+        return own if key[0] in VALUES else max(own, _FLOOR * largest.get(module(key), 0.0), floor)
+
+    return scale
