@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import functools
 import os
 import subprocess
 from abc import ABC, abstractmethod
@@ -247,7 +246,6 @@ def _check_function(model: Captured, loaded: Function, trial: Trial, report: Rep
         return
     call, trial = replace(call, weights={}), replace(trial, has_perturbed_weights=False)
 
-    @functools.cache
     def rerun(nudge: Nudge | None) -> Results:
         results = reference.run(call, nudge, gradients=False, as_float32=reference.is_float32(call))
         return replace(results.only([OUTPUT]), numbers={})

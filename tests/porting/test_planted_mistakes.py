@@ -148,7 +148,7 @@ def recording(monkeypatch, change):
 
 def test_two_draws_that_are_merged_in_the_capture(monkeypatch):
     recording(monkeypatch, merged)
-    with pytest.raises(tc.PortError, match="2 independent draws of . random numbers"):
+    with pytest.raises(tc.PortError, match="the source makes 2 independent draws"):
         tc.capture(two_draws, (torch.randn(2, 3),))
 
 

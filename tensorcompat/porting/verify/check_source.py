@@ -16,7 +16,7 @@ from tensorcompat.porting.verify.intermediates import Intermediates
 from tensorcompat.porting.verify.noise import Nudge
 from tensorcompat.porting.verify.reference import Reference
 from tensorcompat.porting.verify.results import Results
-from tensorcompat.porting.verify.run_once import KINDS, NODE, OUTPUT, Observation
+from tensorcompat.porting.verify.run_once import NODE, OUTPUT, Observation
 from tensorcompat.porting.verify.tolerances import (
     END_TO_END,
     FLOAT32_CONSTANTS,
@@ -107,17 +107,8 @@ class SourceCheck:
             return self._in_float32(label, run, own)
         comparisons = compare(label, run.results, own, FLOAT64)
         if not all_ok(comparisons):
-            comparisons = compare_with_noise(
-                label,
-                run.results,
-                own,
-                FLOAT32_CONSTANTS,
-                lambda nudge: (
-                    self.reference.run(run.call, nudge, gradients=self.has_gradients)
-                    if nudge
-                    else own.only(KINDS)
-                ),
-            )
+            rerun = functools.partial(self.reference.run, run.call, gradients=self.has_gradients)
+            comparisons = compare_with_noise(label, run.results, own, FLOAT32_CONSTANTS, rerun)
         if not all_ok(comparisons):
             narrow = self.run(run.call, in_float64=False)
             if _depends_on_dtype(comparisons, own, run.results, narrow.results):
@@ -134,7 +125,6 @@ class SourceCheck:
         def expected(found: Results) -> Results:
             return replace(run.results, sketches=seen.paired(found, given) | run.results.sketches)
 
-        @functools.cache
         def rerun(nudge: Nudge | None) -> Results:
             return self.reference.run(
                 run.call,

@@ -89,7 +89,7 @@ def _backward_divergence(graph: Graph, wrong: Mapping[int, float]) -> list[str]:
     The one that sent it first reads such a node, and gets a right gradient itself.
     """
     readers: dict[int, list[int]] = {}
-    for index in graph.computed():
+    for index in (at for at in graph.computed() if graph.nodes[at].op != "running_statistics"):
         for read in set(graph.nodes[index].reads()) & wrong.keys():
             readers.setdefault(read, []).append(index)
     roots = [read for read, own in readers.items() if wrong.keys().isdisjoint(own)]

@@ -111,11 +111,13 @@ class NodeCase:
 
     @functools.cached_property
     def _noise(self) -> dict[Key, float]:
-        noise = dict.fromkeys(self.expected, 0.0)
-        for nudge in nudges(ONE_NODE.nudge):
-            for key, nudged in self._in_float64(nudge)[0].items():
-                if key in noise and nudged.shape == self.expected[key].shape:
-                    noise[key] = max(noise[key], _error(key, nudged, self.expected[key]))
+        runs = (self._in_float64(nudge)[0] for nudge in nudges(ONE_NODE.nudge))
+        usual = next(runs)
+        noise = dict.fromkeys(usual, 0.0)
+        for nudged in runs:
+            for key, array in usual.items():
+                if nudged[key].shape == array.shape:
+                    noise[key] = max(noise[key], _error(key, nudged[key], array))
         return noise
 
     def _in_float64(self, nudge: Nudge | None) -> tuple[Observation, Any]:

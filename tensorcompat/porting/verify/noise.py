@@ -42,7 +42,7 @@ class Nudge:
 
     def moved(self, array: Array) -> Array:
         """Integers and short fractions stay. They are exact, and may be indices or masks."""
-        if array.dtype != np.float64:
+        if array.dtype != np.float64 or not self._size:
             return array
         size = np.abs(array)
         is_long = (array.view(np.int64) & _LOW_BITS != 0) & (size < HUGE)
@@ -52,8 +52,11 @@ class Nudge:
 
 
 def nudges(size: float) -> Iterator[Nudge]:
-    """The second is the opposite of the first, so that one of them flips what rounding can flip."""
-    for sign, seed in ((1, 0), (-1, 0), (1, 1)):
+    """The first moves nothing. Others are measured from it, so a faulty backend adds no noise.
+
+    The next two are opposites, so that one of them flips what rounding can flip.
+    """
+    for sign, seed in ((0, 0), (1, 0), (-1, 0), (1, 1)):
         yield Nudge(sign * size, seed)
 
 

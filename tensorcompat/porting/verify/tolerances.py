@@ -122,16 +122,16 @@ def compare_with_noise(
     expected: Results,
     found: Results,
     precision: Precision,
-    rerun: Callable[[Nudge | None], Results],
+    rerun: Callable[[Nudge], Results],
     noise: Mapping[Key, float] = {},
 ) -> list[Comparison]:
-    """Measures the noise only if the results differ. `rerun` runs the graph, with any nudge."""
+    """Measures the noise only if the results differ. `rerun` runs the graph."""
     comparisons = compare(label, expected, found, precision, noise)
     if all_ok(comparisons):
         return comparisons
-    noise, usual = dict(noise), rerun(None)
-    for nudge in nudges(precision.nudge):
-        nudged = rerun(nudge)
+    noise, runs = dict(noise), map(rerun, nudges(precision.nudge))
+    usual = next(runs)
+    for nudged in runs:
         for key, sketch in usual.sketches.items():
             noise[key] = max(noise.get(key, 0.0), _distance(sketch, nudged.sketches.get(key)))
         for name, array in usual.outputs.items():

@@ -23,7 +23,6 @@ from tensorcompat.porting.verify.reference import Reference, placed
 from tensorcompat.porting.verify.report import Progress, Report, report_on, silent
 from tensorcompat.porting.verify.results import Results, Sketch
 from tensorcompat.porting.verify.run_once import (
-    KINDS,
     NODE,
     NODE_GRADIENT,
     OUTPUT,
@@ -134,7 +133,6 @@ class Verifier:
         def follow(index: int, result: Array) -> Array | None:
             return values[index] if values[index].shape == result.shape else None
 
-        @functools.cache
         def rerun(nudge: Nudge | None) -> Results:
             return reference.run(
                 call,
@@ -173,14 +171,7 @@ def check_reference(
         reference.run, call, gradients=trial.has_gradients, as_float32=as_float32
     )
     own = run(sketches=[NODE])
-    comparisons = compare_with_noise(
-        trial.label,
-        trial.results,
-        own,
-        precision,
-        lambda x: run(x) if x else own.only(KINDS),
-        trial.noise,
-    )
+    comparisons = compare_with_noise(trial.label, trial.results, own, precision, run, trial.noise)
     if all_ok(comparisons):
         # The reader must learn where this check was blunt.
         report._comparisons += [c for c in comparisons if c.is_noise]
