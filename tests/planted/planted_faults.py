@@ -97,6 +97,26 @@ def has_dtype(prefix):
     )
 
 
+def same_draws(right, like, **params):
+    return np.random.default_rng(0).random(params["shape"], "float32")
+
+
+def shared_by_rows(right, like, *, shape):
+    return np.broadcast_to(right(like, shape=shape[-1:]), shape)
+
+
+def scaled_from_a_float(right, like, *, shape, low, high):
+    return low + (tc.rand(shape, like=like) * 4096).astype("int64") * (high - low) // 4096
+
+
+def wrong_tail(right, x, **params):
+    """As when the elements after the last full block take another path."""
+    out = np.array(right(x, **params))
+    if long_axes := [axis for axis, size in enumerate(out.shape) if size > 64]:
+        np.moveaxis(out, long_axes[0], 0)[64:] *= out.dtype.type(2)
+    return out
+
+
 def swap_gates(right, x, h, *weights, **params):
     reset, update, new = np.split(weights[0], 3)
     return right(x, h, np.concatenate([update, reset, new]), *weights[1:], **params)
@@ -195,6 +215,26 @@ FAULTS = {
         lambda right, g, out, a, b: right(g, out, a, tc.stop_gradient(b)),
         in_rule=True,
     ),
+    "uniform gives zeros": Fault("dropout", "uniform", lambda right, *x, **p: right(*x, **p) * 0),
+    "uniform gives the same numbers on each call": Fault("dropout", "uniform", same_draws),
+    "uniform is 3% too small": Fault(
+        "dropout", "uniform", lambda right, *x, **p: right(*x, **p) * np.float32(0.97)
+    ),
+    "attention's rows share a mask": Fault(
+        "scaled_dot_product_attention", "uniform", shared_by_rows
+    ),
+    "a GRU's layers are not dropped out": Fault("gru", "dropout", lambda right, x, p: x),
+    "randn is 10% too wide": Fault(
+        "randn", "randn", lambda right, *x, **p: (out := right(*x, **p)) + out / 10
+    ),
+    "randint has 12 bits": Fault("randint", "randint", scaled_from_a_float),
+    "randperm only rotates": Fault(
+        "randperm", "randperm", lambda right, like, n: np.roll(np.arange(n), n // 3)
+    ),
+    "multinomial takes the roots of its weights": Fault(
+        "multinomial", "multinomial", lambda right, x, **params: right(np.sqrt(x), **params)
+    ),
+    "tanh is wrong beyond 64 elements of an axis": Fault("tanh", "tanh", wrong_tail),
     "it raises for a matrix": Fault("sin", "sin", when(lambda x: x.ndim > 1, refuse)),
     "it aborts for a matrix": Fault("sin", "sin", when(lambda x: x.ndim > 1, abort)),
     "it aborts for an empty tensor": Fault("exp", "exp", when(lambda x: x.size == 0, abort)),

@@ -47,12 +47,36 @@ for _name in ("neg", "abs", "floor", "ceil", "trunc", "relu"):
     KERNELS[_name] = shortcut(_name, _NUMERIC)(getattr(torch.Tensor, _name))
 for _name in ("relu6", "silu", "hardswish", "selu"):
     KERNELS[_name] = getattr(F, _name)
-for _name in ("round", "maximum", "minimum", "atan2", "remainder", "logical_xor"):
+for _name in ("round", "maximum", "minimum", "remainder", "logical_xor"):
     KERNELS[_name] = getattr(torch, _name)
 for _name in ("and", "or", "xor", "not", "left_shift", "right_shift"):
     KERNELS[f"bitwise_{_name}"] = getattr(torch, f"bitwise_{_name}")
 
+
+def _squaring(native: Function) -> Function:
+    """For a function whose gradient squares its operands, which float16 has no room for."""
+
+    def kernel(*operands: Tensor) -> Tensor:
+        if operands[0].dtype == torch.float16 and needs_gradient(*operands):
+            return native(*(x.float() for x in operands)).half()
+        return native(*operands)
+
+    return kernel
+
+
+def _atan2(a: Tensor, b: Tensor) -> Tensor:
+    if not needs_gradient(a, b):
+        return torch.atan2(a, b)
+    # The gradient divides by the squares, which vanish near the origin.
+    tiny = torch.finfo(a.dtype).tiny
+    is_near = a.detach().abs() + b.detach().abs() < tiny**0.25
+    return torch.atan2(*(torch.where(is_near, x * tiny**-0.5, x) for x in (a, b)))
+
+
 KERNELS.update(
+    atan2=_squaring(_atan2),
+    asinh=_squaring(torch.asinh),
+    acosh=_squaring(torch.acosh),
     add=broadcasting(operator.add),
     sub=broadcasting(operator.sub),
     mul=broadcasting(operator.mul),

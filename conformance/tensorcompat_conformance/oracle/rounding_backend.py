@@ -26,8 +26,8 @@ _SHORT_SUM = 1024
 # Drawing noise afresh would take a third of the oracle's time, so each step reads it from a table,
 # starting at one of this many places.
 _NOISE_PLACES = 2**17
-# The operand at whose zero a kernel's slope is infinite.
-_POLES = {"div": 1, "log": 0, "pow": 0, "sqrt": 0}
+# The operands at whose zero a kernel's slope may be infinite.
+_POLES = {"atan2": (0, 1), "div": (1,), "log": (0,), "pow": (0,), "sqrt": (0,)}
 
 
 class Shadow:
@@ -67,8 +67,8 @@ class Profile:
         self.steps += 1
         if kernel.rounds and result.dtype.kind == "f":
             self.peak = float(np.abs(result).max(initial=self.peak, where=np.isfinite(result)))
-        if kernel.name in _POLES:
-            distances = np.abs(operands[_POLES[kernel.name]], dtype=np.float64)
+        for position in _POLES.get(kernel.name, ()):
+            distances = np.abs(operands[position], dtype=np.float64)
             nearest = np.min(distances, initial=1, where=distances > 0)
             self.steepness = max(self.steepness, float(1 / nearest))
 
