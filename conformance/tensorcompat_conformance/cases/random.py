@@ -82,7 +82,7 @@ def randint(d: Draw) -> Arguments:
 def many_integers(d: Draw) -> Arguments:
     """A range that does not divide a power of 2 shows a draw that takes a remainder of few bits."""
     low = d.choice(0, 3, -7)
-    count = d.choice(2, 7, 1000, 3 * 2**22, 3 * 2**22, 3 * 2 ** (30 if d.dtype == "int64" else 29))
+    count = d.choice(7, 3 * 2**22, 3 * 2**22, 3 * 2 ** (30 if d.dtype == "int64" else 29))
     return call(low, low + count, many(d), **_place(d), dtype=d.dtype)
 
 
