@@ -42,7 +42,10 @@ _nesting = _Nesting()
 
 
 def derivative_order() -> int:
-    """How many reverse passes the enclosing `vjp`, `grad` and `jvp` calls will stack up."""
+    """How many reverse passes the enclosing `vjp`, `grad` and `jvp` calls will stack up.
+
+    The framework's own `backward()` may add one more, so a kernel must be right to the next order.
+    """
     return _nesting.derivatives
 
 

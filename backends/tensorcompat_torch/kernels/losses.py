@@ -66,7 +66,7 @@ def _over_classes(
     **options: Any,
 ) -> Any:
     # Quirk: with more axes, a third reverse pass raises unless its cotangent is contiguous.
-    if x.ndim > 2 and derivative_order() > 2:
+    if x.ndim > 2 and derivative_order() > 1:
         return NotImplemented
     # Only the eager CPU kernel reports a bad class as an error that leaves the device usable.
     if not (x.is_cpu and has_values(x)):

@@ -35,7 +35,7 @@ def _layer_norm_shortcut(
     x: Tensor, normalized_shape: Any, weight: Tensor = None, bias: Tensor = None, eps: float = 1e-5
 ) -> Any:
     tail = normalized_shape
-    if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 2:
+    if type(tail) is int or type(eps) is not float or not eps >= 0 or derivative_order() > 1:
         return NotImplemented
     if (weight is None and bias is not None) or tail[-1] <= _PAIR:
         return NotImplemented
@@ -49,7 +49,7 @@ def _layer_norm_shortcut(
 
 @KERNELS.register("layer_norm")
 def _layer_norm(x: Tensor, weight: Tensor, bias: Tensor, *, tail: Shape, eps: float) -> Any:
-    if derivative_order() > 2:  # Quirk: the third derivative takes the statistics for constants.
+    if derivative_order() > 1:  # Quirk: the third derivative takes the statistics for constants.
         return NotImplemented
     # Quirk: of one element, the weight's gradient is rounding noise over the root of eps.
     if math.prod(tail) == 1 or _gradient_drifts(x, math.prod(tail)):
@@ -81,7 +81,7 @@ def _gradient_drifts(x: Tensor, terms: int, *weights: Tensor | None) -> bool:
 def _rms_norm(x: Tensor, weight: Tensor | None, *, tail: Shape, eps: float) -> Any:
     if x.numel() == 0:
         return NotImplemented
-    if derivative_order() > 2:
+    if derivative_order() > 1:
         return _rescaled_rms_norm(x, weight, tuple(range(-len(tail), 0)), eps)
     # Quirk: on the CPU it is a chain of ops, and the second derivative of its rsqrt overflows.
     if needs_gradient(x) and x.is_cpu and x.dtype == torch.float32:
@@ -107,7 +107,7 @@ def _rms_norm_shortcut(
     if (
         not has_room(x)
         or x.requires_grad
-        or derivative_order() > 2
+        or derivative_order() > 1
         or not are_ints(normalized_shape)
     ):
         return NotImplemented
@@ -162,7 +162,7 @@ def _native_batch_norm(
 
 @KERNELS.register("batch_norm")
 def _batch_norm(x: Tensor, weight: Tensor | None, bias: Tensor | None, *, eps: float) -> Any:
-    if derivative_order() > 2 or x.numel() == 0 or _folds_to_nan(weight):
+    if derivative_order() > 1 or x.numel() == 0 or _folds_to_nan(weight):
         return NotImplemented
     # Quirk: its running sums are in float64, which is too little for float64 itself.
     if x.dtype == torch.float64 and SINGLE_SUM.is_passed(x, x.numel() // x.shape[1]):

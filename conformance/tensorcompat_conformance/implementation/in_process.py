@@ -5,6 +5,8 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
+
 from tensorcompat.core import plugins
 from tensorcompat.workers import server
 from tensorcompat.workers.client import Worker
@@ -23,4 +25,6 @@ class InProcessWorker(Worker):
         self._pending = plugins.resolved(function)(self._backend, **arguments)
 
     def receive(self) -> Any:
-        return next(self._pending)
+        # Cases overflow on purpose, and the user's tests may take each warning for an error.
+        with np.errstate(all="ignore"):
+            return next(self._pending)

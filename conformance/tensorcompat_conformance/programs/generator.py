@@ -27,7 +27,8 @@ from tensorcompat_conformance.programs.recipes import RECIPES, WEIGHTED, Option,
 
 FEWEST_OPS, MOST_OPS = 5, 15
 _MOST_ELEMENTS = 8000
-_LONG_SIZES = (33, 64, 130, 257, 513, 600)
+# The long axis of successive programs, where they have one.
+_LONG_CYCLE = (None, 600, None, 33, 257, None, 64, None, None, 513, 130)
 _STEPS = 2
 _ATTEMPTS = 40
 # The regions of successive programs, so that even a few programs have each kind. The regions of
@@ -54,7 +55,8 @@ def generate(seed: int, number: int, dtype: str, favoured: Sequence[str] = ()) -
     for attempt in itertools.count():
         with suppress(UnfairError):
             builder = _Builder(random.Random(f"{seed}/{number}/{attempt}"), dtype, favoured)
-            program = builder.program(_REGION_CYCLE[number % len(_REGION_CYCLE)])
+            regions = _REGION_CYCLE[number % len(_REGION_CYCLE)]
+            program = builder.program(regions, _LONG_CYCLE[number % len(_LONG_CYCLE)])
             break
     return replace(program, variant=number)
 
@@ -71,12 +73,12 @@ class _Builder:
         self._values: list[Value] = []
         self._nodes = 0
 
-    def program(self, regions: Sequence[Sequence[str]]) -> Program:
+    def program(self, regions: Sequence[Sequence[str]], long_size: int | None) -> Program:
         lengths = [self._rng.randint(len(nest) + 1, 5) for nest in regions]
         plain = self._rng.randint(max(FEWEST_OPS - sum(lengths), 1), MOST_OPS - sum(lengths))
         parts = [*zip(regions, lengths, strict=True), *[((), 1)] * plain]
         self._rng.shuffle(parts)
-        self._values.append(self._leaf("x", self._input_shape(), self._dtype))
+        self._values.append(self._leaf("x", self._input_shape(long_size), self._dtype))
         nodes: list[Node] = []
         with oracle.with_noise(self._seed):
             for nest, length in parts:
@@ -89,10 +91,10 @@ class _Builder:
             raise UnfairError("there is nothing to differentiate by")
         return program
 
-    def _input_shape(self) -> Shape:
+    def _input_shape(self, long_size: int | None) -> Shape:
         shape = [2, self.size(), self.size(), 3][: self.choice(2, 3, 3, 3, 4)]
-        if self.choice(False, True):
-            shape[self._rng.randrange(len(shape))] = self.choice(*_LONG_SIZES)
+        if long_size is not None:
+            shape[self._rng.randrange(len(shape))] = long_size
         return tuple(shape)
 
     def _region(self, x: Value, nest: Sequence[str], length: int) -> Node:
