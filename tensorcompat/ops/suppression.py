@@ -143,6 +143,7 @@ def _overlaps(boxes: Sequence[Tensor], others: Sequence[Tensor]) -> Tensor:
     return ops.div(shared, ops.sub(ops.add(*areas), shared))
 
 
+@composite
 def _unbeaten(candidates: Tensor, winners: Tensor, beats: Tensor) -> Tensor:
     """All of these hold 0 and 1."""
     return ops.relu(ops.sub(candidates, ops.matmul(winners, beats)))

@@ -136,3 +136,9 @@ def _nms(boxes: Tensor, scores: Tensor, *, threshold: float) -> Any:
     if not _suits_torchvision(boxes, scores):
         return NotImplemented
     return torch.ops.torchvision.nms(boxes, scores, threshold)
+
+
+@KERNELS.register("unbeaten")
+def _unbeaten(candidates: Tensor, winners: Tensor, beats: Tensor) -> Tensor:
+    """A compiler traces this once for each box, which through the ops' checks is slow."""
+    return (candidates - winners @ beats).relu()
