@@ -146,6 +146,8 @@ class Builder:
         return functools.partial(self.call, op)
 
     def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+        if op not in FUNCTIONS:
+            raise UntranslatableError(f"there is no op {op!r}")
         node = Node(op, self._stored(args), self._stored(kwargs))
         arguments = arguments_of(node)
         if node.is_size and op != "size" and not node.reads():

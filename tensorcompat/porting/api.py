@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 import itertools
 import os
@@ -11,14 +12,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from tensorcompat.core import dtypes, interrupts, plugins
 from tensorcompat.core.errors import ArgumentError, Error, FormatError, PortError
 from tensorcompat.core.frames import package_of
 from tensorcompat.ir.builder import UntranslatableError
 from tensorcompat.ir.graph import Graph
-from tensorcompat.ir.program import MODES, Program, Weight, first_names
+from tensorcompat.ir.program import MODES, Program, Role, Weight, first_names
 from tensorcompat.nn import Module
 from tensorcompat.nn.runtime.built_module import BuiltModule
 from tensorcompat.porting.capture import axes, caches
@@ -103,6 +104,8 @@ def source_for(source: Any, inputs: Any, executor: str | None = None) -> Source:
         require_supported(frontend.plugin, plugins.version_of(frontend.plugin))
         found = frontend.open(source, **options)
         found.origin = frontend.plugin.name
+    if isinstance(source, functools.partial):
+        found.name = getattr(source.func, "__name__", type(source.func).__name__)
     found.model = source
     return found
 
@@ -181,6 +184,8 @@ def _captured(
     undo: ExitStack,
     progress: Progress,
 ) -> Model:
+    if source.mode not in source.modes:
+        raise PortError(f"the source is in {source.mode} mode, but its modes are {source.modes}")
     fixed = axes.examples_from(source.example(inputs), source.positional)
     fixed = replace(fixed, signature=with_required(fixed.signature, source.model))
     requested = axes.requested_axes(fixed, dynamic)
@@ -221,9 +226,22 @@ def _checked(weights: dict[str, Weight]) -> dict[str, Weight]:
         for name, weight in weights.items()
         if weight.array.dtype.name not in dtypes.DTYPES
     ]
+    problems += [
+        f"{name} has the role {weight.role!r}, which is none of {', '.join(get_args(Role))}"
+        for name, weight in weights.items()
+        if weight.role not in get_args(Role)
+    ]
     if problems:
         raise PortError("\n  ".join(["these weights cannot be ported:", *problems]))
     return weights
+
+
+def _recorded(original: SourceRunner, mode: str, examples: Examples) -> Graph:
+    graph = original.source.record(mode, examples)
+    read = {node.args[0] for node in graph.nodes if node.op == "weight"}
+    if unknown := sorted({*read, *graph.updates} - original.weights.keys()):
+        raise UntranslatableError(f"the source has no weight named {', '.join(unknown)}")
+    return graph
 
 
 def _in_each_mode(
@@ -240,7 +258,7 @@ def _in_each_mode(
             if mode in source.modes:
                 source.settle(mode, examples)
                 state.check(mode, examples)
-            graph = source.record(mode, examples) if mode in source.modes else None
+            graph = _recorded(original, mode, examples) if mode in source.modes else None
             if graph is not None and not source.has_gradients:
                 graph = replace(graph, notes=[*graph.notes, NO_GRADIENTS])
             if graph is None or (

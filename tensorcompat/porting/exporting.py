@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.core import files, plugins
+from tensorcompat.core import files, plugins, trees
 from tensorcompat.core.backend import Function
 from tensorcompat.core.errors import ArgumentError, BackendUnavailableError, Error, PortError
 from tensorcompat.core.plugin_record import Plugin
 from tensorcompat.ir.builtins import arguments_of, is_random
-from tensorcompat.ir.graph import map_refs, refs
+from tensorcompat.ir.graph import Ref, map_refs, refs
+from tensorcompat.ir.signature import leaf_names
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.source.interface import Source
 from tensorcompat.porting.verify import tolerances
@@ -221,6 +222,10 @@ def _compare_function(model: Captured, loaded: Function, trial: Trial) -> list[C
     outputs = list(loaded(*(array.copy() for array in call.arrays)))
     if len(outputs) != len(expected):
         raise PortError(f"it gives {len(outputs)} outputs, and the source {len(expected)}")
-    found = dict(zip(expected, map(np.asarray, outputs), strict=True))
+    # They come in the graph's order, in which a dict's keys need not be as in the source.
+    graph = model._program.graph(trial.mode)
+    named = zip(leaf_names(graph.outputs, "output"), trees.leaves(graph.outputs), strict=True)
+    keys = [(OUTPUT, n) for n, x in named if isinstance(x, Ref) and not graph.nodes[x.node].is_size]
+    found = dict(zip(keys, map(np.asarray, outputs), strict=True))
     comparisons = tolerances.compare(replace(trial, expected=expected, numbers={}), found)
     return [c._replace(trial=f"as read back, {trial.label}") for c in comparisons]

@@ -7,7 +7,7 @@ import warnings
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tensorcompat.core import errors, files, plugins
+from tensorcompat.core import errors, files, frames, plugins
 from tensorcompat.core.backend import Backend, Function
 from tensorcompat.porting.captured import Captured
 from tensorcompat.porting.model_file import manifest
@@ -48,6 +48,8 @@ def run(
                 return _unpacked(content)
             if kind == "error":
                 raise getattr(errors, content[0])(content[1])
+            if kind == "failure":
+                raise errors.PortError(f"{content}, at this step: {step}")
             if kind == "no room":
                 raise OSError(*content)
             if kind == "warning":
@@ -75,6 +77,10 @@ def _perform(backend: Backend, task: str, given: Mapping[str, Any]) -> Iterator[
         if error.errno not in files.NO_ROOM:
             raise
         yield "no room", (error.errno, error.strerror, error.filename and str(error.filename))
+    except Exception as error:
+        # The worker's traceback is not shown, and a plug-in's author needs the line.
+        line = frames.source_line(frames.frames_of(error))
+        yield "failure", f"{type(error).__name__}: {error}" + (f" ({line})" if line else "")
     else:
         yield "result", _packed(result)
 

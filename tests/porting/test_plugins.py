@@ -1,5 +1,6 @@
 """Frontends and emitters from outside the core, by entry point."""
 
+import functools
 import math
 import re
 import runpy
@@ -124,6 +125,50 @@ def test_a_source_updates_a_buffer_by_replacing_it(monkeypatch):
     Summing.step = 2
     with pytest.raises(tc.PortError, match="buffer total is off"):
         tc.capture("xor.mlp", (X,))
+
+
+@pytest.mark.parametrize(
+    ("member", "value", "words"),
+    [
+        ("modes", ("train",), "is in eval mode, but its modes are"),
+        ("weights", lambda *_: {"w": extend.Weight(X, "trainable")}, "has the role 'trainable'"),
+        ("record", lambda *_: (g := extend.Builder()).finish(g.weight("w")), "no weight named w"),
+        ("record", lambda *_: extend.Builder().call("swish"), "there is no op 'swish'"),
+    ],
+)
+def test_a_mistake_in_a_source_is_named(monkeypatch, member, value, words):
+    monkeypatch.setattr(plugins.resolved("tensorcompat_mlp.frontend:MlpSource"), member, value)
+    with pytest.raises(tc.PortError, match=words):
+        tc.capture("xor.mlp")
+
+
+def test_the_command_shows_the_line_at_which_a_plugin_raised(cli, register):
+    register(
+        "plugin = Plugin(name='mine', frontend='mine:Reader')\n"
+        "class Reader(Frontend):\n"
+        "    suffixes = ('.mine',)\n"
+        "    def open(self, path): return {}['layers']"
+    )
+    Path("a.mine").touch()
+    result = cli("port a.mine -o m.safetensors")
+    assert result.status == 1
+    assert re.search(r"tensorcompat: KeyError: 'layers' \(.*mine\.py:5\)", result.err)
+
+
+def test_written_outputs_are_compared_by_name(monkeypatch):
+    def record(self, mode, examples):
+        g = extend.Builder(examples.signature)
+        return g.finish({"a": g.relu(g.input(0)), "b": g.tanh(g.input(0))})
+
+    source = plugins.resolved("tensorcompat_mlp.frontend:MlpSource")
+    monkeypatch.setattr(source, "record", record)
+    monkeypatch.setattr(source, "run", lambda s, m, w, x: {"b": np.tanh(x), "a": np.maximum(x, 0)})
+    assert extend.emit(tc.capture("xor.mlp", (X,)), "npcode", "out").ok
+
+
+def test_a_partial_is_named_after_its_function():
+    model = tc.capture(functools.partial(torch.cumsum, dim=1), (torch.tensor(X),))
+    assert repr(model).startswith("<cumsum from torch")
 
 
 def test_an_emitter_writes_from_python_and_replaces_nothing():
