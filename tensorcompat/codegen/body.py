@@ -29,7 +29,7 @@ from tensorcompat.ir.graph import GIVEN, RECOMPUTE, Block, Graph, Node, map_refs
 from tensorcompat.ir.signature import Slot
 
 # The layers that people write on the line of the step before. That for `where` is a PReLU.
-_FOLLOWERS = ("batch_norm", "group_norm", "instance_norm", "layer_norm", "where")
+_FOLLOWERS = ("batch_norm", "group_norm", "instance_norm", "layer_norm", "prelu", "where")
 _LETTERS = "xyzuvwhabcdegkmnpqrst"
 _WIDEST_NESTED = 76
 _UNUSED = Name("_")

@@ -106,13 +106,13 @@ def _factor(value: Any) -> Any:
 
 
 def as_passed(op: str, arguments: Arguments) -> tuple[list[Any], dict[str, Any]]:
-    """Those without a default by position, and the others by name if they differ from it."""
+    """Those that need no name by position, and the others by name unless they are the default."""
     args, kwargs = [], {}
     for name, parameter in inspect.signature(FUNCTIONS[op]).parameters.items():
         value, default = arguments[name], parameter.default
         if parameter.kind is parameter.VAR_POSITIONAL:
             args += value
-        elif default is parameter.empty:
+        elif default is parameter.empty and parameter.kind is not parameter.KEYWORD_ONLY:
             args.append(value)
         elif value != default:
             kwargs[name] = value

@@ -2,9 +2,10 @@
 
 from __future__ import annotations
 
+import functools
 import inspect
 from collections.abc import Collection, Mapping, Sequence
-from typing import Any, NoReturn
+from typing import Any, NoReturn, get_args, get_type_hints
 
 from tensorcompat.autodiff.taped_tensor import Operators
 from tensorcompat.core import dtypes
@@ -92,7 +93,9 @@ class DefinitionRun:
         # A rule would take an operand of unknown type for one that is left out.
         is_known = all(x.type is not None for x in values(arguments) if isinstance(x, TypedTensor))
         found = result_type(op, types) if is_known else None
-        return self._add(Node(op, stored(tuple(args)), stored(kwargs)), found)
+        results = self._add(Node(op, stored(tuple(args)), stored(kwargs)), found)
+        named = _named_tuple_of(op) if isinstance(results, tuple) else None
+        return named(*results) if named else results
 
     def kernel(self, kernel: Kernel, operands: Sequence[Any], params: Mapping[str, Any]) -> Any:
         if kernel.name in _KERNELS_AS_OPS:
@@ -117,6 +120,13 @@ class DefinitionRun:
         if not isinstance(found, list):
             return TypedTensor(self, result, found)
         return tuple(self._add(Node("item", (result, at)), x) for at, x in enumerate(found))
+
+
+@functools.cache
+def _named_tuple_of(op: str) -> Any:
+    """A definition may pick an op's result by name, as in `sort(x).indices`."""
+    returned = get_type_hints(inspect.unwrap(FUNCTIONS[op]))["return"]
+    return next((x for x in (returned, *get_args(returned)) if hasattr(x, "_fields")), None)
 
 
 def stored(tree: Any) -> Any:

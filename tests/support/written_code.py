@@ -1,5 +1,6 @@
 """Writes a model as PyTorch code and loads that, for the tests of what the code then does."""
 
+import itertools
 import math
 import runpy
 
@@ -10,6 +11,7 @@ from tensorcompat_torch.emitter.helpers import HELPERS
 
 # The names that an expression of the written code may use.
 SCOPE = {"torch": torch, "nn": torch.nn, "F": torch.nn.functional, "math": math, "device": "cpu"}
+SCOPE["itertools"] = itertools
 exec("\n".join(HELPERS.values()), SCOPE)
 
 

@@ -12,12 +12,13 @@ from tensorcompat.codegen.members import Members
 from tensorcompat.codegen.naming import Namespace
 from tensorcompat.codegen.syntax import Attribute, Code, Name, call, method
 from tensorcompat.porting.emitter import Graph, Node, Ref, Slot, arguments_of, is_random
+from tensorcompat_torch.emitter.entries import DTYPE
 from tensorcompat_torch.emitter.memory import misled_by_channels_last, norms_beside_a_permute
-from tensorcompat_torch.emitter.op_table import DTYPE, expression, float_dtype
+from tensorcompat_torch.emitter.op_table import expression, float_dtype
 
 # No gradient reads the results of these, so a ReLU may overwrite them.
 _OVERWRITABLE = {"add", "linear", "batch_norm"}
-_OVERWRITABLE |= {"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d"}
+_OVERWRITABLE |= {f"{kind}{n}d" for kind in ("conv", "conv_transpose") for n in (1, 2, 3)}
 
 
 class TorchBody(Body):
@@ -27,8 +28,12 @@ class TorchBody(Body):
     """
 
     # An item that has several results is an LSTM's state.
-    PAIRS = ("item", LAYER, "gru", "lstm", "sort", "topk", "running_statistics")
-    NEED_VARIABLES = ("istft", "setitem")
+    PAIRS = (
+        *("item", LAYER, "gru", "lstm", "running_statistics", "slogdet", "sort", "topk"),
+        *("max", "min", "cummax", "cummin", "kthvalue", "median", "nanmedian", "mode"),
+        *(f"{kind}_pool{n}d" for kind in ("max", "adaptive_max") for n in (1, 2, 3)),
+    )
+    NEED_VARIABLES = ("setitem", "max_unpool1d", "max_unpool2d", "max_unpool3d")
 
     def __init__(
         self,
@@ -51,13 +56,14 @@ class TorchBody(Body):
         if node.op == "relu" and self._may_overwrite(node.args[0]):
             return call("F.relu", self.filled(node.args[0]), inplace=True)
         if node.op == LAYER:
-            arguments = dict(zip(("x", "state"), self.filled(node.args[1:]), strict=False))
+            x, *others = self.filled(node.args[1:])
+            arguments = {"x": x}
         else:
             arguments = self._arguments(node, self.places[index].module)
         if index in self._relaid_inputs:
             arguments["x"] = call("row_major", arguments["x"])
         if node.op == LAYER:
-            code: Code = call(self.members.layers[node.args[0]].code, *arguments.values())
+            code: Code = call(self.members.layers[node.args[0]].code, arguments["x"], *others)
         else:
             code = expression(node.op, arguments)
         return call("row_major", code) if index in self._relaid_results else code

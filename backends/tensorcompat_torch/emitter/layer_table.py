@@ -24,20 +24,26 @@ class TorchMatcher(Matcher):
 
     def table(self) -> Mapping[str, Callable[..., Layer]]:
         return {
-            **dict.fromkeys(("conv1d", "conv2d"), self._convolution),
-            **dict.fromkeys(("conv_transpose1d", "conv_transpose2d"), self._convolution),
+            **{f"conv{n}d": self._convolution for n in (1, 2, 3)},
+            **{f"conv_transpose{n}d": self._convolution for n in (1, 2, 3)},
             **dict.fromkeys(("gru", "lstm"), self._recurrent),
             "linear": self._linear,
             "embedding": self._embedding,
+            "embedding_bag": self._embedding_bag,
             "batch_norm": self._batch_norm,
             "layer_norm": self._layer_norm,
             "group_norm": self._group_norm,
             "instance_norm": self._instance_norm,
-            "where": self._prelu,
+            "rms_norm": self._rms_norm,
+            "prelu": self._prelu,
+            "where": self._prelu_by_where,
         }
 
     def inputs(self, node: Node) -> list[Any]:
         arguments = arguments_of(node)
+        if node.op == "embedding_bag":
+            inputs = [arguments[name] for name in ("x", "offsets", "per_sample_weights")]
+            return inputs if inputs[2] else inputs[:2] if inputs[1] else inputs[:1]
         x, state = arguments["input" if node.op == "where" else "x"], arguments.get("hx")
         return [x] if all(map(self.is_zeros, refs(state))) else [x, state]
 
@@ -62,6 +68,8 @@ class TorchMatcher(Matcher):
         return _layer(node, "Linear", members, shape[1], shape[0], bias=bias is not None)
 
     def _convolution(self, node: Node, x: Ref, weight: Ref, bias: Any, **options: Any) -> Layer:
+        if options["padding"] == "same" and as_one(options["stride"]) != 1:
+            raise Misfit
         members = self._affine(weight, bias)
         first, second, *kernel = members["weight"].shape
         is_transposed = "transpose" in node.op
@@ -76,6 +84,21 @@ class TorchMatcher(Matcher):
     def _embedding(self, node: Node, x: Ref, weight: Ref, **options: Any) -> Layer:
         members = self._affine(weight, None)
         return _layer(node, "Embedding", members, *members["weight"].shape, **options)
+
+    def _embedding_bag(
+        self, node: Node, x: Ref, weight: Ref, offsets: Any, per_sample_weights: Any, **options: Any
+    ) -> Layer:
+        if options["mode"] == "max":  # The layer would drop a NaN.
+            raise Misfit
+        members = self._affine(weight, None)
+        return _layer(node, "EmbeddingBag", members, *members["weight"].shape, **options)
+
+    def _rms_norm(self, node: Node, weight: Any, eps: Any, **_: Any) -> Layer:
+        members = self._affine(weight, None)
+        shape = members["weight"].shape
+        size = shape[0] if len(shape) == 1 else shape
+        # By position, since this layer has another default than the other norms.
+        return _layer(node, "RMSNorm", members, size, *[_short(eps)] * (eps is not None))
 
     def _layer_norm(self, node: Node, weight: Any, bias: Any, eps: float, **_: Any) -> Layer:
         members = self._affine(weight, bias)
@@ -103,8 +126,14 @@ class TorchMatcher(Matcher):
         layer = _layer(node, kind, members, *members["bias"].shape, eps=_short(eps))
         return replace(layer, constructor=layer.constructor.with_keywords(affine=True))
 
-    def _prelu(self, node: Node, condition: Any, input: Any, other: Any) -> Layer:
-        """It arrives as `where(x > 0, x, x * slopes)`, or with `>=`."""
+    def _prelu(self, node: Node, x: Ref, weight: Ref) -> Layer:
+        slopes = self.laid(weight)
+        count = math.prod(slopes.shape)
+        members = {"weight": replace(slopes, shape=(count,))}
+        return _layer(node, "PReLU", members, *[count] * (count > 1))
+
+    def _prelu_by_where(self, node: Node, condition: Any, input: Any, other: Any) -> Layer:
+        """`where(x > 0, x, x * slopes)`, or with `>=` as from nnabla."""
         if len(refs((condition, input, other))) < 3:
             raise Misfit
         test, product = self.graph.nodes[condition.node], self.graph.nodes[other.node]
@@ -227,6 +256,8 @@ _DEFAULTS = {
     "bias": True,
     "padding_idx": None,
     "scale_grad_by_freq": False,
+    "mode": "mean",
+    "include_last_offset": False,
     "eps": 1e-5,
     "affine": True,
     "momentum": 0.1,

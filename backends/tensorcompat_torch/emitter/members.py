@@ -12,8 +12,8 @@ from tensorcompat.codegen.statements import Assign, Statement
 from tensorcompat.codegen.syntax import Attribute, Code, call, method
 from tensorcompat.extend import Array
 from tensorcompat.porting.emitter import Weight
+from tensorcompat_torch.emitter.entries import dtype_code
 from tensorcompat_torch.emitter.layer_table import COUNTER
-from tensorcompat_torch.emitter.op_table import dtype_code
 
 # What `nn.ModuleDict` has already.
 MODULE_ATTRIBUTES = frozenset(

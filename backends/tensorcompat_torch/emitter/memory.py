@@ -9,20 +9,25 @@ from tensorcompat.codegen.layers import LAYER, op_of
 from tensorcompat.porting.emitter import Graph, Node, arguments_of, with_outputs_of_their_own
 
 # An op may share its operand's memory, but torch's never do for these.
-_COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "interpolate"}
-_COPYING |= {"ceil", "floor", "round", "sign", "cumsum", "as_strided", "overlap_add", "pad"}
-_MOVING_AXES = ("permute", "transpose", "einsum", "unfold", "diagonal", "as_strided")
+COPYING = {"cat", "stack", "setitem", "flip", "roll", "tile", "sort", "topk", "interpolate"}
+COPYING |= {"ceil", "floor", "round", "sign", "cumsum", "as_strided", "overlap_add", "pad"}
+COPYING |= {"max", "min", "kthvalue", "median", "nanmedian", "mode", "nonzero", "trunc"}
+COPYING |= {"cummax", "cummin", "cumprod", "logcumsumexp", "scatter", "scatter_reduce"}
+COPYING |= {"embedding_bag", "im2col", "col2im", "clip_gradient", "normalize_gradient"}
+_MOVING_AXES = {"permute", "transpose", "einsum", "unfold", "diagonal", "as_strided"}
+_MOVING_AXES |= {"cumprod", "logcumsumexp", "sample_pixels", "quantile", "nanquantile"}
+_MOVING_AXES |= {"fft", "ifft", "rfft", "irfft", "inv", "solve", "solve_triangular", "cholesky"}
+_ON_WINDOWS = ("conv", "conv_transpose", "max_pool", "avg_pool", "adaptive_avg_pool")
 # Their results and gradients have a standard layout, whatever they are given.
-_STANDARD = {"conv1d", "conv2d", "conv_transpose1d", "conv_transpose2d", "linear", "embedding"}
-_STANDARD |= {f"{kind}_pool{n}d" for kind in ("max", "avg", "adaptive_avg") for n in (1, 2)}
-_STANDARD |= {"mean", "sum", "size"}
+_STANDARD = {f"{kind}{n}d" for kind in _ON_WINDOWS for n in (1, 2, 3)}
+_STANDARD |= {"linear", "embedding", "mean", "sum", "size"}
 _IMAGE_NORMS = ("BatchNorm2d", "BatchNorm3d", "InstanceNorm2d", "InstanceNorm3d")
 
 
 def with_results_of_their_own(graph: Graph) -> Graph:
     """A write into an output or an input must reach no weight, buffer or other output."""
     results = graph.outputs, graph.updates
-    apart = with_outputs_of_their_own(replace(graph, outputs=results), {"layer", *_COPYING})
+    apart = with_outputs_of_their_own(replace(graph, outputs=results), {"layer", *COPYING})
     outputs, updates = apart.outputs
     return replace(apart, outputs=outputs, updates=updates)
 
@@ -61,7 +66,7 @@ def _may_be_image_norm(node: Node) -> bool:
 
 
 def _strides_only_across(node: Node) -> bool:
-    if op_of(node) not in ("conv2d", "conv_transpose2d"):
+    if op_of(node) not in ("conv2d", "conv3d", "conv_transpose2d", "conv_transpose3d"):
         return False
     stride = as_one(node.args[0].stride if node.op == LAYER else arguments_of(node)["stride"])
-    return isinstance(stride, tuple) and stride[0] == 1
+    return isinstance(stride, tuple) and stride[-2] == 1

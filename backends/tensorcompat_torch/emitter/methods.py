@@ -24,7 +24,7 @@ from tensorcompat.codegen.syntax import (
 )
 from tensorcompat.porting.emitter import FLOATS, Graph, Program, Weight
 from tensorcompat_torch.emitter.body import TorchBody
-from tensorcompat_torch.emitter.op_table import DEVICE, DTYPE, dtype_code
+from tensorcompat_torch.emitter.entries import DEVICE, DTYPE, dtype_code
 from tensorcompat_torch.emitter.template import FILE_NAMES
 
 _SELF, _TRAINING = Name("self"), dotted("self.training")

@@ -30,6 +30,7 @@ def load(path=None):
 _USED_BY_FILE = {"Path", "load_file", "nn"}
 # By the name that each defines.
 _IMPORTS = {
+    "itertools": "import itertools",
     "math": "import math",
     "Path": "from pathlib import Path\n",
     "torch": "import torch",

@@ -127,15 +127,10 @@ class _Decomposer(Builder):
             result = recording.run(op, *map_values(stand_in, (args, kwargs)))
         except ArgumentError as error:
             return error
-        except (
-            Error,
-            ArithmeticError,
-            AttributeError,
-            LookupError,
-            TypeError,
-            ValueError,
-        ) as error:
+        except Error as error:
             raise NoDecomposition(f"does not run without a tensor's values: {error}") from None
+        except (ArithmeticError, AttributeError, LookupError, TypeError, ValueError):
+            raise NoDecomposition("does not run without a tensor's values") from None
         return recording.steps, stored(result)
 
     def _any_other(self, answers: Mapping[Formula, bool]) -> Any:
