@@ -168,7 +168,7 @@ class Reach:
             for key in filter(scope.__contains__, names):
                 if issubclass(type(scope[key]), types.ModuleType):
                     inner = _attributes(scope[key])
-                    if id(inner) not in seen and _is_users_package(inner.get("__name__")):
+                    if id(inner) not in seen and _is_worth_searching(inner, scope):
                         seen.add(id(inner))
                         scopes.append((joined(prefix, key), inner))
                 elif (id(scope), key) not in self._globals and not _is_borrowed(scope[key], scope):
@@ -179,7 +179,8 @@ class Reach:
 def names_in(code: types.CodeType) -> list[str]:
     """The globals and attributes that `code` names, or a function inside it."""
     inner = (names_in(part) for part in code.co_consts if isinstance(part, types.CodeType))
-    return list(dict.fromkeys(itertools.chain(code.co_names, *inner)))
+    # pytest rewrites an `assert` to use globals such as `@pytest_ar`, which lead to all its tests.
+    return list(filter(str.isidentifier, dict.fromkeys(itertools.chain(code.co_names, *inner))))
 
 
 def is_memoized(value: Any) -> bool:
@@ -193,11 +194,26 @@ def is_tensor(value: Any) -> bool:
 
 def _is_borrowed(value: Any, scope: dict[str, Any]) -> bool:
     """A function or class of another installed package, which would lead through all of that."""
+    if type(value) is types.MethodType:
+        value = value.__func__
     if type(value) is not types.FunctionType and not issubclass(type(value), type):
         return False
-    if _package(value.__module__) == _package(scope.get("__name__")):
-        return False
-    return "-packages" in str(_attributes(sys.modules.get(value.__module__)).get("__file__"))
+    return _is_other_library(_attributes(sys.modules.get(value.__module__)), scope)
+
+
+def _is_worth_searching(module: dict[str, Any], scope: dict[str, Any]) -> bool:
+    """A library's own dependencies are not: from a model, they would lead to its HTTP client."""
+    is_dependency = _is_installed(scope) and _is_other_library(module, scope)
+    return _is_users_package(module.get("__name__")) and not is_dependency
+
+
+def _is_other_library(module: dict[str, Any], scope: dict[str, Any]) -> bool:
+    is_same = _package(module.get("__name__")) == _package(scope.get("__name__"))
+    return _is_installed(module) and not is_same
+
+
+def _is_installed(module: dict[str, Any]) -> bool:
+    return "-packages" in str(module.get("__file__"))
 
 
 def _attributes(value: Any) -> dict[str, Any]:
