@@ -145,6 +145,22 @@ def torch_op_list() -> str:
     )
 
 
+def oneflow_function_list() -> str:
+    load_backend("oneflow")
+    frontend = importlib.import_module("tensorcompat_oneflow.frontend.translations")
+    families = [(title(name), listed(names)) for name, names in frontend.covered().items()]
+    return page(
+        "OneFlow's functions",
+        "These are the functions that a [source](from-oneflow.md) may call, including their "
+        "in-place forms. They are listed under their names in `oneflow._C`, which OneFlow's "
+        "layers, methods and operators call. Any other function is accepted if all its arguments "
+        "are constants. `make docs` writes this page.",
+        table(("Family", "Functions"), families),
+        "## Not covered",
+        listed(frontend.uncovered()),
+    )
+
+
 def nnabla_function_list() -> str:
     load_backend("nnabla")
     frontend = importlib.import_module("tensorcompat_nnabla.frontend.coverage")
@@ -283,6 +299,7 @@ def main(*reports: str) -> None:
     files.write_text(DOCS / "op-reference.md", op_list())
     files.write_text(DOCS / "defects.md", defect_list())
     files.write_text(DOCS / "nnabla-functions.md", nnabla_function_list())
+    files.write_text(DOCS / "oneflow-functions.md", oneflow_function_list())
     files.write_text(DOCS / "torch-ops.md", torch_op_list())
     for report in (json.loads(Path(path).read_text()) for path in reports):
         if report["native"]:

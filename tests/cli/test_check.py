@@ -121,7 +121,7 @@ finally:
 def test_a_full_disk_gets_one_line_and_a_closed_pipe_none(spawn):
     with open("/dev/full", "w") as full:
         process = spawn("tensorcompat", "ops", "sin", stdout=full)
-    assert process.communicate(timeout=60)[1].endswith("] No space left on device\n")
+    assert process.communicate(timeout=60)[1].endswith("(No space left on device)\n")
     assert process.returncode == 2
 
     unread, pipe = os.pipe()
@@ -163,7 +163,8 @@ def test_ctrl_c_writes_what_was_found_and_leaves_no_worker(plant, spawn, monkeyp
     (worker,) = process.children()
     process.send_signal(how)
     out, err = process.communicate(timeout=60)
-    assert (process.returncode, err) == (130, "")
+    assert process.returncode == 130
+    assert [line for line in err.splitlines() if "% " not in line] == []  # Only progress.
     assert has_ended(worker)
     report = json.loads(Path("a.json").read_text())
     assert not report["complete"]

@@ -181,7 +181,11 @@ def files_limited_to(size):
     limits = resource.getrlimit(resource.RLIMIT_FSIZE)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, limits[1]))
     try:
-        yield
+        with pytest.MonkeyPatch.context() as patch:
+            # Python would keep the part of a .pyc file that fits, and fail on it in later tests.
+            patch.setenv("PYTHONDONTWRITEBYTECODE", "1")
+            patch.setattr("sys.dont_write_bytecode", True)
+            yield
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
 
@@ -210,6 +214,8 @@ def test_a_full_disk_is_called_so():
 
 
 def test_ctrl_c_leaves_all_of_the_files_or_none(monkeypatch):
+    # A background job ignores SIGINT, and importing OneFlow makes it end the process.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     paths, before = [Path("new/a"), Path("new/b")], everything()
 
     def write(interrupt):

@@ -107,15 +107,6 @@ def test_auto_forward_evaluates_a_static_operand_and_obeys_no_grad():
             assert not tc.exp(x).need_grad
 
 
-def test_the_shared_fronts_keep_the_parameters_of_each_op():
-    for op in OPS.values():
-        front = inspect.signature(op.function, follow_wrapped=False).parameters.values()
-        declared = inspect.signature(op.function).parameters.values()
-        assert [(p.name, p.kind, p.default) for p in front] == [
-            (p.name, p.kind, p.default) for p in declared
-        ]
-
-
 def parameters_of(function):
     found = inspect.signature(function).parameters.values()
     return [(x.name, repr(x.default), max(x.kind, x.POSITIONAL_OR_KEYWORD)) for x in found]

@@ -78,9 +78,8 @@ def test_the_migration_keeps_each_nodes_op_module_and_regions(path):
     stored, graphs = stored_parts(path)[0], tc.load(path)._program.graphs
     for mode, at in stored["modes"].items():
         old = [(op, module, regions) for op, _, _, module, regions in stored["graphs"][at]["nodes"]]
-        assert numbered((node.op, *place) for _, node, place in graphs[mode].walk()) == numbered(
-            old
-        )
+        new = [(node.op.removesuffix("_exactly"), *at) for _, node, at in graphs[mode].walk()]
+        assert numbered(new) == numbered(old)
 
 
 def test_the_graph_in_the_docs_is_what_a_file_holds(scratch):

@@ -194,7 +194,11 @@ def test_integer_products_cut_fractional_factors():
 
 @pytest.mark.parametrize(
     ("source", "message"),
-    [(nn.Linear, "not its class"), ("m.pt", "must be of an .nnp"), ("m.safetensors", "tc.load")],
+    [
+        (nn.Linear, "not its class"),
+        ("m.pt", "must be of one of .nnp"),
+        ("m.safetensors", "tc.load"),
+    ],
 )
 def test_what_is_no_source_is_told_apart(source, message):
     with pytest.raises(tc.ArgumentError, match=message):

@@ -79,7 +79,8 @@ def test_the_readme_lists_every_page():
 def test_generated_pages_are_current():
     generator = runpy.run_path(str(CHECKOUT / "scripts" / "generate_docs.py"))
     pages = {"op-reference": "op_list", "defects": "defect_list", "torch-ops": "torch_op_list"}
-    for name, function in {**pages, "nnabla-functions": "nnabla_function_list"}.items():
+    pages |= {f"{name}-functions": f"{name}_function_list" for name in ("oneflow", "nnabla")}
+    for name, function in pages.items():
         assert (DOCS / f"{name}.md").read_text() == generator[function](), "run make docs"
     listed = re.findall(r"^\| `(\w+)` ", (DOCS / "support.md").read_text(), re.MULTILINE)
     assert listed == sorted(OPS), "run make docs REPORT=report.json"

@@ -4,7 +4,6 @@ import functools
 import re
 import threading
 import types
-from pathlib import Path
 
 import numpy as np
 import oneflow as flow
@@ -17,7 +16,6 @@ import tensorcompat as tc
 from tensorcompat.ir.interpreter import Context, Interpreter
 from tensorcompat.porting.capture import axes
 from tensorcompat_oneflow.frontend.source import source_for
-from tensorcompat_oneflow.frontend.translations import covered, uncovered
 
 OFFSET = flow.tensor([0.5, 1.5, -1, 2])
 
@@ -397,9 +395,3 @@ def test_a_frozen_transposed_convolution_survives_its_backward_pass():
     model = nn.ConvTranspose1d(2, 1, 2, bias=False).eval()
     model.weight.requires_grad = False
     assert tc.capture(model, (normal(2, 2, 3),)).verify("numpy").ok
-
-
-def test_the_docs_list_what_is_covered():
-    page = " ".join((Path(__file__).parents[3] / "docs/from-oneflow.md").read_text().split())
-    for names in (*covered().values(), uncovered()):
-        assert f"| {', '.join(names)} |" in page
