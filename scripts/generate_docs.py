@@ -139,9 +139,7 @@ def torch_op_list() -> str:
         "under their names in ATen, torch's library of ops. Many more work too, because torch "
         "decomposes them into these. `make docs` writes this page.",
         table(("Family", "Ops"), families),
-        "In a port, `topk`, `mode` and `sort` break ties by position, which torch may not do. A "
-        "singular matrix gives infinities or NaN where torch raises an error, and a matrix to "
-        "solve may have at most 256 rows.",
+        "In a port, `topk`, `mode` and `sort` break ties by position, which torch may not do.",
     )
 
 

@@ -196,7 +196,7 @@ def test_integer_products_cut_fractional_factors():
     ("source", "message"),
     [
         (nn.Linear, "not its class"),
-        ("m.pt", "must be of one of .nnp"),
+        ("m.pt", "one of .nnp"),
         ("m.safetensors", "tc.load"),
     ],
 )
