@@ -92,6 +92,7 @@ def _attention_with_draws(
     aliases="none",
     is_random=lambda dropout_p, **_: dropout_p,
     with_draws=_attention_with_draws,
+    without_dropout={"dropout_p": 0.0},
 )
 def scaled_dot_product_attention(
     query: Tensor,

@@ -50,6 +50,7 @@ def dropout_with_draws(
     aliases="first",
     is_random=lambda p, training, **_: p and training,
     with_draws=dropout_with_draws,
+    without_dropout="identity",
 )
 def dropout(x: Tensor, /, p: float = 0.5, training: bool = True) -> Tensor:
     """Multiplies each element by 0 with probability `p`, and the others by `1 / (1 - p)`.

@@ -209,7 +209,7 @@ def _as_left_system(x: Tensor, b: Tensor, left: bool) -> tuple[Tensor, Tensor]:
     return (x, b) if left else (transposed(x), transposed(b))
 
 
-@op(_solve_reference, result=_solve_type, aliases="none")
+@op(_solve_reference, result=_solve_type, structure_follows_sizes=True, aliases="none")
 def solve(x: Tensor, /, B: Tensor, *, left: bool = True) -> Tensor:
     """The solution `X` of `x @ X = B`, or without `left` of `X @ x = B`. Leading axes broadcast.
 

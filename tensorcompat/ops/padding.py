@@ -57,7 +57,7 @@ def _pad_type(x: TensorType, pad: Sequence[Any], **_: Any) -> TensorType:
     return x
 
 
-@op(_pad_reference, result=_pad_type, aliases="first", sized_by=["pad"])
+@op(_pad_reference, result=_pad_type, aliases="first", padded_by=["pad"])
 def pad(
     x: Tensor, /, pad: Sequence[int], mode: PadMode = "constant", value: float | None = None
 ) -> Tensor:

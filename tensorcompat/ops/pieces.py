@@ -45,7 +45,13 @@ def _split_type(x: TensorType, split_size_or_sections: Any, dim: int) -> list[Te
     return [x.resized(dim, size) for size in sizes]
 
 
-@op(_split_reference, result=_split_type, aliases="first", moves="picks")
+@op(
+    _split_reference,
+    result=_split_type,
+    structure_follows_sizes=True,
+    aliases="first",
+    moves="picks",
+)
 def split(
     x: Tensor, /, split_size_or_sections: int | Sequence[int], dim: int = 0
 ) -> tuple[Tensor, ...]:
@@ -101,7 +107,13 @@ def _chunk_type(x: TensorType, chunks: Any, dim: int) -> list[TensorType]:
     return _split_type(x, ceil_div(x.shape[dim], chunks), dim)
 
 
-@op(_chunk_reference, result=_chunk_type, aliases="first", moves="picks")
+@op(
+    _chunk_reference,
+    result=_chunk_type,
+    structure_follows_sizes=True,
+    aliases="first",
+    moves="picks",
+)
 def chunk(x: Tensor, /, chunks: int, dim: int = 0) -> tuple[Tensor, ...]:
     """Cuts `x` along `dim` into at most `chunks` pieces of one size, but for the last.
 
@@ -124,6 +136,7 @@ def _unbind_type(x: TensorType, dim: int) -> list[TensorType]:
 @op(
     lambda x, dim=0: tuple(np.moveaxis(x, dim, 0)),
     result=_unbind_type,
+    structure_follows_sizes=True,
     aliases="first",
     moves="picks",
 )

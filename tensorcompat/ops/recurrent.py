@@ -151,6 +151,7 @@ def _layer_state(hx: Any, layer: int, layers: int) -> Any:
     aliases="none",
     is_random=_drops_out,
     with_draws=functools.partial(_with_draws, "gru"),
+    without_dropout={"training": False},
 )
 def gru(
     x: Tensor,
@@ -191,6 +192,7 @@ def _lstm_type(weights: Any, **arguments: Any) -> list[Any]:
     aliases="none",
     is_random=_drops_out,
     with_draws=functools.partial(_with_draws, "lstm"),
+    without_dropout={"training": False},
 )
 def lstm(
     x: Tensor,

@@ -115,7 +115,13 @@ def _squeeze_type(x: TensorType, dim: Any) -> TensorType:
     return x.with_shape(size for axis, size in enumerate(x.shape) if axis not in dims or size != 1)
 
 
-@op(_squeeze_reference, result=_squeeze_type, aliases="first", moves="reorders")
+@op(
+    _squeeze_reference,
+    result=_squeeze_type,
+    structure_follows_sizes=True,
+    aliases="first",
+    moves="reorders",
+)
 def squeeze(x: Tensor, /, dim: int | Sequence[int] | None = None) -> Tensor:
     """`x` without its axes of size 1, or without those of them that `dim` names.
 

@@ -82,6 +82,7 @@ def test_each_op_is_decomposed_rightly_or_refused_by_name():
                 graph, other = without({op}, write, *((x.dtype.name, x.shape) for x in arrays))
             except tc.PortError as error:
                 assert str(error).startswith(f"{op} cannot be written")
+                assert "object" not in str(error)
                 continue
             if not any(map(is_random, graph.nodes)):
                 assert_same(graph, other, arrays)
@@ -123,6 +124,14 @@ def test_an_operand_of_unknown_type_gives_a_result_of_unknown_type():
     known, unknown = (TypedTensor(run, None, x) for x in (TensorType("float32", [3]), None))
     assert run.call("add", (known, known), {}).type == known.type
     assert run.call("add", (known, unknown), {}).type is None
+
+
+def test_a_definition_may_pick_a_result_by_name():
+    def write(g, x):
+        return g.nms_mask(x, g.sum(x, 1), 0.1, fast=True)
+
+    graph, other = without({"nms_mask"}, write, ("float32", (5, 4)))
+    assert_same(graph, other, [np.float32([0, 0, 2, 2]) + noise(5, 4) / 2])
 
 
 def test_the_new_nodes_stay_in_their_blocks():

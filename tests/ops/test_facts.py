@@ -187,7 +187,8 @@ def test_exactly_the_functions_that_take_only_like_create():
 
 def test_a_size_is_set_by_arguments_that_exist():
     for op, facts in FACTS.items():
-        assert set(facts.sized_by) <= inspect.signature(FUNCTIONS[op]).parameters.keys(), op
+        named = {*facts.sized_by, *facts.padded_by}
+        assert named <= inspect.signature(FUNCTIONS[op]).parameters.keys(), op
 
 
 @ops_that(lambda facts: True)
@@ -212,6 +213,14 @@ def random_calls():
     for op, gates in (("gru", 3), ("lstm", 4)):
         weights = [np.full((gates * 4, 4), 0.1, "float32")] * 4
         yield Node(op, (x, None, weights), {"num_layers": 2, "dropout": 0.5, "training": True})
+
+
+def test_a_call_without_its_dropout_is_not_random():
+    switched = [call for call in random_calls() if isinstance(FACTS[call.op].without_dropout, dict)]
+    assert len(switched) == 3
+    for call in switched:
+        kwargs = call.kwargs | FACTS[call.op].without_dropout
+        assert not is_random(Node(call.op, call.args, kwargs))
 
 
 def test_a_random_call_differs_each_time_unless_it_is_given_its_draws():

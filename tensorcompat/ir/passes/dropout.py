@@ -6,20 +6,19 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import cast
 
-from tensorcompat.ir.builtins import arguments_of
+from tensorcompat.ir.builtins import arguments_of, facts_of
 from tensorcompat.ir.graph import Graph, Node, Ref
 from tensorcompat.ir.passes.rewriting import rewritten
 
 
 def without_dropout(graph: Graph) -> Graph:
     def rule(node: Node, _: Sequence[Node]) -> Node | Ref:
-        if node.op == "dropout":
+        switches = facts_of(node.op).without_dropout
+        if switches is None:
+            return node
+        if switches == "identity":
             return cast(Ref, node.args[0])
-        if node.op == "scaled_dot_product_attention":
-            query, *rest = {**arguments_of(node), "dropout_p": 0.0}.items()
-            return replace(node, args=(query[1],), kwargs=dict(rest))
-        if node.op in ("gru", "lstm"):
-            return replace(node, kwargs={**node.kwargs, "training": False})
-        return node
+        _, *rest = {**arguments_of(node), **switches}.items()
+        return replace(node, args=node.args[:1], kwargs=dict(rest))
 
     return rewritten(graph, rule)

@@ -10,11 +10,8 @@ from tensorcompat.core.sizes.symbolic import value_of, variables_in
 from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.core.sizes.unknown import UnknownSizeError
 from tensorcompat.core.tensor_type import TensorType
-from tensorcompat.ir.builtins import result_type
+from tensorcompat.ir.builtins import facts_of, result_type
 from tensorcompat.ir.graph import Node, map_refs
-
-# The number of their results, or of their result's axes, follows the operand's sizes.
-_COUNTING = ("split", "chunk", "unbind", "squeeze")
 
 
 class Shapes:
@@ -39,7 +36,8 @@ class Shapes:
         self._results.append(result)
         if node.is_size and result is not None:
             self.variables[-1] = variables_in(result)
-        if node.op in _COUNTING and result is None:  # No rule has guarded that number.
+        # No rule has then guarded the number of its results or axes.
+        if result is None and facts_of(node.op).structure_follows_sizes:
             self.tracker.specialize(self.variables[-1])
 
     def declare(self, node: int, shape: Sequence[Any], dtype: DTypeName) -> None:

@@ -124,9 +124,10 @@ def _check_arguments(node: Node, index: int) -> None:
         all(abs(n) <= 2**64 for n in values(arguments) if type(n) is int),
         f"node {index} has an integer of over 64 bits",
     )
-    for key in facts_of(node.op).sized_by:
+    facts = facts_of(node.op)
+    for key in (*facts.sized_by, *facts.padded_by):
         numbers = [abs(n) for n in trees.leaves(arguments[key]) if type(n) in (int, float) and n]
-        count = sum(numbers) if node.op == "pad" else math.prod(numbers[:64])
+        count = sum(numbers) if key in facts.padded_by else math.prod(numbers[:64])
         _require(count <= MOST_ELEMENTS, f"node {index} makes a tensor of over 2**34 elements")
 
 
