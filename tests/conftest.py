@@ -1,3 +1,4 @@
+import gc
 import os
 
 # Tests run side by side on small tensors, where thread pools only spin.
@@ -18,6 +19,13 @@ PLACES = {
     "nnabla-auto_forward": ("nnabla", "auto_forward"),
     "nnabla-ndarray": ("nnabla", "ndarray"),
 }
+
+
+def pytest_collection_finish():
+    """The frameworks hold millions of objects, which each full collection would visit again."""
+    gc.collect()
+    gc.freeze()
+    gc.set_threshold(20_000)
 
 
 def seed_everything():

@@ -37,7 +37,7 @@ NEED_AN_AXIS = """
     cat chunk split unbind glu diagonal tril triu matmul overlap_add stft istft gru lstm roi_align
     conv1d conv2d conv_transpose1d conv_transpose2d max_pool1d max_pool2d avg_pool1d avg_pool2d
     adaptive_avg_pool1d adaptive_avg_pool2d interpolate layer_norm batch_norm group_norm
-    instance_norm rms_norm
+    instance_norm rms_norm bincount embedding_bag
 """
 # The classes that the rules below would ask of these ops, and that they cannot have.
 EXEMPT = [

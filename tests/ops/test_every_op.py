@@ -1,6 +1,7 @@
 """What must hold for each op, beyond what the conformance suite compares."""
 
 import doctest
+import functools
 import inspect
 
 import numpy as np
@@ -17,9 +18,11 @@ from tensorcompat_conformance.generate.catalog import catalog
 every_op = pytest.mark.parametrize("op", sorted(OPS))
 
 
+@functools.cache
 def cases_of(op, count=12):
     dtypes = catalog()[op].dtypes
-    return valid_cases(op, ["float32"] if "float32" in dtypes else dtypes, count, "tests").cases()
+    dtypes = ["float32"] if "float32" in dtypes else dtypes
+    return list(valid_cases(op, dtypes, count, "tests").cases())
 
 
 def largest_case(op):

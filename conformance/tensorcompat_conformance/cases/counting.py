@@ -30,6 +30,7 @@ def repeat_interleave(d: Draw) -> Arguments:
     size = x.array.size if dim is None or not x.ndim else x.shape[dim]
     if d.one_in(3):
         count = d.choice(2, 3, 1, 0)
+        d.labels.add("Python scalar")
         return call(x, count, dim, **d.options(output_size=size * count))
     counts = d.indices(d.choice((size,), (size,), (1,), ()), 0, 4, d.choice(*INTEGERS))
     if d.flag():

@@ -37,11 +37,16 @@ def kthvalue(d: Draw) -> Arguments:
 def quantile(d: Draw) -> Arguments:
     x, options = _rows(d)
     shape = d.shape(max_rank=1)
+    if d.one_in(12):
+        both = d.given(d.rng.uniform(0.01, 0.99, d.size(minimum=1)))
+        return call(both, both)
     if x.array.size < 500 and d.one_in(3):
         return call(x, d.given(d.rng.uniform(0.01, 0.99, shape)), **options)
     # Sixteenths give the same ranks in every dtype. These are often whole, where the slope jumps.
     shares = d.rng.integers(0, 17, shape) / 16
     q = d.given(shares, differentiable=False) if shape or d.flag() else float(shares)
+    if isinstance(q, float):
+        d.labels.add("Python scalar")
     method = d.choice("linear", "lower", "higher", "midpoint", "nearest")
     return call(x, q, **options, **d.options(interpolation=method))
 

@@ -41,6 +41,8 @@ def masked_scatter(d: Draw) -> Arguments:
     x = d.tensor(d.broadcastable(shape) if d.one_in(4) else shape)
     mask = d.tensor(d.broadcastable(shape), "bool")
     needed = int(np.broadcast_arrays(x.array, mask.array)[1].sum())
+    if needed <= x.array.size and d.one_in(6):
+        return call(x, mask, x)
     return call(x, mask, d.tensor(d.choice((needed,), (needed + 2,), (2, needed))))
 
 
@@ -51,6 +53,10 @@ def embedding_bag(d: Draw) -> Arguments:
     mode = d.choice("mean", "sum", "max")
     options = {"mode": mode, **d.options(padding_idx=d.integer(-count, count - 1))}
     shape = d.choice((d.size(), d.size()), (d.integer(0, 12),))
+    if d.one_in(12):
+        return call(
+            d.indices(weight.shape, 0, count), weight, mode="sum", per_sample_weights=weight
+        )
     x = d.indices(shape, 0, count, d.choice(*INTEGERS))
     if x.ndim == 1:
         options["include_last_offset"] = has_last = d.flag()

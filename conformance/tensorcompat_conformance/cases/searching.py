@@ -22,6 +22,7 @@ def searchsorted(d: Draw) -> Arguments:
     values: Any = d.tensor(shape, d.choice(*NUMERIC) if is_mixed else None, regime=regime)
     if is_mixed and not leading and d.flag():
         values = d.choice(1, -0.5, 2.5, True)
+        d.labels.add("Python scalar")
     elif not is_mixed and rows.size:
         found = d.rng.choice(rows.ravel(), shape)
         values = d.given(np.where(d.rng.random(shape) < 0.5, found, values.array))
@@ -29,7 +30,8 @@ def searchsorted(d: Draw) -> Arguments:
     options |= d.options(out_int32=d.flag())
     if d.one_in(4):
         return call(d.given(rows), values, sorter=d.given(np.argsort(rows), "int64"), **options)
-    return call(d.given(np.sort(rows)), values, **options)
+    ordered = d.given(np.sort(rows))
+    return call(ordered, ordered if d.one_in(8) else values, **options)
 
 
 @cases("nonzero")

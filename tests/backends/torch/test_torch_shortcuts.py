@@ -11,6 +11,7 @@ import torchvision  # noqa: F401  Its roi_align serves only once it is imported.
 import tensorcompat as tc
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.extend import load_backend
 from tensorcompat_torch.kernels.tables import SHORTCUTS
 
 x = torch.linspace(0.1, 0.9, 16).reshape(1, 4, 4)
@@ -80,7 +81,8 @@ def plain_call(op):
 
 
 def outcome(function, args, kwargs):
-    tc.manual_seed(0)
+    torch.default_generator.manual_seed(0)
+    load_backend("numpy").manual_seed(0)
     try:
         results = trees.leaves(function(*args, **kwargs))
         return [torch.tensor(y.copy()) if type(y) is np.ndarray else y for y in results]
