@@ -32,6 +32,7 @@ def parameter(tensor: Tensor, trained: bool) -> Tensor:
 
 def overwrite(old: Tensor, new: Tensor) -> Tensor:
     if old.size:
+        _keep_values_for_readers(old)
         # A native function in a half context may have left it in that precision.
         old.data.cast(new.data.dtype)
         old.d = new.d if isinstance(new, nn.Variable) else new.get_data("r")
@@ -39,8 +40,18 @@ def overwrite(old: Tensor, new: Tensor) -> Tensor:
 
 
 def detached(tensor: Tensor) -> Tensor:
-    x = tensors.as_variable(tensor.data, "float32")
-    return x.apply(info=x.info._replace(is_weight=True))
+    if (x := tensor.info.detached) is None:
+        x = tensors.as_variable(tensor.data, "float32")
+        x.info = x.info._replace(is_weight=True)
+        tensor.info = tensor.info._replace(detached=x)
+    return x.apply(data=tensor.data)
+
+
+def _keep_values_for_readers(parameter: Tensor) -> None:
+    """What was computed from `detached` may not have run yet, as an average over steps has not."""
+    x = parameter.info.detached
+    if x is not None and x.function_references:
+        reroute(x, tensors.as_variable(F.identity(x.data), "float32", is_input=False))
 
 
 def computed(xs: Sequence[Tensor]) -> list[Tensor]:
@@ -177,6 +188,9 @@ class Graphs:
                 x.parent.tags = {effects.SNAPSHOT: True}
         # A forward pass visits each function's inputs in order, depth first.
         done = _kept(F.sink(*variables_in(first), *assigned))
+        if not any(x.size for x in variables_in(carriers)):  # No pass would ever reach it.
+            evaluation.evaluate([done])
+            return carriers
         token = _kept(F.reshape(done, (1,), inplace=False))
         return _each(nn.Variable, lambda x: _after(token, x), carriers)
 

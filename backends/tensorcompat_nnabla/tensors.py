@@ -33,6 +33,8 @@ class Tag(NamedTuple):
     guards: tuple[Tensor, ...] = ()
     # True for what `tc.nn.parameters` gives, which an optimiser is about to overwrite.
     is_weight: bool = False
+    # For a parameter: what `tc.nn.parameters` gives for it.
+    detached: Tensor = None
 
 
 # Making a Tag takes ten times as long as finding it.

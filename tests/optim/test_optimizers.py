@@ -167,6 +167,22 @@ def test_a_gradient_may_be_any_view(name):
     assert_close(nets[0].weight, nets[1].weight, 1e-6)
 
 
+@pytest.mark.parametrize("mode", ["static", "auto_forward"])
+def test_on_nnabla_what_was_computed_from_the_weights_keeps_their_values(mode):
+    with load_backend("nnabla").mode(mode):
+        net = tc.nn.build(tc.nn.LayerNorm(1), "nnabla")
+        optimizer, own = tc.optim.SGD(net, lr=1), tc.nn.parameters(net)
+        average, outputs = tc.zeros(1, backend="nnabla"), []
+        for _ in range(3):
+            optimizer.step(dict.fromkeys(own, tc.ones(1, backend="nnabla")))
+            average = 0.5 * average + 0.5 * own["weight"]
+            outputs.append(tc.nn.call(net, own, average))
+            outputs.append(tc.mul(tc.reshape(tc.stop_gradient(own["bias"]), (1, 1)), 2))
+        tc.nn.load_state_dict(net, {"weight": [7.0], "bias": [8.0]})
+        found = [x.item() for x in tc.to_numpy([average, *outputs, *own.values()])]
+    assert found == [-1.25, -1, -2, -2, -4, -3, -6, 7, 8]
+
+
 def test_torch_notices_a_step_between_its_forward_and_backward_pass():
     net = tc.nn.build(tc.nn.LayerNorm(2), "torch")
     out = net(torch.tensor([0.0, 1.0], requires_grad=True)).sum()
