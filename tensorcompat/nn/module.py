@@ -15,8 +15,8 @@ if TYPE_CHECKING:
 class Module:
     """Describes a model: its attributes are Parameters, Buffers, other Modules, and settings.
 
-    `forward` runs on a copy that is made for each call of the host. In the copy, parameters and
-    buffers are the host's tensors, and `training` is the host's mode. An attribute's name may hold
+    `forward` runs on a copy that is made for each call of the built module. In the copy, parameters
+    and buffers are that module's tensors, and `training` is its mode. An attribute's name may hold
     dots, with `setattr` and `getattr`.
 
     >>> class Gain(tc.nn.Module):
@@ -43,7 +43,7 @@ class Module:
         return None
 
     def _take(self, name: str, layer: Any) -> None:
-        """On the copy that `forward` sees: the host has been given a new layer or tensor."""
+        """On the copy that `forward` sees: the built module has got a new layer or tensor."""
         vars(self)[name] = layer
 
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
@@ -64,7 +64,7 @@ class Module:
 
     def __setattr__(self, name: str, value: Any) -> None:
         binding = self._binding
-        if binding is not None:
+        if binding is not None and not is_property(type(self), name):
             if name in binding.cells:
                 binding.cells[name].assign(value)
                 return
@@ -75,3 +75,7 @@ class Module:
                 )
             binding.remember(name, value)
         object.__setattr__(self, name, value)
+
+
+def is_property(kind: type[Module], name: str) -> bool:
+    return isinstance(getattr(kind, name, None), property)

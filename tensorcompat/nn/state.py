@@ -1,4 +1,4 @@
-"""Descriptions of the tensors that a host will own."""
+"""Descriptions of the tensors that a built module will own."""
 
 from __future__ import annotations
 

@@ -53,6 +53,36 @@ def test_other_methods_work_on_a_built_model(place):
     assert not hasattr(net, "sample")
 
 
+class Thermostat(tc.nn.Module):
+    def __init__(self):
+        self._scale, self.level = 1.0, tc.nn.Buffer([1.0])
+
+    @property
+    def temperature(self):
+        return 1 / self._scale
+
+    @temperature.setter
+    def temperature(self, value):
+        self._scale = 1 / value
+
+    def rise(self):
+        self.level = tc.add(self.level, 1)
+
+    def forward(self, x):
+        return tc.mul(tc.mul(x, self.level), self._scale)
+
+
+def test_a_setter_and_a_method_without_a_result_take_effect(place):
+    net = tc.nn.build(Thermostat(), place)
+    net.temperature = 0.25
+    net.rise()
+    net.rise()
+    assert net.temperature == 0.25
+    assert tc.to_numpy(net(tc.ones(1, backend=place))).tolist() == [12]
+    with pytest.raises(AttributeError):
+        tc.nn.build(Coder(), place).doubled_bias = 0
+
+
 def test_a_method_is_differentiated_natively_and_by_call(framework):
     net, z = tc.nn.build(Coder(), framework), tc.asarray(noise(5, 3), framework)
     _, native = loss_and_gradients(net.layers.down, lambda _: tc.sum(tc.sin(net.decode(z))))

@@ -1,4 +1,4 @@
-"""The methods, properties and constants of a Module's class, as attributes of its host."""
+"""The methods, properties and constants of a Module's class, as attributes of the built module."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ _LISTINGS = ("keys", "values", "items")
 
 
 class Method:
-    """Each call binds the description to the host's tensors anew, as a call of `forward` does."""
+    """Each call binds the description to the module's tensors anew, as `forward` does."""
 
     def __init__(self, host: Any, name: str) -> None:
         functools.update_wrapper(self, getattr(host._runner.kind, name), updated=())

@@ -1,4 +1,4 @@
-"""From a description to a host."""
+"""From a description to a framework's module."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ from tensorcompat.nn.state import Buffer, Parameter, State
 def build(
     module: Module, backend: str, *, seed: int | None = None, device: Any = None
 ) -> BuiltModule:
-    """A host: the backend's own kind of model, with new parameters, in training mode.
+    """The backend's own kind of module, with new parameters, in training mode.
 
     One seed gives the same weights on every backend. Without one they follow `tc.manual_seed`.
 

@@ -95,7 +95,7 @@ class PlainModule:
         return self._runner.run_with(self, args, kwargs, parameters)
 
     def get_parameters(self, grad_only: bool = True) -> dict[str, Tensor]:
-        """The host's own tensors, each once. Without `grad_only`, also those not trained."""
+        """The module's own tensors, each once. Without `grad_only`, also those not trained."""
         found = distinct(member for member in members(self) if member.is_trained or not grad_only)
         graphs = self._runner.graphs
         return found if grad_only or graphs is None else {**found, **graphs.constants()}
@@ -115,7 +115,7 @@ class PlainModule:
                 return vars(self)[table][name]
         if "_runner" in vars(self) and self._runner.has(name):
             return self._runner.get(self, name)
-        raise AttributeError(f"the host has no attribute {name!r}")
+        raise AttributeError(f"the module has no attribute {name!r}")
 
     def __getitem__(self, key: Any) -> Any:
         return self._runner.layers(self)[key]

@@ -15,7 +15,7 @@ from tensorcompat.core import checks, dtypes, trees
 from tensorcompat.core.backend import Tensor
 from tensorcompat.core.dispatch import backend_for, find_backend
 from tensorcompat.core.errors import ArgumentError, UnsupportedError
-from tensorcompat.nn.module import Module
+from tensorcompat.nn.module import Module, is_property
 from tensorcompat.nn.runtime import attributes, edits
 from tensorcompat.nn.runtime.backend_hooks import BackendHooks, Graphs
 from tensorcompat.nn.runtime.gradient_hooks import HookChain
@@ -68,9 +68,13 @@ class Runner:
 
     def set(self, host: Any, name: str, value: Any) -> bool:
         """For a host's `__setattr__`. False if the attribute is the host's own to keep."""
-        if is_setting := edits.is_setting(self, host, name):
+        if not edits.is_setting(self, host, name):
+            return False
+        if is_property(self.kind, name):
+            self.run(host, (name, value), {}, method="__setattr__")
+        else:
             self.settings[name] = value
-        return is_setting
+        return True
 
     def run(
         self,

@@ -1,4 +1,4 @@
-"""Reading and writing a host's tensors, and hooking their gradients, by name."""
+"""Reading and writing a built module's tensors, and hooking their gradients, by name."""
 
 from __future__ import annotations
 
@@ -49,7 +49,7 @@ def state_dict(net: Any) -> dict[str, Array]:
 
 @public
 def load_state_dict(net: Any, weights: Mapping[str, Any], strict: bool = True) -> IncompatibleKeys:
-    """Copies any backend's tensors into the host's own, which keep their dtype and device.
+    """Copies any backend's tensors into the module's own, which keep their dtype and device.
 
     If any entry is missing, unexpected or unfit, one error lists them all, and nothing changes.
     Without `strict`, the missing and the unexpected names are only returned.
