@@ -87,7 +87,9 @@ def follow_seed(device: torch.device) -> None:
     block = seeded_block()
     if block is not None and device not in block.generators and device.type != "meta":
         block.generators.add(device)
-        state = torch.Generator(device).manual_seed(block.seed).get_state()
+        # The CPU's generator reads only the lowest 32 bits of a seed.
+        seed = block.seed if block.seed < 2**32 else block.next_seed(f"torch {device}")
+        state = torch.Generator(device).manual_seed(seed).get_state()
         block.cleanup.enter_context(borrowed(device, state))
 
 

@@ -41,6 +41,14 @@ def test_draws_follow_the_seed_and_do_not_repeat(array):
     assert len({*first, *other}) == 2 * len(first)
 
 
+def test_every_bit_of_a_seed_counts(backend):
+    found = set()
+    for seed in (1, 2**31 + 1, 2**32 + 1, 2**62 + 1):
+        with tc.seeded(seed):
+            found.add(tc.to_numpy(tc.rand(4, backend=backend)).tobytes())
+    assert len(found) == 4
+
+
 def test_the_draws_of_a_block_are_unrelated(backend):
     with tc.seeded(0):
         rows = tc.to_numpy([tc.rand(2000, backend=backend) for _ in range(10)])
