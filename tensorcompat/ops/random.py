@@ -34,6 +34,9 @@ _uniform = Kernel("uniform", shape=lambda like, shape: shape, dtype="float32", r
 _PRECISION = {"bfloat16": 8, "float16": 11, "float32": 24, "float64": 53}
 # The step between float32 draws.
 _STEP = 2.0**-24
+# Among more weights than this, one such draw would noticeably favour some over their equals.
+_MOST_CHOICES = 2**14
+_GROUP = 16
 
 
 def draw(kernel: Kernel, x: Tensor, **params: Any) -> Tensor:
@@ -387,15 +390,24 @@ def _sampled(x: Tensor, count: int, replacement: bool, draws: Callable[[Shape], 
     complaint = "each row needs a positive weight" + " for each sample" * (not replacement)
     x = refused_where(ops.lt(ops.sum(is_possible, -1), needed), x, complaint)
     if replacement or count == 1:
-        totals = ops.cumsum(ops.div(x, ops.amax(x, -1, keepdim=True)), -1)
-        # A sum that is split into blocks may rise or fall by rounding where a weight is 0.
-        totals = ops.cummax(ops.where(is_possible, totals, 0.0), -1).values
-        shares = ops.div(totals, ops.amax(totals, -1, keepdim=True))
-        return ops.searchsorted(
-            shares, cast(draws((*x.shape[:-1], count)), dtype_of(x)), right=True
-        )
+        return _with_replacement(ops.div(x, ops.amax(x, -1, keepdim=True)), count, draws)
     # Each position waits an exponential time at its own rate, and the first to arrive are drawn.
     # Among many, a time of exactly 0 would be common, so a second draw adds digits.
     fine = ops.add(draws(tuple(x.shape)), ops.mul(draws(tuple(x.shape)), _STEP))
     times = ops.neg(ops.log1p(ops.neg(ops.clamp(fine, _STEP**2, 1 - _STEP))))
     return ops.topk(ops.sub(ops.log(x), ops.log(times)), count).indices
+
+
+def _with_replacement(x: Tensor, count: int, draws: Callable[[Shape], Tensor]) -> Tensor:
+    *rows, size = x.shape
+    if dtypes.is_symbolic(size) or size <= _MOST_CHOICES:
+        # A sum that is split into blocks may rise or fall by rounding where a weight is 0.
+        totals = ops.cummax(ops.where(ops.gt(x, 0), ops.cumsum(x, -1), 0.0), -1).values
+        shares = ops.div(totals, ops.amax(totals, -1, keepdim=True))
+        return ops.searchsorted(shares, cast(draws((*rows, count)), dtype_of(x)), right=True)
+    # One draw picks a group of neighbours, and another one of its members.
+    padded = ops.pad(x, (0, -size % _GROUP))
+    groups = ops.reshape(padded, (*rows, padded.shape[-1] // _GROUP, _GROUP))
+    chosen = ops.unsqueeze(_with_replacement(ops.sum(groups, -1), count, draws), -1)
+    members = ops.gather(groups, -2, ops.broadcast_to(chosen, (*rows, count, _GROUP)))
+    return ops.squeeze(ops.add(_with_replacement(members, 1, draws), chosen, alpha=_GROUP), -1)

@@ -100,6 +100,20 @@ def test_positions_are_drawn_by_weight(like, scale):
         assert_frequencies(drawn @ [6, 1], expected.ravel())
 
 
+def test_equal_weights_are_equally_likely_among_millions():
+    # Of the 2**24 values of one float32 draw, every third position would get two, and the rest one.
+    drawn = tc.multinomial(np.ones(3 * 2**22, "float32"), N, replacement=True)
+    assert_allclose(np.bincount(drawn % 3) / N, 1 / 3, atol=0.017)
+
+
+def test_long_rows_are_drawn_by_weight(backend):
+    weights, places = np.zeros((2, 20_003), "float32"), np.array([0, 17, 18, 20_002])
+    weights[:, places] = [[0.1, 0.2, 0.3, 0.4], [0.5, 0, 0.25, 0.25]]
+    drawn = tc.to_numpy(tc.multinomial(tc.asarray(weights, backend), 2500, replacement=True))
+    assert np.isin(drawn, places).all()
+    assert_allclose((drawn[..., None] == places).mean(1), weights[:, places], atol=0.05)
+
+
 def test_on_torch_they_draw_what_torch_does():
     weights = torch.tensor(WEIGHTS).double()
     for name, args in [
