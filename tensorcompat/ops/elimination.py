@@ -148,7 +148,9 @@ def _completely_pivoted(x: Tensor) -> tuple[list[_Step], Tensor]:
         column_order, columns_swap = _largest_first(transposed(_cut(x, -2, 1)[0]))
         pivot, row, column, rest = _blocks(_columns_reordered(x, column_order), 1)
         is_odd = ops.ne(rows_swap, columns_swap)
-        steps.append(_Step(row_order, column_order, is_odd, pivot, row, column))
+        # A slice may be a view, which would keep each step's whole matrix.
+        copies = [ops.mul(part, 1) for part in (pivot, row, column)]
+        steps.append(_Step(row_order, column_order, is_odd, *copies))
         x = ops.sub(rest, ops.matmul(_multipliers(column, pivot), row))
     return steps[::-1], x
 

@@ -1,5 +1,7 @@
 """Linear algebra against torch's own, and on matrices that the suite does not make."""
 
+import tracemalloc
+
 import nnabla as nn
 import numpy as np
 import pytest
@@ -86,6 +88,16 @@ def test_the_derivatives_of_det_at_singular_matrices(backend):
     # The cofactors of a 2 by 2 matrix are linear in it.
     _, change = tc.jvp(gradient, [tc.zeros(2, 2, like=shift)], [tc.asarray(SINGULAR, backend)])
     assert tc.to_numpy(change).tolist() == COFACTORS
+
+
+def test_det_keeps_few_copies_of_its_matrix():
+    x = np.tile(np.eye(60), (8, 1, 1))
+    tracemalloc.start()
+    try:
+        tc.det(x)
+        assert tracemalloc.get_traced_memory()[1] < 12 * x.nbytes
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_gradient_of_det_where_torch_has_no_values_to_read():
