@@ -52,14 +52,14 @@ def normalize(x: Tensor, /, p: float = 2.0, dim: Dims = 1, eps: float = 1e-12) -
 
 @composite
 def _normalize(x: Tensor, *, dims: Shape, order: float, eps: float) -> Tensor:
+    if dtype_of(x) == "float16":  # It holds neither `eps` nor the squares.
+        return cast(_normalize(cast(x, "float32"), dims=dims, order=order, eps=eps), "float16")
     norm = _length(x, dims) if order == 2 else ops.vector_norm(x, order, dims, keepdim=True)
     return ops.div(x, ops.clamp(norm, eps))
 
 
 def _length(x: Tensor, dims: Shape) -> Tensor:
     """The Euclidean norm. A vector whose squares would overflow or vanish is scaled first."""
-    if dtype_of(x) == "float16":  # Its squares are taken in float32.
-        return ops.vector_norm(x, 2, dims, keepdim=True)
     rough = ops.vector_norm(ops.stop_gradient(x), 2, dims, keepdim=True)
     limit = 2.0 ** (300 if dtype_of(x) == "float64" else 40)
     factor = ops.masked_fill(ops.ones_like(rough), ops.gt(rough, limit), limit**-2)
@@ -108,10 +108,11 @@ def _cosine_similarity(
     x: Tensor, other: Tensor, *, dim: int, eps: float, torch_gradient: bool
 ) -> Tensor:
     def direction(v: Tensor) -> Tensor:
+        v = cast(v, "float32") if dtype_of(v) == "float16" else v
         if not torch_gradient:
             return ops.normalize(v, 2, dim, eps)
         norm = _length(v, (dim,))
         raised = ops.clamp(ops.stop_gradient(norm), eps)
         return ops.div(v, ops.add(raised, zeros_with_gradient(norm)))
 
-    return ops.sum(ops.mul(direction(x), direction(other)), dim)
+    return cast(ops.sum(ops.mul(direction(x), direction(other)), dim), dtype_of(x))

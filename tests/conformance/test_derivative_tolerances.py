@@ -68,9 +68,14 @@ def test_fused_attention_may_round_its_two_products_apart():
         assert passes(case, "backward", "torch")
 
 
-def test_the_gradient_of_atan2_near_the_origin(array):
-    slopes = tc.grad(lambda a, b: tc.sum(tc.atan2(a, b)), (0, 1))(array([3e-30]), array([4e-30]))
-    np.testing.assert_allclose(tc.to_numpy(list(slopes)), [[1.6e29], [-1.2e29]], rtol=1e-5)
+@pytest.mark.parametrize("backend", ["numpy", "torch", "oneflow", "nnabla"])
+def test_the_gradient_of_atan2_where_squares_leave_the_range(backend):
+    leaves = [np.array([n * 1e-30, n * 1e30, n, 0], "float32") for n in (3, 4)]
+    case = Case("atan2", "float32", [{"leaf": 0}, {"leaf": 1}], {}, leaves, ["plain"] * 2, [0, 1])
+    route = "vjp" if backend == "numpy" else "backward"
+    reply = probes.observe(load_backend(backend), case, route, [np.ones(4, "float32")])
+    right = np.outer([0.16, -0.12], [1e30, 1e-30, 1, 0])
+    np.testing.assert_allclose(reply["arrays"], right, rtol=1e-5)
 
 
 def test_elements_that_were_not_compared_are_reported(check):

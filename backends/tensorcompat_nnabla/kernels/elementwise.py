@@ -188,9 +188,11 @@ def _expm1(x: Tensor) -> Tensor:
 @KERNELS.register("atan2")
 def _atan2(a: Tensor, b: Tensor) -> Tensor:
     a, b = expanded(a, b)
-    # The gradient divides by the squares, which vanish near the origin.
-    is_near = _frozen(F.less_scalar(F.add2(F.abs(a), F.abs(b)), 2.0**-32))
-    a, b = (F.where(is_near, F.mul_scalar(x, 2.0**63), x) for x in (a, b))
+    # The gradient divides by the squares, which may vanish or overflow.
+    size = _frozen(F.add2(F.abs(a), F.abs(b)))
+    is_usable = F.logical_and(F.greater_scalar(size, 0), F.less_scalar(size, 2.0**127))
+    size = _frozen(F.where(_frozen(is_usable), size, F.constant(1, size.shape)))
+    a, b = F.div2(a, size), F.div2(b, size)
     # Quirk: the gradient at the origin is NaN.
     origin = _frozen(F.equal_scalar(F.add2(F.pow_scalar(a, 2), F.pow_scalar(b, 2)), 0))
     return F.atan2(*(F.where(origin, _frozen(x), x) for x in (a, b)))

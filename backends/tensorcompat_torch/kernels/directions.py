@@ -21,6 +21,8 @@ def _has_right_norm(x: Tensor, dim: int, eps: float) -> bool:
     derivative.
     """
     sums = VECTOR_OF_SUMS if dim == x.ndim - 1 and x.stride(dim) == 1 else SINGLE_SUM
+    if x.dtype == torch.float16:  # It cannot hold `eps`.
+        return False
     if derivative_order() > 0 or eps < 1 / _LIMIT or sums.is_passed(x, x.shape[dim]):
         return False
     return lie_within(x, -_LIMIT, _LIMIT)

@@ -54,12 +54,13 @@ for _name in ("and", "or", "xor", "not", "left_shift", "right_shift"):
 
 
 def _squaring(native: Function) -> Function:
-    """For a function whose gradient squares its operands, which float16 has no room for."""
+    """For a function whose gradient squares its operand, which float16 has no room for."""
 
-    def kernel(*operands: Tensor) -> Tensor:
-        if operands[0].dtype == torch.float16 and needs_gradient(*operands):
-            return native(*(x.float() for x in operands)).half()
-        return native(*operands)
+    def kernel(x: Tensor, **params: Any) -> Any:
+        if x.dtype == torch.float16 and needs_gradient(x):
+            out = native(x.float(), **params)
+            return out if out is NotImplemented else out.half()
+        return native(x, **params)
 
     return kernel
 
@@ -67,14 +68,14 @@ def _squaring(native: Function) -> Function:
 def _atan2(a: Tensor, b: Tensor) -> Tensor:
     if not needs_gradient(a, b):
         return torch.atan2(a, b)
-    # The gradient divides by the squares, which vanish near the origin.
-    tiny = torch.finfo(a.dtype).tiny
-    is_near = a.detach().abs() + b.detach().abs() < tiny**0.25
-    return torch.atan2(*(torch.where(is_near, x * tiny**-0.5, x) for x in (a, b)))
+    # The gradient divides by the squares, which may vanish or overflow.
+    size = torch.maximum(a.detach().abs(), b.detach().abs())
+    size = torch.where((size > 0) & (size < math.inf), size, 1)
+    return torch.atan2(a / size, b / size)
 
 
 KERNELS.update(
-    atan2=_squaring(_atan2),
+    atan2=_atan2,
     asinh=_squaring(torch.asinh),
     acosh=_squaring(torch.acosh),
     add=broadcasting(operator.add),
@@ -241,6 +242,7 @@ def _mish(x: Tensor) -> Tensor:
 
 
 @KERNELS.register("gelu")
+@_squaring
 def _gelu(x: Tensor, *, approximate: str) -> Tensor:
     # Quirk: its second derivative squares the input, and is NaN where that overflows.
     return NotImplemented if derivative_order() > 1 else F.gelu(x, approximate=approximate)
