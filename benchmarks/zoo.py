@@ -25,11 +25,11 @@ import tensorcompat as tc
 from tensorcompat.core import trees
 from tensorcompat.core.files import write_text
 from tensorcompat.porting import exporting
-from tensorcompat.porting.verify.tolerances import GRADIENT_TOLERANCE, OUTPUT_TOLERANCE
-from tensorcompat.porting.verify.verifier import Report
+from tensorcompat.porting.verify.report import Report
+from tensorcompat.porting.verify.tolerances import largest_error
 
 PAGE = Path(__file__).resolve().parent.parent / "docs" / "zoo.md"
-HEADING = "| Model | From | To | Outputs | Gradients, eval | Gradients, train | Time |"
+HEADING = "| Model | From | To | Graph | Values | Gradients | Time |"
 SOURCES = {"torch": zoo_torch, "oneflow": zoo_oneflow, "nnabla": zoo_nnabla}
 TARGETS = {
     "torch": ("nnabla", "oneflow", "numpy"),
@@ -39,12 +39,11 @@ TARGETS = {
 ORIGINS = {label: name for name, module in SOURCES.items() for label in module.MODELS}
 
 
-def worst(report: Report, *, values: bool, mode: str = "") -> str:
-    errors = [
-        c.error for c in report._comparisons if c.is_value == values and c.trial.startswith(mode)
-    ]
-    tolerance = OUTPUT_TOLERANCE if values else GRADIENT_TOLERANCE
-    return f"{max(errors):.0e}{' †' * (max(errors) > tolerance)}" if errors else ""
+def errors(report: Report) -> list[str]:
+    """Of the graph against its source, and of the port in values and in gradients."""
+    source = max(max(agreement[1:]) for agreement in report._agreements)
+    own = (largest_error(report._comparisons, values=values) for values in (True, False))
+    return [f"{error:.0e}" for error in (source, *own)]
 
 
 @contextlib.contextmanager
@@ -91,9 +90,8 @@ def check(label: str) -> list[str]:
         for target in TARGETS[origin]:
             report = model.verify(target)
             assert report.ok, report
-            errors = [worst(report, values=False, mode=mode) for mode in ("eval", "train")]
             ratio = seconds(model.build(target), model, target) / own_time
-            cells = label, origin, target, worst(report, values=True), *errors, f"{ratio:.2f}"
+            cells = label, origin, target, *errors(report), f"{ratio:.2f}"
             lines.append(f"| {' | '.join(cells)} |")
         if origin != "torch":
             report = exporting.write(model, "torch", folder)
@@ -114,8 +112,7 @@ def rewrite(label: str, lines: list[str]) -> None:
     write_text(PAGE, with_table(page, "zoo", table))
 
 
-def main() -> int:
-    parser = argparse.ArgumentParser(description=__doc__)
+def chosen_models(parser: argparse.ArgumentParser) -> list[str]:
     parser.add_argument("words", nargs="*", help="part of a model's name, or its framework")
     words = [word.lower() for word in parser.parse_args().words]
     chosen = [
@@ -123,6 +120,11 @@ def main() -> int:
     ]
     if not chosen:
         parser.error(f"no model matches; choose from {', '.join(ORIGINS)}")
+    return chosen
+
+
+def main() -> int:
+    chosen = chosen_models(argparse.ArgumentParser(description=__doc__))
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MKL_NUM_THREADS="1")
     failed = []
     for label in chosen:

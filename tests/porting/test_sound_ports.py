@@ -92,6 +92,18 @@ def test_so_does_a_oneflow_source():
         assert_verified(tc.capture(source, (flow.tensor(noise(2, 3)),)))
 
 
+@pytest.mark.filterwarnings("ignore:nnabla's", "ignore:the source has only")
+@pytest.mark.parametrize("norm", [PF.batch_normalization, PF.layer_normalization])
+def test_so_does_an_nnabla_source_whose_variance_cancels(norm):
+    def source(x):
+        with nn.parameter_scope("", scope):
+            return norm(x + 1500)
+
+    scope = {}
+    with pytest.warns(UserWarning, match="known defect.*Normalization takes the variance"):
+        assert_verified(tc.capture(source, (tc.asarray(noise(4, 3, 9), "nnabla"),)))
+
+
 @pytest.mark.parametrize(
     "source",
     [

@@ -110,9 +110,8 @@ class FunctionSource(Source):
 
             def forward(*args: Any, **kwargs: Any) -> Any:
                 variables = [x for x in trees.leaves((args, kwargs)) if isinstance(x, nn.Variable)]
-                traces.append(
-                    self._trace(call.mode, Recording(variables, call.draws), args, kwargs)
-                )
+                recording = Recording(variables, call.draws, defects=call.defects)
+                traces.append(self._trace(call.mode, recording, args, kwargs))
                 make_runnable(traces[-1], cleanup)
                 return traces[-1].result
 

@@ -66,10 +66,11 @@ class Recording:
         *,
         is_dry: bool = False,
         call: Call | None = None,
+        defects: set[str] | None = None,
     ) -> None:
         self.shapes = SymbolicShapes(call, inputs)
         self.inputs, self._draws, self.is_dry = inputs, draws, is_dry
-        self._stand_ins = None if draws is None else StandIns(draws)
+        self._stand_ins = None if draws is None else StandIns(draws, defects)
         # In the order of the calls.
         self.made: dict[Any, Made] = {}
         self.origins: dict[Tensor, Origin] = {}

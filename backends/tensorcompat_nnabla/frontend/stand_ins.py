@@ -20,6 +20,7 @@ from tensorcompat.porting.frontend import Draws, order_after_moving
 from tensorcompat_nnabla import guards, tensors
 from tensorcompat_nnabla.frontend.cpu_fft import CpuFFT
 from tensorcompat_nnabla.frontend.crash_guards import index_limit
+from tensorcompat_nnabla.frontend.defects import DEFECTS
 from tensorcompat_nnabla.frontend.given_augmentations import AUGMENTATIONS
 from tensorcompat_nnabla.frontend.sizing_inputs import SIZING, evaluated_first
 from tensorcompat_nnabla.frontend.table import kind_of
@@ -30,8 +31,9 @@ _LOSSES = ("SoftmaxCrossEntropy", "CategoricalCrossEntropy")
 
 
 class StandIns:
-    def __init__(self, draws: Draws) -> None:
-        self._draws = draws
+    def __init__(self, draws: Draws, defects: set[str] | None = None) -> None:
+        """With `defects`, they avoid nnabla's known ones, and describe each there."""
+        self._draws, self._defects = draws, defects
 
     def __call__(
         self, name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int
@@ -41,6 +43,9 @@ class StandIns:
         if (drawn := self._drawn(name, inputs, **arguments)) is not None:
             return drawn
         inputs = _shielded(name, arguments, inputs)
+        if self._defects is not None and n_outputs in (-1, 1) and _centres(name, arguments):
+            self._defects.add(f"nnabla's {name} {DEFECTS[name]}")
+            return _centred(name, arguments, inputs)
         if name in SIZING:
             function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
             return evaluated_first(function, name, inputs, n_outputs)
@@ -102,6 +107,27 @@ def _variable(array: Array) -> Tensor:
 def _native(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor], n_outputs: int) -> Any:
     function = getattr(nnabla.function, name)(nn.get_current_context(), **arguments)
     return function(*inputs, n_outputs=n_outputs, auto_forward=nn.get_auto_forward())
+
+
+def _centres(name: str, arguments: dict[str, Any]) -> bool:
+    is_training = name == "BatchNormalization" and arguments["batch_stat"]
+    return is_training or name in ("InstanceNormalization", "LayerNormalization")
+
+
+def _centred(name: str, arguments: dict[str, Any], inputs: Sequence[Tensor]) -> Tensor:
+    """The norm of `x` less its mean is the same, and nothing cancels in its variance."""
+    x, *rest = inputs
+    kept = trees.leaves([arguments.get(key, []) for key in ("axes", "batch_axis", "channel_axis")])
+    axes = sorted(set(range(x.ndim)) - {axis % x.ndim for axis in kept})
+    centred = x - F.mean(x, axes, keepdims=True).apply(need_grad=False)
+    if name != "BatchNormalization":
+        return _native(name, arguments, [centred, *rest], 1)
+    # One call moves the running mean, and the other the variance.
+    *affine, mean, variance = rest
+    unused = [_variable(np.ones(mean.shape)) for _ in range(2)]
+    moving = _native(name, arguments, [x, *affine, mean, unused[0]], 1).apply(need_grad=False)
+    out = _native(name, arguments, [centred, *affine, unused[1], variance], 1)
+    return F.where(_variable(np.ones(x.shape)), out, moving)
 
 
 def _within_domain(name: str, arguments: dict[str, Any], x: Tensor) -> Tensor:

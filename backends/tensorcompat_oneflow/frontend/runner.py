@@ -56,7 +56,8 @@ class StandInRunner:
         with handled_by(None):
             entry, arguments = devices.on_cpu(entry, *symbolic.value_of((args, kwargs)))
             args, kwargs = map_tensors(self.stand_in, arguments)
-            if self.call.in_float64 and entry.kind != "composite":
+            # To read the dtype of a tensor that is being constructed would end the process.
+            if self.call.in_float64 and entry.kind != "composite" and entry.name != "construct":
                 if entry.label == "float" and args[0].dtype == flow.float64:
                     return args[0]
                 args, kwargs = _widened(entry, args, kwargs)

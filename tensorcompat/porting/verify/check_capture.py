@@ -67,12 +67,14 @@ class CaptureCheck:
             source.has_float64 and "float64" in plugins.load_backend(source.backend).dtypes,
         )
         self._last_run: Run | None = None
+        self._has_example_trial = False
 
     def trials(self) -> list[Trial]:
         """On the example, and on fresh inputs and weights. PortError if either differs."""
         trials = []
         try:
             trials.append(self._example_trial())
+            self._has_example_trial = True
         except SourceFailedError:
             # Batch norm, for one, may be unable to train on an example that serves to evaluate.
             if self._mode == self._original.source.mode:
@@ -107,6 +109,10 @@ class CaptureCheck:
     def _holds_at_one(self, names: Sequence[str], fresh_trial: Trial) -> bool | None:
         """None if that cannot be told, as when a rule of the graph refuses these sizes."""
         sizes = fresh_trial.sizes | dict.fromkeys(names, 1)
+        # An example with varied values has proved its own sizes.
+        is_varied = set(fresh_trial.recipes) <= {"blended", "shuffled"}
+        if sizes == self._examples.sizes and self._has_example_trial and is_varied:
+            return True
         call = self._examples.call(self._mode, sizes, fresh_trial.recipes)
         # Gradients cost little where all sizes are 1.
         gradients = len(names) == len(sizes) and self._original.source.has_gradients

@@ -37,7 +37,7 @@ from tensorcompat.porting.verify.run_once import (
     differentiated,
     recording,
 )
-from tensorcompat.porting.verify.tolerances import ONE_NODE, Comparison, all_ok, relative
+from tensorcompat.porting.verify.tolerances import ONE_NODE, Comparison, relative
 
 _DRAWING = Draws(1).substitutes()
 # float32 has few digits below this.
@@ -68,17 +68,26 @@ class NodeCase:
             return self._observed(backend, function, self.args, self.kwargs, tensor)[0]
 
     def compare(self, found: Observation, label: str) -> list[Comparison]:
-        """With the reference. The noise is measured only if they differ."""
-        expected, errors = self.expected, {}
-        for key in expected.keys() | found.keys():
-            wanted, given = expected.get(key), found.get(key)
-            if key[0] == GRADIENT:
-                zeros = np.zeros(self.tracked[int(key[1])].shape)
-                wanted, given = (zeros if x is None else x for x in (wanted, given))
-            is_missing = wanted is None or given is None
-            errors[key] = math.inf if is_missing else _error(key, given, wanted)  # type: ignore[arg-type]
-        comparisons = self._comparisons(label, errors, {})
-        return comparisons if all_ok(comparisons) else self._comparisons(label, errors, self._noise)
+        """Each result and then each gradient, with the reference's."""
+        keys = sorted(self.expected.keys() | found.keys(), reverse=True)
+        return [self.compare_one(key, found.get(key), label) for key in keys]
+
+    def compare_one(self, key: Key, found: Array | None, label: str) -> Comparison:
+        """The noise is measured only if they differ."""
+        expected, kind, name = self.expected.get(key), NODE, self.place
+        if key[0] == GRADIENT:
+            operand = self.tracked[int(key[1])]
+            kind, name = GRADIENT, f"{self._operand_names[id(operand)]} of {name}"
+            expected, found = (
+                np.zeros(operand.shape) if x is None else x for x in (expected, found)
+            )
+        if expected is None or found is None:
+            return Comparison(label, kind, name, math.inf, 0.0)
+        error = _error(key, found, expected)
+        tolerance = ONE_NODE.gradients if kind == GRADIENT else ONE_NODE.values
+        tolerance *= expected.dtype.kind == "f"
+        noise = self._noise.get(key, 0.0) if error > tolerance else 0.0
+        return Comparison(label, kind, name, error, tolerance, noise)
 
     @property
     def expected(self) -> Observation:
@@ -163,20 +172,6 @@ class NodeCase:
 
         leaves = {key: tensors[at] for at, key in keys.items()}
         return differentiated(outputs, leaves, backend), structure
-
-    def _comparisons(
-        self, label: str, errors: Mapping[Key, float], noise: Mapping[Key, float]
-    ) -> list[Comparison]:
-        comparisons = []
-        for key, error in sorted(errors.items(), reverse=True):
-            kind, name, tolerance = NODE, self.place, ONE_NODE.values
-            if key[0] == GRADIENT:
-                kind, tolerance = GRADIENT, ONE_NODE.gradients
-                name = f"{self._operand_names[id(self.tracked[int(key[1])])]} of {self.place}"
-            elif key in self.expected and self.expected[key].dtype.kind != "f":
-                tolerance = 0.0
-            comparisons.append(Comparison(label, kind, name, error, tolerance, noise.get(key, 0.0)))
-        return comparisons
 
     @functools.cached_property
     def _operand_names(self) -> dict[int, str]:
