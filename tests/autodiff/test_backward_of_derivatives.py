@@ -10,7 +10,7 @@ FUNCTIONS = {
     "layer_norm": lambda x: tc.layer_norm(x, (5,)),
     "batch_norm": lambda x: tc.batch_norm(x, None, None, training=True),
     "cross_entropy": lambda x: tc.cross_entropy(
-        tc.permute(x, (2, 1, 0)), tc.zeros(5, 4, dtype="int64", like=x)
+        tc.permute(x, (2, 1, 0)), tc.zeros(5, 4, dtype="int64", like=x), reduction="sum"
     ),
 }
 DERIVATIVES = {

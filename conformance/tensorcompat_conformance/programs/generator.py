@@ -33,7 +33,7 @@ _STEPS = 2
 _ATTEMPTS = 40
 # The regions of successive programs, so that even a few programs have each kind. The regions of
 # one tuple are nested.
-_REGION_CYCLE = (
+_REGION_CYCLE: Sequence[Sequence[Sequence[str]]] = (
     [("grad",)],
     [("recompute",)],
     [("derivative",), ("recompute",)],
@@ -168,7 +168,7 @@ class _Builder:
 
     def weight(self, *shape: int, fan_in: int = 1) -> Value:
         known = [x.name for x in self._leaves.values() if x.name[0] == "w" and x.shape == shape]
-        if known and self.choice(True, True, False):
+        if known and self._rng.randrange(3):
             return Value(self.choice(*known), shape)
         return self._leaf("w", shape, self._dtype, round(fan_in**-0.5, 2))
 

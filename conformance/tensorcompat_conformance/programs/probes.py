@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -33,7 +34,7 @@ def probe(
 
 def _program(fields: dict[str, Any]) -> Program:
     def nodes(records: list[dict[str, Any]]) -> list[Node]:
-        return [Node(**record | {"body": nodes(record["body"])}) for record in records]
+        return [replace(Node(**record), body=nodes(record["body"])) for record in records]
 
     leaves = [Leaf(**record) for record in fields["leaves"]]
-    return Program(**fields | {"leaves": leaves, "nodes": nodes(fields["nodes"])})
+    return replace(Program(**fields), leaves=leaves, nodes=nodes(fields["nodes"]))

@@ -38,7 +38,7 @@ class ProgramReplay:
 
     def saved(self) -> SavedCase:
         content = {"format": FORMAT, "op": PROGRAMS, **asdict(self)}
-        content |= content.pop("program")  # type: ignore[arg-type]
+        content |= content.pop("program")
         fields = ",\n".join(f' "{key}": {json.dumps(value)}' for key, value in content.items())
         return SavedCase(f"{PROGRAMS}-{self.backend}", f"{{\n{fields}\n}}\n")
 
