@@ -168,7 +168,7 @@ class _Builder:
 
     def weight(self, *shape: int, fan_in: int = 1) -> Value:
         known = [x.name for x in self._leaves.values() if x.name[0] == "w" and x.shape == shape]
-        if known and self._rng.randrange(3):
+        if known and self._rng.randrange(3) < 2:
             return Value(self.choice(*known), shape)
         return self._leaf("w", shape, self._dtype, round(fan_in**-0.5, 2))
 
