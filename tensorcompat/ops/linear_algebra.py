@@ -51,7 +51,17 @@ def _diagonals(x: Tensor) -> Tensor:
     return ops.diagonal(x, 0, -2, -1)
 
 
-@op(lambda x: np.linalg.inv(x), result=like_input, aliases="none")
+def _nan_where_x_has_one(solution: Array, x: Array) -> Array:
+    """For references. OpenBLAS can lose a NaN that is a pivot."""
+    return np.where(np.isnan(x).any((-2, -1), keepdims=True), np.nan, solution)
+
+
+def _power_reference(x: Array, n: int) -> Array:
+    power = np.linalg.matrix_power(x, n)
+    return _nan_where_x_has_one(power, x) if n < 0 else power
+
+
+@op(lambda x: _nan_where_x_has_one(np.linalg.inv(x), x), result=like_input, aliases="none")
 def inv(x: Tensor, /) -> Tensor:
     """The inverse of each matrix. A singular one, which leaves a pivot of exactly 0, is refused.
 
@@ -74,7 +84,7 @@ def _inv(x: Tensor) -> Tensor:
     return _solve(x, _identities(x))
 
 
-@op(lambda x, n: np.linalg.matrix_power(x, n), result=like_input, aliases="none")
+@op(_power_reference, result=like_input, aliases="none")
 def matrix_power(x: Tensor, /, n: int) -> Tensor:
     """Each matrix to the power of the integer `n`. A negative one is a power of the inverse.
 
@@ -182,7 +192,7 @@ def _solve_reference(x: Array, B: Array, *, left: bool = True) -> Array:
 
 def _solve_matrices(x: Array, b: Array) -> Array:
     """For references. NumPy has a rule of its own for vectors, which equal ranks avoid."""
-    return np.linalg.solve(x, np.array(b, ndmin=x.ndim))
+    return _nan_where_x_has_one(np.linalg.solve(x, np.array(b, ndmin=x.ndim)), x)
 
 
 def _solution_type(x: TensorType, B: TensorType, **_: Any) -> TensorType:

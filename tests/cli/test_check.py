@@ -70,7 +70,7 @@ def test_a_narrow_terminal_cuts_no_name_short(command, monkeypatch):
         ("", "COMMAND"),
         ("check convo1d", "did you mean conv1d"),
         ("check --backend jax", "numpy, oneflow, torch"),
-        ("check --dtype half", "no dtype 'half'"),
+        ("check --dtype uint8", "no dtype 'uint8'"),
         ("check conv1d --dtype bool", "nothing to check"),
         ("check --examples 0", "above 0"),
         ("check --timeout nan", "above 0"),

@@ -103,3 +103,8 @@ def test_the_infinite_weight_of_an_absent_class_leaves_the_mean_alone(array):
 def test_a_remainder_by_a_tiny_divisor_is_known_to_have_dense_steps():
     assert _has_dense_steps(1.0, 6e-5)
     assert not _has_dense_steps(3.0, 0.01)
+
+
+def test_a_nan_pivot_reaches_every_result(array):
+    x = array([[np.nan, 1.0], [-2.0, 0.5]])
+    assert np.isnan(tc.to_numpy(tc.solve(x, array([[1.0], [2.0]])))).all()

@@ -13,9 +13,12 @@ from tensorcompat_numpy.kernels.tables import KERNELS
 @KERNELS.register("solve")
 def _solve(a: Array, b: Array) -> Array:
     try:
-        return np.linalg.solve(a, b)
+        solution = np.linalg.solve(a, b)
     except np.linalg.LinAlgError:
         raise ArgumentError(SINGULAR) from None
+    # OpenBLAS can lose a NaN that is a pivot.
+    has_nan = np.isnan(a).any((-2, -1), keepdims=True)
+    return np.where(has_nan, a.dtype.type(np.nan), solution) if has_nan.any() else solution
 
 
 @KERNELS.register("slogdet")
