@@ -40,6 +40,7 @@ from tensorcompat.core.plugins import load_backend, resolved as _resolved
 from tensorcompat.core.quirks import Quirk as Quirk
 from tensorcompat.core.seeding import seeded_block as seeded_block
 from tensorcompat.core.tolerance import MOST_FLOAT32_TERMS as MOST_FLOAT32_TERMS
+from tensorcompat.nn.runtime.attributes import Indexable as Indexable
 from tensorcompat.ops.bounds import (
     checked_index as checked_index,
     refused_where as refused_where,

@@ -2,19 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable
 from typing import Any
 
 import oneflow as flow
 from oneflow.nn.utils.weight_norm import WeightNorm
 
-from tensorcompat.extend import Function, Tensor
+from tensorcompat.extend import Function, Indexable, Tensor
 from tensorcompat_oneflow.kernels.moments import offer, sharing_moments
 from tensorcompat_oneflow.kernels.normalization import Channels
 from tensorcompat_oneflow.layout import packed
 
 
-class Host(flow.nn.Module):  # type: ignore[misc]
+class Host(Indexable, flow.nn.Module):  # type: ignore[misc]
     def __init__(self, runner: Any) -> None:
         super().__init__()
         self._runner = runner
@@ -30,19 +30,6 @@ class Host(flow.nn.Module):  # type: ignore[misc]
             if "_runner" in vars(self) and self._runner.has(name):
                 return self._runner.get(self, name)
             raise
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._runner.layers(self)[key]
-
-    def __iter__(self) -> Iterator[Any]:
-        layers: Iterable[Any] = self._runner.layers(self)
-        return iter(layers)
-
-    def __len__(self) -> int:
-        return len(self._runner.layers(self))
-
-    def __bool__(self) -> bool:
-        return True
 
     def __setattr__(self, name: str, value: Any) -> None:
         is_member = isinstance(value, (flow.nn.Module, flow.nn.Parameter))

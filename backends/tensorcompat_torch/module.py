@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from types import FunctionType
 from typing import Any
 
@@ -14,7 +14,7 @@ from torch.nn.utils.prune import BasePruningMethod
 from torch.nn.utils.spectral_norm import SpectralNorm
 from torch.nn.utils.weight_norm import WeightNorm
 
-from tensorcompat.extend import Function, Statistics, Tensor
+from tensorcompat.extend import Function, Indexable, Statistics, Tensor
 
 _WEIGHT_HOOKS = (BasePruningMethod, SpectralNorm, WeightNorm)
 
@@ -74,21 +74,6 @@ class _Host(torch.nn.Module):  # type: ignore[misc]
         return _blank, (self._runner.kind,), self.__getstate__()
 
 
-class _Container(_Host):
-    def __getitem__(self, key: Any) -> Any:
-        return self._runner.layers(self)[key]
-
-    def __iter__(self) -> Iterator[Any]:
-        layers: Iterable[Any] = self._runner.layers(self)
-        return iter(layers)
-
-    def __len__(self) -> int:
-        return len(self._runner.layers(self))
-
-    def __bool__(self) -> bool:
-        return True
-
-
 @functools.cache
 def _class_for(kind: type) -> Any:
     """Each kind of Module gets a `forward` of its own.
@@ -99,8 +84,8 @@ def _class_for(kind: type) -> Any:
     forward: Any = FunctionType(_Host.forward.__code__.replace(), globals())
     if inspect.isfunction(described := getattr(kind, "forward", None)):
         forward.__signature__ = inspect.signature(described)
-    base = _Container if hasattr(kind, "__getitem__") else _Host
-    return type(kind.__name__, (base,), {"forward": forward})
+    bases = (Indexable, _Host) if hasattr(kind, "__getitem__") else (_Host,)
+    return type(kind.__name__, bases, {"forward": forward})
 
 
 def _blank(kind: type) -> Any:

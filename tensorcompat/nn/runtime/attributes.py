@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 import inspect
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from tensorcompat.nn.containers import Container
@@ -25,6 +26,23 @@ class Method:
 
     def __repr__(self) -> str:
         return f"<method {self.name} of a built {self.host._runner.kind.__name__}>"
+
+
+class Indexable:
+    """Lets a built container be indexed, counted and iterated over as its description is."""
+
+    def __getitem__(self, key: Any) -> Any:
+        return layers_of(self)[key]
+
+    def __iter__(self) -> Iterator[Any]:
+        layers: Iterable[Any] = layers_of(self)
+        return iter(layers)
+
+    def __len__(self) -> int:
+        return len(layers_of(self))
+
+    def __bool__(self) -> bool:
+        return True
 
 
 def is_described(kind: type[Module], name: str) -> bool:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from tensorcompat.core import checks
 from tensorcompat.core.backend import Tensor
 from tensorcompat.nn.module import Module
+from tensorcompat.nn.runtime.attributes import Indexable
 from tensorcompat.nn.runtime.edits import EditError, refuse
 from tensorcompat.nn.state import State
 
@@ -74,7 +75,7 @@ def distinct(chosen: Iterable[Member]) -> dict[str, Tensor]:
     return dict(first_names.values())
 
 
-class PlainModule:
+class PlainModule(Indexable):
     """A built model, for a framework that has no module class to derive from."""
 
     def __init__(self, runner: Runner) -> None:
@@ -116,19 +117,6 @@ class PlainModule:
         if "_runner" in vars(self) and self._runner.has(name):
             return self._runner.get(self, name)
         raise AttributeError(f"the module has no attribute {name!r}")
-
-    def __getitem__(self, key: Any) -> Any:
-        return self._runner.layers(self)[key]
-
-    def __iter__(self) -> Iterator[Any]:
-        layers: Iterable[Any] = self._runner.layers(self)
-        return iter(layers)
-
-    def __len__(self) -> int:
-        return len(self._runner.layers(self))
-
-    def __bool__(self) -> bool:
-        return True
 
     def __setattr__(self, name: str, value: Any) -> None:
         if name == "training" or name.startswith("_"):

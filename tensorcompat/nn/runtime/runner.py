@@ -62,10 +62,6 @@ class Runner:
     def get(self, host: Any, name: str) -> Any:
         return self.settings[name] if name in self.settings else attributes.described(host, name)
 
-    def layers(self, host: Any) -> Any:
-        """What a host hands indexing, `len` and iteration to."""
-        return attributes.layers_of(host)
-
     def set(self, host: Any, name: str, value: Any) -> bool:
         """For a host's `__setattr__`. False if the attribute is the host's own to keep."""
         if not edits.is_setting(self, host, name):
