@@ -7,9 +7,10 @@ import hashlib
 import operator
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import Any, NoReturn, cast
+from typing import Any, NoReturn, TypeAlias, cast
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from tensorcompat.core import dtypes
 from tensorcompat.core.backend import Array
@@ -30,6 +31,9 @@ from tensorcompat.ir.types import Types
 
 _PLAIN = (bool, int, float, str, type(None), type(...))
 
+_TensorOperator: TypeAlias = "Callable[[Value, Value | Number], Value]"
+_SizeOperator: TypeAlias = "Callable[[Size, Number], Size]"
+
 
 class UntranslatableError(PortError):
     """A call has no translation, or none for these arguments. Other sizes would not help."""
@@ -47,35 +51,33 @@ class NodeResult:
         raise UntranslatableError("it would have to branch on a value that is not known yet")
 
 
-def _operator(op: str, *, reflected: bool = False) -> Callable[[NodeResult, Any], Any]:
-    def apply(self: NodeResult, other: Any) -> Any:
-        if isinstance(self, Size) and isinstance(other, Value):
-            return NotImplemented
-        return self.builder.call(op, *((other, self) if reflected else (self, other)))
-
-    return apply
+def _tensor_operators(op: str) -> tuple[_TensorOperator, _TensorOperator]:
+    """The operator, and its reflection."""
+    return lambda x, y: x.builder.call(op, x, y), lambda x, y: x.builder.call(op, y, x)
 
 
-def _both_ways(
-    op: str,
-) -> tuple[Callable[[NodeResult, Any], Any], Callable[[NodeResult, Any], Any]]:
-    return _operator(op), _operator(op, reflected=True)
+def _size_operators(function: str) -> tuple[_SizeOperator, _SizeOperator]:
+    def apply(g: Builder, *operands: object) -> Size:
+        has_tensor = any(isinstance(x, Value) for x in operands)
+        return cast(Size, NotImplemented if has_tensor else g.call(f"size.{function}", *operands))
+
+    return lambda x, y: apply(x.builder, x, y), lambda x, y: apply(x.builder, y, x)
 
 
 class Value(NodeResult):
     """A tensor, or the tuple that an op gives. Asking for its type limits no size."""
 
     __slots__ = ()
-    __add__, __radd__ = _both_ways("add")
-    __sub__, __rsub__ = _both_ways("sub")
-    __mul__, __rmul__ = _both_ways("mul")
-    __truediv__, __rtruediv__ = _both_ways("div")
+    __add__, __radd__ = _tensor_operators("add")
+    __sub__, __rsub__ = _tensor_operators("sub")
+    __mul__, __rmul__ = _tensor_operators("mul")
+    __truediv__, __rtruediv__ = _tensor_operators("div")
 
-    def __neg__(self) -> Any:
+    def __neg__(self) -> Value:
         return self.builder.call("neg", self)
 
     @property
-    def dtype(self) -> Any:
+    def dtype(self) -> str | None:
         return self.builder.type_of(self).dtype
 
     @property
@@ -95,21 +97,26 @@ class Value(NodeResult):
 class Size(NodeResult):
     """A Python number that follows from the inputs' shapes. It stands wherever a number may.
 
-    `==` compares the handles; `g.call("size.eq", a, b)` compares the numbers.
+    `==` compares the handles; `g.calculate("eq", a, b)` compares the numbers.
     """
 
     __slots__ = ()
-    __add__, __radd__ = _both_ways("size.add")
-    __sub__, __rsub__ = _both_ways("size.sub")
-    __mul__, __rmul__ = _both_ways("size.mul")
-    __floordiv__, __rfloordiv__ = _both_ways("size.floordiv")
-    __mod__, __rmod__ = _both_ways("size.mod")
-    __truediv__, __rtruediv__ = _both_ways("size.truediv")
-    __lt__, __gt__ = _both_ways("size.lt")
-    __le__, __ge__ = _both_ways("size.le")
+    __add__, __radd__ = _size_operators("add")
+    __sub__, __rsub__ = _size_operators("sub")
+    __mul__, __rmul__ = _size_operators("mul")
+    __floordiv__, __rfloordiv__ = _size_operators("floordiv")
+    __mod__, __rmod__ = _size_operators("mod")
+    __truediv__, __rtruediv__ = _size_operators("truediv")
+    __lt__, __gt__ = _size_operators("lt")
+    __le__, __ge__ = _size_operators("le")
 
-    def __neg__(self) -> Any:
-        return self.builder.call("size.sub", 0, self)
+    def __neg__(self) -> Size:
+        return 0 - self
+
+
+# Each is a Size if it is known only when the port runs.
+Number: TypeAlias = float | Size
+Length: TypeAlias = int | Size
 
 
 class Builder:
@@ -140,16 +147,29 @@ class Builder:
         self._refusals: dict[str, list[str]] = {}
         self._notes: dict[str, None] = {}
 
-    def __getattr__(self, op: str) -> Callable[..., Any]:
+    def __getattr__(self, op: str) -> Callable[..., Value]:
         if op not in FUNCTIONS:
             raise AttributeError(f"there is no op {op!r}")
         return functools.partial(self.call, op)
 
-    def call(self, op: str, /, *args: Any, **kwargs: Any) -> Any:
+    def call(self, op: str, /, *args: object, **kwargs: object) -> Value:
+        return cast(Value, self._add(op, args, kwargs))
+
+    def size(self, x: NodeResult, dim: int) -> Size:
+        return cast(Size, self.call("size", x, dim))
+
+    def calculate(self, function: str, *operands: Number) -> Number:
+        """A function of sizes, such as "max". Of plain numbers, it gives a plain number."""
+        return cast(Number, self.call(f"size.{function}", *operands))
+
+    def _add(self, op: str, args: Sequence[object], kwargs: Mapping[str, object]) -> object:
         if op not in FUNCTIONS:
             raise UntranslatableError(f"there is no op {op!r}")
         node = Node(op, self._stored(args), self._stored(kwargs))
-        arguments = arguments_of(node)
+        try:
+            arguments = arguments_of(node)
+        except TypeError as error:
+            raise TypeError(f"wrong arguments for the op {op!r}: {error}") from None
         if node.is_size and op != "size" and not node.reads():
             return FUNCTIONS[op](*node.args)
         key = repr((op, node.args)) if node.is_size or op in (*GIVEN, "require") else None
@@ -163,12 +183,12 @@ class Builder:
         if self._shapes is not None:
             self._shapes.add(node, arguments)
             if op == "input":
-                slot = self._slots[args[0]]
+                slot = self._slots[node.args[0]]
                 shape = slot.shape_at(symbolic_sizes(self._shapes.tracker))
                 self._shapes.declare(handle.node, shape, slot.dtype)
         return handle
 
-    def declare(self, value: NodeResult, shape: Sequence[Any], dtype: str) -> Any:
+    def declare(self, value: Value, shape: Sequence[Any], dtype: str) -> Value:
         """Tells the type of a value that no op computes, such as a weight."""
         name = cast(DTypeName, dtype)
         self._types.declare(value.node, shape, name)
@@ -208,7 +228,7 @@ class Builder:
             if isinstance(name, str)
         }
 
-    def variable_size(self, name: str) -> Any:
+    def variable_size(self, name: str) -> Size:
         position, axis = self.variable_sizes[name]
         return self.size(self.input(position), axis)
 
@@ -222,7 +242,7 @@ class Builder:
             elif x.function == "polynomial":
                 self._formulas[x] = self._polynomial(x)
             else:
-                self._formulas[x] = self.call(f"size.{x.function}", *map(self.computed, x.operands))
+                self._formulas[x] = self.calculate(x.function, *map(self.computed, x.operands))
         return self._formulas[x]
 
     def _polynomial(self, x: Formula) -> Any:
@@ -234,10 +254,10 @@ class Builder:
             total = term if total is None else total + term if by > 0 else total - term
         return total
 
-    def items(self, results: Value, count: int) -> list[Any]:
+    def items(self, results: Value, count: int) -> list[Value]:
         return [self.call("item", results, position) for position in range(count)]
 
-    def constant(self, data: Any) -> Any:
+    def constant(self, data: ArrayLike) -> Value:
         """A tensor that is never trained. Give `data` its dtype: NumPy's floats are float64."""
         array = np.array(data, order="C")
         if array.dtype.name not in dtypes.DTYPES:
@@ -250,7 +270,7 @@ class Builder:
         self._constants[key := digest.hexdigest()[:16]] = array
         return self.declare(self.call("constant", key), array.shape, array.dtype.name)
 
-    def with_gradient_of(self, value: Value, surrogate: Value) -> Any:
+    def with_gradient_of(self, value: Value, surrogate: Value) -> Value:
         """`value`, through which gradients pass as through `surrogate`, which must be finite."""
         return self.stop_gradient(value) + (surrogate - self.stop_gradient(surrogate))
 
@@ -318,7 +338,7 @@ class Builder:
         """Adds a line to every report on this model."""
         self._notes[text] = None
 
-    def refuse(self, what: str, line: str = "") -> Any:
+    def refuse(self, what: str, line: str = "") -> Value:
         """Lists a call that cannot be ported, and gives a stand-in, so that the rest is seen too.
 
         `what` names the call and the reason, and `line` is the `file:line` of the source.

@@ -90,7 +90,9 @@ FACTS: dict[str, Facts] = {
     "uniform": _sampling_facts(lambda draws, shape, like: asarray(draws.uniform(shape), like=like)),
     "normal": _sampling_facts(lambda draws, shape, like: asarray(draws.normal(shape), like=like)),
     "running_statistics": Facts(lambda mean, variance, **_: [mean, variance], aliases="none"),
-    **dict.fromkeys(("clip_gradient", "normalize_gradient"), Facts(lambda x, **_: x, "first")),
+    **dict.fromkeys(
+        ("clip_gradient", "normalize_gradient"), Facts(lambda x, **_: x, aliases="first")
+    ),
     "interpolate_exactly": OPS["interpolate"].facts,
 }
 _UNDECLARED = Facts()

@@ -8,7 +8,7 @@ from tensorcompat.core.sizes import symbolic
 from tensorcompat.core.sizes.symbolic import always_equal
 from tensorcompat.core.sizes.tracker import SizeTracker
 from tensorcompat.core.sizes.unknown import UnknownSizeError
-from tensorcompat.ir.builder import Builder, Size, UntranslatableError, Value
+from tensorcompat.ir.builder import Builder, Length, Number, Size, UntranslatableError, Value
 from tensorcompat.ir.builtins import is_random
 from tensorcompat.ir.graph import Graph
 from tensorcompat.ir.nesting import ModuleScope
@@ -29,10 +29,17 @@ from tensorcompat.porting.source.interface import Call, Examples, Source, Subjec
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat.porting.source.variables import ABSENT, Reach, Variable, is_memoized
 from tensorcompat.porting.translate import value_shapes
-from tensorcompat.porting.translate.formulas import key_along, per_axis
+from tensorcompat.porting.translate.arguments import (
+    Dims,
+    Lengths,
+    PerAxis,
+    TensorOrNumber,
+    key_along,
+    per_axis,
+)
 from tensorcompat.porting.translate.inplace_writes import Alias
 from tensorcompat.porting.translate.op_calls import add_op_call, without_placement
-from tensorcompat.porting.translate.table import TranslationTable, same_as
+from tensorcompat.porting.translate.table import Translation, TranslationTable, same_as
 from tensorcompat.porting.translate.writer import Operand, TensorInfo, Writer, order_after_moving
 from tensorcompat.porting.verify.size_rules import without_sizes_of_one
 
@@ -41,12 +48,17 @@ __all__ = [
     "Alias",
     "Builder",
     "Call",
+    "Dims",
     "Draws",
     "Examples",
     "FormatError",
     "Graph",
+    "Length",
+    "Lengths",
     "ModuleScope",
+    "Number",
     "Operand",
+    "PerAxis",
     "PortError",
     "Reach",
     "Signature",
@@ -55,6 +67,8 @@ __all__ = [
     "Source",
     "Subject",
     "TensorInfo",
+    "TensorOrNumber",
+    "Translation",
     "TranslationTable",
     "Unknown",
     "UnknownSizeError",

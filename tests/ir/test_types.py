@@ -83,3 +83,9 @@ def test_a_size_that_values_decide_is_unknown():
     model = tc.capture(host, (noise(8, 3),))
     for x in (noise(5, 3), -np.ones((2, 3), "float32")):
         assert assert_types_hold(model, "eval", [x]) == ["getitem", "exp"]
+
+
+def test_a_wrong_keyword_names_the_op():
+    g = Builder()
+    with pytest.raises(TypeError, match=r"the op 'sum'.*'axis'"):
+        g.sum(g.input(0), axis=1)

@@ -216,6 +216,7 @@ CREATION = [
     lambda m: (flow.from_numpy(np.arange(3.0)), flow.as_tensor([0.5, 1]), flow.hann_window(6)),
     lambda m: m * flow.arange(5).sum().item() + nn.MinMaxObserver()(flow.linspace(-5, 5, 4))[0],
     lambda m: m[: flow.tensor([0, 1, 1]).nonzero().shape[0]],
+    lambda m: m[: len(flow.unique(flow.tensor([4, 1, 4]))), : len(flow.tensor([2]).bincount())],
 ]
 
 PRODUCTS = [
@@ -286,6 +287,12 @@ EDGES = [
         image[..., :4, :4] * 1, borders, "bilinear", "border", True
     ),
     lambda kinks: (flow.median(kinks, keepdim=True), kinks.sort(1, True), kinks.topk(2, 1)),
+    lambda kinks, whole: (kinks.clamp(-1, 0.5).median(), whole.median()),
+    # Sizes at which a step in float32 picks another element than one in float64.
+    lambda wave: F.interpolate(wave.repeat(1, 1, 3)[..., :26], 22),
+    lambda image: F.interpolate(image.repeat(1, 1, 4, 5)[..., :26, :26], (22, 44)),
+    lambda wave: [F.interpolate(wave.repeat(1, 1, 9), scale_factor=n / 10) for n in range(11, 30)],
+    lambda image: F.interpolate(image[..., :3] * 1, scale_factor=2.3),
     lambda whole: whole.clamp(-0.5, 2.5),
     _written_beside_infinities,
 ]

@@ -4,9 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Sequence
-from typing import Any
 
-from tensorcompat.porting.frontend import Value, always_equal, order_after_moving
+from tensorcompat.porting.frontend import Length, Value, always_equal, order_after_moving
 from tensorcompat_nnabla.frontend.table import Operand, Writer
 
 
@@ -45,7 +44,7 @@ def merged(x: Operand, start: int, stop: int | None = None) -> Operand:
     return Operand(g.flatten(x, start, -1 if stop == x.ndim else stop - 1), x.dtype, shape)
 
 
-def unmerged(g: Writer, y: Value, x: Operand, count: int, ndim: int) -> Any:
+def unmerged(g: Writer, y: Value, x: Operand, count: int, ndim: int) -> Value:
     """`y`, which has `ndim` axes, with the first `count` axes of `x` in place of its first."""
     if count < 2:
         return y if count else g.squeeze(y, 0)
@@ -56,7 +55,7 @@ def flat(x: Operand | None) -> Operand | None:
     return None if x is None else merged(x, 0)
 
 
-def padded(x: Value, pairs: Sequence[tuple[Any, Any]], **options: Any) -> Any:
+def padded(x: Value, pairs: Sequence[tuple[Length, Length]], **options: object) -> Value:
     """`pairs` are for the last axes, in their order."""
     widths = tuple(width for pair in reversed(pairs) for width in pair)
     return x.builder.pad(x, widths, **options) if not always_equal(widths, [0] * len(widths)) else x

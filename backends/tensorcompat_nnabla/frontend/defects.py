@@ -56,6 +56,11 @@ DEFECTS = {
     "BatchCholesky": "gives wrong numbers for an indefinite matrix, where the port raises",
     "BatchDet": "has a NaN gradient at a singular matrix, and the port the right one",
     "BatchLogdet": "is infinite for a determinant beyond the range of float32, and the port is not",
+    "MulN": "has a NaN gradient at a factor of 0, and the port the right one",
+    **dict.fromkeys(
+        ("TopKData", "NmsDetection2d"),
+        "ranks equal values in no set order, and the port by position",
+    ),
     "Mod2": "has no gradient, and the port gives it none",
     "Sort": (
         "moves gradients by the sorting permutation and not by its inverse, which is wrong, and "

@@ -15,7 +15,7 @@ from typing import Any
 
 from tensorcompat.core.errors import PortError
 from tensorcompat.core.trees import map_values, values
-from tensorcompat.ir.builder import Builder
+from tensorcompat.ir.builder import Builder, Number
 from tensorcompat.ir.graph import MODULE, Graph, Node, Ref
 from tensorcompat.porting.source.interface import Examples, Sizes
 
@@ -153,12 +153,12 @@ def _widest_ranges(
 
 def _require_range(g: Builder, name: str, served: range) -> str:
     size, low, high = g.variable_size(name), served[0], served[-1]
-    rules = {f"{name} <= {high}": size <= high}
+    rules: dict[str, Number] = {f"{name} <= {high}": size <= high}
     if low > 1:
         rules[f"{name} >= {low}"] = size >= low
     if served.step > 1:
         rest = low % served.step
-        rules[f"{name} % {served.step} == {rest}"] = g.call("size.eq", size % served.step, rest)
+        rules[f"{name} % {served.step} == {rest}"] = g.calculate("eq", size % served.step, rest)
     for rule, condition in rules.items():
         g.require(condition, rule)
     return " and ".join(rules)

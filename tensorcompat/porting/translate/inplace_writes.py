@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 from tensorcompat.ir.builder import Builder, Value
 
@@ -63,7 +62,7 @@ class Alias:
             x = step(x)
         return x
 
-    def _scattered(self, g: Builder, value: Value) -> Any:
+    def _scattered(self, g: Builder, value: Value) -> Value:
         """The view of the elements' own positions tells where each new value belongs."""
         base = self._memory.value
         shape = tuple(g.size(base, dim) for dim in range(self._memory.rank))

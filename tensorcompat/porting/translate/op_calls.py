@@ -18,7 +18,7 @@ def without_placement(kwargs: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def add_op_call(
-    g: Builder, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: Any
+    g: Builder, op: str, args: Sequence[Any], kwargs: Mapping[str, Any], result: object
 ) -> list[Value]:
     """A value for each tensor in `result`, which the call gave. The arguments hold Values."""
     signature = inspect.signature(FUNCTIONS[op])
@@ -37,7 +37,7 @@ def add_op_call(
     return _unpacked(g.call(op, *bound.args, **bound.kwargs), result)
 
 
-def _unpacked(value: Value, result: Any) -> list[Value]:
+def _unpacked(value: Value, result: object) -> list[Value]:
     if not isinstance(result, (tuple, list)):
         return [value]
     pairs = zip(value.builder.items(value, len(result)), result, strict=True)

@@ -4,12 +4,14 @@ from __future__ import annotations
 
 import traceback
 from collections import UserDict
-from collections.abc import Callable
-from typing import TypeVar
+from collections.abc import Callable, Sequence
+from typing import TypeAlias, TypeVar
 
 from tensorcompat.core.backend import Function
-from tensorcompat.ir.builder import UntranslatableError
+from tensorcompat.ir.builder import UntranslatableError, Value
 
+# A result is None if the source's own is of no use to a port.
+Translation: TypeAlias = Callable[..., Value | Sequence[Value | None]]
 F = TypeVar("F", bound=Function)
 
 
@@ -51,6 +53,6 @@ class TranslationTable(UserDict[str, Function]):
         }
 
 
-def same_as(op: str) -> Function:
+def same_as(op: str) -> Translation:
     """The translation of a call whose arguments are those of `op`."""
     return lambda g, *args, **kwargs: g.call(op, *args, **kwargs)

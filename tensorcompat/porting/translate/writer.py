@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from typing import Any
+from typing import Any, overload
 
 from tensorcompat.core import dtypes
-from tensorcompat.ir.builder import Value
-from tensorcompat.porting.translate.formulas import Formulas, key_along
+from tensorcompat.ir.builder import Size, Value
+from tensorcompat.porting.translate.arguments import TensorOrNumber, key_along
+from tensorcompat.porting.translate.formulas import Formulas
 
 
 class TensorInfo:
@@ -54,17 +55,21 @@ class Writer(Formulas):
     def result(self) -> TensorInfo:
         return self.results[0]
 
-    def cast(self, x: Any, dtype: str | None = None) -> Any:
+    @overload
+    def cast(self, x: Value, dtype: str | None = None) -> Value: ...
+    @overload
+    def cast(self, x: TensorOrNumber, dtype: str | None = None) -> TensorOrNumber: ...
+    def cast(self, x: TensorOrNumber, dtype: str | None = None) -> TensorOrNumber:
         """`x` in `dtype`, or else in the result's. A number stays as it is."""
         dtype = dtype or self.result.dtype
         has_it = isinstance(x, Operand) and x.dtype == dtype
         return self.astype(x, dtype) if isinstance(x, Value) and not has_it else x
 
-    def sizes(self, x: Value, axes: Iterable[int] | None = None) -> tuple[Any, ...]:
+    def sizes(self, x: Value, axes: Iterable[int] | None = None) -> tuple[Size, ...]:
         """As they will be when the port runs. By default, those of all axes."""
         return tuple(self.size(x, axis) for axis in (range(x.ndim) if axes is None else axes))
 
-    def part(self, x: Value, axis: int, key: Any) -> Any:
+    def part(self, x: Value, axis: int, key: object) -> Value:
         """`x[:, ..., :, key]`."""
         return self.getitem(x, key_along(axis, key))
 

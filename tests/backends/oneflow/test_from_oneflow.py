@@ -395,3 +395,10 @@ def test_a_frozen_transposed_convolution_survives_its_backward_pass():
     model = nn.ConvTranspose1d(2, 1, 2, bias=False).eval()
     model.weight.requires_grad = False
     assert tc.capture(model, (normal(2, 2, 3),)).verify("numpy").ok
+
+
+def test_nearest_interpolation_picks_the_same_elements_at_other_sizes():
+    model = Net(lambda _, x: F.interpolate(x, 22))
+    port = tc.port(model, normal(1, 2, 9), to="numpy", dynamic={"x": [2]})
+    x = normal(1, 2, 26)
+    np.testing.assert_array_equal(port(x.numpy()), model(x).numpy())

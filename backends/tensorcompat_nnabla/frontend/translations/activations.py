@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from tensorcompat.porting.frontend import Value
+from tensorcompat.porting.frontend import TensorOrNumber, Value
 from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import absolute
@@ -29,31 +27,31 @@ translates("SoftSign")(lambda g, x: x / (absolute(g, x) + 1.0))
 translates("TanhShrink")(lambda g, x: x - g.tanh(x))
 
 
-def clipped(g: Writer, x: Value, low: Any, high: Any) -> Any:
+def clipped(g: Writer, x: Value, low: TensorOrNumber, high: TensorOrNumber) -> Value:
     """At the bounds themselves, the gradient passes."""
     return g.where(g.gt(x, high), high, g.where(g.lt(x, low), low, x))
 
 
 @translates("ELU")
-def _elu(g: Writer, x: Value, alpha: float) -> Any:
+def _elu(g: Writer, x: Value, alpha: float) -> Value:
     """Its gradient at 0 is 1."""
     return g.elu(x) if alpha == 1 else g.where(g.ge(x, 0.0), x, g.elu(x, alpha))
 
 
 @translates("CELU")
-def _celu(g: Writer, x: Operand, *, alpha: float, axis: int) -> Any:
+def _celu(g: Writer, x: Operand, *, alpha: float, axis: int) -> Value:
     return g.cat([_elu(g, x, alpha), _elu(g, -x, alpha)], axis)
 
 
 @translates("PReLU")
-def _prelu(g: Writer, x: Operand, slope: Operand, *, base_axis: int) -> Any:
+def _prelu(g: Writer, x: Operand, slope: Operand, *, base_axis: int) -> Value:
     trailing = x.ndim - 1 - base_axis % x.ndim
     slopes = g.reshape(slope, (-1, *[1] * trailing)) if trailing else merged(slope, 0)
     return g.where(g.ge(x, 0.0), x, x * slopes)
 
 
 @translates("Sinc")
-def _sinc(g: Writer, x: Operand) -> Any:
+def _sinc(g: Writer, x: Operand) -> Value:
     is_zero = g.eq(x, 0.0)
     safe = g.masked_fill(x, is_zero, 1.0)
     return g.masked_fill(g.sin(safe) / safe, is_zero, 1.0)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
@@ -20,7 +19,7 @@ _SAME = {
 }
 
 
-def _call(op: str, g: Writer, *operands: Operand, inplace: bool = False) -> Any:
+def _call(op: str, g: Writer, *operands: Operand, inplace: bool = False) -> Value:
     return g.call(op, *operands)
 
 
@@ -50,28 +49,28 @@ translates("Round")(lambda g, x: straight_through(g.rounded_away(x), x))
 
 
 @translates("Abs")
-def absolute(g: Writer, x: Value) -> Any:
+def absolute(g: Writer, x: Value) -> Value:
     """Its gradient at 0 is 1."""
     return g.negated_where(g.lt(x, 0.0), x)
 
 
 @translates("Sign")
-def _sign(g: Writer, x: Operand, *, alpha: float) -> Any:
+def _sign(g: Writer, x: Operand, *, alpha: float) -> Value:
     return straight_through(signs(g, x, alpha), x)
 
 
 @translates("Mod2", takes=[Kind.FIXED])
-def _mod(g: Writer, a: Operand, b: Operand, *, fmod: bool) -> Any:
+def _mod(g: Writer, a: Operand, b: Operand, *, fmod: bool) -> Value:
     if not fmod:
         raise UntranslatableError("without fmod, what it does depends on how its inputs are stored")
     return g.fmod(a, b)
 
 
-def signs(g: Writer, x: Value, at_zero: float) -> Any:
+def signs(g: Writer, x: Value, at_zero: float) -> Value:
     return g.masked_fill(g.sign(x), g.eq(x, 0.0), at_zero)
 
 
-def straight_through(value: Value, x: Operand, surrogate: Value | None = None) -> Any:
+def straight_through(value: Value, x: Operand, surrogate: Value | None = None) -> Value:
     """`value`, with the gradient of `x`, or of a `surrogate` that is made from `x`."""
     if not x.is_tracked:
         return value

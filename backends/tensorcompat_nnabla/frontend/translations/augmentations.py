@@ -6,16 +6,24 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
+from tensorcompat.porting.frontend import (
+    Length,
+    Lengths,
+    TensorOrNumber,
+    UntranslatableError,
+    Value,
+    always_equal,
+)
 from tensorcompat_nnabla.frontend.axes import moved
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.random import note_seed
+from tensorcompat_nnabla.frontend.translations.shapes import mirrored
 
 Sizes = Sequence[int]
 Range = Sequence[float]
 
 
-def _draws(g: Writer, x: Any, lead: int, count: int, rank: int | None = None) -> list[Any]:
+def _draws(g: Writer, x: Value, lead: int, count: int, rank: int | None = None) -> list[Value]:
     """`count` draws for each entry of the first `lead` axes, with `rank` axes or those of `x`."""
     ones = [1] * ((x.ndim if rank is None else rank) - lead)
     draws = g.uniform((count, *g.sizes(x, range(lead)), *ones))
@@ -27,23 +35,23 @@ def _require_within_a_sample(axis: int, base_axis: int) -> None:
         raise UntranslatableError(f"it moves whole samples, along axis {axis}")
 
 
-def _counting(g: Writer, x: Operand, axis: int, count: Any) -> Any:
+def _counting(g: Writer, x: Operand, axis: int, count: Length) -> Value:
     return g.along(g.arange(count), axis, x.ndim)
 
 
-def _below(g: Writer, draw: Value, count: Any) -> Any:
+def _below(g: Writer, draw: Value, count: TensorOrNumber) -> Value:
     return g.astype(draw * count, "int64")
 
 
-def _picked(g: Writer, y: Value, ndim: int, axis: int, index: Value) -> Any:
+def _picked(g: Writer, y: Value, ndim: int, axis: int, index: Value) -> Value:
     shape = (g.size(index if at == axis else y, at) for at in range(ndim))
     return g.gather(y, axis, g.broadcast_to(index, tuple(shape)))
 
 
 @translates("RandomFlip")
-def _random_flip(g: Writer, x: Operand, *, axes: Sizes, base_axis: int, seed: int) -> Any:
+def _random_flip(g: Writer, x: Operand, *, axes: Sizes, base_axis: int, seed: int) -> Value:
     note_seed(g, seed)
-    y: Any = x
+    y: Value = x
     draws = _draws(g, x, base_axis % x.ndim, x.ndim)
     for axis in sorted({axis % x.ndim for axis in axes}):
         _require_within_a_sample(axis, base_axis % x.ndim)
@@ -52,9 +60,9 @@ def _random_flip(g: Writer, x: Operand, *, axes: Sizes, base_axis: int, seed: in
 
 
 @translates("RandomCrop")
-def _random_crop(g: Writer, x: Operand, *, shape: Sizes, base_axis: int, seed: int) -> Any:
+def _random_crop(g: Writer, x: Operand, *, shape: Sizes, base_axis: int, seed: int) -> Value:
     note_seed(g, seed)
-    y: Any = x
+    y: Value = x
     draws = _draws(g, x, base_axis % x.ndim, x.ndim)
     for axis, size in enumerate(shape, x.ndim - len(shape)):
         is_whole = axis < base_axis % x.ndim and size == x.shape[axis]
@@ -75,9 +83,9 @@ def _random_shift(
     constant_value: float,
     base_axis: int,
     seed: int,
-) -> Any:
+) -> Value:
     note_seed(g, seed)
-    y: Any = x
+    y: Value = x
     draws = _draws(g, x, base_axis % x.ndim, x.ndim)
     for axis, most in enumerate(shifts, x.ndim - len(shifts)):
         if not most or axis < 0:
@@ -86,8 +94,7 @@ def _random_shift(
         size = g.size(x, axis)
         read = _counting(g, x, axis, size) - (_below(g, draws[axis], 2 * most + 1) - most)
         if border_mode == "reflect":
-            read = g.remainder(g.abs(read + 2 * size), 2 * size)
-            read = g.minimum(read, -read + (2 * size - 1))
+            read = mirrored(g, read, size)
         within = g.clamp(read, 0, size - 1)
         y = _picked(g, y, x.ndim, axis, within)
         if border_mode not in ("reflect", "nearest"):
@@ -95,7 +102,7 @@ def _random_shift(
     return y
 
 
-def _between(draw: Value, low: float, high: float) -> Any:
+def _between(draw: Value, low: float, high: float) -> Value:
     return draw * (high - low) + low
 
 
@@ -113,14 +120,14 @@ def _random_erase(
     seed: int,
     channel_last: bool,
     ste_fine_grained: bool,
-    **_: Any,
-) -> Any:
+    **_: object,
+) -> Value:
     note_seed(g, seed)
     image = moved(x, -1, -3) if channel_last else x
     lengths = g.sizes(image, (x.ndim - 2, x.ndim - 1))
     draws = _draws(g, image, x.ndim - (3 if share else 2), 5 * n)
     noise = _between(g.uniform(g.sizes(image)), *replacements)
-    y: Any = image
+    y: Value = image
     for chance, area, aspect, *corner in (draws[at : at + 5] for at in range(0, 5 * n, 5)):
         area = _between(area, *area_ratios) * (lengths[0] * lengths[1])
         aspect, erased = _between(aspect, *aspect_ratios), g.le(chance, prob)
@@ -135,7 +142,7 @@ def _random_erase(
 
 
 @translates("ImageAugmentation", takes=[Kind.FIXED])
-def _image_augmentation(g: Writer, x: Operand, *, shape: Sizes, seed: int, **given: Any) -> Any:
+def _image_augmentation(g: Writer, x: Operand, *, shape: Sizes, seed: int, **given: Any) -> Value:
     note_seed(g, seed)
     pairs = zip(shape[-3::-1], x.shape[-3::-1], strict=False)
     if any(new != old for new, old in pairs):
@@ -156,7 +163,7 @@ def _image_augmentation(g: Writer, x: Operand, *, shape: Sizes, seed: int, **giv
     return g.reshape(y, (*g.sizes(x, range(x.ndim - 2)), *shape[-2:]))
 
 
-def _warp(g: Writer, draws: Sequence[Any], old: Sizes, new: Sizes, **given: Any) -> Any:
+def _warp(g: Writer, draws: Sequence[Value], old: Lengths, new: Sizes, **given: Any) -> Value:
     """The pixel that each output reads."""
     zoom, aspect, turn, bend, *own = draws
     zoom = g.exp(zoom * math.log(given["max_scale"] / given["min_scale"])) * given["min_scale"]

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
+from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 _COMPARISONS = {
@@ -39,7 +39,7 @@ translates("BoolFill", takes=[Kind.FLOAT, Kind.MASK])(
 
 
 @translates("Where", takes=[Kind.MASK, Kind.FLOAT])
-def _where(g: Writer, condition: Operand, chosen: Operand, other: Operand) -> Any:
+def _where(g: Writer, condition: Value, chosen: Operand, other: Operand) -> Value:
     """The condition goes with the first axes, not with the last."""
     if missing := chosen.ndim - condition.ndim:
         shape = (*g.sizes(condition), *[1] * missing)
@@ -48,5 +48,5 @@ def _where(g: Writer, condition: Operand, chosen: Operand, other: Operand) -> An
 
 
 @translates("SearchSorted", takes=[Kind.FIXED])
-def _search_sorted(g: Writer, sequence: Operand, values: Operand, *, right: bool) -> Any:
+def _search_sorted(g: Writer, sequence: Operand, values: Operand, *, right: bool) -> Value:
     return Operand(g.searchsorted(sequence, values, right=right), "int64")

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.frontend.axes import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import TRANSLATIONS, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations import shapes
@@ -37,7 +37,7 @@ def convolution(
     group: int,
     channel_last: bool = False,
     output_padding: Sizes | None = None,
-) -> Any:
+) -> Value:
     """With an `output_padding`, it is the transposed one."""
     base_axis %= x.ndim
     rank = x.ndim - base_axis - 1
@@ -60,7 +60,7 @@ translates("Deconvolution")(functools.partial(convolution, output_padding=()))
 @translates("DepthwiseConvolution")
 def _depthwise(
     g: Writer, x: Operand, weight: Operand, *bias: Operand, multiplier: int, **options: Any
-) -> Any:
+) -> Value:
     channels = weight.shape[0] // multiplier
     return convolution(g, x, merged(weight, 1, 1), *bias, group=channels, **options)
 
@@ -68,7 +68,7 @@ def _depthwise(
 @translates("DepthwiseDeconvolution")
 def _depthwise_transposed(
     g: Writer, x: Operand, weight: Operand, *bias: Operand, divisor: int, **options: Any
-) -> Any:
+) -> Value:
     kernel, channels = merged(weight, 1, 1), weight.shape[0] // divisor
     return convolution(g, x, kernel, *bias, group=channels, output_padding=(), **options)
 
@@ -90,7 +90,7 @@ def _fused(
     pad_mode: str = "constant",
     constant_value: float = 0.0,
     **options: Any,
-) -> Any:
+) -> Value:
     """After the weight come a bias or batch norm's four inputs, and then a residual."""
     rank = weight.ndim - 2
     if len(pad) != rank or pad_mode != "constant" or constant_value:
@@ -105,17 +105,18 @@ def _fused(
     y = convolution(g, x, weight, own[0] if count == 1 else None, **options)
     if count == 4:
         axes, y = [-1 if channel_last else base_axis], Operand(y, shape=g.shape(y, g.result.shape))
-        y = batch_normalization(
+        y, *_ = batch_normalization(
             g, y, *own, axes=axes, decay_rate=decay_rate, eps=eps, batch_stat=batch_stat
         )
     y = y + residual[0] if residual else y
     if nonlinearity in ("", "identity"):
         return y
-    return TRANSLATIONS[_NONLINEARITIES[nonlinearity]](g, y, *nonlinearity_args)
+    activation: Callable[..., Value] = TRANSLATIONS[_NONLINEARITIES[nonlinearity]]
+    return activation(g, y, *nonlinearity_args)
 
 
 @translates("AdaptiveSeparableConvolution")
-def _adaptive_separable(g: Writer, x: Operand, vertical: Operand, horizontal: Operand) -> Any:
+def _adaptive_separable(g: Writer, x: Operand, vertical: Operand, horizontal: Operand) -> Value:
     """Each pixel has a kernel of its own, the outer product of two vectors."""
     taps = vertical.shape[1], horizontal.shape[1]
     sizes = tuple(size - count + 1 for size, count in zip(x.shape[2:], taps, strict=True))
@@ -139,7 +140,7 @@ def _patch_correlation(
     patch_step: Sizes,
     shift_step: Sizes,
     padding: Sizes,
-) -> Any:
+) -> Value:
     """The channels come last. Each shift of `other` gives an image of products."""
     borders = [(padding[0], padding[1]), (padding[2], padding[3]), (0, 0)]
     first = padded(x, borders)

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
 
 @translates("NmsDetection2d", takes=[Kind.FIXED])
-def _nms_detection(g: Writer, x: Operand, *, thresh: float, nms: float, nms_per_class: bool) -> Any:
+def _nms_detection(
+    g: Writer, x: Operand, *, thresh: float, nms: float, nms_per_class: bool
+) -> Value:
     """A row has a box's centre, size and confidence, and then a score for each class."""
     centre, size, confidence, scores = (
         g.part(x, 2, slice(*bounds)) for bounds in ((0, 2), (2, 4), (4, 5), (5, None))

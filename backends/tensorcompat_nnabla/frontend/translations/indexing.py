@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
+from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.arithmetic import straight_through
@@ -14,7 +14,7 @@ _BY_INDEX = (Kind.FLOAT, Kind.INDEX, Kind.FLOAT)
 
 
 @translates("Embed", takes=[Kind.INDEX, Kind.FLOAT])
-def _embed(g: Writer, index: Operand, table: Operand) -> Any:
+def _embed(g: Writer, index: Operand, table: Operand) -> Value:
     rows = g.embedding(index, merged(table, 1))
     if table.ndim == 2:
         return rows
@@ -22,7 +22,7 @@ def _embed(g: Writer, index: Operand, table: Operand) -> Any:
 
 
 @translates("OneHot", takes=[Kind.INDEX])
-def _one_hot(g: Writer, x: Operand, *, shape: Sequence[int]) -> Any:
+def _one_hot(g: Writer, x: Operand, *, shape: Sequence[int]) -> Value:
     """A negative index counts from the end, and one beyond the classes gives zeros."""
     matches = []
     for at, count in enumerate(shape):
@@ -33,7 +33,7 @@ def _one_hot(g: Writer, x: Operand, *, shape: Sequence[int]) -> Any:
 
 
 @translates("Gather", takes=_BY_INDEX)
-def _gather(g: Writer, x: Operand, index: Operand, *, axis: int, batch_dims: int) -> Any:
+def _gather(g: Writer, x: Operand, index: Operand, *, axis: int, batch_dims: int) -> Value:
     axis %= x.ndim
     if not batch_dims:
         return g.index_select(x, axis, index) if index.ndim == 1 else g.part(x, axis, index)
@@ -48,12 +48,12 @@ def _gather(g: Writer, x: Operand, index: Operand, *, axis: int, batch_dims: int
     return g.reshape(g.gather(table, 2, picks), shape)
 
 
-def _key(g: Writer, indices: Operand) -> tuple[Any, ...]:
+def _key(g: Writer, indices: Operand) -> tuple[Value, ...]:
     return tuple(g.getitem(indices, row) for row in range(indices.shape[0]))
 
 
 @translates("GatherNd", takes=_BY_INDEX)
-def _gather_nd(g: Writer, x: Operand, indices: Operand) -> Any:
+def _gather_nd(g: Writer, x: Operand, indices: Operand) -> Value:
     return g.getitem(x, _key(g, indices))
 
 
@@ -67,7 +67,7 @@ def _scatter_nd(
     shape: Sequence[int],
     add: bool = False,
     shares_gradient: bool = False,
-) -> Any:
+) -> Value:
     base = g.zeros(tuple(shape)) if target is None else target
     if target is not None and target.is_tracked and not shares_gradient:
         g.note("nnabla's ScatterNd passes no gradient to its `out`, and neither does the port")
@@ -93,12 +93,12 @@ def _scatter_nd(
 
 
 @translates("ScatterAdd", takes=_BY_INDEX)
-def _scatter_add(g: Writer, x: Operand, index: Operand, terms: Operand, *, axis: int) -> Any:
+def _scatter_add(g: Writer, x: Operand, index: Operand, terms: Operand, *, axis: int) -> Value:
     return g.scatter_add(x, axis, index, terms)
 
 
 @translates("ConfusionMatrix", takes=[Kind.FIXED, Kind.INDEX])
-def _confusion_matrix(g: Writer, x: Operand, labels: Operand, *, axis: int) -> Any:
+def _confusion_matrix(g: Writer, x: Operand, labels: Operand, *, axis: int) -> Value:
     """A row for each label, and a column for each prediction."""
     count = g.size(x, axis)
     cells = g.flatten(labels * count + g.argmax(x, axis, True))

@@ -7,7 +7,14 @@ from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal, symbolic
+from tensorcompat.porting.frontend import (
+    Length,
+    Number,
+    UntranslatableError,
+    Value,
+    always_equal,
+    symbolic,
+)
 from tensorcompat_nnabla.frontend.axes import moved
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.activations import clipped
@@ -29,13 +36,13 @@ def _first(x: Operand, rank: int, channel_last: bool) -> Operand:
     return moved(x, -1, -rank - 1) if channel_last else x
 
 
-def _back(y: Value, x: Operand, rank: int, channel_last: bool) -> Any:
+def _back(y: Value, x: Operand, rank: int, channel_last: bool) -> Value:
     return moved(Operand(y, shape=x.shape), -rank - 1, -1) if channel_last else y
 
 
 @translates("Unpooling")
-def _unpooling(g: Writer, x: Operand, *, kernel: Sizes, channel_last: bool = False) -> Any:
-    y: Any = _first(x, len(kernel), channel_last)
+def _unpooling(g: Writer, x: Operand, *, kernel: Sizes, channel_last: bool = False) -> Value:
+    y: Value = _first(x, len(kernel), channel_last)
     if len(kernel) == x.ndim - 2 <= 2 and all(size.bit_count() == 1 for size in kernel):
         y = g.interpolate(y, scale_factor=tuple(map(float, kernel)))
     else:
@@ -55,11 +62,12 @@ def _interpolate(
     half_pixel: bool = False,
     half_pixel_for_nn: bool = False,
     channel_last: bool = False,
-) -> Any:
+) -> Value:
     if mode not in ("linear", "nearest"):
         raise UntranslatableError(f"nnabla has no mode {mode!r} for it")
     rank, is_centred = len(output_size), half_pixel_for_nn and mode == "nearest"
-    y = source = _first(x, rank, channel_last)
+    source = _first(x, rank, channel_last)
+    y: Value = source
     # Whether the op finds nnabla's positions depends on the sizes, so these must be known.
     is_known = not symbolic.variables_in((source.shape[-rank:], output_size))
     has_op = rank == x.ndim - 2 <= 3 and is_known and min(output_size) > 1
@@ -87,7 +95,7 @@ def _interpolate(
             else:
                 scale = (old - 1) / symbolic.larger(new - 1, 1) if align_corners else old / new
                 if symbolic.variables_in(new):
-                    scale = g.call("size.choose", g.call("size.eq", new, 1), 0.0, scale)
+                    scale = g.calculate("choose", g.calculate("eq", new, 1), 0.0, scale)
                 elif new == 1:
                     scale = 0.0
                 positions = _positions(g, new, scale, 0.5 * half_pixel)
@@ -102,12 +110,12 @@ def _rounds_exactly(old: int, new: int) -> bool:
     return np.array_equal(found.astype(int), np.arange(new) * old // new)
 
 
-def _positions(g: Writer, count: int, scale: Any, offset: float) -> Any:
+def _positions(g: Writer, count: int, scale: Number, offset: float) -> Value:
     counted = g.arange(count, dtype="float32")
     return (counted + offset if offset else counted) * g.full((), scale, dtype="float32")
 
 
-def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Any, mode: str) -> Any:
+def _resampled(g: Writer, x: Value, axis: int, at: Value, size: Length, mode: str) -> Value:
     if mode == "linear":
         return g.interpolate_at(x, axis, at)
     return g.index_select(x, axis, g.clamp(g.astype(at, "int64"), 0, size - 1))
@@ -123,11 +131,11 @@ def _onnx_resize(
     mode: str,
     coordinate_transformation_mode: str,
     nearest_mode: str,
-    **_: Any,
-) -> Any:
+    **_: object,
+) -> Value:
     if mode == "cubic" or coordinate_transformation_mode == "tf_crop_and_resize":
         raise UntranslatableError("a port resizes only whole axes, by 'nearest' or 'linear'")
-    y: Any = x
+    y: Value = x
     for axis, old in enumerate(x.shape):
         if always_equal(sizes[axis], old) if sizes else scales[axis] == 1:
             continue
@@ -142,7 +150,7 @@ def _onnx_resize(
     return y
 
 
-def _onnx_positions(old: int, new: int, scale: Any, convention: str) -> Any:
+def _onnx_positions(old: int, new: int, scale: np.float32, convention: str) -> Any:
     outputs = np.arange(new, dtype="float32")
     if new == 1 and convention in ("align_corners", "pytorch_half_pixel"):
         return outputs
@@ -154,7 +162,7 @@ def _onnx_positions(old: int, new: int, scale: Any, convention: str) -> Any:
 
 
 @translates("AffineGrid")
-def _affine_grid(g: Writer, theta: Operand, *, size: Sizes, align_corners: bool) -> Any:
+def _affine_grid(g: Writer, theta: Operand, *, size: Sizes, align_corners: bool) -> Value:
     return g.affine_grid(theta, (g.size(theta, 0), 1, *size), align_corners)
 
 
@@ -168,7 +176,7 @@ def _warp_by_grid(
     padding_mode: str,
     align_corners: bool,
     channel_last: bool,
-) -> Any:
+) -> Value:
     rank = x.ndim - 2
     image, places = _first(x, rank, channel_last), []
     if (mode, padding_mode) == ("linear", "zero"):
@@ -179,22 +187,22 @@ def _warp_by_grid(
         place = unit * (size - 1) if align_corners else unit * size - 0.5
         if padding_mode == "reflect":
             low, span = (0.0, size - 1) if align_corners else (-0.5, size)
-            folded = g.remainder(place - low, g.call("size.max", 2 * span, 1))
+            folded = g.remainder(place - low, g.calculate("max", 2 * span, 1))
             place = -absolute(g, folded - span) + (span + low)
         if padding_mode != "zero":
-            place = clipped(g, place, 0.0, g.call("size.float", size - 1))
+            place = clipped(g, place, 0.0, g.calculate("float", size - 1))
         places.append(g.stop_gradient(place) if mode == "nearest" else place)
     y = g.sample_pixels(image, g.stack(places, -1), "bilinear" if mode == "linear" else mode)
     return _back(y, x, rank, channel_last)
 
 
 @translates("WarpByFlow")
-def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Any:
+def _warp_by_flow(g: Writer, x: Operand, flow: Operand) -> Value:
     places = []
     for at, size in enumerate(g.sizes(x, (3, 2))):
         place = g.part(flow, 1, at) + g.along(g.arange(size, dtype="float32"), 1 - at, 2)
         # The first pixel passes a gradient to the flow, and the last does not.
-        last = g.call("size.float", size - 1)
+        last = g.calculate("float", size - 1)
         places.append(g.where(g.ge(place, last), last, g.where(g.lt(place, 0.0), 0.0, place)))
     return g.sample_pixels(x, g.stack(places, -1))
 
@@ -211,8 +219,8 @@ def _deformable_convolution(
     stride: Sizes,
     dilation: Sizes,
     channel_last: bool,
-    **_: Any,
-) -> Any:
+    **_: object,
+) -> Value:
     """Its offsets and mask have the size of the input, and a window reads those at its start."""
     if channel_last or x.ndim != 4 or base_axis % 4 != 1:
         raise UntranslatableError("nnabla runs it only on (batch, channels, height, width)")
@@ -248,7 +256,7 @@ def _roi_align(
     spatial_scale: Sequence[float],
     sampling_ratio: int,
     channel_last: bool,
-) -> Any:
+) -> Value:
     down, across = spatial_scale
     scaled = boxes * g.constant(np.array([1, across, down, across, down], "float32"))
     image = _first(x, 2, channel_last)

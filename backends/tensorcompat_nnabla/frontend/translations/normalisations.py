@@ -21,21 +21,21 @@ def _shift_and_scale(
     return None if no_bias else given[0], None if no_scale else given[-1]
 
 
-def _scaled(y: Value, beta: Operand | None, gamma: Operand | None) -> Any:
+def _scaled(y: Value, beta: Operand | None, gamma: Operand | None) -> Value:
     y = y if gamma is None else y * gamma
     return y if beta is None else y + beta
 
 
-def standardized(g: Writer, x: Value, axes: Axes, eps: float) -> Any:
+def standardized(g: Writer, x: Value, axes: Axes, eps: float) -> Value:
     if not axes:
         return x * 0.0
     variance = g.var(x, tuple(axes), correction=0, keepdim=True)
     return (x - g.mean(x, tuple(axes), keepdim=True)) * g.rsqrt(variance + eps)
 
 
-def _with_statistics(g: Writer, y: Value, x: Value, axes: Axes) -> Any:
+def _with_statistics(g: Writer, y: Value, x: Value, axes: Axes) -> tuple[Value, ...]:
     if len(g.results) == 1:
-        return y
+        return (y,)
     mean = g.mean(x, tuple(axes), keepdim=True)
     return y, mean, g.var(x, tuple(axes), correction=0, keepdim=True)
 
@@ -51,13 +51,13 @@ def batch_normalization(
     batch_stat: bool,
     no_scale: bool = False,
     no_bias: bool = False,
-) -> Any:
+) -> tuple[Value, ...]:
     *learned, mean, variance = state
     beta, gamma = _shift_and_scale(learned, no_bias, no_scale)
     axis = axes[0] % x.ndim
     g.keep_as_buffer(mean, variance)
     if not batch_stat and any(s.is_tracked and s.weight is None for s in (mean, variance)):
-        return _scaled((x - mean) * g.rsqrt(variance + eps), beta, gamma)
+        return (_scaled((x - mean) * g.rsqrt(variance + eps), beta, gamma),)
     rows = moved(x, axis, 1) if x.ndim > 1 else merged(x, 0, 0)
     stored = (None, None) if batch_stat else (flat(mean), flat(variance))
     y = g.batch_norm(rows, *stored, flat(gamma), flat(beta), training=batch_stat, eps=eps)
@@ -70,11 +70,10 @@ def batch_normalization(
 
 
 @translates("FusedBatchNormalization")
-def _fused(g: Writer, *inputs: Operand, nonlinearity: str, **options: Any) -> Any:
+def _fused(g: Writer, *inputs: Operand, nonlinearity: str, **options: Any) -> tuple[Value, ...]:
     if nonlinearity != "relu":
         raise UntranslatableError(f"nnabla has no nonlinearity {nonlinearity!r} for it")
-    result = batch_normalization(g, *inputs[:5], **options)
-    y, *statistics = result if isinstance(result, tuple) else (result,)
+    y, *statistics = batch_normalization(g, *inputs[:5], **options)
     return g.relu(y + inputs[5] if len(inputs) > 5 else y), *statistics
 
 
@@ -87,7 +86,7 @@ def _layer(
     eps: float,
     no_scale: bool,
     no_bias: bool,
-) -> Any:
+) -> tuple[Value, ...]:
     beta, gamma = _shift_and_scale(learned, no_bias, no_scale)
     axes = other_axes(x, batch_axis)
     first = x.ndim - len(axes)
@@ -107,7 +106,7 @@ def _layer(
 @translates("TensorNormalization")
 def _tensor(
     g: Writer, x: Operand, *learned: Operand, axes: Axes, eps: float, no_scale: bool, no_bias: bool
-) -> Any:
+) -> tuple[Value, ...]:
     reduced = other_axes(x, axes)
     y = _scaled(standardized(g, x, reduced, eps), *_shift_and_scale(learned, no_bias, no_scale))
     return _with_statistics(g, y, x, reduced)
@@ -116,7 +115,7 @@ def _tensor(
 @translates("InstanceNormalization")
 def _instance(
     g: Writer, x: Operand, *learned: Operand, channel_axis: int, batch_axis: Axes, **options: Any
-) -> Any:
+) -> tuple[Value, ...]:
     is_usual = channel_axis % x.ndim == 1 and axes_of(x, batch_axis) == (0,) and len(g.results) == 1
     # The op refuses a channel of one value, and nnabla also takes a scale for each sample.
     if (
@@ -125,7 +124,7 @@ def _instance(
         and all(always_equal(p.shape[0], 1) for p in learned)
     ):
         beta, gamma = _shift_and_scale(learned, options["no_bias"], options["no_scale"])
-        return g.instance_norm(x, weight=flat(gamma), bias=flat(beta), eps=options["eps"])
+        return (g.instance_norm(x, weight=flat(gamma), bias=flat(beta), eps=options["eps"]),)
     return _tensor(g, x, *learned, axes=[*batch_axis, channel_axis], **options)
 
 
@@ -140,11 +139,11 @@ def _group(
     eps: float,
     no_scale: bool,
     no_bias: bool,
-) -> Any:
+) -> tuple[Value, ...]:
     beta, gamma = _shift_and_scale(learned, no_bias, no_scale)
     channel, batch = channel_axis % x.ndim, axes_of(x, batch_axis)
     if channel == 1 and batch == (0,) and len(g.results) == 1:
-        return g.group_norm(x, num_groups, flat(gamma), flat(beta), eps)
+        return (g.group_norm(x, num_groups, flat(gamma), flat(beta), eps),)
     shape = g.sizes(x)
     grouped = g.reshape(x, (*shape[:channel], num_groups, -1, *shape[channel + 1 :]))
     kept = {channel, *(axis + (axis > channel) for axis in batch)}
@@ -154,7 +153,7 @@ def _group(
 
 
 @translates("NormNormalization")
-def _norm_normalization(g: Writer, x: Operand, *, p: float, axes: Axes, eps: float) -> Any:
+def _norm_normalization(g: Writer, x: Operand, *, p: float, axes: Axes, eps: float) -> Value:
     return x / norm(g, x, p=p, axes=axes, keep_dims=True)
 
 
@@ -167,7 +166,7 @@ def _mean_subtraction(
     *,
     base_axis: int,
     update_running_mean: bool,
-) -> Any:
+) -> Value:
     g.keep_as_buffer(mean, count)
     if not update_running_mean:
         return x - g.stop_gradient(mean)

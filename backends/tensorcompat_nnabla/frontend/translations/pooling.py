@@ -7,7 +7,7 @@ import math
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from tensorcompat.porting.frontend import UntranslatableError, always_equal
+from tensorcompat.porting.frontend import UntranslatableError, Value, always_equal
 from tensorcompat_nnabla.frontend.axes import merged, moved, padded, unmerged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
 
@@ -50,7 +50,7 @@ def _pooling(
     pad: Sizes,
     channel_last: bool = False,
     including_pad: bool = True,
-) -> Any:
+) -> Value:
     if channel_last:
         x = moved(x, -1, -len(kernel) - 1)
     windows = _checked_windows(x, kernel, stride, pad, ignore_border)
@@ -81,7 +81,9 @@ def _checked_windows(
     return _Windows(tuple(fitted), tuple(stride or kernel), tuple(pad), ignore_border)
 
 
-def _usual(g: Writer, kind: str, x: Operand, windows: _Windows, including_pad: bool = True) -> Any:
+def _usual(
+    g: Writer, kind: str, x: Operand, windows: _Windows, including_pad: bool = True
+) -> Value:
     options: dict[str, Any] = {} if windows.ignore_border else {"ceil_mode": True}
     if kind == "sum":
         options["divisor_override"] = 1
@@ -95,7 +97,7 @@ def _usual(g: Writer, kind: str, x: Operand, windows: _Windows, including_pad: b
     return unmerged(g, y, x, leading, rank + 1)
 
 
-def _counts(g: Writer, x: Operand, windows: _Windows, including_pad: bool) -> Any:
+def _counts(g: Writer, x: Operand, windows: _Windows, including_pad: bool) -> Value:
     rank = len(windows.kernel)
     ones = g.ones(g.sizes(x, range(-rank, 0)))
     ones = padded(ones, [(pad, pad) for pad in windows.pad], value=float(including_pad))
@@ -119,7 +121,7 @@ def _max_pooling_backward(
     ignore_border: bool,
     pad: Sizes,
     channel_last: bool = False,
-) -> Any:
+) -> Value:
     """`nn.grad` makes it. Each cotangent is added at the maximum of its window."""
     if channel_last:
         raise UntranslatableError("with channel_last, nnabla's own result is wrong on a CPU")
@@ -136,7 +138,7 @@ def _max_pooling_backward(
 
 
 @translates("GlobalAveragePooling")
-def _global_average(g: Writer, x: Operand) -> Any:
+def _global_average(g: Writer, x: Operand) -> Value:
     if x.ndim != 4:
         raise UntranslatableError(f"its input must have 4 axes; got {x.ndim}")
     return g.adaptive_avg_pool2d(x, 1)

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.axes import flat, merged
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
@@ -13,7 +12,7 @@ translates("Einsum")(lambda g, *operands, equation: g.einsum(equation, *operands
 @translates("Affine")
 def affine(
     g: Writer, x: Operand, weight: Operand, bias: Operand | None = None, *, base_axis: int
-) -> Any:
+) -> Value:
     base_axis += x.ndim if base_axis < 0 else 0
     y = g.linear(merged(x, base_axis), g.transpose(merged(weight, 1), 0, 1), flat(bias))
     if weight.ndim == 2:
@@ -25,6 +24,6 @@ def affine(
 @translates("BatchMatmul")
 def _batch_matmul(
     g: Writer, a: Operand, b: Operand, *, transpose_a: bool, transpose_b: bool
-) -> Any:
+) -> Value:
     left = g.transpose(a, -2, -1) if transpose_a else a
     return g.matmul(left, g.transpose(b, -2, -1) if transpose_b else b)

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Callable
 from typing import Any
 
-from tensorcompat.extend import Function
 from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.frontend.axes import merged
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
@@ -19,7 +19,7 @@ _RANGES = {1: (-128.0, 127.0), 2: (0.0, 255.0)}
 _WITH_FIXED_SCALE = (Kind.FLOAT, Kind.FIXED)
 
 
-def _step(low: float, g: Writer, x: Operand) -> Any:
+def _step(low: float, g: Writer, x: Operand) -> Value:
     slope = g.where(g.lt(g.abs(x), 1.0), x * ((1 - low) / 2), 0.0)
     return straight_through(g.masked_fill(g.full_like(x, low), g.gt(x, 0.0), 1.0), x, slope)
 
@@ -31,7 +31,7 @@ translates("BinaryTanh")(functools.partial(_step, -1.0))
 @translates("FixedPointQuantize")
 def _fixed_point(
     g: Writer, x: Operand, *, sign: bool, n: int, delta: float, ste_fine_grained: bool
-) -> Any:
+) -> Value:
     highest = (2.0 ** (n - sign) - 1) * delta
     inside = clipped(g, x, -highest if sign else 0.0, highest)
     return straight_through(
@@ -42,7 +42,7 @@ def _fixed_point(
 @translates("Pow2Quantize")
 def _power_of_two(
     g: Writer, x: Operand, *, sign: bool, with_zero: bool, n: int, m: int, ste_fine_grained: bool
-) -> Any:
+) -> Value:
     # No float32 is smaller than 2**-149.
     least = max(m - (2 ** min(n - sign - with_zero, 9) - 1), -149)
     fixed, is_negative = g.stop_gradient(x), g.lt(x, 0.0)
@@ -55,7 +55,7 @@ def _power_of_two(
 
 
 @translates("Prune")
-def _prune(g: Writer, x: Operand, *, rate: float) -> Any:
+def _prune(g: Writer, x: Operand, *, rate: float) -> Value:
     if rate == 1:
         return straight_through(g.zeros_like(x), x)
     ordered = g.item(g.sort(g.abs(g.flatten(x))), 0)
@@ -75,7 +75,7 @@ def _quantize_linear(
     round_mode: str,
     narrow_range: bool,
     dtype: int,
-) -> Any:
+) -> Value:
     if dtype not in _RANGES:
         raise UntranslatableError("its dtype must be int8 or uint8")
     low, high = _RANGES[dtype][0] + narrow_range, _RANGES[dtype][1]
@@ -86,7 +86,7 @@ def _quantize_linear(
 
 
 @translates("DequantizeLinear", takes=_WITH_FIXED_SCALE)
-def _dequantize_linear(g: Writer, x: Operand, scale: Operand, zero_point: Operand) -> Any:
+def _dequantize_linear(g: Writer, x: Operand, scale: Operand, zero_point: Operand) -> Value:
     return (x - zero_point) * scale
 
 
@@ -104,7 +104,7 @@ def _min_max(
     ema: bool,
     ste_fine_grained: bool,
     eps: float,
-) -> Any:
+) -> Value:
     """`low` and `high` bound the values, and `first` and `last` the levels."""
     least, most = g.stop_gradient(low), g.stop_gradient(high)
     if x_min_max:
@@ -132,7 +132,7 @@ def _min_max(
 
 
 def _binary_connect(
-    layer: Function,
+    layer: Callable[..., Value],
     g: Writer,
     x: Operand,
     weight: Operand,
@@ -140,12 +140,12 @@ def _binary_connect(
     *bias: Operand,
     quantize_zero_to: float,
     **options: Any,
-) -> Any:
+) -> Value:
     return layer(g, x, _binarised(g, weight, binary, quantize_zero_to), *bias, **options)
 
 
 def _binary_weight(
-    layer: Function,
+    layer: Callable[..., Value],
     g: Writer,
     x: Operand,
     weight: Operand,
@@ -154,7 +154,7 @@ def _binary_weight(
     *bias: Operand,
     quantize_zero_to: float,
     **options: Any,
-) -> Any:
+) -> Value:
     """Each output's weights are their signs, times the mean of their sizes."""
     fan_in = 0 if layer is affine else 1
     means = g.mean(g.abs(g.stop_gradient(merged(weight, 1))), fan_in)

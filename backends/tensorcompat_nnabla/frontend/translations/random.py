@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
+from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 
 
@@ -15,33 +15,33 @@ def note_seed(g: Writer, seed: int) -> None:
 
 
 @translates("Dropout")
-def _dropout(g: Writer, x: Operand, *, p: float, seed: int) -> Any:
+def _dropout(g: Writer, x: Operand, *, p: float, seed: int) -> Value:
     note_seed(g, seed)
     return g.dropout(x, p) if p else x
 
 
 @translates("Rand")
-def _rand(g: Writer, *, low: float, high: float, shape: Sequence[int], seed: int) -> Any:
+def _rand(g: Writer, *, low: float, high: float, shape: Sequence[int], seed: int) -> Value:
     note_seed(g, seed)
     draws = g.uniform(tuple(shape))
     return draws if (low, high) == (0, 1) else draws * (high - low) + low
 
 
 @translates("Randint")
-def _randint(g: Writer, *, low: int, high: int, shape: Sequence[int], seed: int) -> Any:
+def _randint(g: Writer, *, low: int, high: int, shape: Sequence[int], seed: int) -> Value:
     note_seed(g, seed)
     return Operand(g.randint(low, high, tuple(shape)), "int64")
 
 
 @translates("Randn")
-def _randn(g: Writer, *, mu: float, sigma: float, shape: Sequence[int], seed: int) -> Any:
+def _randn(g: Writer, *, mu: float, sigma: float, shape: Sequence[int], seed: int) -> Value:
     note_seed(g, seed)
     draws = g.normal(tuple(shape))
     return draws if (mu, sigma) == (0, 1) else draws * sigma + mu
 
 
 @translates("RandBinomial")
-def _rand_binomial(g: Writer, *, n: int, p: float, shape: Sequence[int], seed: int) -> Any:
+def _rand_binomial(g: Writer, *, n: int, p: float, shape: Sequence[int], seed: int) -> Value:
     note_seed(g, seed)
     return Operand(g.sum(g.lt(g.uniform((n, *shape)), p), 0), "int64")
 
@@ -49,7 +49,7 @@ def _rand_binomial(g: Writer, *, n: int, p: float, shape: Sequence[int], seed: i
 @translates("RandomChoice")
 def _random_choice(
     g: Writer, x: Operand, w: Operand, *, shape: Sequence[int], replace: bool, seed: int
-) -> Any:
+) -> Value:
     """A weight gets the gradient of its element."""
     note_seed(g, seed)
     rows = (-1, x.shape[-1])

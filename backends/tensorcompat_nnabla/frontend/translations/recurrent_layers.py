@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from tensorcompat.porting.frontend import Value, symbolic
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
@@ -52,7 +52,7 @@ def _gated(
     dropout: float,
     bidirectional: bool,
     training: bool,
-) -> Any:
+) -> tuple[Value, ...]:
     _note_dropout(g, num_layers, dropout, training)
     count = 2 if op == "lstm" else 1
     layers, directions, _, size = inputs[0].shape
@@ -67,7 +67,7 @@ def _gated(
     return y, *(g.reshape(state, (layers, directions, -1, size)) for state in finals)
 
 
-def _biases(g: Writer, op: str, bias: Value | None, size: int) -> list[Any]:
+def _biases(g: Writer, op: str, bias: Value | None, size: int) -> list[Value]:
     """An LSTM has one for each gate. A GRU has one for r and for z, and two for n."""
     if bias is None:
         return []
@@ -92,7 +92,7 @@ def _rnn(
     dropout: float,
     bidirectional: bool,
     training: bool,
-) -> Any:
+) -> tuple[Value, Value]:
     """No op has this cell, so it is unrolled."""
     _note_dropout(g, num_layers, dropout, training)
     layers, directions, _, size = h.shape

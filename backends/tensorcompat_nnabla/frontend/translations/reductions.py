@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
-from typing import Any
 
 from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.frontend.axes import (
@@ -20,7 +19,7 @@ from tensorcompat_nnabla.frontend.translations.arithmetic import absolute, strai
 Axes = Sequence[int]
 
 
-def _reduced(op: str, g: Writer, x: Operand, *, axes: Axes, keep_dims: bool) -> Any:
+def _reduced(op: str, g: Writer, x: Operand, *, axes: Axes, keep_dims: bool) -> Value:
     return g.call(op, x, axes_of(x, axes), keepdim=keep_dims) if axes else x
 
 
@@ -35,12 +34,12 @@ def _in_last_axis(x: Operand, axes: Axes) -> Operand:
     return merged(permuted(x, (*kept, *axes_of(x, axes))), len(kept))
 
 
-def _with_ones(g: Writer, y: Value, axes: Axes) -> Any:
+def _with_ones(g: Writer, y: Value, axes: Axes) -> Value:
     return functools.reduce(g.unsqueeze, axes, y)
 
 
 @translates("Prod")
-def _prod(g: Writer, x: Operand, *, axes: Axes, keep_dims: bool) -> Any:
+def _prod(g: Writer, x: Operand, *, axes: Axes, keep_dims: bool) -> Value:
     """A factor of 0 gets no gradient."""
     rows = _in_last_axis(x, axes)
     y = g.prod(g.masked_fill(rows, g.eq(rows, 0.0), 0.0), -1)
@@ -56,12 +55,12 @@ def _extreme(
     keep_dims: bool,
     with_index: bool,
     only_index: bool,
-) -> Any:
+) -> Value | tuple[Value, Value]:
     """The first of equals gets all of the gradient."""
     rows, axis = (x, axes[0]) if len(axes) == 1 else (_in_last_axis(x, axes), -1)
     values, index = g.items(g.call(op, rows, axis, keepdim=True), 2)
 
-    def shaped(y: Value) -> Any:
+    def shaped(y: Value) -> Value:
         if keep_dims and len(axes) == 1:
             return y
         return _with_ones(g, g.squeeze(y, axis), axes_of(x, axes) if keep_dims else ())
@@ -82,13 +81,13 @@ translates("Min")(functools.partial(_extreme, "min"))
 
 
 @translates("Norm")
-def norm(g: Writer, x: Operand, *, p: float, axes: Axes, keep_dims: bool) -> Any:
+def norm(g: Writer, x: Operand, *, p: float, axes: Axes, keep_dims: bool) -> Value:
     powers = g.square(x) if p == 2 else g.pow(absolute(g, x), p)
     total = _reduced("sum", g, Operand(powers, shape=x.shape), axes=axes, keep_dims=keep_dims)
     return g.sqrt(total) if p == 2 else g.pow(total, 1 / p)
 
 
-def _running(op: str, g: Writer, x: Operand, *, axis: int, exclusive: bool, reverse: bool) -> Any:
+def _running(op: str, g: Writer, x: Operand, *, axis: int, exclusive: bool, reverse: bool) -> Value:
     axis %= x.ndim
     y = g.flip(x, (axis,)) if reverse else x
     if exclusive:
@@ -105,7 +104,7 @@ translates("CumProd")(functools.partial(_running, "prod"))
 @translates("Sort")
 def _sort(
     g: Writer, x: Operand, *, axis: int, reverse: bool, with_index: bool, only_index: bool
-) -> Any:
+) -> Value | tuple[Value, Value]:
     values, order = g.items(g.sort(x, axis, reverse, stable=True), 2)
     if only_index:
         return _without_gradient(g, Operand(order, "int64"))
@@ -125,7 +124,7 @@ def _top_k(
     base_axis: int,
     largest: bool = True,
     with_index: bool = False,
-) -> Any:
+) -> Value | tuple[Value, Value]:
     rows = merged(x, base_axis % x.ndim)
     index = g.item(g.topk(g.abs(rows) if abs else rows, k, -1, largest), 1)
     values = g.gather(rows, -1, index)

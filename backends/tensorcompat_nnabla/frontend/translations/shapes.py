@@ -6,7 +6,13 @@ import functools
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, always_equal, resolved_shape
+from tensorcompat.porting.frontend import (
+    Length,
+    UntranslatableError,
+    Value,
+    always_equal,
+    resolved_shape,
+)
 from tensorcompat_nnabla.frontend.axes import axes_of, like, merged, padded, permuted
 from tensorcompat_nnabla.frontend.crash_guards import NO_BOUND
 from tensorcompat_nnabla.frontend.table import Kind, Operand, Writer, translates
@@ -30,7 +36,7 @@ translates("Shape", takes=[Kind.FIXED])(
 
 
 @moves("Reshape")
-def _reshape(g: Writer, x: Operand, *, shape: Sizes, inplace: bool) -> Any:
+def _reshape(g: Writer, x: Operand, *, shape: Sizes, inplace: bool) -> Value:
     """Where it can, it names no size, so that it serves all."""
     target = resolved_shape(x.shape, shape)
     if len(target) > x.ndim and (added := _extra_ones(target, x.shape)) and len(added) == 1:
@@ -59,12 +65,12 @@ def _extra_ones(longer: Sizes, shorter: Sizes) -> list[int]:
 
 
 @moves("Broadcast")
-def _broadcast(g: Writer, x: Operand, *, shape: Sizes) -> Any:
+def _broadcast(g: Writer, x: Operand, *, shape: Sizes) -> Value:
     return like(g.broadcast_to(x, tuple(shape)), x)
 
 
 @translates("BroadcastTo", takes=[Kind.FIXED])
-def _broadcast_to(g: Writer, model: Operand, x: Operand, *, axis: int) -> Any:
+def _broadcast_to(g: Writer, model: Operand, x: Operand, *, axis: int) -> Value:
     trailing = 0 if axis < 0 else model.ndim - x.ndim - axis
     aligned = g.reshape(x, (*g.sizes(x), *[1] * trailing)) if trailing else x
     return g.broadcast_to(aligned, g.sizes(model))
@@ -77,24 +83,24 @@ def _alike(g: Writer, parts: Sequence[Operand]) -> list[Operand]:
 
 
 @moves("Concatenate")
-def _concatenate(g: Writer, *parts: Operand, axis: int) -> Any:
+def _concatenate(g: Writer, *parts: Operand, axis: int) -> Value:
     alike = _alike(g, parts)
     return like(g.cat(alike, axis), alike[0])
 
 
 @moves("Stack")
-def _stack(g: Writer, *parts: Operand, axis: int) -> Any:
+def _stack(g: Writer, *parts: Operand, axis: int) -> Value:
     alike = _alike(g, parts)
     return like(g.stack(alike, axis), alike[0])
 
 
 @moves("Split")
-def _split(g: Writer, x: Operand, *, axis: int) -> Any:
+def _split(g: Writer, x: Operand, *, axis: int) -> list[Operand]:
     return [like(part, x) for part in g.items(g.unbind(x, axis), len(g.results))]
 
 
 @moves("Slice")
-def _slice(g: Writer, x: Operand, *, start: Sizes, stop: Sizes, step: Sizes) -> Any:
+def _slice(g: Writer, x: Operand, *, start: Sizes, stop: Sizes, step: Sizes) -> Value:
     key = [slice(None)] * (x.ndim - len(start))
     for size, first, last, stride in zip(x.shape[len(key) :], start, stop, step, strict=True):
         # `x[:]` arrives with the size of the axis as its bound.
@@ -107,12 +113,12 @@ def _slice(g: Writer, x: Operand, *, start: Sizes, stop: Sizes, step: Sizes) -> 
     return like(g.getitem(x, tuple(key)), x) if key else x
 
 
-def _is_one_of(number: Any, *others: Any) -> bool:
+def _is_one_of(number: int, *others: Any) -> bool:
     return any(always_equal(number, other) for other in others)
 
 
 @translates("Pad")
-def pad(g: Writer, x: Operand, *, pad_width: Sizes, mode: str, constant_value: float) -> Any:
+def pad(g: Writer, x: Value, *, pad_width: Sizes, mode: str, constant_value: float) -> Value:
     pairs = list(zip(pad_width[::2], pad_width[1::2], strict=True))
     if mode == "constant":
         return padded(x, pairs, **({"value": constant_value} if constant_value else {}))
@@ -125,7 +131,7 @@ def pad(g: Writer, x: Operand, *, pad_width: Sizes, mode: str, constant_value: f
     fits = mode == "repeat" or all(width < size for pair, size in axes for width in pair)
     if first in (1, 2) and len(pairs) <= 2 and fits:
         return padded(x, pairs, mode="reflect" if mode == "reflect" else "replicate")
-    y: Any = x
+    y: Value = x
     for axis, (before, after) in enumerate(pairs, first):
         if not always_equal((before, after), (0, 0)):
             size = g.size(x, axis)
@@ -133,48 +139,53 @@ def pad(g: Writer, x: Operand, *, pad_width: Sizes, mode: str, constant_value: f
     return y
 
 
-def _folded(g: Writer, positions: Any, size: Any, mode: str) -> Any:
+def _folded(g: Writer, positions: Value, size: Length, mode: str) -> Value:
     """Where `positions` lie in an axis that is continued by repeating or reflecting its ends."""
     if mode == "repeat":
         return g.clamp(positions, 0, size - 1)
-    period = g.call("size.max", 2 * size - 2, 1)
+    period = g.calculate("max", 2 * size - 2, 1)
     inside = g.remainder(positions, period)
     return g.minimum(inside, g.neg(inside) + period)
 
 
+def mirrored(g: Writer, positions: Value, size: Length) -> Value:
+    """The reflection of a shift. Unlike Pad's, it repeats the ends."""
+    inside = g.remainder(g.abs(positions + 2 * size), 2 * size)
+    return g.minimum(inside, g.neg(inside) + (2 * size - 1))
+
+
 @moves("Shift")
-def _shift(g: Writer, x: Operand, *, shifts: Sizes, border_mode: str) -> Any:
-    y: Any = x
+def _shift(g: Writer, x: Operand, *, shifts: Sizes, border_mode: str) -> Value:
+    y: Value = x
     for axis, shift in enumerate(shifts, x.ndim - len(shifts)):
         if not always_equal(shift, 0):
             size = g.size(x, axis)
             positions = g.arange(-shift, size - shift)
-            if border_mode == "reflect":  # Unlike Pad's reflection, this one repeats the ends.
-                inside = g.remainder(g.abs(positions + 2 * size), 2 * size)
-                positions = g.minimum(inside, g.neg(inside) + (2 * size - 1))
+            if border_mode == "reflect":
+                positions = mirrored(g, positions, size)
             y = g.index_select(y, axis, g.clamp(positions, 0, size - 1))
     return like(y, x)
 
 
 @translates("Trilu")
-def _trilu(g: Writer, x: Operand, *, k: int, upper: bool) -> Any:
+def _trilu(g: Writer, x: Operand, *, k: int, upper: bool) -> Value:
     return g.triu(x, k) if upper else g.tril(x, k)
 
 
 @translates("MatrixDiag")
-def _matrix_diag(g: Writer, x: Operand) -> Any:
+def _matrix_diag(g: Writer, x: Operand) -> Value:
     return g.where(g.eye(g.size(x, -1), dtype="bool"), g.unsqueeze(x, -1), 0.0)
 
 
 @translates("MatrixDiagPart")
-def _matrix_diag_part(g: Writer, x: Operand) -> Any:
+def _matrix_diag_part(g: Writer, x: Operand) -> Value:
     if x.shape[-2] != x.shape[-1]:
         raise UntranslatableError("nnabla reads other elements of a matrix that is not square")
     return g.diagonal(x, 0, -2, -1)
 
 
 @translates("Meshgrid")
-def _meshgrid(g: Writer, *lines: Operand, ij_indexing: bool) -> Any:
+def _meshgrid(g: Writer, *lines: Operand, ij_indexing: bool) -> list[Value]:
     axes = list(range(len(lines)))
     if not ij_indexing and len(lines) > 1:
         axes[:2] = 1, 0

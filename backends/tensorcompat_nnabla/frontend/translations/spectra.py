@@ -3,19 +3,18 @@
 from __future__ import annotations
 
 from functools import partial
-from typing import Any
 
 import numpy as np
 
-from tensorcompat.porting.frontend import UntranslatableError
+from tensorcompat.porting.frontend import UntranslatableError, Value
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
 from tensorcompat_nnabla.frontend.translations.shapes import pad
 
 _AS_GRADIENT = "it stands for the gradient of another transform"
 
 
-def _transform(op: str, g: Writer, x: Operand, *, signal_ndim: int, normalized: bool) -> Any:
-    value: Any = x
+def _transform(op: str, g: Writer, x: Operand, *, signal_ndim: int, normalized: bool) -> Value:
+    value: Value = x
     for dim in range(-signal_ndim, 0):
         value = g.call(op, value, None, dim, "ortho" if normalized else None)
     return value
@@ -25,7 +24,7 @@ translates("FFT")(partial(_transform, "fft"))
 translates("IFFT")(partial(_transform, "ifft"))
 
 
-def _window(g: Writer, kind: str, size: int) -> Any:
+def _window(g: Writer, kind: str, size: int) -> Value:
     if kind == "rectangular":
         return g.ones((size,))
     # The periodic window of size 1 is 0 here, and 1 in the op.
@@ -36,7 +35,7 @@ def _window(g: Writer, kind: str, size: int) -> Any:
 @translates("STFT")
 def _stft(
     g: Writer,
-    x: Operand,
+    x: Value,
     *,
     window_size: int,
     stride: int,
@@ -45,7 +44,7 @@ def _stft(
     center: bool,
     pad_mode: str,
     as_istft_backward: bool = False,
-) -> Any:
+) -> list[Value]:
     if as_istft_backward:
         raise UntranslatableError(_AS_GRADIENT)
     if center and x.shape[-1] <= fft_size // 2:  # The op reflects only once.
@@ -68,7 +67,7 @@ def _istft(
     center: bool,
     pad_mode: str = "reflect",
     as_stft_backward: bool = False,
-) -> Any:
+) -> Value:
     if as_stft_backward:
         raise UntranslatableError(_AS_GRADIENT)
     spectrum = g.stack([real, imaginary], -1)

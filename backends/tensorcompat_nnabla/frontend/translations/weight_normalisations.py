@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-from typing import Any
-
 from tensorcompat.porting.frontend import Value
 from tensorcompat_nnabla.frontend.axes import merged, moved, other_axes
 from tensorcompat_nnabla.frontend.table import Operand, Writer, translates
@@ -11,7 +9,7 @@ from tensorcompat_nnabla.frontend.translations.normalisations import standardize
 
 
 @translates("WeightNormalization")
-def _weight_normalization(g: Writer, w: Operand, gain: Operand, *, dim: int, eps: float) -> Any:
+def _weight_normalization(g: Writer, w: Operand, gain: Operand, *, dim: int, eps: float) -> Value:
     axes = other_axes(w, [dim])
     squares = g.sum(g.square(w), axes, keepdim=True) if axes else g.square(w)
     shape = tuple(1 if axis in axes else -1 for axis in range(w.ndim))
@@ -19,7 +17,7 @@ def _weight_normalization(g: Writer, w: Operand, gain: Operand, *, dim: int, eps
 
 
 @translates("WeightStandardization")
-def _weight_standardization(g: Writer, w: Operand, *, channel_axis: int, eps: float) -> Any:
+def _weight_standardization(g: Writer, w: Operand, *, channel_axis: int, eps: float) -> Value:
     return standardized(g, w, other_axes(w, [channel_axis]), eps)
 
 
@@ -34,8 +32,8 @@ def _spectral_norm(
     eps: float,
     test: bool,
     output_u: bool = False,
-) -> Any:
-    def unit(vector: Value) -> Any:
+) -> tuple[Value, Value]:
+    def unit(vector: Value) -> Value:
         return vector / g.sqrt(g.sum(g.square(vector)) + eps)
 
     matrix = merged(moved(w, dim, 0), 1)

@@ -6,7 +6,7 @@ from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import import_folder
+from tensorcompat.extend import import_folder, trees
 from tensorcompat.porting.frontend import (
     UnknownSizeError,
     UntranslatableError,
@@ -16,12 +16,14 @@ from tensorcompat.porting.frontend import (
 from tensorcompat_oneflow.frontend import entries
 from tensorcompat_oneflow.frontend.entries import Entry
 from tensorcompat_oneflow.frontend.randomness import REWRITES
-from tensorcompat_oneflow.frontend.recorded_tensor import Writer
-from tensorcompat_oneflow.frontend.tensors import tensors_in
+from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
+from tensorcompat_oneflow.frontend.tensors import array_of, tensors_in
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 import_folder(__name__)
 _SHAPED_BY_VALUES = ("argwhere", "nms", "pack_padded_sequence")
+# These have translations. Of constants they give constants, whose sizes the source may use.
+_SELECTING = ("nonzero", "bincount", "unique")
 
 
 def is_translated(entry: Entry) -> bool:
@@ -40,6 +42,10 @@ def translate(
     """`result` is what the call gave, or the tensor that it wrote to."""
     if not is_translated(entry):
         raise UntranslatableError(why_untranslated(entry))
+    operands = [x for x in trees.leaves((args, kwargs)) if isinstance(x, Operand)]
+    if entry.name in _SELECTING and not any(x.varies for x in operands):
+        g.specialize((args, kwargs))
+        return [g.constant(array_of(x)) for x in tensors_in(result)]
     g.begin_call((args, kwargs), tensors_in(result))
     kwargs = {name: value for name, value in kwargs.items() if name != "inplace"}
     start = len(g.nodes)

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from tensorcompat.porting.frontend import same_as
+from tensorcompat.porting.frontend import Value, same_as
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import class_axis
 from tensorcompat_oneflow.frontend.translations.table import TABLE
@@ -29,5 +27,5 @@ TABLE["log_softmax"] = lambda g, x, dim=None: g.log_softmax(x, class_axis(x.ndim
 
 
 @TABLE.register("hardtanh")
-def _hardtanh(g: Writer, x: Operand, min_val: float, max_val: float) -> Any:
+def _hardtanh(g: Writer, x: Operand, min_val: float, max_val: float) -> Value:
     return g.relu6(x) if (min_val, max_val) == (0, 6) else g.hardtanh(x, min_val, max_val)

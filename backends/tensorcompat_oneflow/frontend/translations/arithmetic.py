@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
+from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.extend import Function, dtypes
+from tensorcompat.extend import dtypes
+from tensorcompat.porting.frontend import TensorOrNumber, Translation, Value
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
@@ -21,15 +23,15 @@ _COMPARISONS = {
 }
 
 
-def _unary(op: str) -> Function:
+def _unary(op: str) -> Translation:
     return lambda g, x: g.call(op, g.cast(x))
 
 
-def _binary(op: str) -> Function:
+def _binary(op: str) -> Translation:
     return lambda g, x, other: g.call(op, g.cast(x), g.cast(other))
 
 
-def _comparison(op: str) -> Function:
+def _comparison(op: str) -> Translation:
     return lambda g, x, other: g.call(op, x, other)
 
 
@@ -51,28 +53,32 @@ TABLE["clamp_min"] = lambda g, x, min: TABLE["clamp"](g, x, min)
 TABLE["clamp_max"] = lambda g, x, max: TABLE["clamp"](g, x, None, max)
 
 
-def _truth(g: Writer, x: Any) -> Any:
+def _truth(g: Writer, x: TensorOrNumber) -> Value:
     return g.cast(x, "bool") if isinstance(x, Operand) else g.full((), bool(x), dtype="bool")
 
 
-def _scaled(alpha: Any) -> dict[str, Any]:
+def _scaled(alpha: float) -> dict[str, float]:
     return {} if alpha == 1 else {"alpha": alpha}
 
 
 @TABLE.register("add")
-def _add(g: Writer, x: Any, other: Any = None, *, alpha: Any = 1) -> Any:
-    if other is None:
+def _add(
+    g: Writer, x: TensorOrNumber | Sequence[Value], other: TensorOrNumber = 0, *, alpha: float = 1
+) -> Value:
+    if isinstance(x, Sequence):
         return sum(x[1:], x[0])
     return g.add(g.cast(x), g.cast(other), **_scaled(g.number(alpha)))
 
 
 @TABLE.register("sub")
-def _sub(g: Writer, x: Any, other: Any, *, alpha: Any = 1) -> Any:
+def _sub(g: Writer, x: TensorOrNumber, other: TensorOrNumber, *, alpha: float = 1) -> Value:
     return g.sub(g.cast(x), g.cast(other), **_scaled(g.number(alpha)))
 
 
 @TABLE.register("clip", "clamp")
-def _clamp(g: Writer, x: Operand, min: Any = None, max: Any = None) -> Any:
+def _clamp(
+    g: Writer, x: Operand, min: TensorOrNumber | None = None, max: TensorOrNumber | None = None
+) -> Value:
     bounds = [g.number(bound) for bound in (min, max)]
     if not dtypes.is_float(g.result.dtype):
         bounds = [int(bound) if isinstance(bound, float) else bound for bound in bounds]
@@ -84,7 +90,7 @@ def _has_negative(*operands: Any) -> bool:
 
 
 @TABLE.register("floor_divide")
-def _floor_divide(g: Writer, x: Any, other: Any) -> Any:
+def _floor_divide(g: Writer, x: TensorOrNumber, other: TensorOrNumber) -> Value:
     if dtypes.is_float(g.result.dtype):
         return g.floor(g.div(g.cast(x), g.cast(other)))
     if _has_negative(x, other):
@@ -93,12 +99,12 @@ def _floor_divide(g: Writer, x: Any, other: Any) -> Any:
 
 
 @TABLE.register("trunc_divide")
-def _trunc_divide(g: Writer, x: Any, other: Any) -> Any:
+def _trunc_divide(g: Writer, x: TensorOrNumber, other: TensorOrNumber) -> Value:
     return g.div(g.cast(x), g.cast(other), rounding_mode="trunc")
 
 
 @TABLE.register("fmod")
-def _fmod(g: Writer, x: Operand, other: Any) -> Any:
+def _fmod(g: Writer, x: Operand, other: TensorOrNumber) -> Value:
     if _has_negative(x, other):
         g.note("OneFlow's % and fmod give the sign of the dividend, and so does the port.")
     return g.fmod(g.cast(x), g.cast(other))
@@ -106,18 +112,23 @@ def _fmod(g: Writer, x: Operand, other: Any) -> Any:
 
 @TABLE.register("isclose")
 def _isclose(
-    g: Writer, x: Any, other: Any, atol: float = 1e-8, rtol: float = 1e-5, equal_nan: bool = False
-) -> Any:
+    g: Writer,
+    x: Operand,
+    other: Operand,
+    atol: float = 1e-8,
+    rtol: float = 1e-5,
+    equal_nan: bool = False,
+) -> Value:
     return g.isclose(x, other, rtol, atol, equal_nan)
 
 
 @TABLE.register("where")
-def _where(g: Writer, condition: Operand, x: Any, y: Any) -> Any:
+def _where(g: Writer, condition: Operand, x: TensorOrNumber, y: TensorOrNumber) -> Value:
     if not isinstance(x, Operand) and not isinstance(y, Operand):
         x = g.full((), x, dtype=g.result.dtype)
     return g.where(g.cast(condition, "bool"), g.cast(x), g.cast(y))
 
 
 @TABLE.register("masked_fill")
-def _masked_fill(g: Writer, x: Operand, mask: Operand, value: Any) -> Any:
+def _masked_fill(g: Writer, x: Operand, mask: Operand, value: TensorOrNumber) -> Value:
     return g.masked_fill(x, g.cast(mask, "bool"), g.number(value))

@@ -2,8 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
+from tensorcompat.porting.frontend import PerAxis, Value
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first, single
 
@@ -12,13 +11,13 @@ def _convolution(
     g: Writer,
     x: Operand,
     weight: Operand,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    dilation: Any = 1,
+    bias: Operand | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
     groups: int = 1,
     channel_pos: str = "channels_first",
-) -> Any:
+) -> Value:
     channels_first(channel_pos)
     window = map(single, (stride, padding, dilation))
     return g.call(f"conv{x.ndim - 2}d", x, weight, bias, *window, groups)
@@ -28,14 +27,14 @@ def _transposed(
     g: Writer,
     x: Operand,
     weight: Operand,
-    bias: Any = None,
-    stride: Any = 1,
-    padding: Any = 0,
-    output_padding: Any = 0,
+    bias: Operand | None = None,
+    stride: PerAxis = 1,
+    padding: PerAxis = 0,
+    output_padding: PerAxis = 0,
     groups: int = 1,
-    dilation: Any = 1,
+    dilation: PerAxis = 1,
     data_format: str = "channels_first",
-) -> Any:
+) -> Value:
     channels_first(data_format)
     window = map(single, (stride, padding, output_padding, groups, dilation))
     return g.call(f"conv_transpose{x.ndim - 2}d", x, weight, bias, *window)

@@ -6,7 +6,7 @@ import functools
 from typing import Any
 
 from tensorcompat.extend import trees
-from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat.porting.frontend import TensorOrNumber, UntranslatableError, Value, symbolic
 from tensorcompat_oneflow.frontend.randomness import randint_arguments
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import shape_of
@@ -20,14 +20,14 @@ TABLE["eye"] = lambda g, n, m=None, **_: g.eye(n, n if m is None else m, dtype=g
 
 
 @TABLE.register("zero", "fill")
-def _fill(g: Writer, x: Operand, value: Any = 0) -> Any:
+def _fill(g: Writer, x: Operand, value: TensorOrNumber = 0) -> Value:
     if not x.traced.tensor.is_contiguous():
         raise UntranslatableError("OneFlow fills the wrong elements of this view; assign instead")
     return _filled(g, x.shape, value)
 
 
 @TABLE.register("constant", "tensor_constant")
-def _filled(g: Writer, shape: Any, value: Any, **_: Any) -> Any:
+def _filled(g: Writer, shape: Any, value: object, **_: object) -> Value:
     if isinstance(value, Operand):
         return g.broadcast_to(g.cast(value), _shape(g, shape))
     if not isinstance(value, (bool, int, float)):
@@ -44,7 +44,7 @@ def _shape(g: Writer, *size: Any) -> tuple[Any, ...]:
 
 @TABLE.register("tensor", "construct")
 @TABLE.register("from_numpy")
-def _from_data(g: Writer, *args: Any, **kwargs: Any) -> Any:
+def _from_data(g: Writer, *args: Any, **kwargs: Any) -> Value:
     data = (*args, *kwargs.values())[:1]
     leaves = trees.leaves(data)
     if len(leaves) == 1 and isinstance(leaves[0], Operand) and leaves[0].ndim == g.result.ndim:
@@ -66,7 +66,7 @@ def _nested_shape(data: Any) -> tuple[Any, ...]:
 
 
 @TABLE.register("arange")
-def _arange(g: Writer, start: Any, end: Any = None, step: Any = 1, **_: Any) -> Any:
+def _arange(g: Writer, start: Any, end: Any = None, step: Any = 1, **_: object) -> Value:
     start, end, step = map(g.number, (0, start, step) if end is None else (start, end, step))
     if all(isinstance(number, int) for number in (start, end, step)):
         return g.arange(start, end, step, dtype=g.result.dtype)
@@ -77,11 +77,11 @@ def _arange(g: Writer, start: Any, end: Any = None, step: Any = 1, **_: Any) -> 
 
 
 @TABLE.register("hann_window")
-def _hann_window(g: Writer, window_length: int, periodic: bool = True, **_: Any) -> Any:
+def _hann_window(g: Writer, window_length: int, periodic: bool = True, **_: object) -> Value:
     return g.hann_window(window_length, periodic, dtype=g.result.dtype)
 
 
-def _drawn(op: str, g: Writer, *size: Any, **options: Any) -> Any:
+def _drawn(op: str, g: Writer, *size: Any, **options: Any) -> Value:
     draws = g.call(op, _shape(g, *size or [options["size"]]))
     return draws if g.result.dtype == "float32" else g.astype(draws, g.result.dtype)
 
@@ -92,21 +92,27 @@ TABLE["randperm"] = lambda g, n, **_: g.randperm(g.number(n), dtype=g.result.dty
 
 
 @TABLE.register("randint")
-def _randint(g: Writer, *args: Any, **options: Any) -> Any:
+def _randint(g: Writer, *args: Any, **options: Any) -> Value:
     low, high, shape = randint_arguments(*args, **options)
     return g.randint(g.number(low), g.number(high), _shape(g, shape), dtype=g.result.dtype)
 
 
 @TABLE.register("multinomial")
 def _multinomial(
-    g: Writer, x: Operand, num_samples: Any, replacement: bool = False, **_: Any
-) -> Any:
+    g: Writer, x: Operand, num_samples: Operand | int, replacement: bool = False, **_: object
+) -> Value:
     return g.multinomial(x, g.number(num_samples), replacement)
 
 
 @TABLE.register("dropout")
 def _dropout(
-    g: Writer, x: Any, p: float = 0.5, training: bool = True, *_: Any, addend: Any = None, **__: Any
-) -> Any:
+    g: Writer,
+    x: Value,
+    p: float = 0.5,
+    training: bool = True,
+    *_: object,
+    addend: Operand | None = None,
+    **__: object,
+) -> Value:
     x = g.dropout(x, p) if training and p else x
     return x if addend is None else x + addend

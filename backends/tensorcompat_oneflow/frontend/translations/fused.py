@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any
 
 import oneflow as flow
 
 from tensorcompat.extend import Function, Tensor
-from tensorcompat.porting.frontend import Draws, UntranslatableError
+from tensorcompat.porting.frontend import Draws, UntranslatableError, Value
 from tensorcompat_oneflow.frontend.randomness import DRAWN
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
@@ -19,13 +18,13 @@ TABLE["fused_matmul_bias"] = lambda g, x, weight, bias: g.linear(x, weight, bias
 @TABLE.register("fused_mlp", "fused_matmul_bias_add_relu_dropout")
 def _mlp(
     g: Writer,
-    x: Any,
+    x: Value,
     weights: Sequence[Operand],
     biases: Sequence[Operand],
     skip_final_activation: bool,
     dropout_rate_list: Sequence[float] = (),
-    generator: Any = None,
-) -> Any:
+    generator: object = None,
+) -> Value:
     if x.ndim > 2:
         raise UntranslatableError("it adds its biases along the second axis, and not the last")
     for at, (weight, bias) in enumerate(zip(weights, biases, strict=True)):
@@ -44,7 +43,7 @@ def _mlp_with_draws(
     biases: Sequence[Tensor],
     skip_final_activation: bool,
     dropout_rate_list: Sequence[float],
-    generator: Any = None,
+    generator: object = None,
 ) -> Tensor:
     """Runs a layer at a time, with dropout after each."""
     for at, (weight, bias, p) in enumerate(zip(weights, biases, dropout_rate_list, strict=True)):
@@ -54,7 +53,9 @@ def _mlp_with_draws(
 
 
 @TABLE.register("combined_margin_loss")
-def _combined_margin(g: Writer, x: Operand, label: Operand, m1: float, m2: float, m3: float) -> Any:
+def _combined_margin(
+    g: Writer, x: Operand, label: Operand, m1: float, m2: float, m3: float
+) -> Value:
     """ArcFace's logits, from cosines. A label that is out of range picks none."""
     is_target = g.eq(g.unsqueeze(label, 1), g.arange(x.shape[1]))
     angle = g.acos(g.where(is_target, x, 0.0))

@@ -3,12 +3,14 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from tensorcompat.extend import trees
 from tensorcompat.porting.frontend import (
+    TensorOrNumber,
     UntranslatableError,
     Value,
     always_equal,
@@ -26,15 +28,15 @@ TABLE["dim_gather"] = lambda g, x, dim, index, sparse_grad=False: g.gather(x, di
 TABLE["gather_nd"] = lambda g, params, indices: g.getitem(params, _columns(g, indices))
 
 
-def _long(g: Writer, index: Operand) -> Any:
+def _long(g: Writer, index: Operand) -> Value:
     return g.cast(index, "int64")
 
 
-def _columns(g: Writer, indices: Operand) -> tuple[Any, ...]:
+def _columns(g: Writer, indices: Operand) -> tuple[Value, ...]:
     return tuple(g.items(g.unbind(_long(g, indices), -1), indices.shape[-1]))
 
 
-def _is_mask(part: Any) -> bool:
+def _is_mask(part: object) -> bool:
     return isinstance(part, Operand) and part.dtype == "bool"
 
 
@@ -77,14 +79,14 @@ def _keys(g: Writer, key: Any) -> list[tuple[Any, ...]]:
 
 
 @TABLE.register("getitem")
-def _getitem(g: Writer, x: Any, key: Any) -> Any:
+def _getitem(g: Writer, x: Value, key: Any) -> Value:
     for step in _keys(g, key):
         x = g.getitem(x, step)
     return x
 
 
 @TABLE.register("setitem")
-def _setitem(g: Writer, x: Operand, key: Any, value: Any) -> Any:
+def _setitem(g: Writer, x: Operand, key: Any, value: TensorOrNumber) -> Value:
     if _is_mask(key) and (
         not isinstance(value, Operand) or always_equal(value.shape, [1] * min(value.ndim, 1))
     ):
@@ -100,7 +102,7 @@ def _setitem(g: Writer, x: Operand, key: Any, value: Any) -> Any:
 
 
 @TABLE.register("narrow")
-def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Any:
+def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Value:
     if start < 0:
         g.note("OneFlow's narrow adds the rank to a negative start, and so does the port.")
         start += x.ndim
@@ -108,24 +110,39 @@ def _narrow(g: Writer, x: Operand, dim: int, start: int, length: int) -> Any:
 
 
 @TABLE.register("slice")
-def _slice(g: Writer, x: Operand, start: Any, stop: Any, step: Any, *_: Any, **__: Any) -> Any:
+def _slice(
+    g: Writer,
+    x: Operand,
+    start: Sequence[int],
+    stop: Sequence[int],
+    step: Sequence[int],
+    *_: object,
+    **__: object,
+) -> Value:
     return g.getitem(x, tuple(map(slice, start, stop, step)))
 
 
 @TABLE.register("slice_update")
-def _slice_update(g: Writer, x: Operand, value: Operand, start: Any, stop: Any, step: Any) -> Any:
+def _slice_update(
+    g: Writer,
+    x: Operand,
+    value: Operand,
+    start: Sequence[int],
+    stop: Sequence[int],
+    step: Sequence[int],
+) -> Value:
     return g.setitem(x, tuple(map(slice, start, stop, step)), value)
 
 
 @TABLE.register("gather")
-def _take(g: Writer, x: Operand, indices: Operand, axis: int) -> Any:
+def _take(g: Writer, x: Operand, indices: Operand, axis: int) -> Value:
     if x.ndim == 2 and axis == 0 and x.is_float:
         return g.embedding(_long(g, indices), x)
     return g.getitem(x, key_along(axis, _long(g, indices)))
 
 
 @TABLE.register("batch_gather")
-def _batch_gather(g: Writer, x: Operand, indices: Operand) -> Any:
+def _batch_gather(g: Writer, x: Operand, indices: Operand) -> Value:
     """The last axis of `indices` picks. Its others are the batch."""
     dim, rest = indices.ndim - 1, g.sizes(x, range(indices.ndim, x.ndim))
     index = g.getitem(indices, (..., *[None] * len(rest)))
@@ -139,15 +156,15 @@ def _embedding(
     indices: Operand,
     padding_idx: int | None = None,
     scale_grad_by_freq: bool = False,
-) -> Any:
+) -> Value:
     options = {"scale_grad_by_freq": True} if scale_grad_by_freq else {}
     return g.embedding(_long(g, indices), weight, padding_idx, **options)
 
 
 @TABLE.register("one_hot")
 def _one_hot(
-    g: Writer, x: Operand, num_classes: int = -1, on_value: Any = 1, off_value: Any = 0
-) -> Any:
+    g: Writer, x: Operand, num_classes: int = -1, on_value: float = 1, off_value: float = 0
+) -> Value:
     if num_classes == -1:
         num_classes = int(x.known("the shape of its result").max()) + 1
     hot = g.one_hot(_long(g, x), num_classes)
@@ -156,17 +173,19 @@ def _one_hot(
     return g.where(g.eq(hot, 1), g.full((), on_value, dtype=g.result.dtype), off_value)
 
 
-def _sources(g: Writer, index: Operand, src: Any) -> Any:
+def _sources(g: Writer, index: Operand, src: TensorOrNumber) -> Value:
     return src if isinstance(src, Operand) else g.full_like(index, src, dtype=g.result.dtype)
 
 
 @TABLE.register("scatter_add")
-def _scatter_add(g: Writer, x: Operand, dim: int, index: Operand, src: Any) -> Any:
+def _scatter_add(g: Writer, x: Operand, dim: int, index: Operand, src: TensorOrNumber) -> Value:
     return g.scatter_add(x, dim, _long(g, index), _sources(g, index, src))
 
 
 @TABLE.register("scatter")
-def _scatter(g: Writer, x: Operand, dim: int, index: Operand, src: Any, reduce: Any = None) -> Any:
+def _scatter(
+    g: Writer, x: Operand, dim: int, index: Operand, src: TensorOrNumber, reduce: str | None = None
+) -> Value:
     if reduce == "add":
         return _scatter_add(g, x, dim, index, src)
     if reduce == "multiply":
@@ -177,13 +196,15 @@ def _scatter(g: Writer, x: Operand, dim: int, index: Operand, src: Any, reduce: 
 
 
 @TABLE.register("index_add")
-def _index_add(g: Writer, x: Operand, dim: int, index: Operand, source: Any, alpha: Any = 1) -> Any:
+def _index_add(
+    g: Writer, x: Operand, dim: int, index: Operand, source: Operand, alpha: float = 1
+) -> Value:
     spread = g.broadcast_to(g.along(_long(g, index), dim % x.ndim, x.ndim), source.shape)
     return g.scatter_add(x, dim, spread, source if alpha == 1 else source * alpha)
 
 
 @TABLE.register("tensor_scatter_nd_update")
-def _scatter_nd_update(g: Writer, tensor: Operand, indices: Operand, updates: Operand) -> Any:
+def _scatter_nd_update(g: Writer, tensor: Operand, indices: Operand, updates: Operand) -> Value:
     """An update that another overwrites still gets the gradient of its place."""
     places = g.reshape(g.arange(math.prod(tensor.shape)), tensor.shape)
     places = g.flatten(g.getitem(places, _columns(g, indices)))

@@ -2,9 +2,7 @@
 
 from __future__ import annotations
 
-from typing import Any
-
-from tensorcompat.porting.frontend import same_as
+from tensorcompat.porting.frontend import Value, same_as
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.reductions import pairwise_distance
 from tensorcompat_oneflow.frontend.translations.table import TABLE
@@ -17,17 +15,17 @@ def _cross_entropy(
     g: Writer,
     x: Operand,
     target: Operand,
-    weight: Any = None,
+    weight: Operand | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
     label_smoothing: float = 0.0,
-) -> Any:
+) -> Value:
     labels = target if target.is_float else g.cast(target, "int64")
     return g.cross_entropy(x, labels, weight, ignore_index, reduction, label_smoothing)
 
 
 @TABLE.register("sparse_softmax_cross_entropy")
-def _sparse_cross_entropy(g: Writer, logits: Operand, label: Operand) -> Any:
+def _sparse_cross_entropy(g: Writer, logits: Operand, label: Operand) -> Value:
     picked = g.gather(g.log_softmax(logits, -1), -1, g.unsqueeze(g.cast(label, "int64"), -1))
     return -g.squeeze(picked, -1)
 
@@ -37,17 +35,17 @@ def _nll_loss(
     g: Writer,
     x: Operand,
     target: Operand,
-    weight: Any = None,
+    weight: Operand | None = None,
     ignore_index: int = -100,
     reduction: str = "mean",
-) -> Any:
+) -> Value:
     return g.nll_loss(x, g.cast(target, "int64"), weight, ignore_index, reduction)
 
 
 @TABLE.register("binary_cross_entropy_loss")
 def _binary_cross_entropy(
-    g: Writer, x: Operand, target: Operand, weight: Any = None, reduction: str = "mean"
-) -> Any:
+    g: Writer, x: Operand, target: Operand, weight: Operand | None = None, reduction: str = "mean"
+) -> Value:
     return g.binary_cross_entropy(x, target, weight, reduction)
 
 
@@ -56,17 +54,17 @@ def _with_logits(
     g: Writer,
     x: Operand,
     target: Operand,
-    weight: Any = None,
-    pos_weight: Any = None,
+    weight: Operand | None = None,
+    pos_weight: Operand | None = None,
     reduction: str = "mean",
-) -> Any:
+) -> Value:
     return g.binary_cross_entropy_with_logits(x, target, weight, reduction, pos_weight)
 
 
 @TABLE.register("kl_div_loss")
 def _kl_div(
-    g: Writer, x: Operand, target: Operand, log_target: bool = False, reduction: str = "mean"
-) -> Any:
+    g: Writer, x: Value, target: Value, log_target: bool = False, reduction: str = "mean"
+) -> Value:
     if not log_target:
         # OneFlow leaves out each term whose target is not positive, whatever `x` is.
         empty = g.le(target, 0)
@@ -75,14 +73,14 @@ def _kl_div(
 
 
 @TABLE.register("smooth_l1_loss")
-def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reduction: str) -> Any:
+def _smooth_l1(g: Writer, logits: Operand, label: Operand, beta: float, reduction: str) -> Value:
     return g.smooth_l1_loss(logits, label, reduction, beta)
 
 
 @TABLE.register("margin_ranking_loss")
 def _margin_ranking(
     g: Writer, x: Operand, other: Operand, target: Operand, margin: float, reduction: str
-) -> Any:
+) -> Value:
     return g.reduced(g.clamp(margin - target * (x - other), 0.0), reduction)
 
 
@@ -97,7 +95,7 @@ def _triplet_margin(
     eps: float,
     swap: bool,
     reduction: str,
-) -> Any:
+) -> Value:
     near, far = (pairwise_distance(g, anchor, x, p, eps) for x in (positive, negative))
     if swap:
         far = g.minimum(far, pairwise_distance(g, positive, negative, p, eps))

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, per_axis
+from tensorcompat.porting.frontend import Lengths, PerAxis, UntranslatableError, Value, per_axis
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.tensors import unpooled_shape
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first
 
 
-def _window(x: Operand, kernel: Any, stride: Any, *rest: Any) -> list[tuple[int, ...]]:
+def _window(x: Operand, kernel: PerAxis, stride: PerAxis | None, *rest: PerAxis) -> list[Lengths]:
     return [per_axis(part, x.ndim - 2) for part in (kernel, stride or kernel, *rest)]
 
 
-def _maxima(g: Writer, op: str, x: Operand, *options: Any) -> tuple[Any, Any]:
+def _maxima(g: Writer, op: str, x: Operand, *options: Any) -> tuple[Value, Value]:
     """OneFlow always gives the indices too. Their nodes are pruned unless they are used."""
     return g.call(op, x, *options), g.item(g.call(op, x, *options, True), 1)
 
@@ -22,14 +22,14 @@ def _maxima(g: Writer, op: str, x: Operand, *options: Any) -> tuple[Any, Any]:
 def _max_pool(
     g: Writer,
     x: Operand,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
-    dilation: Any = 1,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
+    dilation: PerAxis = 1,
     return_indices: bool = True,
     ceil_mode: bool = False,
     data_format: str = "channels_first",
-) -> Any:
+) -> tuple[Value, Value]:
     channels_first(data_format)
     window = _window(x, kernel_size, stride, padding, dilation)
     return _maxima(g, f"max_pool{x.ndim - 2}d", x, *window, ceil_mode)
@@ -38,14 +38,14 @@ def _max_pool(
 def _avg_pool(
     g: Writer,
     x: Operand,
-    kernel_size: Any,
-    stride: Any = None,
-    padding: Any = 0,
+    kernel_size: PerAxis,
+    stride: PerAxis | None = None,
+    padding: PerAxis = 0,
     ceil_mode: bool = False,
     count_include_pad: bool = True,
     divisor_override: int = 0,
     data_format: str = "channels_first",
-) -> Any:
+) -> Value:
     channels_first(data_format)
     window, options = _window(x, kernel_size, stride, padding), (ceil_mode, count_include_pad)
     if x.ndim == 3:
@@ -55,15 +55,15 @@ def _avg_pool(
     return g.call(f"avg_pool{x.ndim - 2}d", x, *window, *options, divisor_override or None)
 
 
-def _adaptive_avg_pool(g: Writer, x: Operand, output_size: Any) -> Any:
+def _adaptive_avg_pool(g: Writer, x: Operand, output_size: PerAxis) -> Value:
     return g.call(f"adaptive_avg_pool{x.ndim - 2}d", x, per_axis(output_size, x.ndim - 2))
 
 
-def _adaptive_max_pool(g: Writer, x: Operand, output_size: Any) -> Any:
+def _adaptive_max_pool(g: Writer, x: Operand, output_size: PerAxis) -> tuple[Value, Value]:
     return _maxima(g, f"adaptive_max_pool{x.ndim - 2}d", x, per_axis(output_size, x.ndim - 2))
 
 
-def _max_unpool(g: Writer, x: Operand, indices: Operand, *args: Any, **kwargs: Any) -> Any:
+def _max_unpool(g: Writer, x: Operand, indices: Operand, *args: Any, **kwargs: Any) -> Value:
     sizes = unpooled_shape(x.shape, *args, **kwargs)[2:]
     return g.call(f"max_unpool{len(sizes)}d", x, indices, output_size=sizes, torch_gradient=True)
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from typing import Any
 
-from tensorcompat.porting.frontend import broadcast_shape
+from tensorcompat.porting.frontend import Value, broadcast_shape
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
@@ -17,10 +16,10 @@ TABLE["einsum"] = lambda g, equation, operands: g.einsum(equation, *map(g.cast, 
 
 
 @TABLE.register("functional.linear")
-def _linear(g: Writer, x: Operand, weight: Operand, bias: Any = None) -> Any:
+def _linear(g: Writer, x: Operand, weight: Operand, bias: Operand | None = None) -> Value:
     if x.ndim > 1 and weight.ndim > 1:
         return g.linear(x, weight, bias)
-    product = TABLE["matmul"](g, x, weight, transpose_b=True)
+    product = _matmul(g, x, weight, transpose_b=True)
     return product if bias is None else product + bias
 
 
@@ -32,7 +31,7 @@ def _matmul(
     transpose_a: bool = False,
     transpose_b: bool = False,
     alpha: float = 1.0,
-) -> Any:
+) -> Value:
     if (x.ndim, other.ndim) in ((1, 1), (1, 2), (2, 1)):
         if transpose_a or transpose_b or alpha != 1:
             g.note(
@@ -51,37 +50,29 @@ def _matmul(
 @TABLE.register("baddbmm")
 def _baddbmm(
     g: Writer, x: Operand, batch1: Operand, batch2: Operand, beta: float = 1.0, alpha: float = 1.0
-) -> Any:
+) -> Value:
     product = _matmul(g, batch1, batch2, alpha=alpha)
     return product + x * beta if beta else product
 
 
 @TABLE.register("tensordot")
-def _tensordot(g: Writer, a: Operand, b: Operand, dims_a: Any, dims_b: Any = None) -> Any:
+def _tensordot(g: Writer, a: Operand, b: Operand, dims_a: Any, dims_b: Any = None) -> Value:
     if dims_b is None:
         dims_a, dims_b = range(a.ndim - dims_a, a.ndim), range(dims_a)
-    left, right = [axis % a.ndim for axis in dims_a], [axis % b.ndim for axis in dims_b]
-    size = math.prod(a.shape[axis] for axis in left)
-    rows = g.permute(a, (*(axis for axis in range(a.ndim) if axis not in left), *left))
-    columns = g.permute(b, (*right, *(axis for axis in range(b.ndim) if axis not in right)))
-    kept = [
-        n for x, axes in ((a, left), (b, right)) for at, n in enumerate(x.shape) if at not in axes
-    ]
-    product = g.matmul(g.reshape(rows, (-1, size)), g.reshape(columns, (size, -1)))
-    return g.reshape(product, tuple(kept))
+    return g.tensordot(a, b, dims_a, dims_b)
 
 
 @TABLE.register("linalg_cross")
-def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Any:
+def _cross(g: Writer, x: Operand, other: Operand, dim: int | None = None) -> Value:
     axis = broadcast_shape(x.shape, other.shape).index(3) if dim is None else dim
     return g.cross(x, other, axis % g.result.ndim - g.result.ndim)
 
 
 @TABLE.register("bias_add")
-def _bias_add(g: Writer, x: Operand, bias: Operand, axis: int = 1) -> Any:
+def _bias_add(g: Writer, x: Operand, bias: Operand, axis: int = 1) -> Value:
     return x + g.along(bias, axis % x.ndim, x.ndim)
 
 
 @TABLE.register("stft")
-def _stft(g: Writer, x: Operand, *args: Any, return_complex: bool = False, **kwargs: Any) -> Any:
+def _stft(g: Writer, x: Operand, *args: Any, return_complex: bool = False, **kwargs: Any) -> Value:
     return g.stft(x, *args[:8], **kwargs)

@@ -3,14 +3,17 @@
 from __future__ import annotations
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import UntranslatableError, symbolic
+from tensorcompat.porting.frontend import UntranslatableError, Value, symbolic
 from tensorcompat_oneflow.frontend.recorded_tensor import Operand, Writer
 from tensorcompat_oneflow.frontend.translations.table import TABLE
 
 
-def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: Any) -> Any:
+def _network(
+    op: str, g: Writer, x: Value, hx: Any, weights: Sequence[Operand], *settings: Any
+) -> tuple[Value, ...]:
     if not isinstance(settings[0], bool):
         raise UntranslatableError("the shape of a packed sequence depends on its lengths")
     has_biases, layers, p, training, bidirectional, batch_first = settings
@@ -31,18 +34,20 @@ def _network(op: str, g: Writer, x: Operand, hx: Any, weights: Any, *settings: A
 
 
 def _cell(
-    op: str, g: Writer, x: Any, hx: Any, w_ih: Any, w_hh: Any, b_ih: Any = None, b_hh: Any = None
-) -> Any:
-    given, kept = g.linear(x, w_ih, b_ih), g.linear(hx[0] if op == "lstm" else hx, w_hh, b_hh)
+    op: str,
+    g: Writer,
+    x: Operand,
+    hx: Any,
+    w_ih: Value,
+    w_hh: Value,
+    b_ih: Operand | None = None,
+    b_hh: Operand | None = None,
+) -> Value | list[Value]:
     if op == "lstm":
-        admit, forget, new, emit = g.items(g.chunk(given + kept, 4, -1), 4)
-        memory = g.sigmoid(forget) * hx[1] + g.sigmoid(admit) * g.tanh(new)
-        return g.sigmoid(emit) * g.tanh(memory), memory
+        return g.lstm_cell(x, hx, (w_ih, w_hh, b_ih, b_hh))
     if op == "gru":
-        given, kept = (g.items(g.chunk(part, 3, -1), 3) for part in (given, kept))
-        new = g.tanh(given[2] + g.sigmoid(given[0] + kept[0]) * kept[2])
-        return new + g.sigmoid(given[1] + kept[1]) * (hx - new)
-    return g.call(op, given + kept)
+        return g.gru_cell(x, hx, (w_ih, w_hh, b_ih, b_hh))
+    return g.call(op, g.linear(x, w_ih, b_ih) + g.linear(hx, w_hh, b_hh))
 
 
 for _name in ("gru", "lstm", "rnn_tanh", "rnn_relu"):

@@ -7,9 +7,12 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.extend import Function, trees
+from tensorcompat.extend import trees
 from tensorcompat.porting.frontend import (
+    PerAxis,
+    Translation,
     UntranslatableError,
+    Value,
     always_equal,
     broadcast_shape,
     order_after_moving,
@@ -20,14 +23,14 @@ from tensorcompat_oneflow.frontend.tensors import shape_of
 from tensorcompat_oneflow.frontend.translations.table import TABLE, channels_first, single
 
 # By rank: the key that lifts a tensor which has too few axes.
-NewAxes = dict[int, tuple[Any, ...]]
+NewAxes = dict[int, tuple[object, ...]]
 
 
 def _sizes(g: Writer, args: Sequence[Any], kwargs: dict[str, Any]) -> tuple[int, ...]:
     return tuple(map(g.number, shape_of(*args, *kwargs.values())))
 
 
-def _with_sizes(op: str) -> Function:
+def _with_sizes(op: str) -> Translation:
     return lambda g, x, *args, **kwargs: g.call(op, x, _sizes(g, args, kwargs))
 
 
@@ -53,31 +56,37 @@ def _filled(tensors: Sequence[Operand]) -> Sequence[Operand]:
 
 
 @TABLE.register("flatten")
-def _flatten(g: Writer, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Any:
+def _flatten(g: Writer, x: Operand, start_dim: int = 0, end_dim: int = -1) -> Value:
     return x if g.result.ndim == x.ndim else g.flatten(x, start_dim, end_dim)
 
 
 @TABLE.register("transpose")
-def _transpose(g: Writer, x: Operand, dim0: Any = None, dim1: Any = None, perm: Any = None) -> Any:
+def _transpose(
+    g: Writer, x: Operand, dim0: Any = None, dim1: int | None = None, perm: Any = None
+) -> Value:
     if dim1 is None:
         return g.permute(x, tuple(dim0 if perm is None else perm))
     return g.transpose(x, dim0, dim1)
 
 
 @TABLE.register("movedim")
-def _movedim(g: Writer, x: Operand, source: Any, destination: Any) -> Any:
+def _movedim(
+    g: Writer, x: Operand, source: int | Sequence[int], destination: int | Sequence[int]
+) -> Value:
     return g.permute(x, order_after_moving(x.ndim, shape_of(source), shape_of(destination)))
 
 
 @TABLE.register("expand", "broadcast_to")
-def _expand(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Any:
+def _expand(g: Writer, x: Operand, *args: Any, **kwargs: Any) -> Value:
     sizes = _sizes(g, args, kwargs)
     pairs = enumerate(sizes, -len(sizes))
     return g.broadcast_to(x, tuple(x.shape[axis] if size < 0 else size for axis, size in pairs))
 
 
 @TABLE.register("broadcast_like")
-def _broadcast_like(g: Writer, x: Operand, like: Operand, broadcast_axes: Any = ()) -> Any:
+def _broadcast_like(
+    g: Writer, x: Value, like: Operand, broadcast_axes: Sequence[int] = ()
+) -> Value:
     if broadcast_axes:
         axes = [axis % like.ndim for axis in broadcast_axes]
         x = g.reshape(x, tuple(1 if at in axes else n for at, n in enumerate(like.shape)))
@@ -85,12 +94,12 @@ def _broadcast_like(g: Writer, x: Operand, like: Operand, broadcast_axes: Any = 
 
 
 @TABLE.register("broadcast_tensors")
-def _broadcast_tensors(g: Writer, tensors: Sequence[Operand]) -> Any:
+def _broadcast_tensors(g: Writer, tensors: Sequence[Operand]) -> list[Value]:
     return [g.broadcast_to(x, broadcast_shape(*(y.shape for y in tensors))) for x in tensors]
 
 
 @TABLE.register("meshgrid")
-def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> Any:
+def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> list[Value]:
     axes = list(range(len(tensors)))
     if indexing == "xy":
         axes[:2] = reversed(axes[:2])
@@ -101,7 +110,7 @@ def _meshgrid(g: Writer, tensors: Sequence[Operand], indexing: str = "ij") -> An
     ]
 
 
-def _at_least(new_axes: NewAxes) -> Function:
+def _at_least(new_axes: NewAxes) -> Translation:
     return lambda g, *tensors: [
         g.getitem(x, new_axes[x.ndim]) if x.ndim in new_axes else x for x in trees.leaves(tensors)
     ]
@@ -113,8 +122,8 @@ _TO_3D: NewAxes = {0: (None,) * 3, 1: (None, ..., None), 2: (..., None)}
 TABLE.update({f"atleast_{n}d": _at_least(to) for n, to in enumerate((_TO_1D, _TO_2D, _TO_3D), 1)})
 
 
-def _stacking(dim: int, new_axes: NewAxes) -> Function:
-    def translation(g: Writer, tensors: Sequence[Operand]) -> Any:
+def _stacking(dim: int, new_axes: NewAxes) -> Translation:
+    def translation(g: Writer, tensors: Sequence[Operand]) -> Value:
         parts = [
             g.getitem(g.cast(x), new_axes[x.ndim]) if x.ndim in new_axes else g.cast(x)
             for x in tensors
@@ -131,7 +140,9 @@ TABLE["dstack"] = _stacking(2, _TO_3D)
 
 
 @TABLE.register("split")
-def _split(g: Writer, x: Operand, split_size_or_sections: Any, dim: int = 0) -> Any:
+def _split(
+    g: Writer, x: Operand, split_size_or_sections: int | Sequence[int], dim: int = 0
+) -> list[Value]:
     sizes = split_size_or_sections
     return g.items(
         g.split(x, sizes if isinstance(sizes, int) else tuple(sizes), dim), len(g.results)
@@ -139,16 +150,16 @@ def _split(g: Writer, x: Operand, split_size_or_sections: Any, dim: int = 0) -> 
 
 
 @TABLE.register("chunk")
-def _chunk(g: Writer, x: Operand, chunks: int, dim: int = 0) -> Any:
+def _chunk(g: Writer, x: Operand, chunks: int, dim: int = 0) -> list[Value]:
     return g.items(g.chunk(x, chunks, dim), len(g.results))
 
 
 @TABLE.register("tensor_split")
-def _tensor_split(g: Writer, x: Operand, indices_or_sections: Any, dim: int = 0) -> Any:
+def _tensor_split(g: Writer, x: Operand, indices_or_sections: Any, dim: int = 0) -> list[Value]:
     cuts = indices_or_sections
     if isinstance(cuts, int):
         each_has, longer = g.size(x, dim) // cuts, g.size(x, dim) % cuts
-        cuts = [at * each_has + g.call("size.min", at, longer) for at in range(1, cuts)]
+        cuts = [at * each_has + g.calculate("min", at, longer) for at in range(1, cuts)]
     bounds = itertools.pairwise([None, *cuts, None])
     return [g.part(x, dim, slice(*pair)) for pair in bounds]
 
@@ -158,7 +169,7 @@ TABLE["vsplit"] = _tensor_split
 
 
 @TABLE.register("diag")
-def _diag(g: Writer, x: Operand, diagonal: int = 0) -> Any:
+def _diag(g: Writer, x: Operand, diagonal: int = 0) -> Value:
     if x.ndim == 2:
         return g.diagonal(x, diagonal)
     square = g.where(g.eye(x.shape[0], dtype="bool"), x, g.zeros_like(x))
@@ -167,19 +178,23 @@ def _diag(g: Writer, x: Operand, diagonal: int = 0) -> Any:
 
 
 @TABLE.register("as_strided")
-def _as_strided(g: Writer, x: Operand, size: Any, stride: Any, storage_offset: int = 0) -> Any:
+def _as_strided(
+    g: Writer, x: Operand, size: Sequence[int], stride: Sequence[int], storage_offset: int = 0
+) -> Value:
     if x.traced.tensor.storage_offset() or not x.traced.tensor.is_contiguous():
         raise UntranslatableError("OneFlow ignores the layout of a view here; clone it first")
     return g.as_strided(x, tuple(size), tuple(stride), storage_offset)
 
 
 @TABLE.register("pad")
-def _pad(g: Writer, x: Operand, pad: Any, mode: str = "constant", value: Any = 0) -> Any:
+def _pad(
+    g: Writer, x: Operand, pad: Sequence[int], mode: str = "constant", value: float = 0
+) -> Value:
     return g.pad(x, tuple(pad), mode, value if mode == "constant" and value else None)
 
 
 @TABLE.register("pixel_shuffle")
-def _pixel_shuffle(g: Writer, x: Operand, h_upscale_factor: int, w_upscale_factor: int) -> Any:
+def _pixel_shuffle(g: Writer, x: Operand, h_upscale_factor: int, w_upscale_factor: int) -> Value:
     is_square = always_equal(h_upscale_factor, w_upscale_factor)
     return g.pixel_shuffle(
         x, h_upscale_factor if is_square else (h_upscale_factor, w_upscale_factor)
@@ -189,13 +204,13 @@ def _pixel_shuffle(g: Writer, x: Operand, h_upscale_factor: int, w_upscale_facto
 @TABLE.register("unfold")
 def _image_to_columns(
     g: Writer,
-    x: Any,
-    kernel_size: Any,
-    dilation: Any = 1,
-    padding: Any = 0,
-    stride: Any = 1,
+    x: Operand,
+    kernel_size: PerAxis,
+    dilation: PerAxis = 1,
+    padding: PerAxis = 0,
+    stride: PerAxis = 1,
     data_format: str = "channels_first",
-) -> Any:
+) -> Value:
     channels_first(data_format)
     return g.im2col(x, *map(single, (kernel_size, dilation, padding, stride)))
 
@@ -203,13 +218,13 @@ def _image_to_columns(
 @TABLE.register("fold")
 def _columns_to_image(
     g: Writer,
-    x: Any,
-    output_size: Any,
-    kernel_size: Any,
-    dilation: Any = 1,
-    padding: Any = 0,
-    stride: Any = 1,
+    x: Operand,
+    output_size: PerAxis,
+    kernel_size: PerAxis,
+    dilation: PerAxis = 1,
+    padding: PerAxis = 0,
+    stride: PerAxis = 1,
     data_format: str = "channels_first",
-) -> Any:
+) -> Value:
     channels_first(data_format)
     return g.col2im(x, *map(single, (output_size, kernel_size, dilation, padding, stride)))

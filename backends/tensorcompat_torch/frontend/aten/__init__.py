@@ -3,7 +3,7 @@
 A translation takes a Writer and the op's arguments, adds nodes, and returns the result:
 
     @translates("add", "rsub.Scalar")
-    def _add(g: Writer, x: Operand, other: Any, alpha: Any = 1) -> Any:
+    def _add(g: Writer, x: Operand, other: TensorOrNumber, alpha: Number = 1) -> Value:
         return g.add(x, other, alpha=alpha)
 
 - Ops arrive as the source called them, before any decomposition: `linear`, `max_pool2d`,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from typing import Any
+from collections.abc import Callable
 
 from tensorcompat_torch.frontend.aten.formulas import as_tensor, is_exactly, length_of
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
     Part,
+    Size,
     UntranslatableError,
     Value,
     Writer,
@@ -17,12 +18,15 @@ from tensorcompat_torch.frontend.aten.table import (
     translates_complex,
 )
 
+# A tensor or a number, be it real or complex.
+Term = Value | Size | complex
 
-def is_complex(x: Any) -> bool:
+
+def is_complex(x: object) -> bool:
     return x.is_complex if isinstance(x, Operand) else isinstance(x, complex)
 
 
-def packed(g: Writer, x: Any, dtype: str | None = None) -> Any:
+def packed(g: Writer, x: Term, dtype: str | None = None) -> Value:
     """A tensor or a number, be it real or complex, as a complex Value."""
     dtype = dtype or g.result.dtype
     if isinstance(x, complex):
@@ -31,77 +35,79 @@ def packed(g: Writer, x: Any, dtype: str | None = None) -> Any:
     return value if is_complex(x) else g.pad(g.unsqueeze(value, -1), (0, 1))
 
 
-def parts(g: Writer, z: Value) -> list[Any]:
+def parts(g: Writer, z: Value) -> list[Value]:
     return g.items(g.unbind(z, -1), 2)
 
 
-def joined(g: Writer, real: Value, imaginary: Value) -> Any:
+def joined(g: Writer, real: Value, imaginary: Value) -> Value:
     return g.stack([real, imaginary], -1)
 
 
-def conjugate(g: Writer, z: Value) -> Any:
+def conjugate(g: Writer, z: Value) -> Value:
     real, imaginary = parts(g, z)
     return joined(g, real, -imaginary)
 
 
-def product(g: Writer, z: Value, other: Value, times: Any = None) -> Any:
+def product(
+    g: Writer, z: Value, other: Value, times: Callable[[Value, Value], Value] | None = None
+) -> Value:
     """`times` is any function that is linear in both its arguments."""
     (a, b), (c, d), times = parts(g, z), parts(g, other), times or g.mul
     return joined(g, times(a, c) - times(b, d), times(a, d) + times(b, c))
 
 
-def unit(g: Writer, angle: Value) -> Any:
+def unit(g: Writer, angle: Value) -> Value:
     return joined(g, g.cos(angle), g.sin(angle))
 
 
-def _factor(g: Writer, x: Any) -> Any:
+def _factor(g: Writer, x: Term) -> Term:
     """A real tensor or number, ready to scale both parts."""
     return g.unsqueeze(g.cast(x), -1) if isinstance(x, Value) else x
 
 
-def _quotient(g: Writer, z: Value, other: Value) -> Any:
+def _quotient(g: Writer, z: Value, other: Value) -> Value:
     size = g.unsqueeze(length_of(g, other), -1)
     return product(g, z, conjugate(g, other / size)) / size
 
 
-def _phase(g: Writer, z: Value) -> Any:
+def _phase(g: Writer, z: Value) -> Value:
     real, imaginary = parts(g, z)
     return g.atan2(imaginary, real)
 
 
-def _exponential(g: Writer, z: Value) -> Any:
+def _exponential(g: Writer, z: Value) -> Value:
     real, imaginary = parts(g, z)
     return unit(g, imaginary) * g.unsqueeze(g.exp(real), -1)
 
 
-def _logarithm(g: Writer, z: Value) -> Any:
+def _logarithm(g: Writer, z: Value) -> Value:
     return joined(g, g.log(length_of(g, z)), _phase(g, z))
 
 
 @translates_complex("view_as_real", "view_as_complex")
-def _reinterpreted(g: Writer, x: Operand) -> Any:
+def _reinterpreted(g: Writer, x: Operand) -> Value:
     return x
 
 
 @translates_complex("real")
-def _real(g: Writer, z: Operand) -> Any:
+def _real(g: Writer, z: Operand) -> Value:
     return Part(g.getitem(z, (..., 0)), (..., 0))
 
 
 @translates_complex("imag")
-def _imag(g: Writer, z: Operand) -> Any:
+def _imag(g: Writer, z: Operand) -> Value:
     return Part(g.getitem(z, (..., 1)), (..., 1))
 
 
 @translates_complex("complex")
-def _complex(g: Writer, real: Operand, imaginary: Operand) -> Any:
+def _complex(g: Writer, real: Operand, imaginary: Operand) -> Value:
     shape = g.result.shape
     both = [x if x.shape == shape else g.broadcast_to(x, shape) for x in (real, imaginary)]
     return joined(g, *both)
 
 
 @translates_complex("polar")
-def _polar(g: Writer, size: Operand, angle: Operand) -> Any:
+def _polar(g: Writer, size: Operand, angle: Operand) -> Value:
     """PyTorch takes the gradient along the result's own direction, which at 0 is none."""
     frozen = g.stop_gradient(size)
     radius = frozen + (size - frozen) * g.sign(frozen)
@@ -109,99 +115,99 @@ def _polar(g: Writer, size: Operand, angle: Operand) -> Any:
 
 
 @translates_both("conj", "_conj", "conj_physical", "_conj_physical")
-def _conj(g: Writer, z: Operand) -> Any:
+def _conj(g: Writer, z: Operand) -> Value:
     return conjugate(g, z) if z.is_complex else z
 
 
 @translates_complex("abs", "absolute")
-def _abs(g: Writer, z: Operand) -> Any:
+def _abs(g: Writer, z: Operand) -> Value:
     return length_of(g, z)
 
 
 @translates_complex("angle")
-def _angle(g: Writer, z: Operand) -> Any:
+def _angle(g: Writer, z: Operand) -> Value:
     return _phase(g, z)
 
 
 @translates("angle")
-def _real_angle(g: Writer, x: Operand) -> Any:
+def _real_angle(g: Writer, x: Operand) -> Value:
     angle = g.astype(g.lt(x, 0), g.result.dtype) * math.pi
     return g.masked_fill(angle, g.isnan(x), math.nan)
 
 
 @translates_complex("sgn")
-def _sgn(g: Writer, z: Operand) -> Any:
+def _sgn(g: Writer, z: Operand) -> Value:
     size = g.unsqueeze(length_of(g, z), -1)
     vanishes = g.eq(size, 0)
     return g.where(vanishes, 0.0, z / g.where(vanishes, 1.0, size))
 
 
 @translates_complex("neg", "negative")
-def _neg(g: Writer, z: Operand) -> Any:
+def _neg(g: Writer, z: Operand) -> Value:
     return -z
 
 
-def _term(g: Writer, x: Any, alpha: Any) -> Any:
+def _term(g: Writer, x: Term, alpha: Term) -> Value:
     return packed(g, x) if is_exactly(alpha, 1) else product(g, packed(g, x), packed(g, alpha))
 
 
 @translates_complex("add")
-def _add(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+def _add(g: Writer, x: Term, other: Term, alpha: Term = 1) -> Value:
     return packed(g, x) + _term(g, other, alpha)
 
 
 @translates_complex("sub", "subtract")
-def _sub(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+def _sub(g: Writer, x: Term, other: Term, alpha: Term = 1) -> Value:
     return packed(g, x) - _term(g, other, alpha)
 
 
 @translates_complex("rsub")
-def _rsub(g: Writer, x: Any, other: Any, alpha: Any = 1) -> Any:
+def _rsub(g: Writer, x: Term, other: Term, alpha: Term = 1) -> Value:
     return _sub(g, other, x, alpha)
 
 
 @translates_complex("mul", "multiply")
-def _mul(g: Writer, x: Any, other: Any) -> Any:
+def _mul(g: Writer, x: Term, other: Term) -> Value:
     if is_complex(x) and is_complex(other):
         return product(g, packed(g, x), packed(g, other))
     z, real = (x, other) if is_complex(x) else (other, x)
-    return packed(g, z) * _factor(g, real)
+    return g.mul(packed(g, z), _factor(g, real))
 
 
 @translates_complex("div", "divide", "true_divide")
-def _div(g: Writer, x: Any, other: Any, rounding_mode: None = None) -> Any:
+def _div(g: Writer, x: Term, other: Term, rounding_mode: None = None) -> Value:
     if is_complex(other):
         return _quotient(g, packed(g, x), packed(g, other))
-    return packed(g, x) / _factor(g, other)
+    return g.div(packed(g, x), _factor(g, other))
 
 
 @translates_complex("reciprocal")
-def _reciprocal(g: Writer, z: Operand) -> Any:
+def _reciprocal(g: Writer, z: Operand) -> Value:
     return _div(g, 1, z)
 
 
 @translates_complex("square")
-def _square(g: Writer, z: Operand) -> Any:
+def _square(g: Writer, z: Operand) -> Value:
     return product(g, z, z)
 
 
 @translates_complex("exp")
-def _exp(g: Writer, z: Operand) -> Any:
+def _exp(g: Writer, z: Operand) -> Value:
     return _exponential(g, z)
 
 
 @translates_complex("log")
-def _log(g: Writer, z: Operand) -> Any:
+def _log(g: Writer, z: Operand) -> Value:
     return _logarithm(g, z)
 
 
 @translates_complex("sqrt")
-def _sqrt(g: Writer, z: Operand) -> Any:
+def _sqrt(g: Writer, z: Operand) -> Value:
     return _pow(g, z, 0.5)
 
 
 @translates_complex("pow")
-def _pow(g: Writer, z: Any, exponent: Any) -> Any:
+def _pow(g: Writer, z: Term, exponent: Term) -> Value:
     base = packed(g, z)
     if is_exactly(exponent, 1):
         return base
@@ -209,58 +215,60 @@ def _pow(g: Writer, z: Any, exponent: Any) -> Any:
         return product(g, base, base)
     if is_complex(exponent):
         return _exponential(g, product(g, _logarithm(g, base), packed(g, exponent)))
-    power = g.cast(exponent)
-    return unit(g, _phase(g, base) * power) * g.unsqueeze(g.pow(length_of(g, base), power), -1)
+    power = g.cast(exponent) if isinstance(exponent, Value) else exponent
+    return unit(g, g.mul(_phase(g, base), power)) * g.unsqueeze(
+        g.pow(length_of(g, base), power), -1
+    )
 
 
 @translates_complex("where.self", "where.Scalar", "where.ScalarSelf", "where.ScalarOther")
-def _where(g: Writer, condition: Operand, x: Any, other: Any) -> Any:
+def _where(g: Writer, condition: Operand, x: Term, other: Term) -> Value:
     return g.where(g.unsqueeze(condition, -1), packed(g, x), packed(g, other))
 
 
 @translates_complex("masked_fill")
-def _masked_fill(g: Writer, z: Operand, mask: Operand, value: Any) -> Any:
+def _masked_fill(g: Writer, z: Operand, mask: Operand, value: Term) -> Value:
     return _where(g, mask, value, z)
 
 
 @translates_complex("eq")
-def _eq(g: Writer, x: Operand, other: Any) -> Any:
+def _eq(g: Writer, x: Operand, other: Term) -> Value:
     floats = {v.dtype for v in (x, other) if isinstance(v, Operand)}
     dtype = "float64" if "float64" in floats else "float32"
     return g.all(g.eq(packed(g, x, dtype), packed(g, other, dtype)), -1)
 
 
 @translates_complex("ne")
-def _ne(g: Writer, x: Operand, other: Any) -> Any:
+def _ne(g: Writer, x: Operand, other: Term) -> Value:
     return g.logical_not(_eq(g, x, other))
 
 
 @translates_complex("isnan")
-def _isnan(g: Writer, z: Operand) -> Any:
+def _isnan(g: Writer, z: Operand) -> Value:
     return g.any(g.isnan(z), -1)
 
 
 @translates_complex("isfinite")
-def _isfinite(g: Writer, z: Operand) -> Any:
+def _isfinite(g: Writer, z: Operand) -> Value:
     return g.all(g.isfinite(z), -1)
 
 
 @translates_complex("matmul", "mm", "bmm", "mv", "dot")
-def _matmul(g: Writer, z: Operand, other: Operand) -> Any:
+def _matmul(g: Writer, z: Operand, other: Operand) -> Value:
     return product(g, z, other, g.matmul)
 
 
 @translates_complex("outer")
-def _outer(g: Writer, x: Operand, other: Operand) -> Any:
+def _outer(g: Writer, x: Operand, other: Operand) -> Value:
     return product(g, g.unsqueeze(packed(g, x), 1), packed(g, other))
 
 
 @translates_complex("einsum")
-def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> Any:
+def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: object) -> Value:
     if len(operands) > 4:
         raise UntranslatableError("it has more than four complex operands")
 
-    def expanded(chosen: list[Any], rest: list[Operand]) -> Any:
+    def expanded(chosen: list[Value], rest: list[Operand]) -> Value:
         if not rest:
             return packed(g, g.einsum(equation, *chosen))
         if not rest[0].is_complex:
@@ -271,6 +279,6 @@ def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> 
     return expanded([], operands)
 
 
-def _plus_i_times(g: Writer, z: Value, other: Value) -> Any:
+def _plus_i_times(g: Writer, z: Value, other: Value) -> Value:
     (a, b), (c, d) = parts(g, z), parts(g, other)
     return joined(g, a - d, b + c)

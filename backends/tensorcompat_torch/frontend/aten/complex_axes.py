@@ -5,9 +5,16 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from tensorcompat.porting.frontend import Dims, Lengths
 from tensorcompat_torch.frontend.aten.complex_arithmetic import joined, packed, parts
 from tensorcompat_torch.frontend.aten.formulas import length_of
-from tensorcompat_torch.frontend.aten.table import REAL, Operand, Writer, translates_complex
+from tensorcompat_torch.frontend.aten.table import (
+    REAL,
+    Operand,
+    Value,
+    Writer,
+    translates_complex,
+)
 
 # These treat each part as they would a real tensor, and take no other complex argument.
 _PARTWISE = (
@@ -18,8 +25,9 @@ _PARTWISE = (
 
 def _register_partwise(name: str) -> None:
     @translates_complex(name)
-    def partwise(g: Writer, z: Operand, *args: Any, **kwargs: Any) -> Any:
-        return joined(g, *(REAL[name](g, z.holding(x), *args, **kwargs) for x in parts(g, z)))
+    def partwise(g: Writer, z: Operand, *args: Any, **kwargs: Any) -> Value:
+        translation = REAL[name.partition(".")[0]]
+        return joined(g, *(translation(g, z.holding(x), *args, **kwargs) for x in parts(g, z)))
 
 
 for _name in _PARTWISE:
@@ -31,21 +39,35 @@ def _axes(x: Operand, dims: Sequence[int] | None) -> list[int]:
 
 
 @translates_complex("sum")
-def _sum(g: Writer, z: Operand, dims: Any = None, keepdim: bool = False, *, dtype: Any) -> Any:
+def _sum(
+    g: Writer,
+    z: Operand,
+    dims: Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: str | None,
+) -> Any:
     if not g.result.is_complex:
         return NotImplemented
     return g.sum(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
 
 
 @translates_complex("mean")
-def _mean(g: Writer, z: Operand, dims: Any = None, keepdim: bool = False, *, dtype: Any) -> Any:
+def _mean(
+    g: Writer,
+    z: Operand,
+    dims: Sequence[int] | None = None,
+    keepdim: bool = False,
+    *,
+    dtype: str | None,
+) -> Any:
     if not g.result.is_complex:
         return NotImplemented
     return g.mean(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
 
 
 @translates_complex("cumsum")
-def _cumsum(g: Writer, z: Operand, dim: int, *, dtype: Any) -> Any:
+def _cumsum(g: Writer, z: Operand, dim: int, *, dtype: str | None) -> Any:
     if not g.result.is_complex:
         return NotImplemented
     return g.cumsum(packed(g, z), z.axis(dim)) if z.ndim else packed(g, z)
@@ -53,23 +75,24 @@ def _cumsum(g: Writer, z: Operand, dim: int, *, dtype: Any) -> Any:
 
 @translates_complex("linalg_vector_norm", "norm")
 def _norm(
-    g: Writer, z: Operand, order: Any, dim: Any = None, keepdim: bool = False, *, dtype: Any = None
-) -> Any:
+    g: Writer,
+    z: Operand,
+    order: float | None,
+    dim: Dims = None,
+    keepdim: bool = False,
+    *,
+    dtype: str | None = None,
+) -> Value:
     return g.vector_norm(length_of(g, packed(g, z)), 2 if order is None else order, dim, keepdim)
 
 
-@translates_complex("index.Tensor")
-def _index(g: Writer, z: Operand, indices: list[Operand | None]) -> Any:
-    return REAL["index.Tensor"](g, z, indices)
-
-
 @translates_complex("pad")
-def _pad(g: Writer, z: Operand, widths: Sequence[Any], mode: str, value: Any) -> Any:
+def _pad(g: Writer, z: Operand, widths: Lengths, mode: str, value: complex | None) -> Value:
     fills = (None, None) if not value else (value.real, value.imag)
     pairs = zip(parts(g, z), fills, strict=True)
     return joined(g, *(g.pad(part, widths, mode, fill) for part, fill in pairs))
 
 
 @translates_complex("constant_pad_nd")
-def _constant_pad(g: Writer, z: Operand, widths: Sequence[Any], value: Any) -> Any:
+def _constant_pad(g: Writer, z: Operand, widths: Lengths, value: complex) -> Value:
     return _pad(g, z, widths, "constant", value)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import functools
 import math
-import string
 from typing import Any
 
+from tensorcompat.porting.frontend import Number
 from tensorcompat_torch.frontend.aten.formulas import is_exactly, same_arguments, scaled
 from tensorcompat_torch.frontend.aten.table import (
     Operand,
@@ -25,36 +25,31 @@ _ALWAYS_BY_PRODUCT, _NEVER_BY_PRODUCT = 1, 2
 
 
 @translates("einsum")
-def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: Any) -> Any:
+def _einsum(g: Writer, equation: str, operands: list[Operand], *, path: object) -> Value:
     return g.einsum(equation, *operands)
 
 
 @translates("linalg_multi_dot")
-def _multi_dot(g: Writer, factors: list[Operand]) -> Any:
+def _multi_dot(g: Writer, factors: list[Value]) -> Value:
     return functools.reduce(g.matmul, factors)
 
 
 @translates("tensordot")
-def _tensordot(g: Writer, x: Operand, other: Operand, own: list[int], others: list[int]) -> Any:
-    left = string.ascii_letters[: x.ndim]
-    right = list(string.ascii_letters[x.ndim : x.ndim + other.ndim])
-    for dim, other_dim in zip(own, others, strict=True):
-        right[other_dim] = left[dim]
-    kept = "".join(label for label in (*left, *right) if (label in left) != (label in right))
-    return g.einsum(f"{left},{''.join(right)}->{kept}", x, other)
+def _tensordot(g: Writer, x: Operand, other: Operand, own: list[int], others: list[int]) -> Value:
+    return g.tensordot(x, other, own, others)
 
 
 @translates("inner")
-def _inner(g: Writer, x: Operand, other: Operand) -> Any:
-    return _tensordot(g, x, other, [-1], [-1]) if x.ndim and other.ndim else x * other
+def _inner(g: Writer, x: Operand, other: Operand) -> Value:
+    return g.tensordot(x, other, [-1], [-1]) if x.ndim and other.ndim else x * other
 
 
 @translates("outer", "ger")
-def _outer(g: Writer, x: Operand, other: Operand) -> Any:
+def _outer(g: Writer, x: Operand, other: Operand) -> Value:
     return g.unsqueeze(x, 1) * other
 
 
-def _added(g: Writer, x: Operand, product: Value, beta: Any, alpha: Any) -> Any:
+def _added(g: Writer, x: Operand, product: Value, beta: Any, alpha: Any) -> Value:
     """With a `beta` of 0, `x` is not read: it is often uninitialised."""
     if not g.result.is_float:
         beta, alpha = int(beta), int(alpha)
@@ -62,7 +57,7 @@ def _added(g: Writer, x: Operand, product: Value, beta: Any, alpha: Any) -> Any:
     return product if is_exactly(beta, 0) else scaled(x, beta) + product
 
 
-def _unless_zero(g: Writer, product: Value, alpha: Any) -> Any:
+def _unless_zero(g: Writer, product: Value, alpha: Number) -> Value:
     """With an `alpha` of 0, BLAS reads neither factor, so no NaN in them reaches the result."""
     if isinstance(alpha, (int, float)) and alpha != 0:
         return product
@@ -70,53 +65,57 @@ def _unless_zero(g: Writer, product: Value, alpha: Any) -> Any:
 
 
 @translates("addmv", "addmm", "baddbmm")
-def _add_product(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
+def _add_product(
+    g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Number, alpha: Number
+) -> Value:
     return _added(g, x, _unless_zero(g, g.matmul(a, b), alpha), beta, alpha)
 
 
 @translates_complex("addmv", "addmm", "baddbmm")
-def _add_complex_product(g: Writer, *_: Operand, beta: Any, alpha: Any) -> Any:
+def _add_complex_product(g: Writer, *_: Operand, beta: Number, alpha: Number) -> Any:
     if alpha == 0:
         raise UntranslatableError("its alpha is 0; leave the product out")
     return NotImplemented
 
 
 @translates("addbmm")
-def _addbmm(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
+def _addbmm(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Number, alpha: Number) -> Value:
     return _added(g, x, _unless_zero(g, g.einsum("bij,bjk->ik", a, b), alpha), beta, alpha)
 
 
 @translates("addr")
-def _addr(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Any, alpha: Any) -> Any:
+def _addr(g: Writer, x: Operand, a: Operand, b: Operand, *, beta: Number, alpha: Number) -> Value:
     return _added(g, x, _outer(g, a, b), beta, alpha)
 
 
 @translates("bilinear")
-def _bilinear(g: Writer, x: Operand, other: Operand, weight: Operand, bias: Any) -> Any:
+def _bilinear(
+    g: Writer, x: Operand, other: Operand, weight: Operand, bias: Operand | None
+) -> Value:
     out = g.einsum("...i,oij,...j->...o", x, weight, other)
     return out if bias is None else out + bias
 
 
 @translates("linalg_cross", "cross")
-def _cross(g: Writer, x: Operand, other: Operand, dim: int | None) -> Any:
+def _cross(g: Writer, x: Operand, other: Operand, dim: int | None) -> Value:
     if dim is None:
         dim = next(axis for axis, size in enumerate(x.shape) if is_exactly(size, 3))
     return g.cross(x, other, dim)
 
 
 @translates("cosine_similarity")
-def _cosine_similarity(g: Writer, x: Operand, other: Operand, dim: int, eps: float) -> Any:
+def _cosine_similarity(g: Writer, x: Operand, other: Operand, dim: int, eps: float) -> Value:
     return g.cosine_similarity(x, other, dim, eps, torch_gradient=True)
 
 
 @translates("pairwise_distance")
 def _pairwise_distance(
     g: Writer, x: Operand, other: Operand, order: float, eps: float, keepdim: bool
-) -> Any:
+) -> Value:
     return g.vector_norm(x - other + eps, order, -1, keepdim)
 
 
-def _distances(g: Writer, x: Operand, other: Operand, order: float) -> Any:
+def _distances(g: Writer, x: Operand, other: Operand, order: float) -> Value:
     gaps = g.unsqueeze(x, -2) - g.unsqueeze(other, -3)
     lengths = g.vector_norm(gaps, order, -1)
     # Unlike a norm, this count of differing elements is NaN if one of them is.
@@ -124,7 +123,7 @@ def _distances(g: Writer, x: Operand, other: Operand, order: float) -> Any:
 
 
 @translates("cdist", "_cdist_forward")
-def _cdist(g: Writer, x: Operand, other: Operand, order: float, mode: int | None) -> Any:
+def _cdist(g: Writer, x: Operand, other: Operand, order: float, mode: int | None) -> Value:
     counts = [points.shape[-2] for points in (x, other)]
     many = any(isinstance(count, int) and count > _FEW_POINTS for count in counts)
     if order != 2 or mode == _NEVER_BY_PRODUCT or not (many or mode == _ALWAYS_BY_PRODUCT):
@@ -137,7 +136,7 @@ def _cdist(g: Writer, x: Operand, other: Operand, order: float, mode: int | None
 
 
 @translates("pdist", "_pdist_forward")
-def _pdist(g: Writer, x: Operand, order: float) -> Any:
+def _pdist(g: Writer, x: Operand, order: float) -> Value:
     count = x.shape[0]
     above = g.triu(g.ones((count, count), dtype="bool"), 1)
     return g.getitem(_distances(g, x, x, order), above)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
-from tensorcompat.porting.frontend import per_axis
+from tensorcompat.porting.frontend import Length, PerAxis, per_axis
 from tensorcompat_torch.frontend.aten.formulas import same_arguments
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 same_arguments("im2col")
 same_arguments("col2im")
@@ -20,10 +20,10 @@ def _plain(
     weight: Operand,
     bias: Operand | None,
     stride: Sequence[int],
-    padding: Any,
+    padding: PerAxis | str,
     dilation: Sequence[int],
-    groups: Any,
-) -> Any:
+    groups: Length,
+) -> Value:
     options = {"stride": (stride, 1), "padding": (padding, 0), "dilation": (dilation, 1)}
     given = {
         name: _short(value) for name, (value, usual) in options.items() if _short(value) != usual
@@ -33,7 +33,7 @@ def _plain(
     return g.call(f"conv{weight.ndim - 2}d", x, weight, bias, **given)
 
 
-def _short(setting: Any) -> Any:
+def _short(setting: PerAxis | str) -> PerAxis | str:
     """One number, if it is the same along each axis."""
     if not isinstance(setting, (list, tuple)):
         return setting
@@ -41,7 +41,9 @@ def _short(setting: Any) -> Any:
 
 
 @translates("conv_transpose1d", "conv_transpose2d", "conv_transpose3d")
-def _transposed(g: Writer, x: Operand, weight: Operand, bias: Operand | None, *options: Any) -> Any:
+def _transposed(
+    g: Writer, x: Operand, weight: Operand, bias: Operand | None, *options: Any
+) -> Value:
     spatial = weight.ndim - 2
     stride, padding, extra, groups, dilation = options
     before_groups = [per_axis(values, spatial) for values in (stride, padding, extra)]
@@ -50,7 +52,9 @@ def _transposed(g: Writer, x: Operand, weight: Operand, bias: Operand | None, *o
 
 
 @translates("convolution")
-def _convolution(g: Writer, x: Operand, weight: Operand, bias: Any, *options: Any) -> Any:
+def _convolution(
+    g: Writer, x: Operand, weight: Operand, bias: Operand | None, *options: Any
+) -> Value:
     stride, padding, dilation, is_transposed, extra, groups = options
     if is_transposed:
         return _transposed(g, x, weight, bias, stride, padding, extra, groups, dilation)

@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from typing import Any
 
+from tensorcompat.porting.frontend import Lengths
 from tensorcompat_torch.frontend.aten.formulas import as_tensor
 from tensorcompat_torch.frontend.aten.losses import REDUCTIONS, reduced
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 
 def _is_log_softmax(g: Writer, x: Operand) -> bool:
@@ -23,14 +24,14 @@ def _is_log_softmax(g: Writer, x: Operand) -> bool:
     return node.op == "log_softmax" and len(node.args) > 1 and x.axis(node.args[1]) == axis
 
 
-def _column(g: Writer, lengths: Any) -> Any:
-    if not isinstance(lengths, Operand):
+def _column(g: Writer, lengths: Value | Lengths) -> Value:
+    if not isinstance(lengths, Value):
         lengths = g.stack([as_tensor(g, length, "int64") for length in lengths])
     return g.reshape(lengths, (-1, 1))
 
 
 @translates("ctc_loss")
-def _ctc_loss(g: Writer, x: Operand, targets: Operand, *options: Any) -> Any:
+def _ctc_loss(g: Writer, x: Operand, targets: Operand, *options: Any) -> Value:
     """PyTorch's gradient has an extra term `exp(x)`, which only a `log_softmax` cancels."""
     durations, lengths, blank, reduction, zero_infinity = options
     labels = g.cast(targets, "int64")

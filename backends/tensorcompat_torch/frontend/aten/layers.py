@@ -4,23 +4,24 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.table import Operand, Size, Writer, translates
+from tensorcompat.porting.frontend import Number
+from tensorcompat_torch.frontend.aten.table import Operand, Size, Value, Writer, translates
 
 
 @translates("linear")
-def _linear(g: Writer, x: Operand, weight: Operand, bias: Operand | None) -> Any:
+def _linear(g: Writer, x: Operand, weight: Operand, bias: Operand | None) -> Value:
     return g.linear(x, weight, bias)
 
 
 @translates("matmul", "mm", "bmm")
-def _matmul(g: Writer, x: Operand, other: Operand, *_: Any) -> Any:
+def _matmul(g: Writer, x: Operand, other: Operand, *_: object) -> Value:
     return g.matmul(x, other)
 
 
 @translates("embedding")
 def _embedding(
     g: Writer, weight: Operand, x: Operand, padding_idx: int, by_frequency: bool, _sparse: bool
-) -> Any:
+) -> Value:
     options: dict[str, Any] = {"padding_idx": padding_idx} if padding_idx >= 0 else {}
     if by_frequency:
         options["scale_grad_by_freq"] = True
@@ -28,7 +29,7 @@ def _embedding(
 
 
 @translates("scaled_dot_product_attention")
-def _attention(g: Writer, *args: Any, scale: Any, enable_gqa: bool) -> Any:
+def _attention(g: Writer, *args: Any, scale: Number | None, enable_gqa: bool) -> Value:
     query, key, value, mask, p, is_causal = args
     options = {"dropout_p": p, "is_causal": is_causal, "enable_gqa": enable_gqa}
     given = {

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import functools
 import math
-from typing import Any
 
+from tensorcompat.porting.frontend import TensorOrNumber
 from tensorcompat_torch.frontend.aten.formulas import same_arguments
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 for _op in ("eq", "isnan", "isinf", "isfinite", "masked_fill"):
     same_arguments(_op)
@@ -21,7 +21,7 @@ same_arguments("ge", "ge", "greater_equal")
 same_arguments("where", "where.self", "where.Scalar", "where.ScalarSelf", "where.ScalarOther")
 
 
-def _on_bits(op: str, g: Writer, x: Any, other: Any) -> Any:
+def _on_bits(op: str, g: Writer, x: TensorOrNumber, other: TensorOrNumber) -> Value:
     """The operators that work in place keep the dtype of their target."""
     return g.call(op, g.cast(x), g.cast(other))
 
@@ -39,25 +39,27 @@ for _name, _operator in _OPERATORS.items():
 
 
 @translates("isposinf")
-def _isposinf(g: Writer, x: Operand) -> Any:
+def _isposinf(g: Writer, x: Operand) -> Value:
     return g.eq(x, math.inf)
 
 
 @translates("isneginf")
-def _isneginf(g: Writer, x: Operand) -> Any:
+def _isneginf(g: Writer, x: Operand) -> Value:
     return g.eq(x, -math.inf)
 
 
 @translates("isclose")
 def _isclose(
     g: Writer, x: Operand, other: Operand, rtol: float, atol: float, equal_nan: bool
-) -> Any:
+) -> Value:
     first, second = (value if x.is_float else g.cast(value, "float32") for value in (x, other))
     return g.isclose(first, second, rtol, atol, equal_nan)
 
 
 @translates("isin")
-def _isin(g: Writer, x: Any, members: Any, *, assume_unique: bool, invert: bool) -> Any:
+def _isin(
+    g: Writer, x: TensorOrNumber, members: TensorOrNumber, *, assume_unique: bool, invert: bool
+) -> Value:
     if isinstance(members, Operand):
         column = g.unsqueeze(x, -1) if isinstance(x, Operand) else x
         found = g.any(g.eq(column, g.flatten(members)), -1)

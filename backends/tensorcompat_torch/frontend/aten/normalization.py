@@ -4,11 +4,14 @@ from __future__ import annotations
 
 from typing import Any
 
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat.porting.frontend import Lengths, Number
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 
 @translates("batch_norm")
-def _batch_norm(g: Writer, x: Operand, weight: Any, bias: Any, *args: Any) -> Any:
+def _batch_norm(
+    g: Writer, x: Operand, weight: Operand | None, bias: Operand | None, *args: Any
+) -> Value:
     mean, variance, training, momentum, eps, _ = args
     if not training:
         return g.batch_norm(x, mean, variance, weight, bias, eps=eps)
@@ -22,7 +25,9 @@ def _batch_norm(g: Writer, x: Operand, weight: Any, bias: Any, *args: Any) -> An
 
 
 @translates("instance_norm")
-def _instance_norm(g: Writer, x: Operand, weight: Any, bias: Any, *args: Any) -> Any:
+def _instance_norm(
+    g: Writer, x: Operand, weight: Operand | None, bias: Operand | None, *args: Any
+) -> Value:
     mean, variance, uses_input, momentum, eps, _ = args
     if not uses_input:
         return g.batch_norm(x, mean, variance, weight, bias, eps=eps)
@@ -34,24 +39,40 @@ def _instance_norm(g: Writer, x: Operand, weight: Any, bias: Any, *args: Any) ->
 
 
 @translates("layer_norm")
-def _layer_norm(g: Writer, x: Operand, shape: Any, weight: Any, bias: Any, eps: Any, _: Any) -> Any:
+def _layer_norm(
+    g: Writer,
+    x: Operand,
+    shape: Lengths,
+    weight: Operand | None,
+    bias: Operand | None,
+    eps: Number,
+    _: object,
+) -> Value:
     return g.layer_norm(x, tuple(shape), weight, bias, eps)
 
 
 @translates("group_norm")
 def _group_norm(
-    g: Writer, x: Operand, groups: int, weight: Any, bias: Any, eps: Any, _: Any
-) -> Any:
+    g: Writer,
+    x: Operand,
+    groups: int,
+    weight: Operand | None,
+    bias: Operand | None,
+    eps: Number,
+    _: object,
+) -> Value:
     return g.group_norm(x, groups, weight, bias, eps)
 
 
 @translates("rms_norm")
-def _rms_norm(g: Writer, x: Operand, shape: Any, weight: Any, eps: Any) -> Any:
+def _rms_norm(
+    g: Writer, x: Operand, shape: Lengths, weight: Operand | None, eps: float | None
+) -> Value:
     return g.rms_norm(x, tuple(shape), weight, eps)
 
 
 @translates("_weight_norm")
-def _weight_norm(g: Writer, direction: Operand, length: Operand, dim: int) -> Any:
+def _weight_norm(g: Writer, direction: Operand, length: Operand, dim: int) -> Value:
     """A `dim` of -1 stands for the norm of the whole tensor."""
     others = tuple(
         axis for axis in range(direction.ndim) if dim == -1 or axis != dim % direction.ndim

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.formulas import fixed
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 # The sigmoid of this is 1, even in float64.
 _OPEN = 50.0
@@ -14,24 +14,34 @@ _OPEN = 50.0
 
 def _options(
     _has_biases: bool, layers: int, p: float, training: bool, bidirectional: bool, batch_first: bool
-) -> dict[str, Any]:
-    options = {"num_layers": layers, "bidirectional": bidirectional, "batch_first": batch_first}
+) -> dict[str, float]:
+    options: dict[str, float] = {
+        "num_layers": layers,
+        "bidirectional": bidirectional,
+        "batch_first": batch_first,
+    }
     return {**options, "dropout": p, "training": True} if training and p and layers > 1 else options
 
 
 @translates("gru.input")
-def _gru(g: Writer, x: Operand, h: Operand, weights: Sequence[Any], *settings: Any) -> Any:
+def _gru(
+    g: Writer, x: Operand, h: Operand, weights: Sequence[Value], *settings: Any
+) -> list[Value]:
     return g.items(g.gru(x, h, weights, **_options(*settings)), 2)
 
 
 @translates("lstm.input")
-def _lstm(g: Writer, x: Any, state: Sequence[Any], weights: Sequence[Any], *settings: Any) -> Any:
+def _lstm(
+    g: Writer, x: Operand, state: Sequence[Value], weights: Sequence[Value], *settings: Any
+) -> list[Value]:
     output, final = g.items(g.lstm(x, tuple(state), weights, **_options(*settings)), 2)
     return [output, *g.items(final, 2)]
 
 
 @translates("rnn_relu.input")
-def _rectified(g: Writer, x: Operand, h: Operand, weights: Sequence[Any], *settings: Any) -> Any:
+def _rectified(
+    g: Writer, x: Operand, h: Operand, weights: Sequence[Value], *settings: Any
+) -> list[Value]:
     """No op loops in this way, so each step gets nodes of its own."""
     has_biases, _, p, training, bidirectional, batch_first = settings
     count = 4 if has_biases else 2
@@ -48,7 +58,9 @@ def _rectified(g: Writer, x: Operand, h: Operand, weights: Sequence[Any], *setti
 
 
 @translates("rnn_tanh.input")
-def _elman(g: Writer, x: Operand, h: Operand, weights: Sequence[Operand], *settings: Any) -> Any:
+def _elman(
+    g: Writer, x: Operand, h: Operand, weights: Sequence[Value], *settings: Any
+) -> list[Value]:
     """A GRU with its reset gate open and its update gate shut."""
     has_biases = settings[0]
     width, count, gated = h.shape[-1], 4 if has_biases else 2, []
@@ -62,17 +74,12 @@ def _elman(g: Writer, x: Operand, h: Operand, weights: Sequence[Operand], *setti
 
 
 @translates("gru_cell")
-def _gru_cell(g: Writer, x: Operand, h: Operand, *weights: Any) -> Any:
-    output, _ = g.items(g.gru(g.unsqueeze(x, 0), g.unsqueeze(h, 0), _present(weights)), 2)
-    return g.squeeze(output, 0)
+def _gru_cell(g: Writer, x: Operand, h: Operand, *weights: Operand | None) -> Value:
+    return g.gru_cell(x, h, weights)
 
 
 @translates("lstm_cell")
-def _lstm_cell(g: Writer, x: Operand, state: Sequence[Operand], *weights: Any) -> Any:
-    first = tuple(g.unsqueeze(part, 0) for part in state)
-    _, final = g.items(g.lstm(g.unsqueeze(x, 0), first, _present(weights)), 2)
-    return [g.squeeze(part, 0) for part in g.items(final, 2)]
-
-
-def _present(weights: Sequence[Any]) -> list[Any]:
-    return [weight for weight in weights if weight is not None]
+def _lstm_cell(
+    g: Writer, x: Operand, state: Sequence[Operand], *weights: Operand | None
+) -> list[Value]:
+    return g.lstm_cell(x, state, weights)

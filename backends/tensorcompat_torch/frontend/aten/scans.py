@@ -3,14 +3,13 @@
 from __future__ import annotations
 
 import functools
-from typing import Any
 
 from tensorcompat_torch.frontend.aten.formulas import same_arguments
 from tensorcompat_torch.frontend.aten.ordering import with_indices
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates
+from tensorcompat_torch.frontend.aten.table import Operand, Value, Writer, translates
 
 
-def _running(op: str, g: Writer, x: Operand, dim: int, *, dtype: str | None) -> Any:
+def _running(op: str, g: Writer, x: Operand, dim: int, *, dtype: str | None) -> Value:
     return g.call(op, x, dim, **({} if dtype is None else {"dtype": dtype}))
 
 

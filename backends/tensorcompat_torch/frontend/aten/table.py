@@ -7,9 +7,10 @@ import math
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, TypeVar
 
-from tensorcompat.extend import Function
+from tensorcompat.extend import Function, Tensor
 from tensorcompat.porting import frontend
 from tensorcompat.porting.frontend import (
+    Length,
     Signature,
     Size,
     TensorInfo,
@@ -44,13 +45,13 @@ class Layout(NamedTuple):
 
     # The axes from the slowest to the fastest. None if there are gaps or overlaps.
     order: list[int] | None
-    offset: Any
+    offset: Length
 
 
 class AtenInfo(TensorInfo):
     """For a complex tensor, `dtype` is that of its parts, and `shape` leaves the last 2 out."""
 
-    def __init__(self, example: Any, number: Callable[[Any], Any]) -> None:
+    def __init__(self, example: Tensor, number: Callable[[Any], Length]) -> None:
         TensorInfo.__init__(
             self, str(example.dtype.to_real()).removeprefix("torch."), example.shape
         )
@@ -71,7 +72,7 @@ class AtenInfo(TensorInfo):
         return tuple(map(self._number, self._shape))
 
     @property
-    def count(self) -> Any:
+    def count(self) -> Length:
         return self._number(math.prod(self._shape))
 
     @property
@@ -95,7 +96,7 @@ def in_example(size: Any) -> int:
 
 class Operand(AtenInfo, frontend.Operand):
     def __init__(
-        self, value: Value, example: Any, number: Callable[[Any], Any], overwrite: Function
+        self, value: Value, example: Tensor, number: Callable[[Any], Length], overwrite: Function
     ) -> None:
         Value.__init__(self, value.builder, value.node)
         AtenInfo.__init__(self, example, number)
@@ -112,7 +113,7 @@ class Operand(AtenInfo, frontend.Operand):
 class Part(Value):
     """The result of `getitem` with this key. A write to it becomes a `setitem`."""
 
-    def __init__(self, value: Value, key: Any) -> None:
+    def __init__(self, value: Value, key: tuple[object, ...]) -> None:
         super().__init__(value.builder, value.node)
         self.key = key
 
@@ -126,7 +127,7 @@ class Writer(frontend.Writer):
         # The batch counters of the batch norms that have no momentum.
         self.counters: list[Any] = []
 
-    def converted(self, x: Operand) -> Any:
+    def converted(self, x: Operand) -> Value:
         """`x` in the dtype of the result, be either of them complex."""
         if x.is_complex and not self.result.is_complex:
             return self.astype(self.getitem(x, (..., 0)), self.result.dtype)

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 from typing import Any
 
 from tensorcompat_torch.frontend.aten.creation import filled
-from tensorcompat_torch.frontend.aten.table import Operand, Writer, translates_both
+from tensorcompat_torch.frontend.aten.table import Operand, Size, Value, Writer, translates_both
 from tensorcompat_torch.frontend.aten.views import stored_shape
 
 
 @translates_both("copy")
-def _copy(g: Writer, x: Operand, source: Any, *_: Any) -> Any:
+def _copy(g: Writer, x: Operand, source: Operand | complex | Size, *_: object) -> Value:
     if not isinstance(source, Operand):
         return filled(g, source)
     value = g.converted(source)
@@ -19,14 +19,14 @@ def _copy(g: Writer, x: Operand, source: Any, *_: Any) -> Any:
 
 
 @translates_both("fill")
-def _fill(g: Writer, x: Operand, value: Any) -> Any:
+def _fill(g: Writer, x: Operand, value: Operand | complex | Size) -> Value:
     return _copy(g, x, value)
 
 
 @translates_both("index_put", "_unsafe_index_put")
 def _index_put(
     g: Writer, x: Operand, indices: Sequence[Any], values: Operand, accumulate: bool
-) -> Any:
+) -> Value:
     key = tuple(slice(None) if index is None else index for index in indices)
     *skipped, last = indices
     by_one_mask = all(index is None for index in skipped) and last.dtype == "bool"
