@@ -60,6 +60,10 @@ _OTHER_NAMES = {
 _ADVICE = {
     "functional": "the functions are in tc itself, as in tc.relu",
     "linalg": "the functions are in tc itself, as in tc.inv",
+    **dict.fromkeys(
+        ("complex", "real", "imag", "view_as_real", "view_as_complex"),
+        "a complex tensor is a real one with a last axis of 2",
+    ),
     "lr_scheduler": "for a schedule, set optimizer.lr before each step",
 }
 _FLOATS_AND_INTEGERS = ("bool", "int32", "int64", "float16", "bfloat16", "float32", "float64")

@@ -385,7 +385,8 @@ _multinomial = Kernel(
 def _sampled(x: Tensor, count: int, replacement: bool, draws: Callable[[Shape], Tensor]) -> Tensor:
     x = cast(ops.stop_gradient(x), dtypes.promote(dtype_of(x), "float32"))
     is_weight = ops.logical_and(ops.ge(x, 0), ops.lt(x, math.inf))
-    x = refused_where(ops.logical_not(is_weight), x, "each weight must be finite and at least 0")
+    complaint = "in the probabilities to sample by, each weight must be finite and at least 0"
+    x = refused_where(ops.logical_not(is_weight), x, complaint)
     is_possible, needed = ops.gt(x, 0), 1 if replacement else count
     complaint = "each row needs a positive weight" + " for each sample" * (not replacement)
     x = refused_where(ops.lt(ops.sum(is_possible, -1), needed), x, complaint)

@@ -5,7 +5,7 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 
@@ -22,6 +22,10 @@ from tensorcompat.optim.arithmetic import arithmetic_for
 from tensorcompat.optim.settings import Check
 
 _SETTINGS, _STATE, _STEP = "settings.", "state.", "step"
+_ADVICE = {
+    "zero_grad": "; it needs none, since step takes the gradients that tc.grad gives",
+    "param_groups": "; for a schedule, set optimizer.lr, and for groups, make an optimiser each",
+}
 
 
 @dataclass
@@ -154,6 +158,12 @@ class Optimizer(ABC):
         else:  # A schedule that set a misspelt name would have no effect.
             listed = ", ".join(self._checks)
             raise AttributeError(f"{type(self).__name__} has no setting {name!r}; it has {listed}")
+
+    if not TYPE_CHECKING:
+
+        def __getattr__(self, name: str) -> object:
+            advice = _ADVICE.get(name, "")
+            raise AttributeError(f"{type(self).__name__} has no attribute {name!r}{advice}")
 
     def __repr__(self) -> str:
         listed = ", ".join(f"{name}={value}" for name, value in self._settings().items())

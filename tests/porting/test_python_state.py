@@ -4,8 +4,11 @@ import itertools
 import random
 import types
 import warnings
+from collections import OrderedDict
 from random import random as imported_draw
 
+import nnabla as nn
+import nnabla.functions as F
 import numpy as np
 import oneflow as flow
 import pytest
@@ -163,3 +166,17 @@ def test_one_mode_may_not_read_what_the_other_counts(kind, training):
     source, x = source_of(kind, forward, training)
     with pytest.warns(UserWarning, match=f"no {'eval' if training else 'train'} mode.*steps"):
         tc.capture(source, (x,))
+
+
+def test_an_initial_weight_may_come_from_linear_algebra_on_a_draw():
+    def rotation():
+        return np.linalg.qr(np.random.randn(4, 4))[0][None]
+
+    def initialised(x):
+        return x + F.sum(nn.parameter.get_parameter_or_create("W", (1, 4, 4), rotation()))
+
+    x = nn.Variable.from_numpy_array(X)
+    with nn.parameter_scope("", OrderedDict()):
+        assert_allclose(tc.port(initialised, (x,), "numpy")(X), tc.to_numpy(initialised(x)), 1e-5)
+    with pytest.raises(tc.PortError, match="draw"):
+        tc.capture(lambda x: x * float(rotation()[0, 0, 0] > 2), (x,))

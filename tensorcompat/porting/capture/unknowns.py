@@ -23,7 +23,7 @@ _FROM_ZERO_TO_ONE = ("random", "rand", "random_sample")
 # Their effect is not in their result, so a stand-in for it would hide that.
 _ACTING = ("seed", "getstate", "setstate", "get_state", "set_state", "shuffle", "bit_generator")
 _ARITHMETIC = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or", "xor")
-_READERS = "bool int float complex index len iter getitem contains hash eq ne call array"
+_READERS = "bool int float complex index len iter contains hash eq ne call array"
 
 
 class Uses:
@@ -67,6 +67,12 @@ class Unknown:
     def _derived(self, *_: Any, **__: Any) -> Unknown:
         return Unknown(self._uses, self._reason)
 
+    def __array_function__(self, function: Any, _: Any, __: Any, kwargs: Any) -> Unknown:
+        """Initial weights are often made by linear algebra, which has no effect but its result."""
+        if not function.__module__.startswith("numpy.linalg") or "out" in kwargs:
+            self._use()
+        return self._derived()
+
     def _store(self, *_: Any) -> None:
         pass
 
@@ -87,7 +93,7 @@ class Unknown:
         self._use()
 
     __le__, __ge__ = __lt__, __gt__
-    __neg__ = __abs__ = __next__ = astype = _derived
+    __neg__ = __abs__ = __next__ = __getitem__ = astype = _derived
     __setitem__ = append = extend = add = _store
     __str__ = __format__ = _use
 
