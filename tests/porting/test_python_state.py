@@ -173,7 +173,7 @@ def test_an_initial_weight_may_come_from_linear_algebra_on_a_draw():
         return np.linalg.qr(np.random.randn(4, 4))[0][None]
 
     def initialised(x):
-        return x + F.sum(nn.parameter.get_parameter_or_create("W", (1, 4, 4), rotation()))
+        return F.affine(x, nn.parameter.get_parameter_or_create("W", (4, 4), rotation()[0]))
 
     x = nn.Variable.from_numpy_array(X)
     with nn.parameter_scope("", OrderedDict()):
