@@ -1,11 +1,13 @@
 """Cases that a check once failed, by the fault of an adapter or of the oracle."""
 
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
 
 import numpy as np
 import pytest
 
 import tensorcompat as tc
+from tensorcompat.workers import pool
 from tensorcompat_conformance.cases.arithmetic import _has_dense_steps
 from tensorcompat_conformance.generate.case import Case
 from tensorcompat_conformance.oracle.expectations import Oracle
@@ -14,8 +16,23 @@ FOUND = sorted(Path(__file__).with_name("found").glob("*.json"))
 LONG = np.random.default_rng(0).integers(-3, 4, (200_000, 2))
 
 
+@pytest.fixture(scope="module")
+def shared_workers():
+    """Starting a framework costs far more than replaying a case."""
+    running, started = pool.running, {}
+
+    def shared(backends, *args, **options):
+        if backends[0] not in started:
+            started[backends[0]] = stack.enter_context(running(backends, *args, **options))
+        return nullcontext(started[backends[0]])
+
+    with ExitStack() as stack:
+        yield shared
+
+
 @pytest.mark.parametrize("path", FOUND, ids=lambda path: path.stem)
-def test_it_passes(command, path):
+def test_it_passes(command, path, shared_workers, monkeypatch):
+    monkeypatch.setattr(pool, "running", shared_workers)
     result = command("replay", path)
     assert result.status == 0, result.out
 
