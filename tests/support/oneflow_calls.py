@@ -293,6 +293,7 @@ EDGES = [
     lambda image: F.interpolate(image.repeat(1, 1, 4, 5)[..., :26, :26], (22, 44)),
     lambda wave: [F.interpolate(wave.repeat(1, 1, 9), scale_factor=n / 10) for n in range(11, 30)],
     lambda image: F.interpolate(image[..., :3] * 1, scale_factor=2.3),
+    lambda m, n, c: flow._C.gru_cell(m, n[:, :1] * 1, n, m[:, :1] * 1, None, c),
     lambda whole: whole.clamp(-0.5, 2.5),
     _written_beside_infinities,
 ]

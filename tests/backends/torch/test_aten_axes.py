@@ -134,3 +134,10 @@ def test_a_size_from_values_is_read_anew_at_each_call(array):
     for counts in ([1, 2], [2, 1], [0, 4], [3, 3]):
         (out,) = net(x=array(x), labels=array(counts))
         np.testing.assert_array_equal(tc.to_numpy(out), x.repeat(counts, 0))
+
+
+def test_a_recurrent_cell_may_have_one_bias():
+    assert_ports(
+        "torch.gru_cell(x, y[:, :2], torch.eye(6), torch.ones(6, 2), None, y[0]), torch.lstm_cell("
+        "x, (y[:, :1], y[:, 1:2]), torch.eye(4, 6), torch.ones(4, 1), y[0, :4], None)"
+    )

@@ -43,6 +43,9 @@ def _cell(
     b_ih: Operand | None = None,
     b_hh: Operand | None = None,
 ) -> Value | list[Value]:
+    if (b_ih is None) != (b_hh is None):
+        g.note("OneFlow's recurrent cells ignore a bias that comes alone, and so does the port.")
+        b_ih = b_hh = None
     if op == "lstm":
         return g.lstm_cell(x, hx, (w_ih, w_hh, b_ih, b_hh))
     if op == "gru":
