@@ -18,7 +18,7 @@ def without_dropout(graph: Graph) -> Graph:
             return node
         if switches == "identity":
             return cast(Ref, node.args[0])
-        _, *rest = {**arguments_of(node), **switches}.items()
+        rest = [*{**arguments_of(node), **switches}.items()][1:]
         return replace(node, args=node.args[:1], kwargs=dict(rest))
 
     return rewritten(graph, rule)

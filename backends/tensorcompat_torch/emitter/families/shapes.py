@@ -45,7 +45,8 @@ def _pad(op: str, x: Code, pad: Any, mode: str, value: Any) -> Code:
 
 
 def _pixel_shuffle(op: str, x: Code, **factor: Any) -> Code:
-    down, across = per_axis(*factor.values(), count=2)
+    (factors,) = factor.values()
+    down, across = per_axis(factors, 2)
     if op == "pixel_shuffle" and down == across:
         return call("F.pixel_shuffle", x, down)
     return call(f"{op}d", x, down, across)
