@@ -226,7 +226,7 @@ def test_another_interpreter_is_lent_the_plugins(cli):
     ("code", "words"),
     [
         ("1 / 0", "ZeroDivisionError"),
-        ("plugin = Plugin(name='other')", "must give a Plugin"),
+        ("plugin = Plugin(name='other')", "nor a Plugin of that name"),
         ("plugin = Plugin(name='mine', frontend='absent:A', emitter='absent:B')", "'absent'"),
     ],
 )

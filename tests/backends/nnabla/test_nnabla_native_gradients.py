@@ -11,7 +11,8 @@ from support.nnabla_cases import CASES, Draw
 from tensorcompat.extend import trees
 
 # They draw, or make parameters of their own.
-OTHERS = {"Dropout", "RNN", "GRU", "LSTM"}
+OTHERS = {"Dropout", "RNN", "GRU", "LSTM", "ImageAugmentation"}
+OTHERS |= {name for name in CASES if name.startswith("Random")}
 
 
 class Given(Draw):
