@@ -110,7 +110,8 @@ def _by_backward(
     def run(arrays: Sequence[Array]) -> list[Array]:
         # On copies, so that no statistics move.
         xs = [nn.Variable.from_numpy_array(array) for array in arrays[:count]]
-        for position in wanted:
+        # Quirk: unless all inputs need a gradient, this one's is wrong or ends the process.
+        for position in range(count) if name == "DeformableConvolution" else wanted:
             xs[position].apply(need_grad=True).grad.zero()
         outputs = _again(name, arguments, xs, len(arrays) - count)
         for out, cotangent in zip(outputs, arrays[count:], strict=True):

@@ -9,7 +9,8 @@ from support.command_fixtures import GOLDEN, eventually, failures, has_ended, ru
 from tensorcompat.cli import names
 
 
-def test_a_sound_backend_passes_every_check(check, tmp_path):
+def test_a_sound_backend_passes_every_check(check, tmp_path, monkeypatch):
+    monkeypatch.setattr("tensorcompat.cli.terminal._SECONDS_BETWEEN_LINES", float("inf"))
     result, report = check("sin --examples 30")
     assert (result.status, result.err) == (0, "")
     assert result.out.endswith("Repeat with --seed 1.\n")

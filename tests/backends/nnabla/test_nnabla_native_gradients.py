@@ -13,6 +13,8 @@ from tensorcompat.extend import trees
 # They draw, or make parameters of their own.
 OTHERS = {"Dropout", "RNN", "GRU", "LSTM", "ImageAugmentation"}
 OTHERS |= {name for name in CASES if name.startswith("Random")}
+# Its own backward pass can end the process, so it has a test of its own.
+OTHERS.add("DeformableConvolution")
 
 
 class Given(Draw):
@@ -68,6 +70,20 @@ def test_it_agrees_with_backward(eager):
                 assert_allclose(one, right, rtol=0, atol=1e-4 * scale, err_msg=name)
     assert {"Tile", "Pow2", "Max", "Mish", "SoftmaxCrossEntropy", "Sort"} <= compared
     assert len(compared) > 140
+
+
+def test_a_deformable_convolution_may_have_a_frozen_weight():
+    draw = Given(0)
+    x, weight, offset = draw.x((2, 4, 5, 6)), draw.x((2, 4, 3, 3)), draw.x((2, 18, 5, 6))
+
+    def loss(x, weight=weight):
+        return F.sum(F.deformable_convolution(x, weight, offset, pad=(1, 1)))
+
+    (out := loss(x)).forward()
+    x.grad.zero()
+    out.backward()
+    frozen = tc.asarray(weight, "nnabla")
+    assert_allclose(tc.to_numpy(tc.grad(lambda x: loss(x, frozen))(x)), x.g, atol=1e-5)
 
 
 @pytest.mark.parametrize("eager", [False, True])
