@@ -2,32 +2,31 @@
 
 from __future__ import annotations
 
+import copy
 import time
-from collections.abc import Iterator
 
 import torch
-import torchvision
-from measuring import print_table
+import zoo_torch
 
 import tensorcompat as tc
 
 
-def rows() -> Iterator[tuple[str, float]]:
-    torch.manual_seed(0)
-    net, x = torchvision.models.resnet50(), torch.randn(1, 3, 224, 224)
+def steps() -> float:
+    net, (x,), _ = zoo_torch.resnet()
+    trained = copy.deepcopy(net).train()
 
     def step() -> float:
         start = time.process_time()
-        net.zero_grad()
-        net(x).sum().backward()
+        trained.zero_grad()
+        trained(x).logits.sum().backward()
         return time.process_time() - start
 
-    one_step = sorted(step() for _ in range(4))[1]
+    one_step = min(step() for _ in range(3))
     tc.capture(torch.nn.Linear(2, 2), (torch.ones(2, 2),))  # Imports are no part of it.
     start = time.process_time()
-    tc.capture(net.eval(), (x,))
-    yield "Capturing ResNet-50, in its training steps", (time.process_time() - start) / one_step
+    tc.capture(net, (x,))
+    return (time.process_time() - start) / one_step
 
 
 if __name__ == "__main__":
-    print_table(["Work", "Measured"], rows())
+    print(f"Capturing ResNet-50 takes {steps():.0f} of its training steps.")

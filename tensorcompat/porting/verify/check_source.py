@@ -87,7 +87,10 @@ class SourceCheck:
             calls.append(replace(run.call, draws=Draws(run.call.draws.seed)))
         calls += [replace(call, defects=set()) for call in calls if avoids_defects]
         for call in calls[1:]:
-            again = self.run(call, in_float64=run.in_float64)
+            try:
+                again = self.run(call, in_float64=run.in_float64)
+            except PortError:
+                break
             if call.defects == set():
                 break
             shares = call.draws is not run.call.draws
