@@ -49,7 +49,7 @@ def power(a, b):
     if a.dtype.kind == "f":
         return a**b
     # A negative power of an integer is 0, but for the bases 1 and -1.
-    return a ** np.where(b < 0, b & 1, b) * ((b >= 0) | (abs(a) == 1))
+    return (a ** np.where(b < 0, b & 1, b) * ((b >= 0) | (abs(a) == 1))).astype(a.dtype)
 
 
 def put(x, index, dim, length):

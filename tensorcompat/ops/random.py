@@ -331,7 +331,8 @@ def _randperm(like: Tensor, *, n: int) -> Tensor:
 def _multinomial_reference(x: Array, num_samples: int, replacement: bool = False) -> Array:
     numbers, out = np.random.default_rng(), np.zeros((*x.shape[:-1], num_samples), np.int64)
     for row in np.ndindex(*x.shape[:-1]):
-        out[row] = numbers.choice(x.shape[-1], num_samples, replacement, x[row] / x[row].sum())
+        shares = (x[row] / x[row].sum()).astype(np.float64)
+        out[row] = numbers.choice(x.shape[-1], num_samples, replacement, shares)
     return out
 
 

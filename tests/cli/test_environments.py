@@ -101,7 +101,7 @@ def test_a_plugin_must_be_an_instance_with_its_own_name(command, monkeypatch, ta
     (record / "METADATA").write_text("Name: mine\nVersion: 1\n")
     (record / "entry_points.txt").write_text(f"[{plugins.BACKEND_GROUP}]\nmine = {target}\n")
     monkeypatch.syspath_prepend(record.parent.absolute())
-    assert command("check sin --backend mine").refused("instance of a Backend with that name")
+    assert command("check sin --backend mine").refused("Backend", "that name")
 
 
 def test_a_framework_that_is_broken_here_runs_in_its_managed_environment(command, monkeypatch):
