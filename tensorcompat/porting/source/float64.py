@@ -11,6 +11,7 @@ from tensorcompat import ops
 from tensorcompat.core import trees
 from tensorcompat.core.backend import Function
 from tensorcompat.core.dispatch import find_backend
+from tensorcompat.core.dtypes import DTypeName
 from tensorcompat.core.errors import Error
 from tensorcompat.ir.builtins import FUNCTIONS, facts_of
 
@@ -29,7 +30,7 @@ def in_float64(op: str, function: Function, args: Sequence[Any], kwargs: Mapping
     return cast(result, ("float32",), "float64")
 
 
-def cast(tree: Any, dtypes: Sequence[str], to: str) -> Any:
+def cast(tree: Any, dtypes: Sequence[str], to: DTypeName) -> Any:
     """With each tensor of one of `dtypes` converted."""
     return trees.map_leaves(lambda x: ops.astype(x, to) if _dtype(x) in dtypes else x, tree)
 

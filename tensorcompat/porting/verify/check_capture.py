@@ -169,9 +169,9 @@ class CaptureCheck:
                 self._with_noise(run.call, own.only([OUTPUT, BUFFER]), found, gradients=False)
             ):
                 raise self._refusal(trial, comparisons, [])
-            error = largest_error(comparisons, values=True)
+            moved = largest_error(comparisons, values=True)
             self._note(
-                f"rounding moves the source's own results by {error:.0e} of their scale in "
+                f"rounding moves the source's own results by {moved:.0e} of their scale in "
                 f"{self._mode} mode; the port gives those that the source has in float64"
             )
         trial.results.outputs = usual.outputs

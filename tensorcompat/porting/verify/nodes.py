@@ -239,11 +239,11 @@ def _error(key: Key, found: Array, expected: Array) -> float:
             ordinary = projections.is_ordinary(expected)
             # At a singularity, the order of a gradient's terms decides between NaN and infinity.
             if key[0] != GRADIENT:
-                rest = (
+                given, wanted = (
                     np.clip(x[~ordinary], -projections.HUGE, projections.HUGE)
                     for x in (found, expected)
                 )
-                if not np.allclose(*rest, equal_nan=True):  # type: ignore[arg-type]
+                if not np.allclose(given, wanted, equal_nan=True):
                     return math.inf
             found, expected = found[ordinary], expected[ordinary]
         difference = found - expected

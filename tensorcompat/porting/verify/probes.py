@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -22,7 +23,7 @@ _SPREAD = 3.0
 def probe(case: NodeCase, seen: set[Hashable]) -> NodeCase | None:
     """One for each op and its settings. `seen` remembers those."""
     arguments = case.arguments()
-    special = arguments.get("padding_idx", arguments.get("ignore_index"))
+    special: Any = arguments.get("padding_idx", arguments.get("ignore_index"))
     is_indexed = case.op in INDEXED and special is not None
     if not (is_indexed or case.op in _ACTIVATIONS or arguments.get("eps")):
         return None
@@ -32,7 +33,7 @@ def probe(case: NodeCase, seen: set[Hashable]) -> NodeCase | None:
         return None
     if is_indexed:
         rows = len(arguments["weight"]) if "padding_idx" in arguments else None
-        other = with_indices(x, [special % rows if rows else special])  # type: ignore[operator]
+        other = with_indices(x, [special % rows if rows else special])
     else:
         spread = _SPREAD if case.op in _ACTIVATIONS else math.sqrt(arguments["eps"])
         if not 0 < (own := _root_mean_square(x)) < math.inf:

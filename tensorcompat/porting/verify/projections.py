@@ -36,7 +36,7 @@ def sketch(array: Array) -> Array:
             block = np.concatenate([block, np.zeros(-block.size % width)])
         projected = block.reshape(-1, width) @ across
         projections += (projected * down[start : start + len(projected)]).sum(0)
-    return np.concatenate([[math.sqrt(squares)], projections]) / math.sqrt(flat.size)
+    return np.asarray(np.concatenate([[math.sqrt(squares)], projections]) / math.sqrt(flat.size))
 
 
 def magnitude(of: Array) -> float:

@@ -104,7 +104,7 @@ class Reference:
         return results
 
     def _tensor(self, array: Array, nudge: Nudge | None, *, tracked: bool = False) -> Tensor:
-        array = np.require(array, np.float64 if array.dtype.kind == "f" else None, "CW")
+        array = np.require(array, "float64" if array.dtype.kind == "f" else array.dtype, ["C", "W"])
         if nudge is not None:
             return nudge.tensor(array)
         return self._backend.from_numpy(array, device="cpu", requires_grad=tracked)

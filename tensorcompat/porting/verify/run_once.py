@@ -93,7 +93,7 @@ def differentiated(
     `function` is given the tensors that are to stand for `leaves`.
     """
     if not leaves:
-        return to_numpy(dict(function({})))
+        return {**to_numpy(function({}))}
     if not has_backward(backend):
         return _by_vjp(function, leaves, backward)
     with recording(backend):
@@ -130,7 +130,7 @@ def _by_vjp(function: Callable[[Tensors], Tensors], leaves: Tensors, backward: b
     results, pullback = vjp(function, leaves)
     values: Tensors = results
     if not backward:
-        return to_numpy(values)
+        return {**to_numpy(values)}
     cotangents = {
         key: _cotangent(x, position) if is_float_tensor(x) else x
         for position, (key, x) in enumerate(values.items())
