@@ -7,24 +7,33 @@ unexport PYTHONDONTWRITEBYTECODE
 unexport PYTHONPATH
 
 # What can differ between versions of torch.
-TORCH_TESTS := tests/backends/torch/test_torch_versions.py tests/backends/torch/test_torch.py tests/backends/test_quirks.py \
-	tests/backends/test_devices.py tests/backends/torch/test_torch_shortcuts.py \
-	$(addprefix tests/backends/torch/test_,from_torch.py from_torch_refusals.py aten_elementwise.py)
+TORCH_TESTS := tests/backends/test_quirks.py tests/backends/test_devices.py \
+	$(addprefix tests/backends/torch/test_,torch_versions.py torch.py torch_shortcuts.py \
+		from_torch.py from_torch_refusals.py aten_elementwise.py)
 
-.PHONY: check test test-torch lint docs bench zoo setup clean
+.PHONY: check test test-main test-torch torch-ends torch-oldest torch-newest lint docs bench zoo setup clean
 
 check: setup  ## Check every op on all four backends. ARGS="sin --seed 1" passes arguments.
 	"$(BIN)/tensorcompat" check $(ARGS)
 
+# The other versions of torch are downloaded while the main tests run.
 test: setup  ## Run the tests, and then test-torch. ARGS="-k clamp" runs only those tests.
 	@$(PYTHON) scripts/environment.py browser
-	"$(BIN)/pytest" -q -n 2 --dist loadfile $(ARGS)
+	$(MAKE) -j 2 test-main $(if $(ARGS),,torch-ends)
 	$(if $(ARGS),,$(MAKE) test-torch)
 
-test-torch: setup  ## Run torch's tests on the oldest and the newest version that is supported.
+# Three processes keep two cores busy, since many tests wait for an installer or a worker.
+test-main:
+	"$(BIN)/pytest" -q -n 3 --dist loadfile $(ARGS)
+
+test-torch: setup torch-ends  ## Run torch's tests on the oldest and the newest supported version.
+	$(MAKE) -j 2 --output-sync torch-oldest torch-newest
+
+torch-ends:
 	@$(PYTHON) scripts/environment.py torch-ends
-	"$(ENVIRONMENT)/torch-oldest/bin/pytest" -q -n 2 --dist loadfile $(TORCH_TESTS) $(ARGS)
-	"$(ENVIRONMENT)/torch-newest/bin/pytest" -q -n 2 --dist loadfile $(TORCH_TESTS) $(ARGS)
+
+torch-oldest torch-newest:
+	"$(ENVIRONMENT)/$@/bin/pytest" -q $(TORCH_TESTS) $(ARGS)
 
 lint: setup  ## Run ruff, mypy and import-linter.
 	"$(BIN)/ruff" check .

@@ -8,11 +8,13 @@ from __future__ import annotations
 import contextlib
 import sys
 from collections.abc import Callable, Iterator, Mapping
+from functools import partial
 from types import FrameType
 from typing import Any
 
 import torch
 
+from tensorcompat.extend import Function
 from tensorcompat.porting.frontend import (
     Examples,
     Graph,
@@ -21,6 +23,8 @@ from tensorcompat.porting.frontend import (
     replaced,
     without_sizes_of_one,
 )
+
+_COMPARISONS = ("__eq__", "__ne__", "__lt__", "__le__", "__gt__", "__ge__")
 
 
 class Branches:
@@ -35,17 +39,28 @@ class Branches:
     def watching(self, symbols: Mapping[str, Any]) -> Iterator[None]:
         native = torch.SymBool.__bool__
 
+        def answer_to(condition: Any, ones: frozenset[str]) -> Any:
+            at_one = condition.node.expr.xreplace({symbols[name]: 1 for name in ones})
+            environment = condition.node.shape_env
+            return at_one if type(at_one) is bool else environment._maybe_evaluate_static(at_one)
+
+        def plain_if_changed(compare: Function) -> Function:
+            """`size > 1 and flag` gives the comparison itself, which must then be False too."""
+
+            def compared(size: Any, other: Any) -> Any:
+                result = compare(size, other)
+                if isinstance(result, torch.SymBool) and _is_the_source(sys._getframe(1)):
+                    usual, given = (answer_to(result, ones) for ones in (frozenset(), self._ones))
+                    if usual is not None and given is not None and bool(usual) != bool(given):
+                        return bool(given)
+                return result
+
+            return compared
+
         def decide(condition: Any) -> bool:
-            environment, expression = condition.node.shape_env, condition.node.expr
-            if not _is_the_source(sys._getframe(1)) or not expression.free_symbols:
+            environment, answer = condition.node.shape_env, partial(answer_to, condition)
+            if not _is_the_source(sys._getframe(1)) or not condition.node.expr.free_symbols:
                 return bool(native(condition))
-
-            def answer(ones: frozenset[str]) -> Any:
-                at_one = expression.xreplace({symbols[name]: 1 for name in ones})
-                return (
-                    at_one if type(at_one) is bool else environment._maybe_evaluate_static(at_one)
-                )
-
             if answer(frozenset()) is None:
                 return bool(native(condition))  # It gets a guard, which a port checks at 1 too.
             if (given := answer(self._ones)) is None:
@@ -55,7 +70,11 @@ class Branches:
             self.sensitive |= {name for name in free if answer(self._ones | {name}) != given}
             return bool(given)
 
-        with replaced(torch.SymBool, "__bool__", decide):
+        with contextlib.ExitStack() as patches:
+            patches.enter_context(replaced(torch.SymBool, "__bool__", decide))
+            for name in _COMPARISONS if self._ones else ():
+                compared = plain_if_changed(getattr(torch.SymInt, name))
+                patches.enter_context(replaced(torch.SymInt, name, compared))
             yield
 
 
