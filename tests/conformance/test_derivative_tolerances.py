@@ -53,6 +53,15 @@ def test_an_unstable_rule_does_not_excuse_itself(monkeypatch, op, route, spoil):
     assert not passes(case, route)
 
 
+def test_a_rule_that_gives_nan_is_not_its_own_witness(monkeypatch):
+    def doubt(op, x):
+        return Oracle(Case(op, "float32", [{"leaf": 0}], {}, [x], ["plain"], [0])).self_check("vjp")
+
+    assert doubt("sqrt", X - X[0]) is None
+    monkeypatch.setattr(KERNELS["sin"], "vjp", (lambda g, out, x: tc.mul(g, np.nan),))
+    assert "the rules give NaN" in doubt("sin", X)
+
+
 def test_fused_attention_may_round_its_two_products_apart():
     """One key takes nearly all the weight, and the cotangent is at right angles to its value."""
     rng = np.random.default_rng(0)

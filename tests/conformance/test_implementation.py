@@ -129,6 +129,41 @@ def test_a_changed_input_a_cut_gradient_and_a_wrong_mask_fail():
         exec(script, {"function": shared_mask})
 
 
+def when_random(function):
+    """A dropout that is right in every call whose result is certain."""
+    return lambda x, p, training: (
+        function(x, p) if training and 0 < p < 1 else tc.dropout(x, p, training)
+    )
+
+
+@pytest.mark.parametrize(
+    ("function", "words"),
+    [
+        (lambda x, p: F.dropout(x, p).detach() + F.dropout(x - x.detach(), p), "another mask"),
+        (lambda x, p: F.dropout(x, p).detach() + (x - x.detach()) / (1 - p), "another mask"),
+        (lambda x, p: (y := F.dropout(x, p)).detach() + (y - y.detach()) * (1 - p), "another mask"),
+        (lambda x, p: F.dropout(x, p).bfloat16(), "gave the dtype bfloat16"),
+    ],
+    ids=["drawn again", "no mask", "no scale", "dtype"],
+)
+def test_a_dropout_is_held_to_its_gradient_and_dtype_under_a_mask(function, words):
+    wrong = when_random(function)
+    text = failure("dropout", wrong, "torch", dtypes="float32", examples=2)
+    with pytest.raises(AssertionError, match=words):
+        exec(text.partition("\n\n")[2], {"function": wrong})
+
+
+def test_a_dropout_that_always_trains_raises_no_false_alarm():
+    notes = tc.check_implementation("dropout", lambda x, p: tc.dropout(x, p), "numpy", examples=20)
+    assert notes == ["The function takes no training, so that was checked only at its default."]
+
+
+def test_declined_draws_and_a_dtype_that_the_backend_lacks_are_named():
+    function, dtypes = when_random(lambda x, p: NotImplemented), ["float32", "float16"]
+    lacking, declined = tc.check_implementation("dropout", function, "numpy", dtypes=dtypes)
+    assert "numpy has no float16" in lacking and "the distribution of" in declined
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -179,6 +214,7 @@ def test_a_crash_is_a_finding(own):
     [
         ("softmax", "kernel:softmax", "did you mean kernels?"),
         ("softmax", "kernels:softmx", "did you mean softmax?"),
+        ("sin", "elsewhere/numpy.py:sin", "because numpy stands for"),
         ("softmax", "kernels:CONSTANT", "must be a function"),
         ("softmax", "kernels.softmax", "must be module:function"),
         ("sin cos", "kernels:softmax", "the one op"),

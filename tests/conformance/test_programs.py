@@ -57,6 +57,13 @@ def test_a_default_run_has_every_kind_of_program():
     assert set(RECIPES) <= set(OPS)
 
 
+def test_each_element_is_counted_once():
+    program = generate(1, 0, "float32")
+    each_step = 1 + sum(x.size for x in program.weight_arrays())
+    report = checked("numpy", ops=[], examples=0, programs=1, dtypes=["float32"])
+    assert report.compared.total() == program.steps * each_step
+
+
 def test_it_finds_a_gradient_that_leaks_into_the_next_backward_pass(monkeypatch):
     """Without this guard, OneFlow's own `autograd.grad` leaves partial gradients behind."""
     tc.asarray(0, "oneflow")

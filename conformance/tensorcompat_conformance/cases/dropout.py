@@ -7,7 +7,7 @@ import math
 from tensorcompat.core import dtypes
 from tensorcompat_conformance.cases.random import many
 from tensorcompat_conformance.generate.catalog import cases, invalid, random_cases
-from tensorcompat_conformance.generate.draw import Arguments, Draw, call
+from tensorcompat_conformance.generate.draw import Arguments, Draw, Leaf, call
 
 
 @cases("dropout")
@@ -25,7 +25,9 @@ def rate(d: Draw) -> float:
 
 @random_cases("dropout")
 def masked(d: Draw) -> Arguments:
-    return call(d.given(d.rng.choice([-2.0, 1.0, 3.0], many(d))), rate(d))
+    """The gradient is checked too, where the op gets the tracked tensor itself and no view."""
+    x = d.given(d.rng.choice([-2.0, 1.0, 3.0], many(d)), differentiable=False)
+    return call(x if d.one_in(3) else Leaf(x.array), rate(d))
 
 
 invalid(

@@ -108,6 +108,9 @@ def _imported(target: str) -> Function:
             raise ArgumentError(problem + _hint(module, nearby)) from None
         raise ArgumentError(f"importing {module} raised {type(error).__name__}: {error}") from None
     place = getattr(found, "__file__", None) or module
+    file = Path(folder, f"{module}.py")
+    if target.rpartition(":")[0].endswith(".py") and Path(place).resolve() != file.resolve():
+        raise ArgumentError(f"cannot import {file}, because {module} stands for {place}")
     for name in path.split("."):
         if not hasattr(found, name):
             raise ArgumentError(f"{place} has no {path!r}{_hint(name, dir(found))}")

@@ -28,6 +28,7 @@ _ATTEMPTS = 20
 # A dtype is taken to be unsupported if so many calls all raise.
 _TRIES_OF_A_DTYPE = 8
 _RANDOM_CALLS = 6
+_MOST_REASONS = 3
 
 
 @dataclass(frozen=True)
@@ -71,7 +72,7 @@ class ImplementationRun(JobRun):
             cell = self.report.cell(op, backend, dtype, check)
             cell.reason = "" if cell.cases else next(iter(reasons))
         if self._target is not None:
-            self._sum_up(refused)
+            self._sum_up(lacking | refused if self.plan.requires_dtypes else refused)
 
     def trial_of(self, case: Case, *, valid: bool) -> ImplementationTrial:
         return ImplementationTrial(case, self._implementation)
@@ -134,7 +135,10 @@ class ImplementationRun(JobRun):
             kept = "for the last axis" if signatures.is_required(op, name) else "at its default"
             notes.append(f"The function takes no {name}, so that was checked only {kept}.")
         notes += [f"Not checked in {x} on {backend}: {reason}" for x, reason in refused.items()]
-        for check in ("value", "gradient"):
+        for check in ("value", "gradient", "distribution"):
             found = (reasons for (_, of), reasons in self._declined.items() if of == check)
-            for reason, count in sum(found, Counter[str]()).most_common(3):
+            counts = sum(found, Counter[str]()).most_common()
+            if others := sum(count for _, count in counts[_MOST_REASONS:]):
+                counts[_MOST_REASONS:] = [("other reasons", others)]
+            for reason, count in counts:
                 notes.append(f"Not checked on {backend}: the {check} of {count} calls: {reason}")

@@ -12,7 +12,7 @@ from tensorcompat.core.errors import ArgumentError
 from tensorcompat.core.plugins import load_backend
 from tensorcompat.core.tolerance import stored_as
 from tensorcompat.workers.client import Worker, WorkerLostError
-from tensorcompat_conformance.generate.case import Case
+from tensorcompat_conformance.generate.case import RANDOM, Case
 from tensorcompat_conformance.implementation import probes, signatures
 from tensorcompat_conformance.implementation.probes import OwnCase, Target
 from tensorcompat_conformance.implementation.signatures import Slot
@@ -59,6 +59,10 @@ class Implementation:
             is_last_axis = np.size(given[name]) == 1 if name != "dim" else given[name] == -1
             if not (signatures.is_required(case.op, name) and is_last_axis):
                 return False
+        # Without its `training=False`, a call may no longer have a certain result.
+        is_random = distributions.draws_a_mask(case.op, case.args, case.kwargs)
+        if is_random and RANDOM not in case.labels:
+            return False
         # NumPy has no halves.
         on_numpy = replace(case, dtype=stored_as(case.dtype))
         with np.errstate(all="ignore"):

@@ -18,13 +18,21 @@ import numpy as np
 
 import tensorcompat as tc
 from tensorcompat.core import dtypes, tolerance, trees
-from tensorcompat.core.backend import Array
-from tensorcompat.core.dispatch import OPS, find_backend
+from tensorcompat.core.backend import Array, Tensor, has_backward
+from tensorcompat.core.dispatch import OPS, backend_for, find_backend
 from tensorcompat_conformance.generate.case import widened
+from tensorcompat_conformance.generate.routes import native_backward
 
 _CALLS = 4
 # A right op fails one test with a chance below 2 / e**36, and a case makes under 10**6 tests.
 _SURPRISE = 36
+# For each op that has a dropout mask, the argument that gives its rate.
+_RATES = {
+    "dropout": "p",
+    "scaled_dot_product_attention": "dropout_p",
+    "gru": "dropout",
+    "lstm": "dropout",
+}
 _TAIL = np.array([1e-4, 3e-4, 1e-3, 3e-3])
 _QUANTILES = np.concatenate([_TAIL, np.arange(1, 100) / 100, 1 - _TAIL[::-1]])
 
@@ -48,12 +56,24 @@ class _Call(NamedTuple):
     rng: np.random.Generator
 
     def argument(self, name: str) -> Any:
-        bound = inspect.signature(OPS[self.op].definition).bind(*self.args, **self.kwargs)
-        bound.apply_defaults()
-        return bound.arguments[name]
+        return _by_name(self.op, self.args, self.kwargs)[name]
 
     def between(self, low: Any, high: Any) -> Array:
         return np.asarray(low + (high - low) * self.rng.random(np.shape(low)))
+
+
+def _by_name(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> dict[str, Any]:
+    bound = inspect.signature(OPS[op].definition).bind(*args, **kwargs)
+    bound.apply_defaults()
+    return bound.arguments
+
+
+def draws_a_mask(op: str, args: Sequence[Any], kwargs: Mapping[str, Any]) -> bool:
+    """Whether chance decides which elements the call drops."""
+    if op not in _RATES:
+        return False
+    given = _by_name(op, args, kwargs)
+    return bool(given.get("training", True) and 0 < given[_RATES[op]] < 1)
 
 
 def examine(op: str, /, *args: Any, **kwargs: Any) -> Examination:
@@ -71,6 +91,10 @@ def examine_calls(op: str, draw: Callable[[], Any], /, *args: Any, **kwargs: Any
     shape = trees.leaves(OPS[op].reference(*arrays, **keywords))[0].shape
     if any(x.shape != shape for x in results):
         return Examination(f"gave the shape {results[0].shape}; expected {shape}", math.inf, 0)
+    # The tolerances below follow the dtype, so the op must not choose it.
+    dtype = "int64" if op == "multinomial" else kwargs.get("dtype") or tc.dtype_of(args[0])
+    if call.dtype != dtype:
+        return Examination(f"gave the dtype {call.dtype}; expected {dtype}", math.inf, 0)
     stacked = np.stack(results)
     worst = Examination("", 0.0, draws)
     for subject, uniforms in _READERS[op](call, stacked):
@@ -82,7 +106,24 @@ def examine_calls(op: str, draw: Callable[[], Any], /, *args: Any, **kwargs: Any
             if excess > 1:
                 return Examination(f"{subject}: {problem}", excess, draws)
             worst = worst._replace(excess=max(worst.excess, excess))
+    if op == "dropout" and _has_backward(args[0]) and not _keeps_its_mask(call, draw(), args[0]):
+        return Examination("the gradient has another mask or scale than the value", math.inf, draws)
     return worst
+
+
+def _has_backward(x: Tensor) -> bool:
+    backend = backend_for(x)
+    return has_backward(backend) and backend.autodiff is not None and backend.autodiff.tracks(x)
+
+
+def _keeps_its_mask(call: _Call, out: Tensor, x: Tensor) -> bool:
+    """The gradient of this loss shows both masks, since a static graph may draw at each read."""
+    loss = tc.sum(tc.mul(out, tc.add(tc.mul(out, 0.5), 1)))
+    gradient, share = _as_array(native_backward(loss, [x])[0]), 1 - call.argument("p")
+    right = (call.args[0] / share + 1) / share
+    is_kept = np.abs(gradient - right) <= 4 * tolerance.noise_level(call.dtype) * np.abs(right)
+    hoeffding = math.sqrt(_SURPRISE / (2 * gradient.size))
+    return bool((is_kept | (gradient == 0)).all() and abs(is_kept.mean() - share) <= hoeffding)
 
 
 def _as_array(x: Any) -> Any:
@@ -195,8 +236,5 @@ _READERS: dict[str, Callable[[_Call, Array], Views]] = {
     "randint": _integers,
     "randperm": _permutation,
     "multinomial": _categorical,
-    "dropout": _mask("p"),
-    "scaled_dot_product_attention": _mask("dropout_p"),
-    "gru": _mask("dropout"),
-    "lstm": _mask("dropout"),
+    **{op: _mask(rate) for op, rate in _RATES.items()},
 }

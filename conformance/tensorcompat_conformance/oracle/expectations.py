@@ -29,6 +29,7 @@ from tensorcompat_conformance.oracle.rounding_backend import NOISY_RUNS, Profile
 
 _FURTHER_RUNS = 32
 _HEADROOM = 16
+_STEP_ASIDE = 1e-4
 # An FFT spreads its rounding over all results, even those to which no term contributes.
 _FOURIER_OPS = ("stft", "istft", "fft", "ifft", "rfft", "irfft")
 # Elimination gives the exact result for a matrix whose entries, even its zeros, are off by a few
@@ -317,13 +318,28 @@ class Oracle:
         # Among the few values of a half, even ordinary ones are often tied.
         smooth = smooth and self.case.dtype not in dtypes.HALVES
         expected = self.expected(route) if smooth and check != "recompute" else None
-        if expected is None or not all(np.isfinite(x.values).all() for x in expected):
+        if expected is None:
             return None
+        if not all(np.isfinite(x.values).all() for x in expected):
+            is_wrong = check == "gradient" and self._is_needlessly_singular()
+            return "the rules give NaN or infinity where the op is smooth" if is_wrong else None
         weights = [1.0] if route == "jvp_of_jvp" else self.tangents
         slopes = finite_differences.terms([x.values for x in expected], weights)
         measure = self._loss_terms if check == "gradient" else self._slope_terms
         with _quietly(self.case.seed, runs=0):
             return finite_differences.disagreement(slopes, lambda step: measure(self._moved(step)))
+
+    def _is_needlessly_singular(self) -> bool:
+        """A true singularity is gone a step away, unless the op is undefined on one side of it."""
+        sides = [self._moved(step) for step in (-_STEP_ASIDE, _STEP_ASIDE)]
+        with _quietly(self.case.seed, runs=0):
+            try:
+                if not all(np.isfinite(self._loss_terms(leaves)).all() for leaves in sides):
+                    return False
+                runs = [self._run(routes.vjp, self._shadows(x, self.case.leaves)) for x in sides]
+            except (Error, ValueError):  # A step has left the domain.
+                return False
+        return not any(all(np.isfinite(x.exact).all() for x in gradients) for gradients in runs)
 
     def _moved(self, distance: float) -> list[Array]:
         leaves = [widened(x) for x in self.case.leaves]

@@ -25,7 +25,8 @@ def mode_of(case: Case, modes: Sequence[str]) -> str:
 
 def needs_gradients(case: Case, route: str) -> bool:
     """Whether the leaves are made with `requires_grad`. Only `backward()` depends on it."""
-    return route.startswith("backward") or (route != "invalid" and case.variant >= 6)
+    calls_backward = route.startswith("backward") or (route, case.op) == ("distribution", "dropout")
+    return calls_backward or (route != "invalid" and case.variant >= 6)
 
 
 def placed(case: Case, device: str | None) -> Case:

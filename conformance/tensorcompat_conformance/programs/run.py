@@ -61,9 +61,6 @@ class ProgramJobRun:
             for worker, verdict in [(worker, trial.verdict(worker)) for worker in ready]:
                 cells[worker].count(verdict)
                 self.report.compared[cells[worker].place] += verdict.compared
-                self.report.compared[PROGRAMS, worker.backend, dtype, "gradient"] += (
-                    verdict.compared
-                )
                 if verdict.failed:
                     self._explain(cells[worker], trial, worker, route, verdict)
 
