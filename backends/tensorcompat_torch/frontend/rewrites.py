@@ -13,6 +13,7 @@ from torch._subclasses.fake_tensor import FakeTensor
 
 from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat_torch.frontend.sizes import SYMBOLIC
+from tensorcompat_torch.kinks import CONVENTIONS
 
 
 def _indexed(function: Function, x: Tensor, key: Any, *value: Any) -> Any:
@@ -83,7 +84,9 @@ _LIBRARY.impl("normalize", torch.nn.functional.normalize, "CompositeImplicitAuto
 def _normalize(function: Function, x: Tensor, **options: Any) -> Any:
     """As one op, and not as the four that it calls."""
     p, dim, eps = (options[name] for name in ("p", "dim", "eps"))
-    if options["out"] is not None or dim is None or isinstance(p, str):
+    # From 2.14, a norm of exactly `eps` gets another gradient than the op gives it.
+    is_other = CONVENTIONS["clamp_min"] != "usual"
+    if is_other or options["out"] is not None or dim is None or isinstance(p, str):
         return function(x, **options)
     return torch.ops.tensorcompat.normalize(x, p, trees.leaves(dim), eps)
 
