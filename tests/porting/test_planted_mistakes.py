@@ -19,6 +19,7 @@ from tensorcompat.ir.graph import Ref
 from tensorcompat.ir.passes.rewriting import rewritten
 from tensorcompat_nnabla.frontend.translations import TRANSLATIONS
 from tensorcompat_torch.emitter.writer import TorchEmitter
+from tensorcompat_torch.frontend.defects import AvoidingDefects
 from tensorcompat_torch.frontend.source import TorchSource
 
 
@@ -245,3 +246,35 @@ def test_the_weights_that_no_trial_reached_are_named():
 def test_a_gain_of_zero_leaves_no_weight_unreached(residual):
     assert residual.verify("numpy").unreached == []
     assert not np.any(residual.weights["norm.weight"])
+
+
+def test_a_gradient_where_a_float32_source_has_none(monkeypatch):
+    """A tensor of zeros has no scale, which must not make its noise infinite."""
+    recording(monkeypatch, changing("stop_gradient", lambda node: node.args[0]))
+    monkeypatch.setattr(TorchSource, "has_float64", property(lambda _: False, lambda *_: None))
+    with pytest.raises(tc.PortError, match="the gradient of y is off"):
+        tc.capture(lambda x, y: x * y.detach().sin(), (torch.randn(2, 3), torch.randn(2, 3)))
+
+
+def test_an_operand_at_the_edge_of_the_domain_excuses_no_other(plant):
+    """Noise takes that operand past 1, where the result is NaN."""
+    model = captured(lambda x: x + 0 * x.clamp(-0.9999999, 0.9999999).acos(), (torch.randn(9, 9),))
+    assert model.verify("torch").ok
+    plant("torch", "acos", lambda acos, x: tc.mul(acos(x), 1.1))
+    assert "diverges is acos in" in failure(model, "torch")
+
+
+@pytest.mark.parametrize(
+    ("options", "count"),
+    [
+        ({"size": (3, 3)}, 0),
+        ({"scale_factor": 2}, 0),
+        ({"size": (3, 1)}, 1),
+        ({"scale_factor": 1.1}, 1),
+    ],
+)
+def test_a_known_defect_excuses_only_the_calls_that_may_meet_it(options, count):
+    with AvoidingDefects(met := set()):
+        x = F.interpolate(torch.randn(1, 2, 5, 5), **options, mode="bilinear", antialias=True)
+        F.cosine_similarity(x, x + 1)
+    assert len(met) == count

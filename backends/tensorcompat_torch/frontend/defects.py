@@ -6,6 +6,7 @@ import inspect
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.attention import SDPBackend, sdpa_kernel
 from torch.overrides import TorchFunctionMode
@@ -17,9 +18,16 @@ _NORMS = ("batch_norm", "instance_norm")
 _FAR_BELOW = -1e4
 
 
-def _is_nearest_by_fraction(mode: str, scale_factor: Any, **_: Any) -> bool:
-    factors = scale_factor if isinstance(scale_factor, (tuple, list)) else [scale_factor or 1]
-    return mode == "nearest" and any(factor % 1 for factor in factors)
+def _is_by_fraction(mode: str, scale_factor: Any, antialias: bool, **_: Any) -> bool:
+    factors = np.ravel(scale_factor or 1)
+    return (mode == "nearest" or antialias) and any(factor % 1 for factor in factors)
+
+
+def _gives_one_column(x: Tensor, size: Any, scale_factor: Any, antialias: bool, **_: Any) -> bool:
+    if not antialias:
+        return False
+    last = np.ravel(scale_factor if size is None else size)[-1]
+    return int(x.shape[-1] * last if size is None else last) == 1
 
 
 # By function: whether a call may meet a defect, from its op's arguments, and what that is.
@@ -30,11 +38,10 @@ _BY_OPS: dict[str, list[tuple[Callable[..., Any], str]]] = {
             "gives the target an infinite gradient at 0 and 1",
         )
     ],
-    "cosine_similarity": [(lambda **_: True, "has a wrong gradient where a norm is below `eps`")],
     "det": [(lambda x, **_: not torch.det(x).all(), "has no gradient at a singular matrix")],
     "interpolate": [
-        (_is_nearest_by_fraction, "ignores a fractional scale factor in its backward pass"),
-        (lambda antialias, **_: antialias, "repeats the first row when antialias gives one column"),
+        (_is_by_fraction, "ignores a fractional scale factor in one of its two passes"),
+        (_gives_one_column, "repeats the first row when antialias gives one column"),
     ],
     "kl_div": [(lambda target, **_: not target.all(), "has a NaN gradient where a target is 0")],
 }

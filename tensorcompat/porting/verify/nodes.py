@@ -126,7 +126,9 @@ class NodeCase:
         for nudged in runs:
             for key, array in usual.items():
                 if nudged[key].shape == array.shape:
-                    noise[key] = max(noise[key], _error(key, nudged[key], array))
+                    # One operand that has left the domain must not excuse all the others.
+                    inside = np.where(np.isfinite(nudged[key]), nudged[key], array)
+                    noise[key] = max(noise[key], _error(key, inside, array))
         return noise
 
     def _in_float64(self, nudge: Nudge | None) -> tuple[Observation, Any]:

@@ -109,8 +109,10 @@ def compare(
         tolerance = precision.values if key[0] in VALUES else precision.gradients
         fits = wanted.shape == given.shape if wanted and given else key[0] not in VALUES
         if fits:
-            scale = scales(key)
-            error, moved = relative(_distance(wanted, given), scale), noise.get(key, 0.0)
+            moved = noise.get(key, 0.0)
+            # Relative to a tensor of zeros, any noise would be infinite and excuse any error.
+            scale = scales(key) or moved
+            error = relative(_distance(wanted, given), scale)
             comparisons.append(Comparison(label, *key, error, tolerance, relative(moved, scale)))
         else:
             comparisons.append(Comparison(label, *key, math.inf, tolerance))
