@@ -11,8 +11,8 @@ from support.torch_sources import Net, assert_close, captured
 from support.written_models import Tagger, tagger_inputs
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat_conformance.generate.case_stream import valid_cases
-from tensorcompat_conformance.generate.catalog import catalog
 from tensorcompat_torch import tf32
 from tensorcompat_torch.frontend.devices import require_movable
 
@@ -29,7 +29,7 @@ def default_device(device):
 @pytest.mark.filterwarnings("ignore::UserWarning")
 @pytest.mark.parametrize("op", sorted(OPS))
 def test_an_op_stays_on_the_device_of_its_operands(op):
-    for case in valid_cases(op, catalog()[op].dtypes, 3, "devices").cases():
+    for case in valid_cases(op, DTYPES, 3, "devices").cases():
         on_cpu = [*map(torch.tensor, case.leaves)]
         if not on_cpu or "boolean mask" in case.labels:  # Values decide the shape.
             continue

@@ -10,6 +10,7 @@ import tensorcompat as tc
 from support.written_models import noise
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, is_random
@@ -68,7 +69,7 @@ def test_each_op_is_decomposed_rightly_or_refused_by_name():
     done = set()
     for op in sorted(OPS):
         dtypes = [dtype for dtype in catalog()[op].dtypes if dtype in ("float64", "int64")]
-        source, choices = valid_cases(op, dtypes or catalog()[op].dtypes, 3, ""), random.Random(0)
+        source, choices = valid_cases(op, dtypes or DTYPES, 3, ""), random.Random(0)
         for case in (source.case(choices.randbytes(256)) for _ in range(3)):
             arrays = case.viewed()
             if not all(x.size < 500 and np.abs(x).max(initial=0) < 1e4 for x in arrays):

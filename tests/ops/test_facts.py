@@ -10,7 +10,8 @@ import pytest
 
 import tensorcompat as tc
 from tensorcompat.core import trees
-from tensorcompat.core.dispatch import OPS, find_backend
+from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES, find_backend
 from tensorcompat.core.plugins import load_backend
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builtins import (
@@ -25,7 +26,6 @@ from tensorcompat.ir.graph import Node
 from tensorcompat.porting.source.seeded_random import Draws
 from tensorcompat_conformance.generate.case import view
 from tensorcompat_conformance.generate.case_stream import valid_cases
-from tensorcompat_conformance.generate.catalog import catalog
 
 SHAPED_BY_VALUES = (
     "bincount",
@@ -41,7 +41,7 @@ SHAPED_BY_VALUES = (
 
 @functools.cache
 def cases_of(op):
-    found = list(valid_cases(op, catalog()[op].dtypes, 20, "shapes").cases())
+    found = list(valid_cases(op, DTYPES, 20, "shapes").cases())
     assert found
     return found
 

@@ -15,6 +15,7 @@ from support.written_models import host_of, noise
 from tensorcompat.codegen.syntax import Name
 from tensorcompat.core import trees
 from tensorcompat.core.dispatch import OPS
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.ir.builder import Builder
 from tensorcompat.ir.builtins import FUNCTIONS, PLACING, arguments_of, facts_of, is_random
 from tensorcompat.ir.graph import GIVEN, Node
@@ -58,7 +59,7 @@ def names(count):
 def cases_of(op, count=24):
     """Small calls in float64, with ties and values on bounds, but none near overflow."""
     dtypes = [dtype for dtype in catalog()[op].dtypes if dtype in ("float64", "int64")]
-    source, choices = valid_cases(op, dtypes or catalog()[op].dtypes, count, ""), random.Random(0)
+    source, choices = valid_cases(op, dtypes or DTYPES, count, ""), random.Random(0)
     for case in (source.case(choices.randbytes(256)) for _ in range(count)):
         is_tame = all(x.size < 500 and np.abs(x).max(initial=0) < 1e4 for x in case.leaves)
         args, kwargs = case.arguments(names(len(case.leaves)), None)
