@@ -92,6 +92,20 @@ def test_so_does_a_oneflow_source():
         assert_verified(tc.capture(source, (flow.tensor(noise(2, 3)),)))
 
 
+def test_oneflow_batch_norms_with_a_small_momentum_and_a_running_mean_of_zero():
+    flow.manual_seed(0)
+    source = flow.nn.Sequential(
+        flow.nn.Conv2d(3, 4, 3),
+        flow.nn.BatchNorm2d(4, momentum=0.001),
+        flow.nn.Conv2d(4, 4, 1, bias=False),
+        flow.nn.FusedBatchNorm2d(4, momentum=0.01),
+    )
+    model = tc.capture(source.eval(), (flow.tensor(noise(2, 3, 8, 8)),))
+    assert not model._program.refusals and dtypes_of(model) == {"float64"}
+    report = model.verify("numpy")
+    assert report.ok and report.output_error < 1e-5 and "rounding adds up" not in str(report)
+
+
 @pytest.mark.filterwarnings("ignore:nnabla's", "ignore:the source has only")
 @pytest.mark.parametrize("norm", [PF.batch_normalization, PF.layer_normalization])
 def test_so_does_an_nnabla_source_whose_variance_cancels(norm):

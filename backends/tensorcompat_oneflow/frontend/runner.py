@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Mapping
 from typing import Any
 
 import oneflow as flow
 
-from tensorcompat.extend import Tensor, trees
+from tensorcompat.extend import Function, Tensor, trees
 from tensorcompat.porting.frontend import Call, symbolic
 from tensorcompat_oneflow.frontend import constructors, crash_guards, devices
 from tensorcompat_oneflow.frontend.avoided import AVOIDED
@@ -22,6 +23,9 @@ from tensorcompat_oneflow.frontend.tensors import (
     modules_of,
     tensors_in,
 )
+
+# How many operands come before the running statistics.
+_BATCH_NORMS = {"normalization": 1, "normalization_add_relu": 2}
 
 
 class StandInRunner:
@@ -75,6 +79,9 @@ class StandInRunner:
                     self.call.defects.add(defect)
                     return instead(*args, **kwargs)
                 args, kwargs = crash_guards.survivable(entry, (args, kwargs))
+                if self.call.in_float64 and (count := _BATCH_NORMS.get(entry.name)):
+                    native = functools.partial(entry.native, *args[:count])
+                    return _batch_norm_in_float64(native, *args[count:], **kwargs)
                 return entry.native(*args, **kwargs)
         with handled_by(self):
             return entry.native(*args, **kwargs)
@@ -131,3 +138,26 @@ def _wide(leaf: Any) -> Any:
     if isinstance(leaf, flow.Tensor):
         return leaf.double() if leaf.dtype == flow.float32 else leaf
     return flow.float64 if leaf is flow.float32 else leaf
+
+
+def _batch_norm_in_float64(
+    native: Function,
+    moving_mean: Tensor = None,
+    moving_variance: Tensor = None,
+    gamma: Tensor = None,
+    beta: Tensor = None,
+    axis: int = 1,
+    epsilon: float = 1e-5,
+    momentum: float = 0.9,
+    is_training: bool = False,
+) -> Tensor:
+    """The kernel keeps 1 - momentum in float32, which leaves a small momentum few digits."""
+    statistics = moving_mean, moving_variance
+    if not is_training or moving_mean is None or moving_variance is None:
+        return native(*statistics, gamma, beta, axis, epsilon, momentum, is_training)
+    kept = [statistic * (1 - momentum) for statistic in statistics]
+    y = native(*statistics, gamma, beta, axis, epsilon, 1.0, is_training)
+    with flow.no_grad():
+        for statistic, old in zip(statistics, kept, strict=True):
+            statistic.copy_(old + statistic * momentum)
+    return y

@@ -23,6 +23,7 @@ from tensorcompat.porting.verify.reference import Reference, placed
 from tensorcompat.porting.verify.report import Progress, Report, report_on, silent
 from tensorcompat.porting.verify.results import Results, Sketch
 from tensorcompat.porting.verify.run_once import (
+    BUFFER,
     NODE,
     NODE_GRADIENT,
     OUTPUT,
@@ -84,7 +85,9 @@ class Verifier:
             self._check_nodes(trial, call, report)
         if not all_ok(direct):
             followed = self._followed(trial, call, reference, own, found)
-            report._drift += direct if all_ok(followed) else []
+            # A running mean may be zero but for rounding, and its relative error then says nothing.
+            drift = [c for c in direct if c.kind != BUFFER]
+            report._drift += drift if all_ok(followed) and not all_ok(drift) else []
             direct = followed
         report._comparisons += direct
         _locate(reference, call, direct, report)
