@@ -85,7 +85,8 @@ def check(label: str) -> list[str]:
     with tempfile.TemporaryDirectory() as folder:
         tc.capture(source, inputs, *dynamic).save(path := Path(folder, "model.safetensors"))
         model = tc.load(path)
-        assert not model._program.refusals and "batch" in model._examples.sizes, model
+        refused = {"train"} if label in zoo_nnabla.EVAL_ONLY else set()
+        assert model._program.refusals.keys() == refused and "batch" in model._examples.sizes, model
         own_time = seconds(source, model, origin)
         for target in TARGETS[origin]:
             report = model.verify(target)

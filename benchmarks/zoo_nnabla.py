@@ -16,6 +16,8 @@ Example = tuple[Callable[..., Any], tuple[Any, ...]]
 
 ACTIONS = 6
 FRAMES = (4, 84, 84)
+# Called with `test=True`, which a port cannot change.
+EVAL_ONLY = {"X-UMX"}
 
 
 def _variable(array: Any) -> Any:
