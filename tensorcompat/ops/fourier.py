@@ -149,7 +149,9 @@ def _fitted(x: Tensor, dim: int, length: int) -> Tensor:
 @composite
 def _rfft(x: Tensor, *, dim: int, power: float) -> Tensor:
     spectrum = _fft(ops.stack([x, ops.zeros_like(x)], -1), dim=dim, power=power, inverse=False)
-    return part_of(spectrum, dim, 0, x.shape[dim] // 2 + 1)
+    # A bin that is its own mirror image is real, whatever rounding has left in it.
+    counts = bin_shares(x.shape[dim]).reshape(-1, *[1] * (len(x.shape) - dim - 1), 2) > 0
+    return ops.where(constant(counts, x, "bool"), part_of(spectrum, dim, 0, len(counts)), 0.0)
 
 
 def bin_shares(n: int) -> Array:

@@ -197,7 +197,9 @@ class Oracle:
         size = terms + peak * _largest(x.exact)
         if size > tolerance.limits(x.dtype).max / _HEADROOM:
             return math.inf
-        return size * (tolerance.noise_level(x.dtype) + rounding_backend.backend.product_error)
+        # With `dtype=`, an op computes in a narrower type than its gradient has.
+        level = max(map(tolerance.noise_level, [x.dtype, *(self.dtypes[i] for i in self._floats)]))
+        return size * (level + rounding_backend.backend.product_error)
 
     def _derivative_changes(self, route: str, results: Sequence[Shadow]) -> list[Any]:
         """How far each exact derivative moves when the inputs are rounded."""
