@@ -101,6 +101,8 @@ class OneFlowSource(Source):
     def prepared(self, call: Call) -> Iterator[Subject]:
         with self._running(call) as runner:
             self._set_mode(call.mode, runner)
+            if call.weights and call.mode == self.mode:
+                state_changes.renew(runner, runner)
 
             def forward(*args: Any, **kwargs: Any) -> Any:
                 # The model may write to its inputs, which autograd forbids for a leaf.
@@ -129,7 +131,7 @@ class OneFlowSource(Source):
                 self._sharing = state_changes.sharing_in(runner)
             self._set_mode(call.mode, recorder)
             if call.mode == self.mode:
-                state_changes.renew(recorder)
+                state_changes.renew(runner, recorder)
             before = state_changes.attributes_of(self._model)
             g, inputs = recorder.g, [_input(array) for array in call.arrays]
             traced = [

@@ -11,7 +11,7 @@ import oneflow as flow
 from tensorcompat.extend import Tensor
 from tensorcompat.porting.frontend import Value, module_state
 from tensorcompat_oneflow.frontend.entries import Entry
-from tensorcompat_oneflow.frontend.patching import handled_by
+from tensorcompat_oneflow.frontend.patching import Handler, handled_by
 from tensorcompat_oneflow.frontend.recorded_tensor import RecordedTensor
 from tensorcompat_oneflow.frontend.recorder import Recorder
 from tensorcompat_oneflow.frontend.runner import StandInRunner
@@ -97,16 +97,15 @@ def _has_host_memory(x: Tensor) -> bool:
     return not x.is_cuda and x.dtype is not flow.bfloat16
 
 
-def renew(recorder: Recorder) -> None:
+def renew(runner: StandInRunner, handler: Handler) -> None:
     """Runs a module's own `train`, which may compute from the weights, as LeViT's does.
 
     Modes and frozen flags stay as they are, since the user may have set them since.
     """
-    runner = recorder.runner
 
     def keeping_flags(entry: Entry, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
         is_flag = entry.name == "requires_grad" and id(args[0]) in runner.members
-        return args[0] if is_flag else recorder(entry, args, kwargs)
+        return args[0] if is_flag else handler(entry, args, kwargs)
 
     for _, module in list(modules_of(runner.model)):
         if type(module).train is not flow.nn.Module.train:
