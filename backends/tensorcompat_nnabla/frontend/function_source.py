@@ -113,6 +113,9 @@ class FunctionSource(Source):
                 recording = Recording(variables, call.draws, defects=call.defects)
                 traces.append(self._trace(call.mode, recording, args, kwargs))
                 make_runnable(traces[-1], cleanup)
+                for x, name in self._weights.items():
+                    if x.need_grad and x.size and name in call.weights:
+                        x.d = call.weights[name]  # The source may have loaded its own again.
                 return traces[-1].result
 
             yield Subject(forward, lambda: {name: x for x, name in self._weights.items()})

@@ -23,22 +23,24 @@ class Precision(NamedTuple):
     gradients: float
     # How far the operands are moved to measure the noise. It exceeds the rounding of a long sum.
     nudge: float
+    # A gradient's scale is at least this share of the model's largest. Some are zero but for
+    # rounding inside one kernel, as that of a bias before a batch norm, which no nudge shows.
+    floor: float = 0.0
 
 
-FLOAT64 = Precision(1e-9, 1e-9, 2.0**-42)
+FLOAT64 = Precision(1e-9, 1e-9, 2.0**-42, 1e-4)
 # Frameworks keep some constants in float32 even when they compute in float64.
-FLOAT32_CONSTANTS = Precision(3e-7, 3e-7, 2.0**-42)
+FLOAT32_CONSTANTS = Precision(3e-7, 3e-7, 2.0**-42, 1e-4)
 ONE_NODE = Precision(5e-5, 5e-5, 2.0**-19)
 # A source's own kernels round more than ops may, and its gradients have passed through many.
-FLOAT32_SOURCE = Precision(1e-4, 3e-4, 2.0**-19)
+# Its floor allows 8 eps of the largest gradient.
+FLOAT32_SOURCE = Precision(1e-4, 3e-4, 2.0**-19, 3e-3)
 END_TO_END = Precision(1e-4, 1e-3, 2.0**-19)
 # An output's element, relative to the largest.
 ELEMENT, ELEMENT_TOLERANCE = "element", 1e-4
 NOISE_MULTIPLE = 4
-# A gradient's scale is at least this share of the largest in its module,
+# A gradient's scale is at least this share of the largest in its module.
 _FLOOR = 0.1
-# and in float64 this share of the model's largest. Some are zero but for rounding.
-_FLOAT64_FLOOR = 1e-4
 VALUES = (OUTPUT, BUFFER, NODE)
 
 
@@ -198,8 +200,7 @@ def _scales(sketches: Mapping[Key, Sketch], precision: Precision) -> Callable[[K
     for key, sketch in sketches.items():
         if key[0] in (GRADIENT, INPUT_GRADIENT):
             largest[module(key)] = max(largest.get(module(key), 0.0), sketch.magnitude)
-    is_float64 = precision.nudge == FLOAT64.nudge
-    floor = _FLOAT64_FLOOR * max(largest.values(), default=0.0) if is_float64 else 0.0
+    floor = precision.floor * max(largest.values(), default=0.0)
 
     def scale(key: Key) -> float:
         own = sketches[key].magnitude if key in sketches else 0.0
