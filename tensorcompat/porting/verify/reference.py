@@ -34,6 +34,7 @@ from tensorcompat.porting.verify.run_once import (
     differentiated,
     named_outputs,
     numbers_in,
+    recording,
 )
 
 # follow(node's number, its result) gives the values to go on with instead, or None.
@@ -93,7 +94,7 @@ class Reference:
                 (BUFFER, name): ops.stop_gradient(x) for name, x in buffers.items()
             }
 
-        with backend.mode(backend.modes[0]):
+        with backend.mode(backend.modes[0]), recording(backend):
             tracked = set(trained if has_backward(backend) else ())
             tensors = {
                 key: self._tensor(x, nudge, tracked=key in tracked) for key, x in arrays.items()
