@@ -27,7 +27,8 @@ def rate(d: Draw) -> float:
 def masked(d: Draw) -> Arguments:
     """The gradient is checked too, where the op gets the tracked tensor itself and no view."""
     x = d.given(d.rng.choice([-2.0, 1.0, 3.0], many(d)), differentiable=False)
-    return call(x if d.one_in(3) else Leaf(x.array), rate(d))
+    p = rate(d)
+    return call(x if d.one_in(3) else Leaf(x.array), p)
 
 
 invalid(
