@@ -10,8 +10,8 @@ import pytest
 
 import tensorcompat as tc
 from tensorcompat.core import trees
-from tensorcompat.core.dispatch import OPS
-from tensorcompat.core.dtypes import DTYPES, find_backend
+from tensorcompat.core.dispatch import OPS, find_backend
+from tensorcompat.core.dtypes import DTYPES
 from tensorcompat.core.plugins import load_backend
 from tensorcompat.core.tensor_type import TensorType
 from tensorcompat.ir.builtins import (
