@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from functools import partial
 from typing import Any
 
 from tensorcompat.porting.frontend import Dims, Lengths
@@ -38,8 +39,8 @@ def _axes(x: Operand, dims: Sequence[int] | None) -> list[int]:
     return [x.axis(dim) for dim in dims or range(x.ndim)]
 
 
-@translates_complex("sum")
-def _sum(
+def _reduced(
+    op: str,
     g: Writer,
     z: Operand,
     dims: Sequence[int] | None = None,
@@ -49,21 +50,11 @@ def _sum(
 ) -> Any:
     if not g.result.is_complex:
         return NotImplemented
-    return g.sum(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
+    return g.call(op, packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
 
 
-@translates_complex("mean")
-def _mean(
-    g: Writer,
-    z: Operand,
-    dims: Sequence[int] | None = None,
-    keepdim: bool = False,
-    *,
-    dtype: str | None,
-) -> Any:
-    if not g.result.is_complex:
-        return NotImplemented
-    return g.mean(packed(g, z), _axes(z, dims), keepdim) if z.ndim else packed(g, z)
+for _reduction in ("sum", "mean"):
+    translates_complex(_reduction)(partial(_reduced, _reduction))
 
 
 @translates_complex("cumsum")
